@@ -1,0 +1,1 @@
+"""A small music library. `jukebox.stack:app` puts its parts together."""

@@ -1,0 +1,64 @@
+"""The tables. Each change here needs a revision in `migrations/versions`."""
+
+from sqlalchemy import BigInteger, Double, ForeignKey, MetaData, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+# What an INTEGER column holds on PostgreSQL. SQLite takes more, so it would not complain.
+MAX_INTEGER = 2**31 - 1
+
+
+class Base(DeclarativeBase):
+    # A later revision can only alter a constraint whose name is the same on every engine.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+
+
+class Track(Base):
+    """One audio file. Everyone who can sign in shares the tracks."""
+
+    __tablename__ = "tracks"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    path: Mapped[str] = mapped_column(unique=True)  # Relative, so the music folder can move.
+    size: Mapped[int] = mapped_column(BigInteger)
+    mtime_ns: Mapped[int] = mapped_column(BigInteger)
+    title: Mapped[str]
+    artist: Mapped[str | None]
+    album: Mapped[str | None]
+    disc: Mapped[int | None]
+    number: Mapped[int | None]
+    seconds: Mapped[float] = mapped_column(Double)
+
+
+class Playlist(Base):
+    """A list of tracks that one user of one tenant keeps."""
+
+    __tablename__ = "playlists"
+    __table_args__ = (UniqueConstraint("tenant", "owner", "name"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    tenant: Mapped[str]  # Empty for no tenant: NULLs would slip past the unique constraint.
+    owner: Mapped[str]
+    name: Mapped[str]
+    entries: Mapped[list["Entry"]] = relationship(
+        order_by="Entry.id", lazy="selectin", cascade="all, delete-orphan"
+    )
+
+
+class Entry(Base):
+    """One place in a playlist. A track can have several, and loses them with its file."""
+
+    __tablename__ = "entries"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    playlist_id: Mapped[int] = mapped_column(
+        ForeignKey("playlists.id", ondelete="CASCADE"), index=True
+    )
+    track_id: Mapped[int] = mapped_column(ForeignKey("tracks.id", ondelete="CASCADE"), index=True)
+    track: Mapped[Track] = relationship(lazy="joined")
