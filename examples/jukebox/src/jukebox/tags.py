@@ -29,7 +29,7 @@ def read_tags(file: Path) -> Tags:
     try:
         tag = TinyTag.get(file)
     except TinyTagException as error:
-        raise BrokenFileError(f"Not valid audio: {error}") from error
+        raise BrokenFileError(f"Not valid audio ({error})") from error
     if not tag.duration:
         raise BrokenFileError("No audio found")
     return Tags(

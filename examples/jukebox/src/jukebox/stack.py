@@ -1,0 +1,74 @@
+"""The whole application, declared once. Production, the demo and every test open `app`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastapi import FastAPI
+from sqlalchemy import URL, Engine
+from starlette.applications import Starlette
+
+from devstack import Assembly, AuthConfig, http_server, jwt_auth, scratch_dir
+from jukebox.api import create_api
+from jukebox.database import open_database, ping
+from jukebox.events import EventBus
+from jukebox.page import create_page
+from jukebox.worker import ScanWorker
+
+
+@dataclass(frozen=True)
+class Config:
+    """The settings. The sample `jukebox.toml` explains each one."""
+
+    home: Path | None = None
+    music: Path | None = None
+    database_url: str | None = None
+    auth: AuthConfig = field(default_factory=AuthConfig)
+
+
+app = Assembly(config=Config)
+
+app.add(scratch_dir("home", path=lambda config: config.home and config.home.expanduser()))
+
+
+@app.layer
+def music(config: Config, home: Path) -> Path:
+    if config.music:
+        return config.music.expanduser()
+    folder = home / "music"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@app.layer(health=ping)
+def db(config: Config, home: Path) -> Iterator[Engine]:
+    url = config.database_url or URL.create("sqlite", database=str(home / "jukebox.db"))
+    with open_database(url) as engine:
+        yield engine
+
+
+@app.layer
+def events() -> EventBus:
+    return EventBus()
+
+
+@app.layer
+async def worker(db: Engine, music: Path, events: EventBus) -> AsyncIterator[ScanWorker]:
+    scanner = ScanWorker(db, music, events)
+    asyncio.create_task(scanner.run())  # noqa: RUF006 - the stack keeps, watches and cancels it
+    yield scanner
+
+
+@app.layer
+def api(db: Engine, worker: ScanWorker, events: EventBus) -> FastAPI:
+    return create_api(db, worker, events)
+
+
+@app.layer
+def page() -> Starlette:
+    return create_page()
+
+
+app.add(jwt_auth(audience="jukebox"))
+app.add(http_server(mount={"/v1": api, "/": page}, public=["/", "/static/*"]))
