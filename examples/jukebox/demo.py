@@ -1,0 +1,60 @@
+"""Boot jukebox on some generated music, use it over HTTP, and close it."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from httpx2 import Client
+
+from jukebox.events import ScanFinished
+from jukebox.samples import write_samples
+from jukebox.stack import Config, app
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory(prefix="jukebox-demo-") as music:
+        files = write_samples(Path(music))
+        print(f"Wrote {len(files)} tagged WAV files.")
+
+        with app.assemble(Config(music=Path(music))) as stack:
+            home = stack["home"]
+            print(f"Jukebox is up at {stack['http'].url}\n")
+            expect("scan", scan(stack.client()), ScanFinished(added=len(files)))
+
+            refused = stack.client(token=None).get("/v1/tracks")
+            print(f"\nGET /v1/tracks without a token -> {refused.status_code}")
+            expect("status", refused.status_code, 401)
+
+            answered = stack.client().get("/v1/tracks")
+            print(f"GET /v1/tracks with the dev token -> {answered.status_code}")
+            expect("status", answered.status_code, 200)
+            tracks = answered.json()["items"]
+            for track in tracks:
+                print(f"  {track['title']:<15}{track['artist']:<17}{track['album']}")
+            expect("number of tracks", len(tracks), len(files))
+
+            print(f"\n{stack.describe()}\n")
+
+        expect("leftovers", [home] if home.exists() else [], [])
+        print("Closed cleanly.")
+
+
+def scan(client: Client) -> ScanFinished | None:
+    with client.sse("/v1/events") as events:
+        started = client.post("/v1/scan")
+        print(f"POST /v1/scan -> {started.status_code}")
+        expect("status", started.status_code, 202)
+        for event in events:
+            print(f"  {event.data}")
+            if event.event == "scan.finished":
+                return ScanFinished.model_validate_json(event.data)
+    return None
+
+
+def expect(what: str, actual: object, expected: object) -> None:
+    if actual != expected:
+        sys.exit(f"The demo failed on the {what}: expected {expected!r}, got {actual!r}.")
+
+
+if __name__ == "__main__":
+    main()
