@@ -1,0 +1,188 @@
+"""The one declaration of a stack, and the ways to open it."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from typing import Any, Literal, Protocol, TypeVar, Unpack, overload
+
+from devstack._declarations import (
+    Declaration,
+    Key,
+    Keys,
+    Layer,
+    LayerOptions,
+    Slot,
+    by_name,
+    name_of,
+    names_of,
+)
+from devstack._errors import ConfigError, PlanError, unknown_layer
+from devstack._plan import Planner
+from devstack._stack import Stack
+
+T = TypeVar("T")
+D = TypeVar("D", bound=Declaration)
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[..., AsyncIterator[T]], /) -> Layer[T]: ...
+    @overload
+    def __call__(self, function: Callable[..., Iterator[T]], /) -> Layer[T]: ...
+    @overload
+    def __call__(self, function: Callable[..., Awaitable[T]], /) -> Layer[T]: ...
+    @overload
+    def __call__(self, function: Callable[..., T], /) -> Layer[T]: ...
+
+
+class Assembly:
+    """An application's layers.
+
+    ``config`` is the type that config files load into, and whose defaults apply when a stack is
+    given no config. ``extends`` starts from a copy of another assembly, which stays as it is.
+    """
+
+    def __init__(self, *, config: type | None = None, extends: "Assembly | None" = None) -> None:
+        if config is not None and not isinstance(config, type):
+            raise TypeError("Assembly(config=...) takes a class; pass an instance to assemble()")
+        self._config_type: type | None = config or (extends._config_type if extends else None)
+        self._declared: dict[str, Declaration] = dict(extends._declared) if extends else {}
+
+    def add(self, layer: D, *, replace: bool = False) -> D:
+        """Add a layer or a slot and return it. With ``replace`` it takes its namesake's place."""
+        if not isinstance(layer, Layer | Slot):
+            raise TypeError(f"add() takes a layer or a slot, not {layer!r}; try @app.layer")
+        if replace and layer.name not in self._declared:
+            raise PlanError(f"replace: {unknown_layer(layer.name, self._declared)}")
+        if not replace and layer.name in self._declared:
+            raise PlanError(
+                f"duplicate layer {layer.name!r}; rename one, or pass replace=True to replace it"
+            )
+        self._declared[layer.name] = layer
+        return layer
+
+    @overload
+    def layer(self, function: Callable[..., AsyncIterator[T]], /) -> Layer[T]: ...
+    @overload
+    def layer(self, function: Callable[..., Iterator[T]], /) -> Layer[T]: ...
+    @overload
+    def layer(self, function: Callable[..., Awaitable[T]], /) -> Layer[T]: ...
+    @overload
+    def layer(self, function: Callable[..., T], /) -> Layer[T]: ...
+    @overload
+    def layer(
+        self, /, *, name: str | None = None, replace: bool = False, **options: Unpack[LayerOptions]
+    ) -> _Decorator: ...
+    def layer(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        replace: bool = False,
+        **options: Unpack[LayerOptions],
+    ) -> Any:
+        """Declare the decorated function as a layer of its name. See `Layer` for the options."""
+        if function is not None and not callable(function):
+            raise TypeError(f"@app.layer decorates a function; to name it, pass name={function!r}")
+
+        def declare(function: Callable[..., Any]) -> Layer[Any]:
+            return self.add(Layer(name or function.__name__, function, **options), replace=replace)
+
+        return declare if function is None else declare(function)
+
+    def driver(
+        self, slot: Key, name: str | None = None, **options: Unpack[LayerOptions]
+    ) -> _Decorator:
+        """Declare the decorated function as a driver of a slot, in this assembly alone."""
+        slot_name = name_of(slot)
+
+        def declare(function: Callable[..., Any]) -> Layer[Any]:
+            declared = self._declared.get(slot_name)
+            if declared is None:
+                raise PlanError(f"driver: {unknown_layer(slot_name, self._declared)}")
+            if not isinstance(declared, Slot):
+                raise PlanError(f"layer {slot_name!r} is not a slot, so it takes no drivers")
+            driver: Layer[Any] = Layer(name or function.__name__, function, **options)
+            self._declared[slot_name] = declared._with_driver(driver)
+            return driver
+
+        return declare
+
+    def load_config(self, path: str | os.PathLike[str]) -> Any:
+        """Read a TOML file into the declared config type, or raise `ConfigError`."""
+        from devstack._config import load  # pydantic is slow to import.
+
+        return load(path, self._config_type)
+
+    def assemble(
+        self,
+        config: Any = None,
+        *,
+        skip: Keys = (),
+        only: "Keys | None" = None,
+        override: Mapping[Any, Any] | None = None,
+        drivers: Mapping[Any, str] | None = None,
+        share: Stack | None = None,
+    ) -> Stack:
+        """Plan a stack, or raise `PlanError`. Nothing starts until the stack is entered.
+
+        - ``skip`` leaves out some layers, and all that need them.
+        - ``only`` builds some layers and their needs, and nothing else.
+        - ``override`` maps layers to values that stand in for them. They are never closed.
+        - ``drivers`` maps slots to the names of drivers.
+        - ``share`` is an open stack, whose layers are used wherever this one would build the same.
+        """
+        if config is None and self._config_type is not None:
+            config = _default_config(self._config_type)
+        planner = Planner(
+            self._declared,
+            config,
+            skip=names_of(skip),
+            override=by_name(override or {}),
+            drivers=by_name(drivers or {}),
+        )
+        plan = planner.plan(
+            None if only is None else names_of(only), {} if share is None else share.plan.steps
+        )
+        return Stack(plan, config, share)
+
+    def fixture(
+        self,
+        *,
+        config: Any = None,
+        skip: Keys = (),
+        only: "Keys | None" = None,
+        override: Mapping[Any, Any] | Callable[..., Mapping[Any, Any]] | None = None,
+        drivers: Mapping[Any, str] | None = None,
+        share: Keys = (),
+        shared_config: Any = None,
+        scope: Literal["function", "class", "module", "package", "session"] = "function",
+        loop: Literal["thread", "asyncio", "anyio"] = "thread",
+    ) -> Any:
+        """Return a pytest fixture that gives an open stack, to be assigned in conftest.py.
+
+        ``config``, ``override`` and ``shared_config`` are values, or functions whose parameters
+        are fixtures. The layers in ``share`` start once a run, with ``shared_config``. ``loop``
+        runs the stack on a thread, or on the loop of a pytest-asyncio or anyio test.
+        """
+        from devstack._fixture import StackFixture  # Only a test run has pytest.
+
+        return StackFixture(
+            self,
+            config=config,
+            skip=names_of(skip),
+            only=None if only is None else names_of(only),
+            override=override or {},
+            drivers=drivers or {},
+            share=names_of(share),
+            shared_config=shared_config,
+        ).declare(scope, loop)
+
+
+def _default_config(config_type: type) -> Any:
+    try:
+        return config_type()
+    except (TypeError, ValueError) as error:
+        raise ConfigError(
+            f"no config was given, and {config_type.__name__} cannot be made without one: {error}"
+        ) from error

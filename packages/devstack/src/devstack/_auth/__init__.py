@@ -1,0 +1,1 @@
+"""The `jwt_auth` slot: tokens, and who they speak for."""

@@ -1,0 +1,92 @@
+"""Who a request speaks for, and the interface through which a token proves it."""
+
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+
+
+class AuthError(Exception):
+    """A token is refused. The message is the reason, and never holds the token."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a verified token says: its claims ``tenant``, ``sub``, ``sid`` and ``scope``."""
+
+    tenant: str | None
+    user: str
+    session: str | None
+    scopes: frozenset[str] = frozenset()
+    claims: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+
+DEV_IDENTITY = Identity("dev", "dev", "dev")
+
+request_identity: ContextVar[Identity | None] = ContextVar("devstack_identity", default=None)
+
+
+def current_identity() -> Identity:
+    """Return the identity of the request being served, in an ASGI or a WSGI handler.
+
+    Raises LookupError where there is none, as on a public path without a valid token.
+    """
+    if (identity := request_identity.get()) is None:
+        raise LookupError(
+            "there is no identity here: this is not a request, or its path is public and it has "
+            "no valid token, or the assembly has no auth layer"
+        )
+    return identity
+
+
+class Auth:
+    """The value of the layer "auth". Any driver verifies; only the dev driver has a key to sign."""
+
+    issuer: str
+    audience: str
+    jwks_url: str
+    cookie: str | None = None
+    """The cookie that may carry a token, if one is configured."""
+    dev: bool = False
+    """Whether anyone who can reach the server can get a token, so that it must stay local."""
+
+    async def verify(self, token: str) -> Identity:
+        """Return whom a token speaks for. Raise `AuthError` with the reason if it is bad."""
+        raise NotImplementedError
+
+    @property
+    def token(self) -> str:
+        """A valid token for the dev identity."""
+        self._cannot_sign()
+
+    @property
+    def kid(self) -> str:
+        """The id of the signing key."""
+        self._cannot_sign()
+
+    @property
+    def signing_key(self) -> "EllipticCurvePrivateKey | RSAPrivateKey":
+        self._cannot_sign()
+
+    def mint(
+        self,
+        *,
+        tenant: str = "dev",
+        user: str = "dev",
+        session: str = "dev",
+        scopes: Iterable[str] | None = None,
+        claims: Mapping[str, Any] | None = None,
+        lifetime: float = 3600,
+        expired: bool = False,
+        wrong_key: bool = False,
+        wrong_audience: bool = False,
+    ) -> str:
+        """Sign a token. ``claims`` are added last, and one that is None is left out."""
+        self._cannot_sign()
+
+    def _cannot_sign(self) -> NoReturn:
+        raise RuntimeError("only the dev driver of the auth layer has a key to sign tokens with")

@@ -1,0 +1,24 @@
+"""Mistakes that are found before anything starts, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PlanError(ValueError):
+    """The declaration, or what was asked of it, cannot be turned into a stack."""
+
+
+class ConfigError(ValueError):
+    """The config cannot be read, or lacks something that the stack needs."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence to append that names the nearest match, or nothing if none is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def unknown_layer(name: str, known: Iterable[str]) -> str:
+    names = list(known)
+    hint = suggest(name, names) or f" The layers are: {', '.join(names) or 'none'}."
+    return f"there is no layer named {name!r}.{hint}"

@@ -1,0 +1,1 @@
+"""The `process` layer: another program, kept in order by a warden."""

@@ -1,0 +1,75 @@
+"""Scratch folders.
+
+A folder is locked for as long as its stack lives. The kernel frees the lock of a run that was
+killed, which is how a later run knows that it may remove what that one left.
+"""
+
+import contextlib
+import fcntl
+import functools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from devstack._declarations import Layer
+from devstack._injection import Setting, required_by, wanted_by
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+_PREFIX = "devstack-scratch-"
+_SECONDS_TO_LOCK = 60
+"""A younger folder may belong to a run that is about to lock it."""
+
+
+def scratch_dir(
+    name: str = "scratch", path: StrPath | Callable[..., StrPath | None] | None = None
+) -> Layer[Path]:
+    """Return a layer whose value is a folder.
+
+    With no ``path`` it is new, private and removed at close. A ``path`` (or a function of other
+    layers that returns one) is created if need be, and never removed.
+    """
+    given = Setting[StrPath | None](path)
+
+    def scratch(**layers: Any) -> Iterator[Path]:
+        chosen = given.resolve(layers)
+        if chosen is None:
+            with temporary_folder() as folder:
+                yield folder
+        else:
+            folder = Path(chosen).expanduser().absolute()
+            folder.mkdir(parents=True, exist_ok=True)
+            yield folder
+
+    return Layer(name, scratch, needs=required_by(given), optional=wanted_by(given))
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[Path]:
+    _remove_abandoned(tempfile.gettempdir())
+    # Unlike rmtree, TemporaryDirectory also removes what a test made read-only.
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, _locked(Path(name), fcntl.LOCK_SH):
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@functools.cache  # Once a run is enough.
+def _remove_abandoned(parent: str) -> None:
+    for folder in Path(parent).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            status = folder.stat()
+            if status.st_uid == os.getuid() and time.time() - status.st_mtime > _SECONDS_TO_LOCK:
+                shutil.rmtree(folder)

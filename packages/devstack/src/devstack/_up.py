@@ -1,0 +1,87 @@
+"""Running a stack in the foreground, as `devstack up` does."""
+
+import asyncio
+import logging
+import signal
+import sys
+import traceback
+
+from devstack._errors import ConfigError
+from devstack._http.server import HttpServer
+from devstack._process.handle import Process, ProcessError
+from devstack._stack import Stack
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def run(stack: Stack) -> int:
+    # Does nothing if the application has set up logging.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level="INFO")
+    return asyncio.run(_run(stack))
+
+
+def cancel_on_signal() -> None:
+    """Cancel the current task at the first signal to stop. Leave a second one to end us at once."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    # One that is ignored, as under nohup, stays ignored.
+    numbers = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+
+    def stop() -> None:
+        for number in numbers:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        task.cancel()
+
+    for number in numbers:
+        loop.add_signal_handler(number, stop)
+
+
+async def _run(stack: Stack) -> int:
+    cancel_on_signal()
+    try:
+        await stack.__aenter__()
+    except asyncio.CancelledError as interruption:
+        print(*getattr(interruption, "__notes__", ()), "devstack: stopped", sep="\n", flush=True)
+        return 0
+    except (ConfigError, ProcessError, OSError) as error:
+        _print_briefly(error)
+        return 2
+    print(_banner(stack), flush=True)
+    try:
+        # With a server, /readyz tells of a crash. Without one, only an exit can.
+        served = isinstance(stack["http"], HttpServer) if "http" in stack else False
+        await (asyncio.Event() if served else stack._supervisor.crashed).wait()
+    except asyncio.CancelledError:
+        pass
+    try:
+        await stack.aclose()
+    except BaseExceptionGroup:
+        traceback.print_exc()
+        return 1
+    print("devstack: stopped", flush=True)
+    return 0
+
+
+def _print_briefly(error: Exception) -> None:
+    """Give a traceback only if the error comes from the application, not from its surroundings."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if frame.f_globals["__name__"].startswith("devstack."):
+        print(f"devstack: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    else:
+        traceback.print_exception(error)
+
+
+def _banner(stack: Stack) -> str:
+    lines = [stack.describe(), ""]
+    values = {name: stack[name] for name in stack.plan.steps if name in stack}
+    for name, value in values.items():
+        if isinstance(value, Process):
+            lines.append(f"{name}: pid {value.pid}, log {value.log}")
+        elif isinstance(value, HttpServer):
+            lines.append(f"{name}: {value.url}")
+    if getattr(values.get("auth"), "dev", False):
+        lines.append(f"token: {stack['auth'].token}")
+        if isinstance(http := values.get("http"), HttpServer):
+            lines.append(f"sign in: {http.sign_in_url}")
+    return "\n".join([*lines, "devstack: ready"])

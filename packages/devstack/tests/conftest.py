@@ -1,0 +1,87 @@
+import socket
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from devstack import Assembly
+
+
+@pytest.fixture
+def app():
+    return Assembly()
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def declare(app, events):
+    """Declare a layer that records its opening and closing, and whose value is its name."""
+
+    def declare(name, *needs, **options):
+        @app.layer(name=name, needs=needs, **options)
+        async def layer():
+            events.append(f"open {name}")
+            yield name
+            events.append(f"close {name}")
+
+        return layer
+
+    return declare
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Wait for a condition in another thread or process, and return its value."""
+
+    def until(condition, timeout=20):
+        deadline = time.monotonic() + timeout
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
+            time.sleep(0.005)
+        return value
+
+    return until
+
+
+@pytest.fixture(scope="session")
+def python():
+    """The argv that runs some code."""
+    return lambda code, *arguments: [sys.executable, "-c", textwrap.dedent(code), *arguments]
+
+
+@pytest.fixture(scope="session")
+def tcp_server():
+    """The argv of a program that listens on {port}, and greets each client with its pid."""
+    return [sys.executable, str(Path(__file__).with_name("programs") / "greeter.py"), "{port}"]
+
+
+@pytest.fixture(scope="session")
+def accepts():
+    def accepts(port):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    return accepts
+
+
+@pytest.fixture(scope="session")
+def alive():
+    def alive(pid):
+        try:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return alive
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"

@@ -1,0 +1,26 @@
+"""Nothing builds up from stack to stack. In a process of its own, where the counts are exact."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+SOAK = Path(__file__).with_name("programs") / "soak.py"
+
+
+def soak(*arguments):
+    run = subprocess.run([sys.executable, "-W", "error", SOAK, *arguments], capture_output=True)
+    assert (run.returncode, run.stderr.decode()) == (0, "")
+    return json.loads(run.stdout)
+
+
+def test_two_thousand_stacks_leave_nothing_and_memory_stays_flat():
+    growth = soak("2000")
+    assert growth.pop("objects") < 200  # A tenth of an object for each stack.
+    assert growth.pop("resident bytes") < 8_000_000
+    assert growth == {"threads": 0, "descriptors": 0, "children": 0}
+
+
+def test_the_soak_notices_a_leak():
+    growth = soak("20", "--leak")
+    assert min(growth["threads"], growth["descriptors"], growth["objects"]) >= 20

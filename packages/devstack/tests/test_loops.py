@@ -1,0 +1,99 @@
+import asyncio
+import threading
+
+import pytest
+import trio
+
+from devstack import Layer, http_server
+
+
+async def current_loop():
+    return asyncio.get_running_loop()
+
+
+@pytest.fixture
+def app(app):
+    app.add(Layer("loop", current_loop))
+    app.add(http_server())
+    return app
+
+
+def test_call_runs_on_the_stacks_loop_and_passes_arguments(app):
+    async def add(a, *, b):
+        return a + b
+
+    with app.assemble(only="loop") as stack:
+        assert stack.call(current_loop) is stack["loop"]
+        assert stack.call(add, 1, b=2) == 3
+
+
+@pytest.mark.parametrize("error", [ValueError(), TimeoutError(), SystemExit()])
+def test_call_raises_the_very_error_and_the_loop_lives_on(app, error):
+    async def fail():
+        raise error
+
+    with app.assemble(only="loop") as stack:
+        with pytest.raises(type(error)) as caught:
+            stack.call(fail)
+        assert caught.value is error
+        assert stack.call(current_loop) is stack["loop"]
+
+
+@pytest.mark.anyio
+async def test_async_with_uses_the_callers_loop_and_leaves_it_as_it_was(app):
+    loop = asyncio.get_running_loop()
+    threads, tasks = threading.active_count(), asyncio.all_tasks()
+    async with app.assemble() as stack:
+        assert stack["loop"] is loop
+        assert threading.active_count() == threads
+        client = stack.async_client()
+        assert (await client.get("/healthz")).status_code == 200
+    assert client.is_closed
+    assert asyncio.all_tasks() == tasks
+    assert loop.get_task_factory() is None
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("blocking", "advice"),
+    [
+        (lambda stack: stack.call(current_loop), "async_call"),
+        (lambda stack: stack.client().get("/healthz"), "async_client"),
+        (lambda stack: stack.health(), "async_health"),
+        (lambda stack: stack.close(), "aclose"),
+        (lambda stack: stack.stopped("loop").__enter__(), "async with"),
+    ],
+)
+async def test_a_blocking_call_on_the_stacks_own_loop_raises(app, blocking, advice):
+    async with app.assemble() as stack:
+        with pytest.raises(RuntimeError, match=f"would block.*{advice}"):
+            blocking(stack)
+
+
+def test_a_blocking_call_from_the_loop_thread_raises(app):
+    async def reenter(stack):
+        stack.call(current_loop)
+
+    with app.assemble() as stack, pytest.raises(RuntimeError, match="would block"):
+        stack.call(reenter, stack)
+
+
+def test_a_threaded_stack_serves_async_code_on_other_loops(app):
+    async def use(stack):
+        response = await stack.async_client().get("/healthz")
+        async with stack.stopped("http"):
+            health = await stack.async_health()
+        return response.status_code, health["http"].status, await stack.async_call(current_loop)
+
+    with app.assemble() as stack:
+        assert asyncio.run(use(stack)) == (200, "stopped", stack["loop"])
+
+
+@pytest.mark.threadleak(enabled=False)  # trio keeps idle workers for ten seconds.
+def test_a_threaded_stack_serves_trio(app):
+    async def use(stack):
+        response = await stack.async_client().get("/healthz")
+        return response.status_code, await stack.async_call(current_loop)
+
+    with app.assemble() as stack:
+        assert trio.run(use, stack) == (200, stack["loop"])
