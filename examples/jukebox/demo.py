@@ -1,5 +1,6 @@
 """Boot jukebox on some generated music, use it over HTTP, and close it."""
 
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from jukebox.stack import Config, app
 
 
 def main() -> None:
+    logging.basicConfig(stream=sys.stdout, format="(%(name)s logs: %(message)s)")
     with tempfile.TemporaryDirectory(prefix="jukebox-demo-") as music:
         files = write_samples(Path(music))
         print(f"Wrote {len(files)} tagged WAV files.")
@@ -21,8 +23,9 @@ def main() -> None:
             print(f"Jukebox is up at {stack['http'].url}\n")
             expect("scan", scan(stack.client()), ScanFinished(added=len(files)))
 
+            print()
             refused = stack.client(token=None).get("/v1/tracks")
-            print(f"\nGET /v1/tracks without a token -> {refused.status_code}")
+            print(f"GET /v1/tracks without a token -> {refused.status_code}")
             expect("status", refused.status_code, 401)
 
             answered = stack.client().get("/v1/tracks")

@@ -29,7 +29,7 @@ class Config:
 
 app = Assembly(config=Config)
 
-app.add(scratch_dir("home", path=lambda config: config.home and config.home.expanduser()))
+app.add(scratch_dir("home", path=lambda config: config.home))
 
 
 @app.layer

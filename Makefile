@@ -1,0 +1,72 @@
+# How to invoke anything. The work itself is in noxfile.py.
+
+PYTHON ?= python3
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+BOOTSTRAP := $(filter .tools/%,$(UV))
+NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
+ONLY = $(if $(PACKAGE),--keywords '$(PACKAGE)')
+GATES := lint types matrix e2e install flake workflow
+
+DEBIAN_PACKAGES := chromium curl dante-server git microsocks ncat nix-bin postgresql \
+	python3-venv redis-server
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo test fmt bench dist lock system-deps check $(GATES)
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@printf '\nNarrow a run:  make test PACKAGE=devstack ARGS="-k reload"\n'
+
+demo: | $(BOOTSTRAP) ## Boot the example app, use it over HTTP and close it
+	@$(NOX) --sessions demo
+
+test: | $(BOOTSTRAP) ## Run each package's tests on this Python
+	$(NOX) --sessions test $(ONLY) -- $(ARGS)
+
+matrix: | $(BOOTSTRAP) ## Run them on every supported Python, or on PYTHONS="3.12 3.13"
+	$(NOX) --sessions matrix $(ONLY) $(if $(PYTHONS),--python $(PYTHONS)) -- $(ARGS)
+
+e2e: | $(BOOTSTRAP) ## Run the example app's specs in a real browser
+	$(NOX) --sessions e2e -- $(ARGS)
+
+lint: | $(BOOTSTRAP) ## Check all code with ruff
+	$(NOX) --sessions lint
+
+fmt: | $(BOOTSTRAP) ## Format all code, and apply ruff's safe fixes
+	$(NOX) --sessions fmt
+
+types: | $(BOOTSTRAP) ## Check the source with strict mypy
+	$(NOX) --sessions types $(ONLY)
+
+install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel and from a git URL
+	$(NOX) --sessions install $(ONLY)
+
+flake: | $(BOOTSTRAP) ## Evaluate flake.nix against a stand-in for nixpkgs
+	$(NOX) --sessions "frame(flake)"
+
+workflow: | $(BOOTSTRAP) ## Check the CI workflow with actionlint
+	$(NOX) --sessions "frame(workflow)"
+
+check: $(filter-out $(WITHOUT),$(GATES)) ## Run all that CI gates on, less any WITHOUT="e2e ..."
+
+bench: | $(BOOTSTRAP) ## Measure each tool beside its peers
+	$(NOX) --sessions bench $(ONLY) -- $(ARGS)
+
+dist: | $(BOOTSTRAP) ## Build each tool's wheel and sdist into dist/
+	$(NOX) --sessions dist $(ONLY)
+
+lock: | $(BOOTSTRAP) ## Pin the newest versions in constraints.txt
+	$(UV) export --quiet --upgrade --no-emit-workspace --no-hashes --no-header --no-annotate \
+		--all-packages --all-extras --all-groups --output-file constraints.txt
+
+system-deps: SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
+system-deps: ## Install Debian's packages for the browser, database and proxy tests
+	$(SUDO) apt-get update -qq
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --yes --no-install-recommends $(DEBIAN_PACKAGES)
+
+.tools/bin/uv: constraints.txt
+	$(PYTHON) -m venv .tools
+	.tools/bin/python -m pip install --quiet --constraint constraints.txt uv
+	@touch $@

@@ -1,0 +1,59 @@
+{
+  description = "A shell with everything that `make test` and `nox -s e2e` need";
+
+  inputs.nixpkgs.url = "github:NixOS/nixpkgs/nixos-26.05";
+
+  outputs =
+    { nixpkgs, ... }:
+    let
+      inherit (nixpkgs) lib;
+
+      shellFor =
+        pkgs:
+        let
+          # The pinned nox, exactly as the Makefile runs it.
+          nox = pkgs.writeShellScriptBin "nox" ''
+            exec ${pkgs.uv}/bin/uv tool run --quiet --constraints ${./constraints.txt} nox "$@"
+          '';
+        in
+        pkgs.mkShell {
+          packages = [
+            nox
+            pkgs.actionlint
+            pkgs.chromium
+            pkgs.curl
+            pkgs.dante
+            pkgs.git
+            pkgs.gnumake
+            pkgs.microsocks
+            pkgs.postgresql
+            pkgs.python311
+            pkgs.python312
+            pkgs.python313
+            pkgs.redis
+            pkgs.uv
+          ];
+
+          env = {
+            UV_PYTHON = "${pkgs.python311}/bin/python3";
+            UV_PYTHON_DOWNLOADS = "never";
+            # The binaries inside these two wheels need a loader that NixOS lacks.
+            PLAYWRIGHT_NODEJS_PATH = "${pkgs.nodejs}/bin/node";
+            RUFF = "${pkgs.ruff}/bin/ruff";
+            # noxfile.py turns this into LD_LIBRARY_PATH, for its sessions alone.
+            WHEEL_LIBRARY_PATH = lib.makeLibraryPath [
+              pkgs.stdenv.cc.cc.lib
+              pkgs.zlib
+            ];
+          };
+
+          # Each Python above adds its own modules to it, and they would reach every venv.
+          shellHook = "unset PYTHONPATH";
+        };
+    in
+    {
+      devShells = lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (system: {
+        default = shellFor nixpkgs.legacyPackages.${system};
+      });
+    };
+}

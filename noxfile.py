@@ -1,0 +1,186 @@
+"""One matrix, package by Python, and the other checks. `make help` lists the ways in.
+
+Packages, their Pythons and their dependency groups all come from the pyproject.toml files. Each
+session's venv holds one package, so that an undeclared dependency cannot hide behind a sibling.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nox
+
+ROOT = Path(__file__).parent
+CONSTRAINTS = ("--constraints", str(ROOT / "constraints.txt"))
+
+nox.options.default_venv_backend = "uv"
+nox.options.error_on_missing_interpreters = True
+nox.options.error_on_external_run = True
+nox.options.sessions = ["lint", "types", "test"]
+
+# Wheels on NixOS need these libraries. Set for the whole shell, they would break its programs.
+if libraries := os.environ.get("WHEEL_LIBRARY_PATH"):
+    os.environ["LD_LIBRARY_PATH"] = libraries
+
+
+@dataclass(frozen=True)
+class Package:
+    folder: Path
+    pyproject: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.pyproject["project"]["name"])
+
+    @property
+    def is_tool(self) -> bool:
+        return self.folder.parent.name != "examples"
+
+    @property
+    def requirement(self) -> str:
+        extras = ",".join(self.pyproject["project"].get("optional-dependencies", ()))
+        return f"./{self.folder}" + (f"[{extras}]" if extras else "")
+
+
+WORKSPACE = nox.project.load_toml(ROOT / "pyproject.toml")
+PACKAGES = [
+    Package(file.parent.relative_to(ROOT), nox.project.load_toml(file))
+    for members in WORKSPACE["tool"]["uv"]["workspace"]["members"]
+    for file in sorted(ROOT.glob(f"{members}/pyproject.toml"))
+]
+TOOLS = [package for package in PACKAGES if package.is_tool]
+JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
+
+
+def each(packages: list[Package]) -> Any:
+    return nox.parametrize("package", [nox.param(p, id=p.name) for p in packages])
+
+
+def prepare(session: nox.Session, package: Package | None, *groups: str) -> None:
+    """Install a package with all its extras, and these groups of its own and of the workspace."""
+    arguments = []
+    if package is not None:
+        for member in [package] if package.is_tool else [*TOOLS, package]:
+            arguments += ["--editable", member.requirement]
+    for pyproject in [WORKSPACE] if package is None else [WORKSPACE, package.pyproject]:
+        present = [group for group in groups if group in pyproject.get("dependency-groups", ())]
+        arguments += nox.project.dependency_groups(pyproject, *present) if present else []
+    # With bytecode, as users have it: the tests start many interpreters.
+    session.install(*CONSTRAINTS, "--compile-bytecode", *arguments, log=False)
+
+
+def run_tests(session: nox.Session, package: Package) -> None:
+    prepare(session, package, "test")
+    tests = package.folder / "tests"
+    session.run("pytest", "-q", "-n=auto", tests, f"--ignore={tests / 'e2e'}", *session.posargs)
+
+
+def ruff(session: nox.Session, *commands: str) -> None:
+    given = os.environ.get("RUFF")  # Nix's, since the wheel's binary does not run on NixOS.
+    if not given:
+        prepare(session, None, "lint")
+    for command in commands:
+        session.run(given or "ruff", *command.split(), external=True)
+
+
+def uv(session: nox.Session, *arguments: str | Path) -> None:
+    session.run(os.environ.get("UV", "uv"), "--quiet", *arguments, external=True)
+
+
+@nox.session
+def demo(session: nox.Session) -> None:
+    """Boot the example app, use it over HTTP and close it."""
+    prepare(session, JUKEBOX)
+    session.run("python", JUKEBOX.folder / "demo.py")
+
+
+@nox.session
+@each(PACKAGES)
+def test(session: nox.Session, package: Package) -> None:
+    """Run a package's tests on the Python that runs nox."""
+    run_tests(session, package)
+
+
+@nox.session
+@nox.parametrize(
+    "python,package",
+    [
+        nox.param(python, package, id=f"{package.name}-{python}")
+        for package in PACKAGES
+        for python in nox.project.python_versions(package.pyproject)
+    ],
+)
+def matrix(session: nox.Session, package: Package) -> None:
+    """Run a package's tests on one of the Pythons in its classifiers."""
+    run_tests(session, package)
+
+
+@nox.session
+def e2e(session: nox.Session) -> None:
+    """Run the example app's specs in a real browser."""
+    prepare(session, JUKEBOX, "test", "e2e")
+    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "e2e", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check all code with ruff."""
+    ruff(session, "check", "format --check")
+
+
+@nox.session
+def fmt(session: nox.Session) -> None:
+    """Format all code, and apply ruff's safe fixes."""
+    ruff(session, "check --fix-only", "format")
+
+
+@nox.session
+@each(PACKAGES)
+def types(session: nox.Session, package: Package) -> None:
+    """Check a package's source with strict mypy."""
+    prepare(session, package, "test", "types")
+    session.run("mypy", f"--cache-dir={session.cache_dir / package.name}", package.folder / "src")
+
+
+@nox.session(venv_backend="none")
+@each(TOOLS)
+def dist(session: nox.Session, package: Package) -> None:
+    """Build a tool's sdist, and from it the wheel, into dist/."""
+    uv(session, "build", package.folder, "--out-dir", "dist")
+
+
+@nox.session(venv_backend="none")
+@each(TOOLS)
+@nox.parametrize("source", [nox.param(source, id=source) for source in ("wheel", "git")])
+def install(session: nox.Session, package: Package, source: str) -> None:
+    """Have a tool do its main job in an empty venv outside the checkout. git takes HEAD."""
+    with tempfile.TemporaryDirectory() as outside, session.chdir(outside):
+        requirement = f"git+{ROOT.as_uri()}#subdirectory={package.folder}"
+        if source == "wheel":
+            uv(session, "build", ROOT / package.folder, "--out-dir", "dist")
+            (requirement,) = map(str, Path("dist").glob("*.whl"))
+        uv(session, "venv", "--python", sys.executable, "venv")
+        uv(session, "pip", "install", "--python", "venv", *CONSTRAINTS, requirement)
+        job = shutil.copy(ROOT / package.folder / "tests" / "programs" / "main_job.py", outside)
+        session.run(Path(outside, "venv", "bin", "python"), "-W", "error", job, external=True)
+
+
+@nox.session
+@nox.parametrize("part", [nox.param(part, id=part) for part in ("flake", "workflow")])
+def frame(session: nox.Session, part: str) -> None:
+    """Check flake.nix or the CI workflow, as far as can be done without running it."""
+    prepare(session, None, "test")
+    session.run("pytest", "-q", f"tests/test_{part}.py", *session.posargs)
+
+
+@nox.session
+@each(TOOLS)
+def bench(session: nox.Session, package: Package) -> None:
+    """Measure a tool beside its peers, and fail if it misses a target."""
+    prepare(session, package, "bench")
+    session.run("python", "-m", "compileall", "-q", package.folder / "src")
+    session.run("python", package.folder / "benchmarks" / "bench.py", *session.posargs)
