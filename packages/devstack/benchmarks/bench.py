@@ -25,6 +25,7 @@ import uvicorn
 from devstack import Assembly, Layer, http_server, process
 
 LAYERS = 20
+BATCH = 20
 now = time.perf_counter  # CLOCK_MONOTONIC, so the same in every process.
 
 
@@ -33,19 +34,31 @@ def medians(rounds, *sides):
     return [statistics.median(times) * 1000 for times in zip(*runs, strict=True)]
 
 
-def layers(runner, *, sync):
-    """A chain in which each layer needs the one before, and has something to close."""
+def chain(number):
+    return [number - 1] if number else []
+
+
+def graph(number):
+    """Up to three needs each, five layers deep."""
+    return sorted({number // 2, number // 3, number // 4} - {number})
+
+
+def layers(runner, needs_of, *, sync=False):
+    """Both sides get the very same generator functions."""
     app, provider = Assembly(), dishka.Provider(scope=dishka.Scope.APP)
     kinds = [type(f"Kind{number}", (), {}) for number in range(LAYERS)]
     closed = []
-    for number, kind in enumerate(kinds):
-        factory = make_factory(closed, sync=sync, first=number == 0)
-        factory.__annotations__["return"] = (Iterator if sync else AsyncIterator)[kind]
-        if number:
-            factory.__annotations__["need"] = kinds[number - 1]
-        provider.provide(factory)
-        needs = [str(number - 1)] if number else []
-        app.add(Layer(str(number), make_factory(closed, sync=sync, first=True), needs=needs))
+    scope = {"kinds": kinds, "closed": closed, "Yields": Iterator if sync else AsyncIterator}
+    for number in range(LAYERS):
+        parameters = ", ".join(f"layer{need}: kinds[{need}]" for need in needs_of(number))
+        exec(
+            f"{'' if sync else 'async '}def factory({parameters}) -> Yields[kinds[{number}]]:\n"
+            "    yield 1\n"
+            "    closed.append(1)",
+            scope,
+        )
+        provider.provide(scope["factory"])
+        app.add(Layer(f"layer{number}", scope["factory"]))
 
     async def ours():
         async with app.assemble():
@@ -53,38 +66,21 @@ def layers(runner, *, sync):
 
     async def theirs():
         container = dishka.make_async_container(provider)
-        await container.get(kinds[-1])
+        for kind in kinds:
+            await container.get(kind)
         await container.close()
 
     async def timed(side):
+        # In batches, so that each side pays for collecting its own garbage and not the other's.
         closed.clear()
         began = now()
-        await side()
+        for _ in range(BATCH):
+            await side()
         took = now() - began
-        assert len(closed) == LAYERS
-        return took
+        assert len(closed) == LAYERS * BATCH
+        return took / BATCH
 
-    return medians(200, lambda: runner.run(timed(ours)), lambda: runner.run(timed(theirs)))
-
-
-def make_factory(closed, *, sync, first):
-    def root():
-        yield
-        closed.append(1)
-
-    def link(need):
-        yield
-        closed.append(1)
-
-    async def async_root():
-        yield
-        closed.append(1)
-
-    async def async_link(need):
-        yield
-        closed.append(1)
-
-    return ((async_link, async_root), (link, root))[sync][first]
+    return medians(30, lambda: runner.run(timed(ours)), lambda: runner.run(timed(theirs)))
 
 
 async def hello(scope, receive, send):
@@ -204,8 +200,9 @@ def main():
         print(f"{title:<38}{ours:>8.2f} ms{theirs:>8.2f} ms{theirs / ours:>7.1f}x  {verdict}")
 
     with asyncio.Runner() as runner, tempfile.TemporaryDirectory() as name:
-        row("20 async layers (dishka)", layers(runner, sync=False), 10)
-        row("20 sync layers (dishka)", layers(runner, sync=True))
+        row("20 async layers (dishka)", layers(runner, graph), 10)
+        row("20 async layers in a chain (dishka)", layers(runner, chain), 10)
+        row("20 sync layers (dishka)", layers(runner, graph, sync=True))
         row("HTTP start and stop (uvicorn)", servers(), 10)
         row("Ready-lag and stop (mirakuru)", processes(Path(name), whole=False), 10)
         row("Launch, ready and stop (mirakuru)", processes(Path(name), whole=True))

@@ -5,8 +5,7 @@ long as any layer is starting on it; the factory that was there before still mak
 """
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 Task: TypeAlias = "asyncio.Task[Any]"
@@ -28,20 +27,24 @@ class _Factory:
         return task
 
 
-@contextlib.contextmanager
-def watching_new_tasks(watcher: Callable[[Task], None]) -> Iterator[None]:
-    """Show `watcher` each task that the current task creates."""
-    loop, parent = asyncio.get_running_loop(), asyncio.current_task()
-    installed = loop.get_task_factory()
-    factory = installed if isinstance(installed, _Factory) else _Factory(installed)
-    loop.set_task_factory(factory)
-    factory.watchers[parent] = watcher
-    try:
-        yield
-    finally:
-        del factory.watchers[parent]
-        if not factory.watchers and loop.get_task_factory() is factory:
-            loop.set_task_factory(factory.previous)
+class NewTasks:
+    """While entered, shows `watcher` each task that the current task creates."""
+
+    def __init__(self, watcher: Callable[[Task], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._parent = asyncio.current_task(self._loop)
+        self._watcher = watcher
+
+    def __enter__(self) -> None:
+        installed = self._loop.get_task_factory()
+        self._factory = installed if isinstance(installed, _Factory) else _Factory(installed)
+        self._factory.watchers[self._parent] = self._watcher
+        self._loop.set_task_factory(self._factory)
+
+    def __exit__(self, *exception: object) -> None:
+        del self._factory.watchers[self._parent]
+        if not self._factory.watchers and self._loop.get_task_factory() is self._factory:
+            self._loop.set_task_factory(self._factory.previous)
 
 
 def unseen_error(task: Task) -> BaseException | None:

@@ -6,7 +6,7 @@ Sync code gets a thread, so that it neither holds up other layers nor escapes it
 import contextlib
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -15,14 +15,17 @@ from devstack._threads import call_in_thread, enter_in_thread
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
 
-def opening(name: str, call: "functools.partial[Any]") -> AbstractAsyncContextManager[Any]:
-    """Return a context that gives what `call` returns or yields, and resumes it on leaving."""
+def as_generator(name: str, call: "functools.partial[Any]") -> AsyncGenerator[Any, None]:
+    """Return an async generator that yields what `call` returns or yields, and then resumes it."""
+    if inspect.isasyncgenfunction(call.func):
+        generator: AsyncGenerator[Any, None] = call()
+        return generator
     if _is(inspect.isasyncgenfunction, call.func):
         made = call()
         # Not a generator if the function is already decorated as a context manager.
-        return _resuming_async(made) if inspect.isasyncgen(made) else made
+        return made if isinstance(made, AsyncGenerator) else _inside(made)
     if _is(inspect.isgeneratorfunction, call.func):
-        return enter_in_thread(name, _resuming(call))
+        return _inside(enter_in_thread(name, _resuming(call)))
     return _returning(name, call)
 
 
@@ -37,13 +40,13 @@ def _is(kind: Callable[[Any], bool], function: Callable[..., Any]) -> bool:
     return kind(function) or kind(inspect.unwrap(function)) or kind(type(function).__call__)
 
 
-@contextlib.asynccontextmanager
-async def _returning(name: str, call: "functools.partial[Any]") -> AsyncIterator[Any]:
+async def _returning(name: str, call: "functools.partial[Any]") -> AsyncGenerator[Any, None]:
     yield await result_of(name, call, abandon=False)
 
 
-def _resuming_async(generator: AsyncIterator[Any]) -> AbstractAsyncContextManager[Any]:
-    return contextlib.asynccontextmanager(lambda: generator)()
+async def _inside(manager: AbstractAsyncContextManager[Any]) -> AsyncGenerator[Any, None]:
+    async with manager as value:
+        yield value
 
 
 @contextlib.contextmanager

@@ -14,13 +14,14 @@ Nothing here raises a layer's error. It is handed to a callback or kept in `erro
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
-from devstack._background import Task, unseen_error, watching_new_tasks
+from devstack._background import NewTasks, Task, unseen_error
+from devstack._deadlines import Deadlines
 from devstack._declarations import Layer
-from devstack._functions import opening, result_of
+from devstack._functions import as_generator, result_of
 from devstack._health import Health, Status
 from devstack._threads import resolve
 
@@ -30,16 +31,23 @@ log = logging.getLogger("devstack")
 
 HEALTH_TIMEOUT = 5.0
 _CANCEL_TIMEOUT = 0.1
+_ENDED = object()
+
+
+OnStart: TypeAlias = Callable[["Owner", BaseException | None], None]
 
 
 class Owner:
+    """Its callbacks run in the turn in which the layer finishes, so the next starts in one more."""
+
     def __init__(
         self,
         name: str,
         layer: Layer[Any],
         call: "partial[Any]",
+        deadlines: Deadlines,
         *,
-        on_start: Callable[["Owner", BaseException | None], None],
+        on_start: OnStart,
         on_crash: Callable[[], None],
     ) -> None:
         self.name = name
@@ -51,38 +59,53 @@ class Owner:
         self.errors: list[BaseException] = []
         """Crashes and failures to close that have not been reported yet."""
         self.crash: BaseException | None = None
+        self.finished = False
+        """Whether there is nothing more to wait for: it has ended, or has been given up on."""
 
-        self._on_start: Callable[[Owner, BaseException | None], None] | None = on_start
+        self._deadlines = deadlines
+        self._on_start: OnStart | None = on_start
         self._on_crash = on_crash
+        self._on_finish: list[Callable[[], None]] = []
         self._background: set[Task] = set()
-        self._aborted = False
+        self._running = self._aborted = False
         self._loop = asyncio.get_running_loop()
         self._release: asyncio.Future[None] = self._loop.create_future()
-        self._timer = self._loop.call_later(layer._start_timeout, self._time_out)
         self._task = self._loop.create_task(self._own(call), name=f"devstack layer {name}")
+        deadlines.set(self, layer._start_timeout, self._time_out)
 
     async def _own(self, call: "partial[Any]") -> None:
+        self._running = True
+        try:
+            if not self._aborted and (generator := await self._open(call)):
+                await self._hold(generator)
+            if self._background:
+                await self._end_background()
+        finally:
+            self._finish()
+
+    async def _open(self, call: "partial[Any]") -> AsyncGenerator[Any, None] | None:
         began = time.perf_counter()
         try:
-            manager = opening(self.name, call)
-            with watching_new_tasks(self._adopt):
-                self.value = await manager.__aenter__()
+            generator = as_generator(self.name, call)
+            with NewTasks(self._adopt):
+                self.value = await anext(generator, _ENDED)
+            if self.value is _ENDED:
+                raise RuntimeError("the layer's generator didn't yield")
         except BaseException as error:
             self.status = "closed"
             if not self._aborted:
                 self._started(error)
             elif not isinstance(error, asyncio.CancelledError):
                 self._record(error, "starting")
-        else:
-            self.status, self.seconds = "ok", time.perf_counter() - began
-            for task in [task for task in self._background if task.done()]:
+            return None
+        self.status, self.seconds = "ok", time.perf_counter() - began
+        for task in list(self._background):
+            if task.done():
                 self._inspect(task)
-            self._started(None)
-            await self._hold(manager)
-        if self._background:
-            await self._end_background()
+        self._started(None)
+        return generator
 
-    async def _hold(self, manager: Any) -> None:
+    async def _hold(self, generator: AsyncGenerator[Any, None]) -> None:
         interrupted = False
         try:
             await self._release
@@ -90,9 +113,11 @@ class Owner:
             # A task group around the yield has lost a child. Resuming the layer tells us why.
             interrupted, self.status = True, "crashed"
         try:
-            await manager.__aexit__(None, None, None)
+            if await anext(generator, _ENDED) is not _ENDED:
+                await generator.aclose()
+                raise RuntimeError("the layer's generator yielded a second time")
         except asyncio.CancelledError:
-            pass  # The deadline has passed, and `close` has said so.
+            pass  # The deadline has passed, which is on record.
         except BaseException as error:
             if interrupted:
                 self._crashed(error)
@@ -102,9 +127,9 @@ class Owner:
             self._crashed(RuntimeError("the layer was cancelled while its stack was open"))
 
     def _started(self, error: BaseException | None) -> None:
-        self._timer.cancel()
         on_start, self._on_start = self._on_start, None
         if on_start is not None:
+            self._deadlines.clear(self)
             if error is not None:
                 error.add_note(f"devstack: while starting layer {self.name!r}")
             on_start(self, error)
@@ -152,28 +177,42 @@ class Owner:
         """Cancel the start, if it is still under way."""
         if self.status == "starting" and not self._aborted:
             self._aborted, self._on_start = True, None
-            self._timer.cancel()
-            self._task.cancel()
+            self._deadlines.clear(self)
+            if self._running:
+                self._task.cancel()
 
-    async def close(self) -> None:
-        self.abort()
-        resolve(self._release)
-        timeout = self.layer._close_timeout
-        if self._aborted:
-            timeout = min(timeout, self.layer._start_timeout)
-        if not await self._finished_within(timeout):
-            self._record(
-                TimeoutError(f"layer {self.name!r} did not close within {timeout:g} s"), "closing"
-            )
-            for task in (self._task, *self._background):
-                task.cancel()
-            await self._finished_within(_CANCEL_TIMEOUT)
-        self.status = "closed"
+    def close(self, then: Callable[[], None]) -> None:
+        """Begin to close a layer that has not finished. Call `then` once it has."""
+        self._on_finish.append(then)
+        if len(self._on_finish) == 1:
+            self.abort()
+            resolve(self._release)
+            self._deadlines.set(self, self._patience(), self._give_up)
 
-    async def _finished_within(self, seconds: float) -> bool:
-        if not self._task.done():
-            await asyncio.wait([self._task], timeout=seconds)
-        return self._task.done()
+    async def aclose(self) -> None:
+        if not self.finished:
+            finished = self._loop.create_future()
+            self.close(partial(resolve, finished))
+            await finished
+
+    def _patience(self) -> float:
+        patience = self.layer._close_timeout
+        return min(patience, self.layer._start_timeout) if self._aborted else patience
+
+    def _give_up(self) -> None:
+        late = TimeoutError(f"layer {self.name!r} did not close within {self._patience():g} s")
+        self._record(late, "closing")
+        for task in (self._task, *self._background):
+            task.cancel()
+        self._deadlines.set(self, _CANCEL_TIMEOUT, self._finish)
+
+    def _finish(self) -> None:
+        self._deadlines.clear(self)
+        self.finished = True
+        if self._on_finish:
+            self.status = "closed"
+        while self._on_finish:
+            self._on_finish.pop()()
 
     async def health(self) -> Health:
         if self.status != "ok":

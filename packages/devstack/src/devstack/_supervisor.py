@@ -1,16 +1,51 @@
 """Opening, watching and closing the layers of one plan. All of it runs on the stack's loop."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
+from devstack._deadlines import Deadlines
 from devstack._declarations import Layer
 from devstack._health import Health
-from devstack._owner import Owner
-from devstack._plan import Plan
+from devstack._owner import OnStart, Owner
+from devstack._plan import Plan, Step
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+
+class _Boot:
+    """Launches each step when the last of its needs has started, until one fails."""
+
+    def __init__(
+        self,
+        steps: list[Step],
+        launch: Callable[[Step, OnStart], None],
+        outcome: "asyncio.Future[BaseException | None]",
+    ) -> None:
+        self._launch = launch
+        self._outcome = outcome
+        self._unready = {step.name for step in steps}
+        self._dependants: dict[str | None, list[Step]] = defaultdict(list)
+        for step in steps:
+            for need in self._unready.intersection(step.needs) or [None]:
+                self._dependants[need].append(step)
+
+    def launch_after(self, name: str | None) -> None:
+        for step in self._dependants[name]:
+            if self._unready.isdisjoint(step.needs):
+                self._launch(step, self._on_start)
+
+    def _on_start(self, owner: Owner, error: BaseException | None) -> None:
+        self._unready.remove(owner.name)
+        if self._outcome.done():
+            if error is not None:
+                owner.errors.append(error)
+        elif error is not None or not self._unready:
+            self._outcome.set_result(error)
+        else:
+            self.launch_after(owner.name)
 
 
 class Supervisor:
@@ -21,7 +56,7 @@ class Supervisor:
         self._lender = lender
         self._owners: dict[str, Owner] = {}
         self._outages: dict[str, Owner | None] = {}
-        self._closing: asyncio.Task[None] | None = None
+        self._closed: asyncio.Event | None = None
         self._booted: asyncio.Future[BaseException | None] | None = None
         self.crashed = asyncio.Event()
 
@@ -36,77 +71,68 @@ class Supervisor:
 
     async def open(self) -> None:
         """Start each layer as soon as its needs are up. Raise the first failure."""
-        steps = self._plan.steps
-        waiting = {
-            name: {need for need in step.needs if steps[need].action == "build"}
-            for name, step in steps.items()
-            if step.action == "build"
-        }
-        if not waiting or self._closing is not None:
-            return
-        starting: set[str] = set()
-        booted = self._booted = asyncio.get_running_loop().create_future()
+        steps = [step for step in self._plan.steps.values() if step.action == "build"]
+        if steps and self._closed is None:
+            self._deadlines = Deadlines()
+            self._booted = asyncio.get_running_loop().create_future()
+            _Boot(steps, self._launch, self._booted).launch_after(None)
+            if (error := await self._booted) is not None:
+                raise error
 
-        def launch_unblocked() -> None:
-            for name in [name for name, needs in waiting.items() if not needs]:
-                del waiting[name]
-                starting.add(name)
-                self._launch(name, on_start)
-
-        def on_start(owner: Owner, error: BaseException | None) -> None:
-            if booted.done():
-                if error is not None:
-                    owner.errors.append(error)
-                return
-            starting.remove(owner.name)
-            if error is not None or not (starting or waiting):
-                booted.set_result(error)
-                return
-            for needs in waiting.values():
-                needs.discard(owner.name)
-            launch_unblocked()
-
-        launch_unblocked()
-        if (error := await booted) is not None:
-            raise error
-
-    def _launch(self, name: str, on_start: Callable[[Owner, BaseException | None], None]) -> None:
-        step = self._plan.steps[name]
+    def _launch(self, step: Step, on_start: OnStart) -> None:
         layer = step._layer
         assert layer is not None
-        values = dict(self._given)
-        for need in step.needs:
-            if self._plan.steps[need].action == "override":
-                values[need] = self._plan.steps[need]._value
-            elif owner := self.owner(need):
-                values[need] = owner.value
-        call = partial(layer.function, **{n: values[n] for n in layer._arguments if n in values})
-        self._owners[name] = Owner(name, layer, call, on_start=on_start, on_crash=self.crashed.set)
+        arguments = {}
+        for name in layer._arguments:
+            if name in self._given:
+                arguments[name] = self._given[name]
+            elif name in step.needs and (need := self._plan.steps[name]).action != "absent":
+                owner = self.owner(name)
+                arguments[name] = need._value if owner is None else owner.value
+        call = partial(layer.function, **arguments)
+        self._owners[step.name] = self._own(step.name, layer, call, on_start)
+
+    def _own(self, name: str, layer: Layer[Any], call: "partial[Any]", on_start: OnStart) -> Owner:
+        return Owner(
+            name, layer, call, self._deadlines, on_start=on_start, on_crash=self.crashed.set
+        )
 
     async def close(self) -> None:
         """Close every layer, once. A cancelled caller still waits: the deadlines bound that."""
-        if self._closing is None:
-            self._closing = asyncio.create_task(self._close_layers(), name="devstack close")
+        if self._closed is None:
+            self._closed = asyncio.Event()
+            self._close_layers(self._closed.set)
         cancelled = None
-        while not self._closing.done():
+        while not self._closed.is_set():
             try:
-                await asyncio.shield(self._closing)
+                await self._closed.wait()
             except asyncio.CancelledError as error:
                 cancelled = error
         if cancelled is not None:
             raise cancelled
 
-    async def _close_layers(self) -> None:
-        if self._booted is not None and not self._booted.done():
+    def _close_layers(self, then: Callable[[], None]) -> None:
+        if self._booted is None:
+            return then()
+        if not self._booted.done():
             self._booted.set_result(RuntimeError("the stack was closed while it was starting"))
-        for owner in self._owners.values():
-            owner.abort()
-        for name in reversed(list(self._plan.steps)):
-            if name in self._owners:
-                if outage := self._outages.pop(name, None):
-                    await outage.close()
-                    self._owners[name].errors += outage.errors
-                await self._owners[name].close()
+        remaining = []
+        for name in self._plan.steps:
+            if owner := self._owners.get(name):
+                owner.abort()
+                remaining.append(owner)
+                if outage := self._outages.get(name):
+                    outage.errors = owner.errors
+                    remaining.append(outage)
+        return self._close_next(remaining, then)
+
+    def _close_next(self, remaining: list[Owner], then: Callable[[], None]) -> None:
+        while remaining:
+            if not (owner := remaining.pop()).finished:
+                return owner.close(then=partial(self._close_next, remaining, then))
+        self._deadlines.close()
+        self._given = {}  # It holds the stack, and a cycle would keep every layer's value alive.
+        return then()
 
     def broken(self) -> bool:
         """Whether a layer has crashed, or has not come back from an outage."""
@@ -143,7 +169,7 @@ class Supervisor:
         owner = self._owners[name]
         self._outages[name] = None
         if owner.layer._stopped is None:
-            await owner.close()
+            await owner.aclose()
             return None
         # The outage is a resource too: its own task enters it, and later leaves it.
         outage: Layer[Any] = Layer(
@@ -154,34 +180,30 @@ class Supervisor:
         )
         call = partial(outage.function, owner.value)
         started, on_start = _start_signal()
-        self._outages[name] = Owner(
-            name, outage, call, on_start=on_start, on_crash=self.crashed.set
-        )
+        self._outages[name] = self._own(name, outage, call, on_start)
         return await started()
 
     async def restart(self, name: str) -> None:
         if (home := self._home(name)) is not self:
             return await home.restart(name)
-        if self._closing is not None:
+        if self._closed is not None:
             return None
         owner = self._owners[name]
         if (outage := self._outages[name]) is not None:
-            await outage.close()
+            await outage.aclose()
             if outage.errors:
                 self._outages[name] = None
                 raise outage.errors[0]
         else:
             started, on_start = _start_signal()
-            self._launch(name, on_start)
+            self._launch(self._plan.steps[name], on_start)
             self._owners[name].errors += owner.errors
             await started()
         del self._outages[name]
         return None
 
 
-def _start_signal() -> tuple[
-    Callable[[], Awaitable[None]], Callable[[Owner, BaseException | None], None]
-]:
+def _start_signal() -> tuple[Callable[[], Awaitable[None]], OnStart]:
     """Return a function that waits for one owner's start, and the callback to give that owner."""
     outcome: asyncio.Queue[BaseException | None] = asyncio.Queue()
 
