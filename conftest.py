@@ -1,7 +1,12 @@
 """What the tests of every package share."""
 
 import os
+import re
+import shlex
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +25,41 @@ def program():
         return give_up(f"{names[0]} is not installed; `make system-deps` installs it")
 
     return find
+
+
+@pytest.fixture
+def run_examples(pytester, program, monkeypatch):
+    """Run the examples of a Markdown page, in the manner that docs/contributing.md describes."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+    def run(page):
+        blocks = re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.M | re.S)
+        assert blocks, f"{page} has no examples"
+        for language, text in blocks:
+            if "redis-server" in text:
+                program("redis-server")
+            if language == "console":
+                for command, output in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.M):
+                    expect_output(command, output)
+            elif name := re.match(r"# ([\w/]+\.py)\n", text):
+                pytester.makepyfile(**{name[1].removesuffix(".py"): text})
+            else:
+                assert pytester.run(sys.executable, "-W", "error", "-c", text).ret == 0
+        if list(pytester.path.rglob("test_*.py")):
+            assert pytester.runpytest_subprocess("-W", "error", "-p", "no:asyncio").ret == 0
+
+    return run
+
+
+def expect_output(command, expected):
+    """Read a command's output until it is as shown, and end it then if it is a server."""
+    pattern = re.compile(".*".join(map(re.escape, expected.split("..."))), re.S)
+    output = ""
+    with subprocess.Popen(shlex.split(command), stdout=subprocess.PIPE, text=True) as running:
+        try:
+            while not pattern.fullmatch(output) and (line := running.stdout.readline()):
+                output += line
+        finally:
+            running.terminate()
+            running.communicate()
+    assert pattern.fullmatch(output), f"$ {command}\n{output}"

@@ -43,7 +43,9 @@ def test_the_shell_has_every_supported_python_and_the_tests_programs(evaluate, s
     assert run.returncode == 0, run.stderr
     shell = json.loads(run.stdout)
     project = tomllib.loads((ROOT / "packages/devstack/pyproject.toml").read_text())["project"]
-    pythons = [f"python3{n}" for n in re.findall(r"Python :: 3\.(\d+)", str(project["classifiers"]))]
+    pythons = [
+        f"python3{n}" for n in re.findall(r"Python :: 3\.(\d+)", str(project["classifiers"]))
+    ]
     wanted = {*pythons, "uv", "gnumake", "nox", "chromium", "redis"}
     assert wanted <= {path.removeprefix("/store/") for path in shell["packages"]}
     assert "LD_LIBRARY_PATH" not in shell["env"]
