@@ -369,3 +369,9 @@ def test_production_outlasts_a_short_outage_of_its_provider_and_reports_a_long_o
         monkeypatch.setattr(jwks, "_KEYS_LIFETIME", 0)
         assert client.get("/me").status_code == 401
         assert client.get("/readyz").status_code == 503
+
+
+def test_what_a_token_is_minted_for_wins_over_the_configured_claims():
+    with assembly(claims={"tenant": "usual", "scope": "admin"}).assemble() as stack:
+        assert stack.client().get("/me").json() == ["usual", "dev", "dev", "admin"]
+        assert stack.client(tenant="rival", scopes=[]).get("/me").json() == ["rival", "dev", "dev"]

@@ -35,13 +35,13 @@ async def db(config, store):
 @app.layer
 async def api(config, db):
     async def crash():
-        raise LookupError("in the background")
+        raise SystemExit if config.fault == "exit" else LookupError("in the background")
     if config.fault == "start":
         raise LookupError("at the start")
     if config.fault == "hang":
         print("hanging", flush=True)
         await asyncio.Event().wait()
-    if config.fault == "crash":
+    if config.fault in ("crash", "exit"):
         task = asyncio.create_task(crash())
     async def api(scope, receive, send):
         await PlainTextResponse(config.greeting + " v1")(scope, receive, send)
@@ -143,8 +143,9 @@ def test_a_crash_shows_in_readyz_and_in_the_exit_status(up):
     assert run.wait() == 1
 
 
-def test_a_crash_ends_a_stack_that_has_no_server_to_report_it(up):
-    assert up("--dev", "--skip", "http", config='fault = "crash"').wait() == 1
+@pytest.mark.parametrize("fault", ["crash", "exit"])
+def test_a_crash_ends_a_stack_that_has_no_server_to_report_it(up, fault):
+    assert up("--dev", "--skip", "http", config=f'fault = "{fault}"').wait() == 1
 
 
 def test_dev_refuses_a_public_address_in_one_message(up):

@@ -114,3 +114,14 @@ def test_a_new_django_project_is_served_as_it_is(tmp_path, python, interface):
         """
     output = subprocess.check_output(python(code), cwd=tmp_path, text=True)
     assert output.split() == ["/admin/login/?next=/admin/"] * 2
+
+
+def test_a_module_that_a_handler_imports_late_is_forgotten_too(app, pytester):
+    pytester.syspathinsert()
+    main = MAIN.format(imports="").replace(
+        "    visits.app", "    from shop import settings\n    visits.app"
+    )
+    pytester.makepyfile(**{"shop/__init__": "", "shop/main": main, "shop/settings": SETTINGS})
+    __import__("shop")
+    declare_shop(app, "shop.main:app")
+    assert [visit(app, "first"), visit(app, "second")] == [["first", 1], ["second", 1]]

@@ -192,3 +192,53 @@ def test_the_server_comes_back_on_its_port(app):
         with stack.stopped("http"), pytest.raises(httpx2.ConnectError):
             client.get("/healthz")
         assert client.get("/healthz").status_code == 200
+
+
+def test_a_chunked_upload_reaches_a_wsgi_app_whole(app):
+    legacy = flask.Flask("legacy")
+    legacy.post("/")(lambda: flask.request.get_data())
+    app.add(http_server({"/": legacy}))
+    with app.assemble() as stack:
+        assert stack.client().post("/", content=iter([b"abc", b"def"])).text == "abcdef"
+
+
+def test_an_abandoned_upload_is_not_taken_for_a_whole_one(app, events, until):
+    def upload(environ, start_response):
+        events.append("reading")
+        with pytest.raises(ConnectionError):
+            environ["wsgi.input"].read()
+        events.append("refused")
+        start_response("400 Bad Request", [])
+        return []
+
+    app.add(http_server({"/": upload}))
+    with app.assemble() as stack:
+        with socket.create_connection(("127.0.0.1", stack["http"].port)) as client:
+            client.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\nabc")
+            until(lambda: events)
+        until(lambda: events == ["reading", "refused"])
+
+
+def test_a_wsgi_response_that_cannot_be_sent_fails_and_does_not_hang(app):
+    def illegal(environ, start_response):
+        start_response("200 OK", [("Bad Name", "x")])
+        return [b"x"] * 50
+
+    app.add(http_server({"/": illegal}))
+    with app.assemble() as stack, pytest.raises(httpx2.RemoteProtocolError):
+        stack.client().get("/")
+
+
+def test_a_starlette_app_that_cannot_be_built_fails_the_boot(app):
+    api = FastAPI()
+    api.add_middleware(lambda app: app, misspelt=1)
+    app.add(http_server({"/": api}))
+    with pytest.raises(TypeError, match="misspelt"), app.assemble():
+        pass
+
+
+def test_a_layer_named_auth_must_be_able_to_guard_the_server(app, declare):
+    declare("auth")
+    app.add(http_server())
+    with pytest.raises(PlanError, match="another name"), app.assemble():
+        pass

@@ -281,3 +281,23 @@ def test_the_plugin_imports_nothing_else():
         "devstack",
         "devstack._plugin",
     ]
+
+
+def test_shared_layers_are_replaced_after_one_was_rebuilt_under_another(run, notes):
+    run(
+        """
+        def test_outage(stack):
+            with stack.stopped("costly"): pass
+        def test_next(stack): pass
+        """,
+        fixture="stack = app.fixture(share=[loop])",
+    ).assert_outcomes(passed=2)
+    assert notes(lambda note: note == "open costly") == ["open costly"] * 3
+
+
+def test_sharing_never_starts_a_layer_that_every_test_fakes(run, notes):
+    run(
+        "def test(stack): assert stack['costly'] == 'url'",
+        fixture="stack = app.fixture(share=[loop], override=lambda database: {costly: database})",
+    ).assert_outcomes(passed=1)
+    assert notes(lambda note: "costly" in note) == []

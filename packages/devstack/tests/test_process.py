@@ -300,3 +300,29 @@ def test_nothing_outlives_a_runner_that_is_killed(python, alive, until, forks):
         victim.kill()
         until(lambda: not any(map(alive, pids)))
     assert not Path(log).parent.exists()
+
+
+@pytest.mark.anyio
+async def test_a_death_just_before_close_is_still_a_crash(app, tcp_server, until, alive):
+    app.add(process("server", tcp_server))
+    stack = await app.assemble().__aenter__()
+    os.kill(stack["server"].pid, signal.SIGKILL)
+    until(lambda: not alive(stack["server"].pid))  # The loop does not turn meanwhile.
+    with pytest.raises(ExceptionGroup) as caught:
+        await stack.aclose()
+    assert len(caught.value.exceptions) == 1
+    assert caught.group_contains(ProcessError, match="signal 9")
+
+
+def test_a_runner_may_have_many_descriptors_open(python, tcp_server):
+    code = f"""
+        import os, resource, devstack
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2048, most))
+        held = [os.dup(0) for _ in range(1100)]
+        app = devstack.Assembly()
+        app.add(devstack.process("server", {tcp_server!r}))
+        with app.assemble() as stack:
+            print(stack.health()["server"].status)
+        """
+    assert subprocess.check_output(python(code), stdin=subprocess.DEVNULL) == b"ok\n"

@@ -229,3 +229,52 @@ def test_a_stack_borrows_what_another_built_in_the_same_way(app, declare, events
         events.clear()
         with app.assemble(share=lender, override={"disk": "another"}):
             assert events == ["open db", "open api"]
+
+
+def test_a_crash_under_gather_is_a_crash(app, until):
+    @app.layer
+    async def worker():
+        trigger = asyncio.Event()
+        work = asyncio.gather(crash_when(trigger), asyncio.Event().wait(), return_exceptions=True)
+        yield trigger
+        work.cancel()
+
+    with app.assemble() as stack:
+        stack.call(pull, stack["worker"])
+        until(lambda: stack.health()["worker"].status == "crashed")
+        with pytest.raises(ExceptionGroup, match="worker"):
+            stack.check()
+
+
+@pytest.mark.anyio
+async def test_a_crash_in_the_last_turn_is_not_hidden_by_the_layers_cancel(app):
+    app.add(Layer("worker", bare_task))
+    stack = await app.assemble().__aenter__()
+    stack["worker"].set()
+    with pytest.raises(ExceptionGroup, match="worker"):
+        await stack.aclose()
+
+
+def test_an_error_that_the_layer_handles_in_closing_is_no_crash(app, events):
+    @app.layer
+    async def worker():
+        trigger = asyncio.Event()
+        task = asyncio.create_task(crash_when(trigger))
+        yield
+        trigger.set()
+        events.extend(await asyncio.gather(task, return_exceptions=True))
+
+    with app.assemble():
+        pass
+    assert [type(event) for event in events] == [OSError]
+
+
+def test_an_outage_that_fails_to_begin_leaves_the_layer_running(app, declare):
+    def unplug(value):
+        yield {}[value]
+
+    declare("db", stopped=unplug)
+    with app.assemble() as stack:
+        with pytest.raises(KeyError), stack.stopped("db"):
+            pass
+        assert stack.health()["db"].ok

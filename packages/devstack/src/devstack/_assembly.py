@@ -130,7 +130,7 @@ class Assembly:
         - ``only`` builds some layers and their needs, and nothing else.
         - ``override`` maps layers to values that stand in for them. They are never closed.
         - ``drivers`` maps slots to the names of drivers.
-        - ``share`` is an open stack, whose layers are used wherever this one would build the same.
+        - ``share`` is an open stack, whose layers are used where driver and needs are the same.
         """
         if config is None and self._config_type is not None:
             config = _default_config(self._config_type)

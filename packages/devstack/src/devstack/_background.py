@@ -47,7 +47,6 @@ class NewTasks:
             self._loop.set_task_factory(self._factory.previous)
 
 
-def unseen_error(task: Task) -> BaseException | None:
-    """Return a finished task's exception unless somebody, by awaiting it, has dealt with it."""
+def has_unseen_error(task: Task) -> bool:
     # The flag behind asyncio's "exception was never retrieved"; no public name tells this.
-    return task.exception() if task._log_traceback else None
+    return task._log_traceback

@@ -1,5 +1,6 @@
 """Mistakes that are found before anything starts, and the wording that they share."""
 
+import contextlib
 import difflib
 from collections.abc import Iterable
 
@@ -10,6 +11,11 @@ class PlanError(ValueError):
 
 class ConfigError(ValueError):
     """The config cannot be read, or lacks something that the stack needs."""
+
+
+def note(error: BaseException, text: str) -> None:
+    with contextlib.suppress(AttributeError):  # A frozen dataclass takes no notes.
+        error.add_note(f"devstack: {text}")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -74,6 +74,7 @@ class StackFixture:
         request: pytest.FixtureRequest = fixtures["request"]
         skip, only = set(self.skip), self.only
         override = by_name(_made(self.override, fixtures))
+        faked = list(override) if callable(self.override) else []
         drivers = by_name(self.drivers)
         # From the module inwards, so that the marker nearest to the test has the last word.
         for marker in reversed(list(request.node.iter_markers("devstack"))):
@@ -95,8 +96,9 @@ class StackFixture:
         )
         stack = assemble()
         if any(stack._step(name).action == "build" for name in self.share):
-            stack = assemble(share=self._lender(request).lend(stack.config))
-        request.node.stash.setdefault(OWN_STACKS, {})[stack] = request.fixturename or "stack"
+            stack = assemble(share=self._lender(request).lend(stack.config, faked))
+        if request.scope == "function":
+            request.node.stash.setdefault(OWN_STACKS, {})[stack] = request.fixturename or "stack"
         return stack
 
     def _lender(self, request: pytest.FixtureRequest) -> "_Lender":
@@ -117,11 +119,14 @@ class StackFixture:
         lender: _Lender = request.getfixturevalue(name)
         return lender
 
-    def _plan_shared(self, fixtures: Mapping[str, Any], test_config: Any) -> Stack:
+    def _plan_shared(
+        self, fixtures: Mapping[str, Any], test_config: Any, faked: list[str]
+    ) -> Stack:
+        """`faked` is overridden anew for each test, so what needs it cannot be shared."""
         stack = self.assembly.assemble(
             test_config if self.shared_config is None else _made(self.shared_config, fixtures),
             only=self.share,
-            skip=self.skip,
+            skip=[*self.skip, *(name for name in faked if name in self.assembly._declared)],
             override=None if callable(self.override) else self.override,
             drivers=self.drivers,
         )
@@ -138,15 +143,15 @@ class StackFixture:
 class _Lender:
     """Holds the shared layers, and replaces them after a crash so that it fails only one test."""
 
-    def __init__(self, plan: Callable[[Any], Stack]) -> None:
+    def __init__(self, plan: Callable[[Any, list[str]], Stack]) -> None:
         self._plan = plan
         self._stack: Stack | None = None
 
-    def lend(self, config: Any) -> Stack:
+    def lend(self, config: Any, faked: list[str]) -> Stack:
         if self._stack is not None and self._stack._supervisor.broken():
             self.close()
         if self._stack is None:
-            self._stack = self._plan(config).__enter__()
+            self._stack = self._plan(config, faked).__enter__()
         return self._stack
 
     def close(self) -> None:

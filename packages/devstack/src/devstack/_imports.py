@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
-import importlib
+import importlib.util
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -42,23 +43,20 @@ def fresh_imports(targets: Sequence[str]) -> Iterator[list[Any]]:
     has probably read the wrong environment, so the project's modules are set aside meanwhile.
     """
     modules = {split_target(target)[0] for target in targets}
-    stale = {_top(name) for name in modules if name in sys.modules}
-    set_aside = _take(list(_belonging_to(stale, sys.modules.keys() - {"__main__"})))
-    before = set(sys.modules)
-    loaded: dict[str, ModuleType] = {}
+    project = _Project({_top(name) for name in modules})
+    stale = not modules.isdisjoint(sys.modules)
+    set_aside = _take(project.modules() if stale else [])
+    shared = set(sys.modules)
     try:
-        try:
-            apps = [import_target(target) for target in targets]
-        finally:
-            loaded = _belonging_to({_top(name) for name in modules}, sys.modules.keys() - before)
-            # Neighbours that the apps have no use for, such as the tests, go straight back.
-            sys.modules.update({n: m for n, m in set_aside.items() if _top(n) not in loaded})
+        apps = [import_target(target) for target in targets]
+        # What the apps have no use for, such as the tests, goes straight back.
+        unused = {name: set_aside[name] for name in set_aside if _top(name) not in sys.modules}
+        sys.modules.update(unused)
+        shared.update(unused)
         yield apps
     finally:
-        ours = {name for name in loaded if sys.modules.get(name) is loaded[name]}
-        # The app's later imports go too, or they would be left without their package.
-        _take([name for name in list(sys.modules) if name in ours or _top(name) in ours])
-        sys.modules.update({n: m for n, m in set_aside.items() if _top(n) in ours})
+        _take(project.modules(excluding=shared))
+        sys.modules.update(set_aside)
 
 
 def _top(name: str) -> str:
@@ -75,24 +73,28 @@ def _take(names: Sequence[str]) -> dict[str, ModuleType]:
     return taken
 
 
-def _belonging_to(packages: set[str], names: set[str]) -> dict[str, ModuleType]:
-    """Pick the modules of these packages, and of their neighbours in a project's own folder."""
-    if not packages:
-        return {}
-    projects = {
-        folder
-        for package in packages
-        if (folder := _folder_of(package)) and not folder.name.endswith("-packages")
-    }
-    return {
-        name: sys.modules[name]
-        for name in names
-        if _top(name) in packages or _folder_of(_top(name)) in projects
-    }
+class _Project:
+    """Some top-level packages and, unless they are installed ones, their neighbours."""
+
+    def __init__(self, packages: set[str]) -> None:
+        self._packages = packages - sys.stdlib_module_names - {"__main__"}
+        folders = {_folder_of(importlib.util.find_spec(name)) for name in self._packages}
+        self._folders = {f for f in folders if f is not None and not f.name.endswith("-packages")}
+
+    def modules(self, excluding: Container[str] = ()) -> list[str]:
+        return [name for name in list(sys.modules) if name not in excluding and self._has(name)]
+
+    def _has(self, name: str) -> bool:
+        # Through __dict__, which wakes no lazy module.
+        spec = getattr(sys.modules.get(_top(name)), "__dict__", {}).get("__spec__")
+        neighbour = name != "__main__" and _folder_of(spec) in self._folders
+        return neighbour or _top(name) in self._packages
 
 
-def _folder_of(top_level: str) -> Path | None:
-    """Return the entry of `sys.path` in which a module or package was found."""
-    members = getattr(sys.modules.get(top_level), "__dict__", {})  # Wakes no lazy module.
-    place = next(iter(members.get("__path__") or ()), None) or members.get("__file__")
-    return Path(place).parent if isinstance(place, str) else None
+def _folder_of(spec: ModuleSpec | None) -> Path | None:
+    """Return the entry of `sys.path` in which a top-level module or package lies."""
+    if spec is None:
+        return None
+    place = next(iter(spec.submodule_search_locations or ()), None)
+    place = place or (spec.origin if spec.has_location else None)
+    return Path(place).parent if place else None

@@ -18,9 +18,10 @@ from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from devstack._background import NewTasks, Task, unseen_error
+from devstack._background import NewTasks, Task, has_unseen_error
 from devstack._deadlines import Deadlines
 from devstack._declarations import Layer
+from devstack._errors import note
 from devstack._functions import as_generator, result_of
 from devstack._health import Health, Status
 from devstack._threads import resolve
@@ -58,7 +59,6 @@ class Owner:
         """How long the start took, once it has succeeded."""
         self.errors: list[BaseException] = []
         """Crashes and failures to close that have not been reported yet."""
-        self.crash: BaseException | None = None
         self.finished = False
         """Whether there is nothing more to wait for: it has ended, or has been given up on."""
 
@@ -67,7 +67,8 @@ class Owner:
         self._on_crash = on_crash
         self._on_finish: list[Callable[[], None]] = []
         self._background: set[Task] = set()
-        self._running = self._aborted = False
+        self._crashes: list[BaseException] = []
+        self._running = self._aborted = self._resumed = self._overdue = False
         self._loop = asyncio.get_running_loop()
         self._release: asyncio.Future[None] = self._loop.create_future()
         self._task = self._loop.create_task(self._own(call), name=f"devstack layer {name}")
@@ -99,9 +100,7 @@ class Owner:
                 self._record(error, "starting")
             return None
         self.status, self.seconds = "ok", time.perf_counter() - began
-        for task in list(self._background):
-            if task.done():
-                self._inspect(task)
+        self._inspect_finished(forgiving=True)
         self._started(None)
         return generator
 
@@ -112,18 +111,25 @@ class Owner:
         except asyncio.CancelledError:
             # A task group around the yield has lost a child. Resuming the layer tells us why.
             interrupted, self.status = True, "crashed"
+        self._inspect_finished(forgiving=False)
+        self._resumed = True
         try:
             if await anext(generator, _ENDED) is not _ENDED:
                 await generator.aclose()
                 raise RuntimeError("the layer's generator yielded a second time")
-        except asyncio.CancelledError:
-            pass  # The deadline has passed, which is on record.
+        except asyncio.CancelledError as error:
+            if not (interrupted or self._overdue):
+                cut_short = RuntimeError(
+                    "CancelledError cut the layer's closing short. Does it await a cancelled task?"
+                )
+                cut_short.__cause__ = error
+                self._record(cut_short, "closing")
         except BaseException as error:
-            if interrupted:
-                self._crashed(error)
-            elif error is not self.crash:
-                self._record(error, "closing")
-        if interrupted and self.crash is None:
+            if (news := self._without_crashes(error)) is not None and interrupted:
+                self._crashed(news)
+            elif news is not None:
+                self._record(news, "closing")
+        if interrupted and not self._crashes:
             self._crashed(RuntimeError("the layer was cancelled while its stack was open"))
 
     def _started(self, error: BaseException | None) -> None:
@@ -131,7 +137,7 @@ class Owner:
         if on_start is not None:
             self._deadlines.clear(self)
             if error is not None:
-                error.add_note(f"devstack: while starting layer {self.name!r}")
+                note(error, f"while starting layer {self.name!r}")
             on_start(self, error)
 
     def _time_out(self) -> None:
@@ -144,15 +150,35 @@ class Owner:
 
     def _adopt(self, task: Task) -> None:
         self._background.add(task)
-        # A turn later, so that whoever awaits the task sees its error first.
-        task.add_done_callback(lambda _: self._loop.call_soon(self._inspect, task))
+        task.add_done_callback(self._on_task_done)
 
-    def _inspect(self, task: Task) -> None:
-        if self.status == "starting":
-            return  # The layer may yet await it.
-        self._background.discard(task)
-        if (error := unseen_error(task)) is not None:
-            self._crashed(error)
+    def _on_task_done(self, task: Task) -> None:
+        # While the layer's own code runs, starting or closing, it may yet await the task.
+        if self.status != "starting" and not self._resumed:
+            self._inspect(task, forgiving=False)
+
+    def _inspect_finished(self, *, forgiving: bool) -> None:
+        for task in list(self._background):
+            if task.done():
+                self._inspect(task, forgiving=forgiving)
+
+    def _inspect(self, task: Task, *, forgiving: bool) -> None:
+        """Count a task's error as a crash; if `forgiving`, only when nobody has awaited it."""
+        if task in self._background:
+            self._background.remove(task)
+            excused = task.cancelled() or (forgiving and not has_unseen_error(task))
+            if not excused and (error := task.exception()) is not None:
+                self._crashed(error)
+
+    def _without_crashes(self, error: BaseException) -> BaseException | None:
+        """Drop what is on record already: a layer that awaits a crashed task raises it again."""
+
+        def known(part: BaseException) -> bool:
+            return any(part is crash for crash in self._crashes)
+
+        if isinstance(error, BaseExceptionGroup):
+            return error.split(known)[1]
+        return None if known(error) else error
 
     async def _end_background(self) -> None:
         tasks = list(self._background)
@@ -160,17 +186,17 @@ class Owner:
             if not task.done():
                 task.cancel()
         await asyncio.wait(tasks)
-        for task in tasks:
-            self._inspect(task)
+        self._inspect_finished(forgiving=True)
 
     def _crashed(self, error: BaseException) -> None:
-        self.status, self.crash = "crashed", self.crash or error
+        self.status = "crashed"
+        self._crashes.append(error)
         self._record(error, "running")
         log.error("layer %r crashed", self.name, exc_info=error)
         self._on_crash()
 
     def _record(self, error: BaseException, activity: str) -> None:
-        error.add_note(f"devstack: while {activity} layer {self.name!r}")
+        note(error, f"while {activity} layer {self.name!r}")
         self.errors.append(error)
 
     def abort(self) -> None:
@@ -200,6 +226,7 @@ class Owner:
         return min(patience, self.layer._start_timeout) if self._aborted else patience
 
     def _give_up(self) -> None:
+        self._overdue = True
         late = TimeoutError(f"layer {self.name!r} did not close within {self._patience():g} s")
         self._record(late, "closing")
         for task in (self._task, *self._background):
@@ -216,7 +243,7 @@ class Owner:
 
     async def health(self) -> Health:
         if self.status != "ok":
-            return Health(self.status, None if self.crash is None else _summary(self.crash))
+            return Health(self.status, _summary(self._crashes[0]) if self._crashes else None)
         if self.layer._health is None:
             return Health("ok")
         try:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 from devstack._declarations import ConfigKey, Declaration, Layer, Slot
-from devstack._errors import ConfigError, PlanError, suggest, unknown_layer
+from devstack._errors import ConfigError, PlanError, note, suggest, unknown_layer
 
 
 @dataclass(slots=True)
@@ -164,7 +164,7 @@ class Planner:
         try:
             return key(self._config)
         except Exception as error:
-            error.add_note(f"devstack: while planning layer {layer!r}")
+            note(error, f"while planning layer {layer!r}")
             raise
 
     def _keep_only(self, only: Collection[str]) -> None:
@@ -246,6 +246,6 @@ def _installed_driver(slot: Slot[Any], driver: str) -> Layer[Any]:
     try:
         loaded = installed[driver].load()
     except Exception as error:
-        error.add_note(f"devstack: while loading driver {driver!r} of slot {slot.name!r}")
+        note(error, f"while loading driver {driver!r} of slot {slot.name!r}")
         raise
     return loaded if isinstance(loaded, Layer) else Layer(driver, loaded)

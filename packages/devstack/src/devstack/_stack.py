@@ -1,18 +1,21 @@
 """The stack that callers hold, from any thread or loop."""
 
 import asyncio
+import contextlib
+import threading
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from devstack._declarations import Key, Layer, Slot, name_of
-from devstack._errors import unknown_layer
+from devstack._errors import note, unknown_layer
 from devstack._health import Health
+from devstack._loops import LoopThread
 from devstack._plan import Plan, Step, table
 from devstack._supervisor import Supervisor
-from devstack._threads import LoopThread, refuse_to_block, run_blocking, run_on
+from devstack._threads import StuckLoopError, refuse_to_block, run_blocking, run_on
 
 if TYPE_CHECKING:
     import httpx2
@@ -45,6 +48,7 @@ class Stack:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: LoopThread | None = None
         self._closed = False
+        self._close_lock = threading.Lock()
 
     # Reading layers
 
@@ -108,8 +112,9 @@ class Stack:
             self._loop = self._thread.loop
         else:
             self._loop = self._lender._blockable_loop("`with`", "`async with`")
+        patience = max((layer._start_timeout for layer in self._layers()), default=None)
         try:
-            run_blocking(self._loop, self._supervisor.open)
+            run_blocking(self._loop, self._supervisor.open, stuck_after=patience)
         except BaseException as error:
             self._close(error)
             raise
@@ -150,33 +155,46 @@ class Stack:
         await self._aclose(None)
 
     def _close(self, pending: BaseException | None) -> None:
-        if self._loop is None or self._closed:
+        if self._loop_if_open() is None:
             return
         loop = self._blockable_loop("stack.close()", "`await stack.aclose()`")
-        try:
-            run_blocking(loop, self._supervisor.close)
-        finally:
-            self._finish()
-        self._report(pending)
+        with self._close_lock:
+            if self._loop_if_open() is None:  # Another thread has just closed it.
+                return
+            patience = max((layer._close_timeout for layer in self._layers()), default=None)
+            close = partial(run_blocking, loop, self._supervisor.close, stuck_after=patience)
+            with self._finishing(pending):
+                try:
+                    close()
+                except StuckLoopError:
+                    raise
+                except BaseException:
+                    close()  # A first Ctrl-C still lets the layers close in order.
+                    raise
 
     async def _aclose(self, pending: BaseException | None) -> None:
-        if self._loop is None or self._closed:
-            return
-        if self._thread is not None:
-            refuse_to_block(self._loop, "closing the stack from here", "`with` to close it")
+        if (loop := self._loop_if_open()) is not None:
+            if self._thread is not None:
+                refuse_to_block(loop, "closing the stack from here", "`with` to close it")
+            with self._finishing(pending):
+                await run_on(loop, self._supervisor.close)
+
+    @contextlib.contextmanager
+    def _finishing(self, pending: BaseException | None) -> Iterator[None]:
+        interruption = None
         try:
-            await run_on(self._loop, self._supervisor.close)
-        except BaseException as interruption:
-            self._report(interruption)
+            yield
+        except BaseException as error:
+            interruption = error
             raise
         finally:
-            self._finish()
-        self._report(pending)
+            self._closed = True
+            if self._thread is not None:
+                self._thread.close(wait=not isinstance(interruption, StuckLoopError))
+            self._report(interruption or pending)
 
-    def _finish(self) -> None:
-        self._closed = True
-        if self._thread is not None:
-            self._thread.close()
+    def _layers(self) -> list[Layer[Any]]:
+        return [s._layer for s in self.plan.steps.values() if s._layer and s.action == "build"]
 
     def check(self) -> None:
         """Raise an exception group if a layer has crashed. Closing will not raise these again."""
@@ -190,17 +208,20 @@ class Stack:
             raise BaseExceptionGroup(f"layers failed: {', '.join(failures)}", errors)
         for error in errors:
             if pending is not None and error is not pending:
-                pending.add_note("\ndevstack: also:\n" + "".join(traceback.format_exception(error)))
+                note(pending, "also:\n" + "".join(traceback.format_exception(error)))
 
     def _check_unused(self) -> None:
         if self._loop is not None:
             raise RuntimeError("a stack opens only once; call assemble() again for another")
 
+    def _loop_if_open(self) -> asyncio.AbstractEventLoop | None:
+        return None if self._closed else self._loop
+
     def _open_loop(self) -> asyncio.AbstractEventLoop:
-        if self._loop is None or self._closed:
+        if (loop := self._loop_if_open()) is None:
             state = "is closed" if self._closed else "is not open; use `with` or `async with`"
             raise RuntimeError(f"the stack {state}")
-        return self._loop
+        return loop
 
     def _blockable_loop(self, call: str, instead: str) -> asyncio.AbstractEventLoop:
         loop = self._open_loop()

@@ -58,6 +58,7 @@ class Supervisor:
         self._outages: dict[str, Owner | None] = {}
         self._closed: asyncio.Event | None = None
         self._booted: asyncio.Future[BaseException | None] | None = None
+        self._rebuilt = False
         self.crashed = asyncio.Event()
 
     def _home(self, name: str) -> "Supervisor":
@@ -135,8 +136,8 @@ class Supervisor:
         return then()
 
     def broken(self) -> bool:
-        """Whether a layer has crashed, or has not come back from an outage."""
-        return self.crashed.is_set() or bool(self._outages)
+        """Whether a layer has crashed, is away, or has been replaced under its dependants."""
+        return self.crashed.is_set() or self._rebuilt or bool(self._outages)
 
     def take_errors(self) -> dict[str, list[BaseException]]:
         """Hand over, by layer, the errors that nobody has been told of."""
@@ -181,7 +182,12 @@ class Supervisor:
         call = partial(outage.function, owner.value)
         started, on_start = _start_signal()
         self._outages[name] = self._own(name, outage, call, on_start)
-        return await started()
+        try:
+            return await started()
+        except BaseException:
+            if outage_owner := self._outages.pop(name):
+                await outage_owner.aclose()
+            raise
 
     async def restart(self, name: str) -> None:
         if (home := self._home(name)) is not self:
@@ -198,6 +204,9 @@ class Supervisor:
             started, on_start = _start_signal()
             self._launch(self._plan.steps[name], on_start)
             self._owners[name].errors += owner.errors
+            self._rebuilt |= any(
+                step.action == "build" and name in step.needs for step in self._plan.steps.values()
+            )
             await started()
         del self._outages[name]
         return None

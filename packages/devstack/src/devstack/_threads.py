@@ -9,10 +9,10 @@ import concurrent.futures
 import contextlib
 import contextvars
 import functools
-import itertools
+import sys
 import threading
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
@@ -20,8 +20,9 @@ __tracebackhide__ = True  # pytest then shows the layer's own frames, and not th
 
 T = TypeVar("T")
 
-_STRAGGLER_TIMEOUT = 1.0
-_loop_numbers = itertools.count(1)
+
+class StuckLoopError(TimeoutError):
+    pass
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -43,7 +44,7 @@ def resolve(future: "asyncio.Future[None]") -> None:
         future.set_result(None)
 
 
-def _resolve_from_thread(future: "asyncio.Future[None]") -> None:
+def resolve_from_thread(future: "asyncio.Future[None]") -> None:
     with contextlib.suppress(RuntimeError):  # The loop gave up on this thread and has closed.
         future.get_loop().call_soon_threadsafe(resolve, future)
 
@@ -67,7 +68,7 @@ class _Job(Generic[T]):
             self._value = function()
         except BaseException as error:
             self._error = error
-        _resolve_from_thread(self._done)
+        resolve_from_thread(self._done)
 
     async def result(self) -> T:
         await asyncio.shield(self._done)
@@ -102,10 +103,10 @@ async def enter_in_thread(name: str, manager: AbstractContextManager[T]) -> Asyn
         try:
             with manager as value:
                 values.append(value)
-                _resolve_from_thread(entered)
+                resolve_from_thread(entered)
                 leave.wait()
         finally:
-            _resolve_from_thread(entered)
+            resolve_from_thread(entered)
 
     job = _Job(name, hold)
     try:
@@ -154,14 +155,42 @@ def _pass_on_cancellation(
             task.get_loop().call_soon_threadsafe(task.cancel)
 
 
-def run_blocking(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitable[T]]) -> T:
+def run_blocking(
+    loop: asyncio.AbstractEventLoop,
+    function: Callable[[], Awaitable[T]],
+    *,
+    stuck_after: float | None = None,
+) -> T:
+    """Wait for a coroutine function on another thread's loop.
+
+    Deadlines run on that loop, so none passes while something blocks it. With `stuck_after`, this
+    raises `StuckLoopError` once the loop has not turned for so long.
+    """
     future = submit(loop, function)
     try:
+        if stuck_after is not None:
+            _wait_while_turning(loop, future, stuck_after)
         if (error := future.exception()) is not None:
             raise error
         return future.result()
     finally:
         future.cancel()  # Does something only if the wait was interrupted.
+
+
+def _wait_while_turning(
+    loop: asyncio.AbstractEventLoop, future: "concurrent.futures.Future[T]", stuck_after: float
+) -> None:
+    done = threading.Event()
+    future.add_done_callback(lambda _: done.set())
+    while not done.wait(1):
+        turned = threading.Event()
+        loop.call_soon_threadsafe(turned.set)
+        if not turned.wait(stuck_after) and not done.is_set():
+            frame = sys._current_frames().get(getattr(loop, "_thread_id", 0))
+            raise StuckLoopError(
+                f"something has blocked the stack's event loop for {stuck_after:g} s, here:\n"
+                + "".join(traceback.format_stack(frame, limit=5) if frame else ())
+            )
 
 
 async def run_on(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitable[T]]) -> T:
@@ -175,53 +204,3 @@ async def run_on(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitab
         return await anyio.to_thread.run_sync(future.result, abandon_on_cancel=True)
     finally:
         future.cancel()
-
-
-class LoopThread:
-    """An event loop on a thread of its own, which takes its tasks and pools with it at close."""
-
-    def __init__(self) -> None:
-        self._name = f"devstack-loop-{next(_loop_numbers)}"
-        self.loop = asyncio.new_event_loop()
-        self._pool = concurrent.futures.ThreadPoolExecutor(thread_name_prefix=f"{self._name}-pool")
-        self.loop.set_default_executor(self._pool)
-        self._closing: asyncio.Future[None] = self.loop.create_future()
-        self._thread = threading.Thread(target=self._run, name=self._name, daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        _resolve_from_thread(self._closing)
-        self._thread.join()
-
-    def _run(self) -> None:
-        asyncio.set_event_loop(self.loop)
-        main = self.loop.create_task(self._main())
-        while not main.done():
-            # A task that raises one of these stops its loop. Its layer reports the crash.
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                self.loop.run_until_complete(main)
-        self.loop.close()
-        self._join_pools()
-
-    async def _main(self) -> None:
-        await self._closing
-        if stragglers := asyncio.all_tasks() - {asyncio.current_task()}:
-            for task in stragglers:
-                task.cancel()
-            await asyncio.wait(stragglers, timeout=_STRAGGLER_TIMEOUT)
-        await self.loop.shutdown_asyncgens()
-
-    def _join_pools(self) -> None:
-        # anyio, under Starlette, tells its workers to stop with the loop but does not join them.
-        join_all(
-            thread
-            for thread in threading.enumerate()
-            if thread.name.startswith(f"{self._name}-pool")
-            or getattr(thread, "loop", None) is self.loop
-        )
-
-
-def join_all(threads: Iterable[threading.Thread], timeout: float = _STRAGGLER_TIMEOUT) -> None:
-    deadline = time.monotonic() + timeout
-    for thread in list(threads):
-        thread.join(max(0.0, deadline - time.monotonic()))

@@ -8,6 +8,7 @@ import traceback
 
 from devstack._errors import ConfigError
 from devstack._http.server import HttpServer
+from devstack._loops import run_to_the_end
 from devstack._process.handle import Process, ProcessError
 from devstack._stack import Stack
 
@@ -17,7 +18,8 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 def run(stack: Stack) -> int:
     # Does nothing if the application has set up logging.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level="INFO")
-    return asyncio.run(_run(stack))
+    with asyncio.Runner() as runner:
+        return run_to_the_end(runner.get_loop(), _run(stack))
 
 
 def cancel_on_signal() -> None:
@@ -42,16 +44,17 @@ async def _run(stack: Stack) -> int:
     try:
         await stack.__aenter__()
     except asyncio.CancelledError as interruption:
-        print(*getattr(interruption, "__notes__", ()), "devstack: stopped", sep="\n", flush=True)
-        return 0
+        failures = getattr(interruption, "__notes__", ())
+        print(*failures, "devstack: stopped", sep="\n", flush=True)
+        return 1 if failures else 0
     except (ConfigError, ProcessError, OSError) as error:
         _print_briefly(error)
         return 2
     print(_banner(stack), flush=True)
     try:
-        # With a server, /readyz tells of a crash. Without one, only an exit can.
-        served = isinstance(stack["http"], HttpServer) if "http" in stack else False
-        await (asyncio.Event() if served else stack._supervisor.crashed).wait()
+        # /readyz tells of a crash. Without it, only an exit can.
+        probed = "http" in stack and isinstance(http := stack["http"], HttpServer) and http._probes
+        await (asyncio.Event() if probed else stack._supervisor.crashed).wait()
     except asyncio.CancelledError:
         pass
     try:

@@ -17,7 +17,8 @@ from devstack._auth.settings import AuthConfig
 from devstack._errors import ConfigError
 from devstack._http.listener import Listener
 from devstack._http.replies import foreign_host, problem
-from devstack._threads import LoopThread, run_blocking
+from devstack._loops import LoopThread
+from devstack._threads import run_blocking
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
@@ -105,9 +106,9 @@ class DevAuth(Auth):
     def mint(
         self,
         *,
-        tenant: str = "dev",
-        user: str = "dev",
-        session: str = "dev",
+        tenant: str | None = None,
+        user: str | None = None,
+        session: str | None = None,
         scopes: Iterable[str] | None = None,
         claims: Mapping[str, Any] | None = None,
         lifetime: float = 3600,
@@ -115,21 +116,24 @@ class DevAuth(Auth):
         wrong_key: bool = False,
         wrong_audience: bool = False,
     ) -> str:
-        if scopes is None:
-            scopes = self._settings.scopes or ()
         # Expired an hour ago, which is beyond any validator's leeway.
         issued = int(time.time() - (lifetime + 3600 if expired else 0))
-        payload = {
-            "iss": self.issuer,
-            "aud": self.audience,
+        asked = {
             "sub": user,
             "tenant": tenant,
             "sid": session,
-            "scope": scopes if isinstance(scopes, str) else " ".join(scopes),
+            "scope": None if scopes is None else _spaced(scopes),
+            "aud": f"not-{self.audience}" if wrong_audience else None,
+        }
+        payload = {
+            "iss": self.issuer,
+            "aud": self.audience,
+            **dict.fromkeys(("sub", "tenant", "sid"), "dev"),
+            "scope": _spaced(self._settings.scopes or ()),
+            **(self._settings.claims or {}),
             "iat": issued,
             "exp": issued + int(lifetime),
-            **(self._settings.claims or {}),
-            **({"aud": f"not-{self.audience}"} if wrong_audience else {}),
+            **{name: value for name, value in asked.items() if value is not None},
             **(claims or {}),
         }
         return jwt.encode(
@@ -138,6 +142,10 @@ class DevAuth(Auth):
             self._algorithm,
             headers={"kid": self._kid},
         )
+
+
+def _spaced(scopes: Iterable[str]) -> str:
+    return scopes if isinstance(scopes, str) else " ".join(scopes)
 
 
 def _new_key(algorithm: str) -> PrivateKey:

@@ -75,9 +75,9 @@ class Auth:
     def mint(
         self,
         *,
-        tenant: str = "dev",
-        user: str = "dev",
-        session: str = "dev",
+        tenant: str | None = None,
+        user: str | None = None,
+        session: str | None = None,
         scopes: Iterable[str] | None = None,
         claims: Mapping[str, Any] | None = None,
         lifetime: float = 3600,
@@ -85,7 +85,7 @@ class Auth:
         wrong_key: bool = False,
         wrong_audience: bool = False,
     ) -> str:
-        """Sign a token. ``claims`` are added last, and one that is None is left out."""
+        """Sign a token, by default for "dev". ``claims`` come last; a None removes one."""
         self._cannot_sign()
 
     def _cannot_sign(self) -> NoReturn:

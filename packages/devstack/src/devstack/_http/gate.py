@@ -76,9 +76,9 @@ class Gate:
             return problem(400, "bad_request", "next must be a path on this server")
         scopes = query.get("scopes")
         token = self._auth.mint(
-            tenant=query.get("tenant", "dev"),
-            user=query.get("user", "dev"),
-            session=query.get("session", "dev"),
+            tenant=query.get("tenant"),
+            user=query.get("user"),
+            session=query.get("session"),
             scopes=None if scopes is None else scopes.split(),
         )
         assert self._cookie is not None

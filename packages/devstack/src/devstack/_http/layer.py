@@ -118,6 +118,11 @@ class Serve:
 
     async def __call__(self, stack: Stack, **layers: Any) -> AsyncIterator[HttpServer]:
         auth: Auth | None = layers.get("auth")
+        if auth is not None and not isinstance(auth, Auth):
+            raise PlanError(
+                f"the layer 'auth' guards the server, so it must be a devstack.Auth, not {auth!r}. "
+                "If it is something of the application's own, give it another name."
+            )
         layers["stack"] = stack
         host = self.host.resolve(layers)
         # Either way, whoever can connect is let in.
@@ -147,7 +152,7 @@ class Serve:
                 app = with_probes(app, stack, details=unguarded or (not auth and is_loopback(host)))
             if unguarded:
                 app = partial(_local_only, app)
-            server = HttpServer(listener, app, auth)
+            server = HttpServer(listener, app, auth, probes=self.probes)
             held.push_async_callback(server._close)
             await listener.start(app)
             yield server

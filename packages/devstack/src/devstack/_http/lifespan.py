@@ -2,10 +2,16 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
+from starlette.applications import Starlette
 from starlette.types import ASGIApp, Message
+
+from devstack._errors import note
+
+log = logging.getLogger("devstack")
 
 
 @contextlib.asynccontextmanager
@@ -15,6 +21,10 @@ async def lifespan(app: ASGIApp, prefix: str) -> AsyncIterator[dict[str, Any]]:
     try:
         # An app that ends without an answer does not speak this protocol, and is served anyway.
         supported = await run.ask("startup")
+        if not supported:
+            if isinstance(app, Starlette):  # It always does, so this is a fault in the app.
+                run.raise_error()
+            log.info("the app at %r runs without a lifespan: %r", prefix or "/", run.error)
         run.started = supported
         try:
             yield run.state
@@ -32,7 +42,7 @@ class _Run:
         self.state: dict[str, Any] = {}
         self.started = False
         self._prefix = prefix
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
         self._questions: asyncio.Queue[Message] = asyncio.Queue()
         self._answers: asyncio.Queue[Message | None] = asyncio.Queue()
         self.task = asyncio.create_task(self._call(app))
@@ -46,10 +56,10 @@ class _Run:
         try:
             await app(scope, self._questions.get, self._answers.put)
         except BaseException as error:
-            error.add_note(f"devstack: in the lifespan of the app at {self._prefix or '/'!r}")
+            note(error, f"in the lifespan of the app at {self._prefix or '/'!r}")
             if self.started:
                 raise  # Nobody is asking, so this counts as a crash of the layer.
-            self._error = error
+            self.error = error
         finally:
             self._answers.put_nowait(None)
 
@@ -65,5 +75,5 @@ class _Run:
         return answer is not None and answer["type"] == f"lifespan.{phase}.complete"
 
     def raise_error(self) -> None:
-        if self._error is not None:
-            raise self._error
+        if self.error is not None:
+            raise self.error

@@ -22,13 +22,16 @@ _IDENTITY = ("tenant", "user", "session", "scopes", "claims")
 class HttpServer:
     """A running server, at ``url``, ``host`` and ``port``."""
 
-    def __init__(self, listener: Listener, app: ASGIApp, auth: Auth | None) -> None:
+    def __init__(
+        self, listener: Listener, app: ASGIApp, auth: Auth | None, *, probes: bool
+    ) -> None:
         self.url = listener.url
         self.host = listener.host
         self.port = listener.port
         self._listener = listener
         self._app = app
         self._auth = auth
+        self._probes = probes
         self._loop = asyncio.get_running_loop()
         self._clients: weakref.WeakSet[httpx2.Client] = weakref.WeakSet()
         self._async_clients: weakref.WeakSet[httpx2.AsyncClient] = weakref.WeakSet()

@@ -1,7 +1,6 @@
 """Serving a WSGI app through a2wsgi, in such a way that an endless response can be ended."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
@@ -10,88 +9,83 @@ from typing import Any
 from a2wsgi import WSGIMiddleware
 from starlette.types import Message, Receive, Scope, Send
 
-from devstack._threads import join_all
+from devstack._loops import DaemonThreads, join_all
 
 _MOST_AT_ONCE = 40
-_GONE = "devstack.gone"
+_OVER = "devstack.over"
 
 
-class _DaemonThreads(concurrent.futures.Executor):
-    """A thread for each call. A pool's threads would keep the interpreter from exiting."""
+class _Exchange:
+    """Stands between one request and a2wsgi, whose thread waits for ever if its peer stops."""
 
-    def __init__(self) -> None:
-        self.threads: list[threading.Thread] = []
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self.over = threading.Event()
+        self.send_error: Exception | None = None
+        self._receive = receive
+        self._send = send
+        self._messages: asyncio.Queue[Message | None] = asyncio.Queue(1)
 
-    def submit(
-        self, function: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> "concurrent.futures.Future[Any]":
-        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-        future.set_running_or_notify_cancel()
+    async def listen(self) -> None:
+        while (message := await self._receive())["type"] != "http.disconnect":
+            await self._messages.put(message)
+        self.end()
 
-        def run() -> None:
+    def end(self) -> None:
+        self.over.set()
+        with contextlib.suppress(asyncio.QueueFull):
+            self._messages.put_nowait(None)
+
+    async def receive(self) -> Message:
+        drained = self.over.is_set() and self._messages.empty()
+        if drained or (message := await self._messages.get()) is None:
+            # a2wsgi would take a disconnection for the end of the body.
+            raise ConnectionResetError("the client left before it had sent the whole body")
+        return message
+
+    async def send(self, message: Message) -> None:
+        if not self.over.is_set():
             try:
-                future.set_result(function(*args, **kwargs))
-            except BaseException as error:
-                future.set_exception(error)
-
-        thread = threading.Thread(target=run, name="devstack-wsgi", daemon=True)
-        thread.start()
-        self.threads = [thread, *filter(threading.Thread.is_alive, self.threads)]
-        return future
+                await self._send(message)
+            except Exception as error:
+                self.send_error = error
+                self.end()
 
 
 class WsgiApp:
     def __init__(self, app: Callable[..., Iterable[bytes]]) -> None:
         self._app = app
-        self._threads = _DaemonThreads()
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._calls: set[asyncio.Task[None]] = set()
-        adapter = WSGIMiddleware(self._until_gone)
-        adapter.executor = self._threads  # type: ignore[assignment]
+        adapter = WSGIMiddleware(self._until_over)
+        adapter.executor = self._threads = DaemonThreads("devstack-wsgi")
         self._adapter: Callable[..., Coroutine[Any, Any, None]] = adapter
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._adapter(scope, receive, send)
-        gone = threading.Event()
-        messages: asyncio.Queue[Message] = asyncio.Queue(1)
-
-        async def listen() -> None:
-            while (message := await receive())["type"] != "http.disconnect":
-                await messages.put(message)
-            leave()
-
-        def leave() -> None:
-            gone.set()
-            with contextlib.suppress(asyncio.QueueFull):
-                messages.put_nowait({"type": "http.disconnect"})
-
-        async def take() -> Message:
-            over = gone.is_set() and messages.empty()
-            return {"type": "http.disconnect"} if over else await messages.get()
-
-        async def give(message: Message) -> None:
-            if not gone.is_set():
-                await send(message)
-
+            await self._adapter(scope, receive, send)
+            return
+        exchange = _Exchange(receive, send)
         async with self._places:
-            listener = asyncio.create_task(listen())
-            # Shielded: a2wsgi's thread would wait for ever on a queue that nobody empties.
-            call = asyncio.create_task(self._adapter({**scope, _GONE: gone}, take, give))
+            listener = asyncio.create_task(exchange.listen())
+            call = asyncio.create_task(
+                self._adapter({**scope, _OVER: exchange.over}, exchange.receive, exchange.send)
+            )
             self._calls.add(call)
             call.add_done_callback(self._calls.discard)
             try:
                 await asyncio.shield(call)
             finally:
                 listener.cancel()
-                leave()
-        return None
+                exchange.end()
+        if exchange.send_error is not None:
+            raise exchange.send_error
 
-    def _until_gone(self, environ: Any, start_response: Any) -> Iterator[bytes]:
+    def _until_over(self, environ: Any, start_response: Any) -> Iterator[bytes]:
+        environ["wsgi.input_terminated"] = True  # Or Werkzeug reads a chunked body as empty.
         chunks = self._app(environ, start_response)
         try:
             for chunk in chunks:
-                if environ["asgi.scope"][_GONE].is_set():
+                if environ["asgi.scope"][_OVER].is_set():
                     return
                 yield chunk
         finally:

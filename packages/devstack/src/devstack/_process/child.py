@@ -33,9 +33,11 @@ class Child:
         """Output goes to the file `log`, since a pipe would fill, or else where ours goes."""
         self.pid = 0
         self.returncode: int | None = None
+        self.died = False
+        """Whether it exited before anyone had asked it to."""
         self.exited = asyncio.Event()
         self._errno = 0
-        self._briefed = False
+        self._briefed = self._stopping = False
         self._answered = asyncio.Event()
         self._done = asyncio.Event()
         self._unread = b""
@@ -105,7 +107,10 @@ class Child:
             self._errno = number
         elif event == "exited":
             self.returncode = number
+            self.died = not self._stopping
             self.exited.set()
+        elif event == "stopping":
+            self._stopping = True
         else:
             self._loop.remove_reader(self._channel)
             self._done.set()

@@ -76,7 +76,6 @@ class Runner(Process):
         finally:
             watcher.cancel()
             await self._stop()
-            self._final_tail = self._tail()  # For the report of a boot that failed further on.
 
     async def _outage(self) -> AsyncIterator[None]:
         await self._stop()
@@ -96,7 +95,8 @@ class Runner(Process):
             child = self._child
             await child.exited.wait()
             if self._up.is_set() and child is self._child:
-                raise self._error(f"{_ending(child)} while its stack was open")
+                self._up.clear()
+                raise self._death()
 
     async def _start(self) -> None:
         command = self._command()
@@ -118,8 +118,15 @@ class Runner(Process):
         self._up.set()
 
     async def _stop(self) -> None:
+        was_up = self._up.is_set()
         self._up.clear()
         await self._child.stop()
+        self._final_tail = self._tail()  # For the report of a boot that failed further on.
+        if was_up and self._child.died:  # So lately that `_watch` has not heard.
+            raise self._death()
+
+    def _death(self) -> ProcessError:
+        return self._error(f"{_ending(self._child)} while its stack was open")
 
     async def _wait_until(self, ready: Ready) -> None:
         check = ready._begin(self)

@@ -7,7 +7,8 @@ the runner is gone. It watches the runner's pid as well as their socket, because
 runner keeps that socket open.
 
     runner -> warden    the job, marshalled, after its length; later any byte, meaning "stop"
-    warden -> runner    lines: "started PID" or "failed ERRNO", then "exited CODE", then "done 0"
+    warden -> runner    lines: "started PID" or "failed ERRNO", then "stopping 0" and
+                        "exited CODE" in the order in which they happen, then "done 0"
 
 Imports are few because each one delays every start.
 """
@@ -48,6 +49,8 @@ class Warden:
         self._start(argv, env, cwd)
         while self._running and not self._wait(_RUNNER_POLL):
             self._reap()
+        self._reap()
+        self._tell("stopping", 0)
         self._sweep(grace)
         if self._abandoned and folder:
             import shutil
@@ -92,8 +95,11 @@ class Warden:
 
     def _wait(self, seconds: float) -> bool:
         """Sleep until something happens, and return whether it is time to stop."""
-        watched = [self._signals] if self._abandoned else [self._signals, self._channel]
-        ready, _, _ = select.select(watched, [], [], seconds)
+        poll = select.poll()
+        poll.register(self._signals, select.POLLIN)
+        if not self._abandoned:
+            poll.register(self._channel, select.POLLIN)
+        ready = dict(poll.poll(seconds * 1000))
         stop = False
         if self._signals in ready:
             stop = set(os.read(self._signals, 512)) != {signal.SIGCHLD}
