@@ -125,3 +125,41 @@ def test_a_module_that_a_handler_imports_late_is_forgotten_too(app, pytester):
     __import__("shop")
     declare_shop(app, "shop.main:app")
     assert [visit(app, "first"), visit(app, "second")] == [["first", 1], ["second", 1]]
+
+
+def test_a_factory_is_called_and_the_variables_that_an_import_sets_do_not_last(app, pytester):
+    pytester.syspathinsert()
+    dotenv = (
+        "import os\nDATABASE_URL = os.environ.setdefault('COPY', os.environ['SHOP_DATABASE_URL'])"
+    )
+    main = MAIN.format(imports="import settings") + "\ndef create(): return app"
+    pytester.makepyfile(shop=main, settings=dotenv)
+    declare_shop(app, "shop:create()")
+    assert [visit(app, "first"), visit(app, "second")] == [["first", 1], ["second", 1]]
+    assert "COPY" not in os.environ
+
+
+def test_an_app_that_cannot_be_imported_twice_is_told_the_way_out(app, pytester, monkeypatch):
+    pytester.syspathinsert()
+    monkeypatch.setattr(sys, "lives", [1], raising=False)
+    pytester.makepyfile(once=MAIN.format(imports="import settings, sys; sys.lives.pop()"))
+    pytester.makepyfile(settings=SETTINGS)
+    declare_shop(app, "once:app")
+    visit(app, "first")
+    with pytest.raises(IndexError, match="reimport=False"):
+        visit(app, "second")
+
+
+def test_django_is_never_served_with_an_earlier_stacks_settings(tmp_path, python):
+    subprocess.run([sys.executable, "-m", "django", "startproject", "site1", tmp_path], check=True)
+    code = """
+        import devstack
+        app = devstack.Assembly()
+        app.add(devstack.http_server({"/": "site1.wsgi:application"}, env=lambda config: config))
+        for database in ("first", "first", "second"):
+            with app.assemble({"DATABASE": database}):
+                print(database)
+        """
+    run = subprocess.run(python(code), cwd=tmp_path, text=True, capture_output=True)
+    assert run.stdout.split() == ["first", "first"]
+    assert "Django has read its settings already" in run.stderr

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import socket
 
@@ -242,3 +243,20 @@ def test_a_layer_named_auth_must_be_able_to_guard_the_server(app, declare):
     app.add(http_server())
     with pytest.raises(PlanError, match="another name"), app.assemble():
         pass
+
+
+def test_a_task_that_a_lifespan_starts_is_supervised(app, until):
+    async def consume():
+        raise LookupError("the consumer broke")
+
+    @contextlib.asynccontextmanager
+    async def lifespan(api):
+        task = asyncio.create_task(consume())
+        yield
+        task.cancel()
+
+    app.add(http_server({"/": FastAPI(lifespan=lifespan)}))
+    with app.assemble() as stack:
+        until(lambda: not stack.health()["http"])
+        with pytest.raises(ExceptionGroup, match="http"):
+            stack.check()

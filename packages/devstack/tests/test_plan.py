@@ -240,3 +240,12 @@ def test_any_graph_opens_what_it_should_and_closes_it_in_reverse(data):
         for need in (required[name] | optional[name]) & built:
             assert events.index(("open", need)) < events.index(("open", name))
             assert events.index(("close", need)) > events.index(("close", name))
+
+
+def test_a_misspelt_optional_need_is_an_error_unless_it_is_declared_on_purpose(app, declare):
+    declare("mailer")
+    app.add(Layer("api", lambda mailler=None: mailler))
+    with pytest.raises(PlanError, match=r"'mailler', which names no layer\. Did you mean 'mailer'"):
+        app.assemble()
+    app.add(Layer("api", lambda mailler=None: mailler, optional="mailler"), replace=True)
+    assert "api" in app.assemble()

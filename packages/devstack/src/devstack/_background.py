@@ -32,19 +32,27 @@ class NewTasks:
 
     def __init__(self, watcher: Callable[[Task], None]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._parent = asyncio.current_task(self._loop)
         self._watcher = watcher
 
     def __enter__(self) -> None:
         installed = self._loop.get_task_factory()
         self._factory = installed if isinstance(installed, _Factory) else _Factory(installed)
-        self._factory.watchers[self._parent] = self._watcher
+        self._factory.watchers[asyncio.current_task(self._loop)] = self._watcher
         self._loop.set_task_factory(self._factory)
 
     def __exit__(self, *exception: object) -> None:
-        del self._factory.watchers[self._parent]
+        watchers = self._factory.watchers
+        for task in [task for task in watchers if watchers[task] is self._watcher]:
+            del watchers[task]
         if not self._factory.watchers and self._loop.get_task_factory() is self._factory:
             self._loop.set_task_factory(self._factory.previous)
+
+
+def watch_children_too(task: Task) -> None:
+    """Treat what `task` creates, while the current layer starts, as that layer's own."""
+    factory = task.get_loop().get_task_factory()
+    if isinstance(factory, _Factory) and (watcher := factory.watchers.get(asyncio.current_task())):
+        factory.watchers[task] = watcher
 
 
 def has_unseen_error(task: Task) -> bool:

@@ -34,7 +34,7 @@ class Layer(Generic[T_co]):
 
     - ``needs``, ``optional``: more needs, for order alone or to arrive in ``**kwargs``.
     - ``when``: the layer is absent unless this config key, or function of the config, is set.
-    - ``health``: a function of the value. The layer is unhealthy if it raises or returns False.
+    - ``health``: a function of the value. It fails by raising, or by a false result but None.
     - ``stopped``: a generator function of the value that takes it away, yields and brings it back.
       Without one, `Stack.stopped` closes the layer and builds it again.
     - ``start_timeout`` (60), ``close_timeout`` (10): deadlines in seconds.

@@ -4,6 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
 from devstack._declarations import Keys, Layer, names_of
@@ -50,6 +51,14 @@ def applied(values: Mapping[str, str | None]) -> Iterator[None]:
         for name, value in values.items():
             claims.enter_context(_claimed(name, value))
         yield
+
+
+def adopting_changes(before: Mapping[str, str]) -> AbstractContextManager[None]:
+    """Return a context that undoes, on leaving, what has been set since `before` was copied."""
+    changed = {name: value for name, value in os.environ.items() if before.get(name) != value}
+    for name in changed:
+        _set(name, before.get(name))
+    return applied(changed)
 
 
 @contextlib.contextmanager

@@ -17,3 +17,6 @@ class Health:
     def ok(self) -> bool:
         """Whether the layer lets the stack be ready. One that is absent by plan does."""
         return self.status in ("ok", "absent")
+
+    def __bool__(self) -> bool:
+        return self.ok

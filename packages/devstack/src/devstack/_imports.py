@@ -1,4 +1,4 @@
-"""Importing ``"pkg.module:attribute"``, if need be as a copy that belongs to one stack."""
+"""Importing ``"pkg.module:name"`` or ``"pkg.module:factory()"``, if need be anew."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ from devstack._errors import suggest
 
 
 def split_target(target: str) -> tuple[str, str]:
-    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", target):
+    if not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*(\(\))?", target):
         raise ValueError(f"{target!r} is not of the form 'package.module:attribute'")
     module, attribute = target.split(":")
     return module, attribute
@@ -23,13 +23,15 @@ def split_target(target: str) -> tuple[str, str]:
 
 def import_target(target: str) -> Any:
     module_name, attribute = split_target(target)
+    attribute, call, _ = attribute.partition("()")
     module = importlib.import_module(module_name)
     if not hasattr(module, first := attribute.partition(".")[0]):
         raise ImportError(
             f"module {module_name!r} has no attribute {first!r}.{suggest(first, vars(module))}",
             name=module_name,
         )
-    return functools.reduce(getattr, attribute.split("."), module)
+    found: Any = functools.reduce(getattr, attribute.split("."), module)
+    return found() if call else found
 
 
 @contextlib.contextmanager

@@ -252,7 +252,9 @@ class Owner:
         except Exception as error:
             late = f"its health check did not answer within {HEALTH_TIMEOUT:g} s"
             return Health("unhealthy", late if deadline.expired() else _summary(error))
-        return Health("unhealthy", "its health check failed") if answer is False else Health("ok")
+        if answer is None or answer:
+            return Health("ok")
+        return Health("unhealthy", "its health check failed")
 
 
 def _summary(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Literal
 
-from devstack._declarations import ConfigKey, Declaration, Layer, Slot
+from devstack._declarations import ConfigKey, Declaration, Layer, Slot, names_of
 from devstack._errors import ConfigError, PlanError, note, suggest, unknown_layer
 
 
@@ -147,10 +147,21 @@ class Planner:
                 raise PlanError(
                     f"layer {name!r} needs {need!r}, but {unknown_layer(need, self._declared)}"
                 )
+            elif need not in names_of(layer._options.get("optional", ())):
+                self._check_spelling(name, layer, need)
         if layer._when is not None and not _is_set(self._read(layer._when, name)):
             detail = f" ({layer._when} is not set)" if isinstance(layer._when, str) else ""
             why = f"not configured{detail}"
         return Step(name, "absent" if why else "build", tuple(needs), driver, why, layer)
+
+    def _check_spelling(self, name: str, layer: Layer[Any], parameter: str) -> None:
+        """A misspelt optional need would keep its default for ever, and no test would notice."""
+        others = self._declared.keys() - layer._needs.keys() - {name}
+        if hint := suggest(parameter, others, cutoff=0.8):
+            raise PlanError(
+                f"layer {name!r} has the parameter {parameter!r}, which names no layer.{hint} "
+                f"If it is right as it is, declare the layer with optional=[{parameter!r}]."
+            )
 
     def _choose_driver(self, slot: Slot[Any]) -> str | None:
         chosen = self._drivers.get(slot.name)

@@ -13,13 +13,14 @@ from devstack._auth.identity import DEV_IDENTITY, Auth
 from devstack._declarations import Keys, Layer, Slot, names_of
 from devstack._environment import Variables, applied, as_text
 from devstack._errors import ConfigError, PlanError
+from devstack._http.existing import own_copies
 from devstack._http.gate import Gate, serve_as
 from devstack._http.listener import Listener
 from devstack._http.mounts import mounted
 from devstack._http.probes import with_probes
 from devstack._http.replies import foreign_host
 from devstack._http.server import HttpServer
-from devstack._imports import fresh_imports, import_target, split_target
+from devstack._imports import import_target, split_target
 from devstack._injection import Setting, required_by, wanted_by
 from devstack._ports import is_loopback
 from devstack._stack import Stack
@@ -80,6 +81,8 @@ def http_server(
 
 
 def _checked_mounts(mount: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(mount, Mapping):
+        raise TypeError("mount maps paths to apps, as in http_server(mount={'/': app})")
     mounts = {}
     for path, app in mount.items():
         if not path.startswith("/"):
@@ -136,7 +139,6 @@ class Serve:
             port = self.port.resolve(layers) or self.spare_port
             listener = Listener(host, port, self.drain_timeout)
             held.callback(listener.close)
-            held.enter_context(applied(as_text(self.env.resolve(layers))))
             app = await held.enter_async_context(mounted(self._apps(layers, held)))
             if auth is not None:
                 app = Gate(
@@ -158,9 +160,11 @@ class Serve:
             yield server
 
     def _apps(self, layers: Mapping[str, Any], held: contextlib.AsyncExitStack) -> dict[str, Any]:
+        env = as_text(self.env.resolve(layers))
+        held.enter_context(applied(env))
         targets = [app for app in self.mounts.values() if isinstance(app, str)]
         if targets and self.reimport:
-            imported = held.enter_context(fresh_imports(targets))
+            imported = held.enter_context(own_copies(targets, env))
         else:
             imported = [import_target(target) for target in targets]
         apps = {}

@@ -9,6 +9,7 @@ from typing import Any
 from starlette.applications import Starlette
 from starlette.types import ASGIApp, Message
 
+from devstack._background import watch_children_too
 from devstack._errors import note
 
 log = logging.getLogger("devstack")
@@ -46,6 +47,7 @@ class _Run:
         self._questions: asyncio.Queue[Message] = asyncio.Queue()
         self._answers: asyncio.Queue[Message | None] = asyncio.Queue()
         self.task = asyncio.create_task(self._call(app))
+        watch_children_too(self.task)
 
     async def _call(self, app: ASGIApp) -> None:
         scope = {

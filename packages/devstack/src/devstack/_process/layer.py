@@ -43,7 +43,7 @@ def process(
     if not callable(argv):
         _arguments(name, argv)
     if ready is not None and not isinstance(ready, Ready):
-        if not callable(ready):
+        if not callable(ready) or getattr(ready, "__self__", None) is Ready:
             raise TypeError(
                 f"process {name!r}: ready must be Ready.tcp(), Ready.http(path), Ready.log(text) "
                 f"or a function, not {ready!r}"
