@@ -1,0 +1,154 @@
+"""dbfixtures beside its peers. Exits with 1 if a target is missed."""
+
+import contextlib
+import json
+import os
+import platform
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import psycopg
+from schema import WORKLOADS, statements
+
+import dbfixtures
+from dbfixtures._postgres.private import PrivateServer
+from dbfixtures._postgres.programs import server_programs, version_of
+
+HERE = Path(__file__).parent
+now = time.perf_counter
+missed = []
+
+
+def report(title, figures, met=None):
+    print(f"{title:<34}{figures}", flush=True)
+    if met is False:
+        missed.append(title)
+
+
+def medians(rounds, *sides):
+    def timed(side):
+        began = now()
+        side()
+        return now() - began
+
+    runs = [[timed(side) for side in sides] for _ in range(rounds + 1)][1:]
+    return [statistics.median(times) * 1000 for times in zip(*runs, strict=True)]
+
+
+def against_the_peer(folder):
+    """Real pytest runs. The peer gets a server with all of our tuning."""
+    with contextlib.closing(PrivateServer(server_programs(), {}, None)) as server:
+        env = {**os.environ, "PEER_HOST": server.admin.address.parameters["host"]}
+        command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--noconftest"]
+        command += ["-p", "no:cacheprovider", "-s", HERE / "whole_tests.py"]
+        output = subprocess.check_output(command, cwd=folder, env=env, text=True)
+    times = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    ratio = times["peer"] / times["ours"]
+    report(
+        "A test that commits to 3 tables",
+        f"{times['ours']:6.1f} ms, pytest-postgresql {times['peer']:.1f} ms: {ratio:.1f}x (target 6)",
+        ratio >= 6,
+    )
+
+
+def reuse_against_cloning():
+    def build(url):
+        with psycopg.connect(url) as connection:
+            connection.execute(";".join(statements("serial")))
+            connection.execute(
+                "CREATE TABLE big AS SELECT n AS id, md5(n::text) AS v FROM generate_series(1, 50000) n;"
+                "ALTER TABLE big ADD PRIMARY KEY (id)"
+            )
+
+    def test(golden, sql):
+        with golden.clone() as db, psycopg.connect(db.url) as connection:
+            connection.execute(sql)
+
+    reusing = dbfixtures.postgres_golden(build)
+    cloning = dbfixtures.postgres_golden(build, reuse=False)
+    for title, sql in WORKLOADS.items():
+        ours, plain = medians(15, lambda s=sql: test(reusing, s), lambda s=sql: test(cloning, s))
+        figures = (
+            f"{ours:6.1f} ms, plain clone {plain:.1f} ms: costs {ours / plain:.2f} (at most 1.5)"
+        )
+        report(f"  {title}", figures, ours / plain <= 1.5)
+
+
+def sqlite_clones(folder):
+    @dbfixtures.sqlite_golden
+    def golden(path):
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            connection.executescript(f"BEGIN; {';'.join(statements('integer'))}; COMMIT")
+
+    def use(path):
+        with contextlib.closing(sqlite3.connect(path)) as connection:
+            assert connection.execute("SELECT count(*) FROM t0").fetchone() == (100,)
+
+    def ours():
+        with golden.clone() as db:
+            use(db.path)
+
+    def bare():
+        use(shutil.copyfile(folder / "golden.db", folder / "copy.db"))
+        (folder / "copy.db").unlink()
+
+    with golden.clone() as db:
+        dbfixtures.copy_database(db, folder / "golden.db")
+    clone, copy = medians(500, ours, bare)
+    figures = f"{clone:6.2f} ms, bare copy {copy:.2f} ms: costs {clone / copy:.2f} (at most 1.5)"
+    report("A clone, opened and removed", figures, clone / copy <= 1.5)
+
+
+def second_run():
+    script = [sys.executable, HERE / "proofs.py", "count-builds"]
+    calls = [subprocess.check_output(script, text=True).count("building") for _ in range(2)]
+    report("Builder calls in two runs", f"{calls[0]:6}, then {calls[1]}", calls == [1, 0])
+
+
+def proofs(engine):
+    """Each figure comes from a process of its own, whose peak memory is then that of the proof."""
+    for proof in ("digest", "unchanged", "unchanged, failing"):
+        small, large = (
+            json.loads(
+                subprocess.check_output([sys.executable, HERE / "proofs.py", engine, proof, n])
+            )
+            for n in ("100000", "1000000")
+        )
+        growth, peak = large["seconds"] / small["seconds"], max(small["MB"], large["MB"])
+        report(
+            f"  {proof}",
+            f"{small['seconds']:6.2f} s, then {large['seconds']:.2f} s: {growth:.1f}x; {peak:.0f} MB",
+            growth <= 13 and peak < 100,
+        )
+
+
+def main():
+    print(
+        f"Python {platform.python_version()}, {os.cpu_count()} cores; SQLite {sqlite3.sqlite_version}, "
+        f"{version_of(server_programs())}, pytest-postgresql {version('pytest-postgresql')}"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        os.environ.pop("DBFIXTURES_POSTGRES_URL", None)
+        os.environ["DBFIXTURES_CACHE"] = f"{name}/cache"
+        print("\nPostgreSQL")
+        against_the_peer(name)
+        print("Reuse, where the test...")
+        reuse_against_cloning()
+        print("\nSQLite")
+        sqlite_clones(Path(name))
+        second_run()
+        for engine in ("sqlite", "postgres"):
+            print(f"\nProofs on {engine}: 100,000 rows, then 1,000,000 (linear, under 100 MB)")
+            proofs(engine)
+    sys.exit(f"\nMissed: {'; '.join(title.strip() for title in missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

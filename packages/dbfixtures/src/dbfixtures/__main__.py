@@ -1,0 +1,3 @@
+from dbfixtures._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,128 @@
+"""The pytest plugin. It loads in every run, so it imports the rest only once a test has."""
+
+import os
+import socket
+import sys
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from dbfixtures._session import REUSE_MODES, session
+
+if TYPE_CHECKING:
+    from dbfixtures._database import Database
+
+_EARLIER = pytest.StashKey["list[Database]"]()
+_WORKERS_HAD_A_RUN = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("dbfixtures")
+    group.addoption(
+        "--dbfixtures-rebuild", action="store_true", help="build every golden again, once"
+    )
+    group.addoption(
+        "--dbfixtures-reuse",
+        choices=REUSE_MODES,
+        help="restore PostgreSQL clones (on), make new ones (off), or check each restore (verify)",
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any conftest.py, which may make a clone as it is imported."""
+    outer = dict(vars(session))  # pytest can run inside pytest.
+    early_config.add_cleanup(lambda: vars(session).update(outer))
+    session.rebuild_flag = early_config.known_args_namespace.dbfixtures_rebuild
+    session.reuse_flag = early_config.known_args_namespace.dbfixtures_reuse
+    session.run_id = os.urandom(8).hex()[:15]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "dbfixtures_migration: a migration test, which may not use a current golden."
+    )
+    session.rebuild_flag = config.getoption("dbfixtures_rebuild")
+    session.reuse_flag = config.getoption("dbfixtures_reuse")
+    session.run_id = getattr(config, "workerinput", {}).get("dbfixtures_run", session.run_id)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["dbfixtures_run"] = session.run_id
+    node.workerinput["dbfixtures_host"] = socket.gethostname()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    if getattr(node, "workeroutput", {}).get("dbfixtures_ran", True):  # A crashed one says nothing.
+        node.config.stash[_WORKERS_HAD_A_RUN] = True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_sessionfinish(session: pytest.Session) -> Generator[None, None, None]:
+    if hasattr(session.config, "workeroutput"):
+        session.config.workeroutput["dbfixtures_ran"] = "dbfixtures._run" in sys.modules
+    try:
+        yield
+    finally:
+        _end_run(session.config)
+
+
+def _end_run(config: pytest.Config) -> None:
+    if config.stash.get(_WORKERS_HAD_A_RUN, False):
+        from dbfixtures._cleanup import after_workers
+
+        after_workers()
+    if "dbfixtures._run" in sys.modules:
+        from dbfixtures import _run
+
+        # A worker leaves the run's goldens for slower ones, if the controller can clean up.
+        controller = getattr(config, "workerinput", {}).get("dbfixtures_host")
+        _run.end(only=session.run_id, more_to_come=controller == socket.gethostname())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    item.stash[_EARLIER] = list(session.databases)
+    session.migration_test = item.get_closest_marker("dbfixtures_migration") is not None
+    try:
+        return (yield)
+    finally:
+        session.migration_test = False
+        del item.stash[_EARLIER]
+
+
+def _databases_of(item: pytest.Item) -> "list[Database]":
+    """The clones that were made for this test, and those of a wider scope that it asks for."""
+    asked = (getattr(item, "funcargs", None) or {}).values()
+    earlier = item.stash.get(_EARLIER, [])
+    return [db for db in session.databases if db not in earlier or any(db is v for v in asked)]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    for database in _databases_of(item) if session.migration_test else ():
+        if database._current:
+            from dbfixtures._golden import refusal
+
+            pytest.fail(refusal(database._golden_name), pytrace=False)
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    # Now, before any teardown has flushed or reset them.
+    if report.failed and report.when != "teardown" and (databases := _databases_of(item)):
+        from dbfixtures._evidence import keep
+
+        text = "\n".join(keep(database, item.nodeid) for database in databases)
+        if hasattr(report.longrepr, "addsection"):
+            report.longrepr.addsection("dbfixtures", text)  # type: ignore[union-attr]
+        else:
+            report.sections.append(("dbfixtures", text))
+    return report

@@ -1,0 +1,51 @@
+"""Saving a private server's database as SQL, and bringing it back to be looked at."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from dbfixtures._errors import DatabaseError
+from dbfixtures._postgres.admin import Admin
+from dbfixtures._postgres.private import PrivateServer
+from dbfixtures._postgres.programs import client_program, server_programs
+
+
+def dump(admin: Admin, name: str, file: Path) -> None:
+    # A session that the failed test left holding a table's exclusive lock would block pg_dump.
+    admin.run(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_database d ON d.oid = l.database "
+        "WHERE datname = %s AND locktype = 'relation' AND mode = 'AccessExclusiveLock'",
+        name,
+    )
+    with file.open("wb") as output:
+        output.write(_run("pg_dumpall", "--roles-only", "-d", admin.address.url("postgres")))
+    url = admin.address.url(name)
+    with file.open("ab") as output:
+        _run("pg_dump", "--lock-wait-timeout=5s", "-d", url, output=output.fileno())
+
+
+@contextlib.contextmanager
+def restored(file: Path) -> Iterator[str]:
+    """Give the URL of a dump's database, on a server that lasts for the block."""
+    with contextlib.closing(PrivateServer(server_programs(), {}, None)) as server:
+        server.admin.create("kept", bare=True)
+        url = server.admin.address.url("kept")
+        # Not stopping at errors: the role "postgres" exists already.
+        _run("psql", "--no-psqlrc", "--quiet", "-d", url, "--file", str(file))
+        yield url
+
+
+def _run(program: str, *arguments: str, output: int = subprocess.PIPE) -> bytes:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+    run = subprocess.run(
+        [client_program(program), *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.PIPE,
+        env=env,
+    )
+    if run.returncode:
+        raise DatabaseError(f"{program} failed: {run.stderr.decode(errors='replace').strip()}")
+    return run.stdout

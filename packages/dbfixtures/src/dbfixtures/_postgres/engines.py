@@ -1,0 +1,144 @@
+"""Finding or building a golden, on a private server or on a shared one.
+
+With no server given, a golden is a whole data folder in the cache, and each process runs a server
+on its own copy. That keeps roles and all else exactly as the builder left them, and skips initdb.
+On a shared server a golden is a template database, renamed into place once it is complete.
+"""
+
+import contextlib
+import shutil
+import threading
+import weakref
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from dbfixtures import _cache, _run
+from dbfixtures._database import PostgresDatabase
+from dbfixtures._errors import DatabaseError
+from dbfixtures._golden import Engine, Order
+from dbfixtures._postgres.admin import Admin
+from dbfixtures._postgres.clones import Clones
+from dbfixtures._postgres.private import PrivateServer
+from dbfixtures._postgres.programs import server_programs, version_of
+from dbfixtures._postgres.shared import SharedServer, configured_url
+
+__tracebackhide__ = True
+
+_TEMPLATE = "golden"
+
+_servers: weakref.WeakKeyDictionary[_run.Run, dict[str, SharedServer]] = weakref.WeakKeyDictionary()
+_servers_lock = threading.Lock()
+
+
+def choose_engine(settings: Mapping[str, object], *, reuse: bool) -> Engine[PostgresDatabase]:
+    if (url := configured_url()) is not None:
+        return _SharedEngine(join_shared_server(url), reuse)
+    return _PrivateEngine(server_programs(), settings, reuse)
+
+
+def join_shared_server(url: str) -> SharedServer:
+    run = _run.current()
+    with _servers_lock:
+        servers = _servers.setdefault(run, {})
+        if url not in servers:
+            server = servers[url] = SharedServer(url)
+            run.at_end(partial(server.close, run))
+            server.admin.lease(run.id)
+            server.sweep()
+        return servers[url]
+
+
+def _finish(order: Order, admin: Admin, draft: str) -> None:
+    order.fill(admin.address.url(draft))
+    admin.seal(draft, order.label.name)
+    order.check(Clones(admin, draft, reuse=False, lasting_server=False))
+
+
+class _PrivateEngine:
+    name = "postgres"
+
+    def __init__(self, programs: Path, settings: Mapping[str, object], reuse: bool) -> None:
+        self._programs = programs
+        self._settings = settings
+        self._reuse = reuse
+
+    def version(self) -> str:
+        return f"{version_of(self._programs)} {sorted(map(str, self._settings.items()))}"
+
+    def obtain(self, order: Order) -> Clones:
+        server = self._server_with(order)
+        clones = Clones(server.admin, _TEMPLATE, reuse=self._reuse, lasting_server=False)
+        _run.current().at_end(server.close)
+        _run.current().at_end(clones.close)
+        return clones
+
+    def _server_with(self, order: Order | None) -> PrivateServer:
+        if order is None:
+            return PrivateServer(self._programs, self._settings, None)
+        with _cache.stored(order.key, order.label, partial(self._build, order)) as folder:
+            return PrivateServer(self._programs, self._settings, folder / "data")
+
+    def _build(self, order: Order, folder: Path) -> None:
+        with contextlib.closing(self._server_with(order.parent)) as server:
+            if order.parent is None:
+                server.admin.create(_TEMPLATE, bare=True)
+            else:
+                server.admin.allow_connections(_TEMPLATE, True)
+            _finish(order, server.admin, _TEMPLATE)
+            server.shut_down()
+            shutil.copytree(server.data, folder / "data", copy_function=shutil.copyfile)
+
+
+class _SharedEngine:
+    name = "postgres"
+
+    def __init__(self, server: SharedServer, reuse: bool) -> None:
+        self._server = server
+        self._admin = server.admin
+        self._reuse = reuse
+
+    def version(self) -> str:
+        # The role too, as it will own all that the builder makes.
+        return f"shared {self._admin.version} {self._admin.address.parameters['user']}"
+
+    def obtain(self, order: Order) -> Clones:
+        clones = Clones(
+            self._admin,
+            self._template_for(order),
+            reuse=self._reuse,
+            lasting_server=True,
+            renew=partial(self._template_for, order),
+        )
+        _run.current().at_end(clones.close)
+        return clones
+
+    def _template_for(self, order: Order) -> str:
+        key, run = order.key, _run.current()
+        name = f"dbfixtures_g_{key.text}" if key.lasting else f"dbfixtures_r_{run.id}_{key.text}"
+        self._admin.lease(key.text[:15])
+        with self._server.building(key.text):
+            label = self._server.label_of(name)
+            if label is None or not label.serves(run):
+                self._build(order, name)
+            else:
+                self._server.set_label(name, label)
+        return name
+
+    def _build(self, order: Order, name: str) -> None:
+        admin, draft = self._admin, self._admin.new_name()
+        if not admin.run(
+            "SELECT 1 FROM pg_roles WHERE rolname = user AND (rolcreatedb OR rolsuper)"
+        ):
+            raise DatabaseError("the role in DBFIXTURES_POSTGRES_URL needs the right CREATEDB")
+        try:
+            if order.parent is None:
+                admin.create(draft, bare=True)
+            else:
+                admin.create(draft, self._template_for(order.parent))
+            _finish(order, admin, draft)
+            self._server.set_label(draft, order.label)
+            admin.drop(name)
+            admin.rename(draft, name, allow_connections=False)
+        finally:
+            admin.drop(draft)

@@ -1,0 +1,127 @@
+"""A server that was running already, and that other runs and machines may be using.
+
+All that we make there has a name of one of these forms, and nothing else is ever touched:
+
+    dbfixtures_c_<lease>_<n>      a clone or a draft; it belongs to one process
+    dbfixtures_r_<lease>_<key>    a golden for one run; the lease is the run's id
+    dbfixtures_g_<key>            a lasting golden; the key's start is the lease of its users
+    dbfixtures_k_<cache>_<id>     a failed test's database
+
+A lease is a shared advisory lock, taken before the database is made. The server frees it when its
+holder dies, and only a database whose lease is free may be dropped by somebody else.
+"""
+
+import contextlib
+import hashlib
+import logging
+import os
+import re
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import psycopg
+
+from dbfixtures import _cache, _evidence, _run
+from dbfixtures._cache import Label
+from dbfixtures._postgres.address import Address
+from dbfixtures._postgres.admin import Admin
+from dbfixtures._proofs.reader import quoted
+from dbfixtures._target import locate
+
+log = logging.getLogger("dbfixtures")
+
+_LEASED = re.compile(r"dbfixtures_(?:c_(?P<c>[0-9a-f]{15})_\d+|r_(?P<r>[0-9a-f]{15})_[0-9a-f]{32})")
+_GOLDEN = re.compile(r"dbfixtures_g_[0-9a-f]{32}")
+_KEPT = re.compile(r"dbfixtures_k_(?P<cache>[0-9a-f]{8})_(?P<time>\d{14})_[0-9a-f]{6}")
+_DAYS_KEPT = 7
+
+
+def configured_url() -> str | None:
+    return os.environ.get("DBFIXTURES_POSTGRES_URL") or None
+
+
+def address_of(url: str) -> Address:
+    return Address.parse(str(locate(url)) if "://" in url else url)
+
+
+class SharedServer:
+    def __init__(self, url: str) -> None:
+        self.admin = Admin(address_of(url))
+
+    def close(self, run: _run.Run) -> None:
+        with contextlib.closing(self.admin):
+            self.admin.run("SELECT pg_advisory_unlock_all()")
+            if run.more_to_come:  # Another worker may yet want the run's goldens.
+                self.admin.lease(run.id)
+            self.sweep()
+
+    @contextlib.contextmanager
+    def building(self, key: str) -> Iterator[None]:
+        lock = int(key[15:30], 16)
+        self.admin.run("SELECT pg_advisory_lock(%s)", lock)
+        try:
+            yield
+        finally:
+            self.admin.run("SELECT pg_advisory_unlock(%s)", lock)
+
+    def _databases(self) -> dict[str, str | None]:
+        rows = self.admin.run(
+            "SELECT datname, shobj_description(oid, 'pg_database') FROM pg_database "
+            "WHERE starts_with(datname, 'dbfixtures_') AND pg_has_role(datdba, 'USAGE')"
+        )
+        return dict(rows)
+
+    def _leases(self) -> set[str]:
+        # pg_locks spans all databases, so it matters not which one a neighbour's URL names.
+        rows = self.admin.run(
+            "SELECT classid::bigint << 32 | objid::bigint FROM pg_locks "
+            "WHERE locktype = 'advisory' AND objsubid = 1"
+        )
+        return {f"{number:015x}" for (number,) in rows}
+
+    def label_of(self, name: str) -> Label | None:
+        properties = self.admin.properties(name)
+        return Label.parse(properties.comment) if properties else None
+
+    def set_label(self, name: str, label: Label) -> None:
+        text = self.admin.literal(replace(label, used=time.time()).to_json())
+        self.admin.run(f"COMMENT ON DATABASE {quoted(name)} IS {text}")
+
+    def labels(self) -> list[Label]:
+        found = (Label.parse(c) for name, c in self._databases().items() if _GOLDEN.fullmatch(name))
+        return [label for label in found if label is not None]
+
+    def sweep(self, *, everything: bool = False) -> int:
+        """Drop what dead runs left and what is outdated, or all that is not in use. Count them."""
+        # Names first: a database that is listed had its lease by then.
+        names = list(self._databases())
+        goldens = self.labels() if everything else _cache.outdated(self.labels())
+        leases = self._leases()
+        doomed = [f"dbfixtures_g_{label.key}" for label in goldens if label.key[:15] not in leases]
+        doomed += [
+            n for n in names if (m := _LEASED.fullmatch(n)) and (m["c"] or m["r"]) not in leases
+        ]
+        kept = sorted(
+            filter(None, map(_KEPT.fullmatch, names)), key=lambda m: m["time"], reverse=True
+        )
+        oldest = time.strftime("%Y%m%d%H%M%S", time.gmtime(time.time() - _DAYS_KEPT * 86400))
+        ours = [found for found in kept if found["cache"] == _cache_tag()]
+        surplus = ours[0 if everything else _evidence.KEPT :]
+        doomed += [found[0] for found in kept if found in surplus or found["time"] < oldest]
+        for name in doomed:
+            try:
+                self.admin.drop(name)
+            except psycopg.Error as error:  # Mostly a neighbour that is sweeping too.
+                log.info("could not drop %s: %s", name, error)
+        return len(doomed)
+
+
+def kept_name(identifier: str) -> str:
+    return f"dbfixtures_k_{_cache_tag()}_{identifier}"
+
+
+def _cache_tag() -> str:
+    """Tells our kept databases from a neighbour's, whose failures must not push ours out."""
+    return hashlib.sha256(os.fsencode(f"{socket.gethostname()} {_cache.root()}")).hexdigest()[:8]

@@ -1,0 +1,179 @@
+"""The public proofs. Each takes a clone, a path or a URL, and neither alters nor creates it."""
+
+import collections
+import contextlib
+import difflib
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from dbfixtures._errors import DatabaseError
+from dbfixtures._proofs.diff import Change, new_name, row_changes, schema_changes
+from dbfixtures._proofs.reader import Reader, quoted
+from dbfixtures._proofs.snapshot import Snapshot
+from dbfixtures._sqlite import looking
+from dbfixtures._sqlite import reader as sqlite_reader
+from dbfixtures._target import Target, locate
+
+__tracebackhide__ = True
+
+_CHANGES_SHOWN = 20
+
+
+def _reading(
+    database: Target, *, watch_writers: bool = False, sequences: bool = False
+) -> AbstractContextManager[Reader]:
+    if isinstance(address := locate(database), Path):
+        return sqlite_reader.reading(address, watch_writers=watch_writers)
+    from dbfixtures._postgres import reader
+
+    return reader.reading(address, watch_writers=watch_writers, sequences=sequences)
+
+
+def digest(database: Target, *, sequences: bool = False) -> str:
+    """Return a hash of the schema and the committed rows, whatever their order on disk.
+
+    ``sequences`` adds the positions of PostgreSQL's sequences, which even a rollback moves.
+    """
+    with _reading(database, sequences=sequences) as reader:
+        return Snapshot(reader).digest()
+
+
+def tables(database: Target) -> list[str]:
+    """Return the tables' names, sorted. Outside PostgreSQL's "public" they have their schema."""
+    with _reading(database) as reader:
+        return sorted(table.name for table in reader.tables() if table.listed)
+
+
+def schema_version(
+    database: Target, *, table: str | None = None, column: str = "version"
+) -> int | str:
+    """Return the highest ``column`` of ``table``, or else Alembic's revision or ``user_version``.
+
+    It is 0 where there is none. Several Alembic heads are sorted, and joined by commas.
+    """
+    with _reading(database) as reader:
+        found = {each.name: each for each in reader.tables()}
+        if table is None:
+            if alembic := found.get("alembic_version"):
+                heads = reader.query(f"SELECT version_num FROM {alembic.sql}")
+                return ",".join(sorted(head for (head,) in heads)) or 0
+            return reader.own_version()
+        if table not in found:
+            return 0
+        columns = found[table].columns
+        if len(columns) > 1 and column not in columns:
+            raise DatabaseError(
+                f"{table} has no column {column!r}; pass one of: {', '.join(columns)}"
+            )
+        chosen = quoted(column if column in columns else columns[0])
+        version: int | str | None = reader.query(f"SELECT max({chosen}) FROM {found[table].sql}")[
+            0
+        ][0]
+        return version or 0
+
+
+@contextlib.contextmanager
+def unchanged(
+    database: Target, *, allow: Iterable[str] = (), sequences: bool = False
+) -> Iterator[None]:
+    """Raise AssertionError, with the differences, if the block changes the schema or any row.
+
+    ``allow`` lists tables, and ``"table.column"``s, that may change. It also fails if another
+    connection holds uncommitted writes when the block ends. For ``sequences``, see `digest`.
+    """
+    allowed = _names(allow)
+    with snapshot(database, sequences=sequences) as before:
+        yield
+        with snapshot(database, sequences=sequences, settled=True) as after:
+            check_known("allow", allowed, before, after)
+            _fail_on(changes(before, after, allowed), "the database changed")
+
+
+@contextlib.contextmanager
+def rows_kept(
+    database: Target, *, allow: Iterable[str] = (), renamed: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Raise AssertionError if the block, such as an upgrade, loses or alters any stored value.
+
+    It may add tables, columns and rows. ``renamed`` maps a table or a ``"table.column"`` to its
+    new name. ``allow`` lists those that may change or go; Alembic's own table always may.
+    """
+    allowed, renames = _names(allow), renamed or {}
+    with snapshot(database) as before:
+        check_known("allow or renamed", [*allowed, *renames], before)
+        yield
+        with snapshot(database, settled=True) as after:
+            allowed.append("alembic_version")
+            altered = (c for c in row_changes(before, after, allowed, renames) if c.kind != "added")
+            lost = _dropped(before, after, allowed, renames)
+            _fail_on(itertools.chain(lost, altered), "not every row was kept")
+
+
+@contextlib.contextmanager
+def snapshot(
+    database: Target, *, sequences: bool = False, settled: bool = False
+) -> Iterator[Snapshot]:
+    """With `settled`, assert that no write is under way: it could yet be committed."""
+    with tempfile.TemporaryFile() as spool:
+        writers = None
+        try:
+            with _reading(database, watch_writers=settled, sequences=sequences) as reader:
+                if not (writers := reader.writers):
+                    taken = Snapshot(reader, spool)
+        except DatabaseError as error:
+            if not (settled and looking.is_busy(error.__cause__)):
+                raise
+            writers = "the database is locked"
+        if writers:
+            raise AssertionError(
+                f"another connection holds uncommitted writes ({writers}); "
+                "commit or roll back before the block ends"
+            )
+        yield taken
+
+
+def changes(before: Snapshot, after: Snapshot, allow: list[str]) -> Iterator[Change]:
+    return itertools.chain(
+        schema_changes(before, after, allow), row_changes(before, after, allow, {})
+    )
+
+
+def _dropped(
+    before: Snapshot, after: Snapshot, allow: list[str], renamed: Mapping[str, str]
+) -> Iterator[Change]:
+    for name, old in before.tables.items():
+        if not before.sums[name] or name in allow or old.owner in allow:
+            continue
+        if (new := after.tables.get(renamed.get(name, name))) is None:
+            yield Change("removed", name, "the table is gone, with its rows")
+            continue
+        for column in old.columns:
+            excused = f"{old.owner}.{column}" in allow
+            if new_name(old, column, renamed) not in new.columns and not excused:
+                yield Change("removed", name, f"the column {column} is gone, with its values")
+
+
+def _names(allow: Iterable[str]) -> list[str]:
+    return [allow] if isinstance(allow, str) else list(allow)
+
+
+def check_known(option: str, names: Iterable[str], *snapshots: Snapshot) -> None:
+    known = {part.owner for each in snapshots for part in each.parts.values() if part.owner}
+    for table in (table for each in snapshots for table in each.tables.values()):
+        known |= {table.name, *(f"{table.owner}.{column}" for column in table.columns)}
+    for name in names:
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=1)
+            hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+            raise ValueError(f"{option}: there is no table or column {name!r}.{hint}")
+
+
+def _fail_on(found: Iterator[Change], headline: str) -> None:
+    lines = [str(change) for change in itertools.islice(found, _CHANGES_SHOWN)]
+    rest = collections.Counter(change.subject for change in found)
+    lines += [f"{subject}: and {count} more" for subject, count in rest.most_common(_CHANGES_SHOWN)]
+    if lines:
+        raise AssertionError("\n  ".join([f"{headline}:", *lines]))

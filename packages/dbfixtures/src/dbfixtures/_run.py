@@ -1,0 +1,113 @@
+"""One run: its folder, and all that must end when it does.
+
+Every process of a run, such as an xdist worker, holds a shared lock in the run's folder. Whoever
+can take that lock alone removes the folder: the last to leave or, after a kill, a later run.
+"""
+
+import atexit
+import contextlib
+import logging
+import os
+import re
+import secrets
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from dbfixtures._locks import locked, remove
+from dbfixtures._session import session
+
+log = logging.getLogger("dbfixtures")
+
+_FOLDER_NAME = re.compile(r"dbfixtures-run-[0-9a-f]{15}")
+
+
+def new_id() -> str:
+    """Return 60 random bits in hex, which also fit a PostgreSQL advisory lock."""
+    return secrets.token_hex(8)[:15]
+
+
+class Run:
+    def __init__(self) -> None:
+        self.id = session.run_id or new_id()
+        self.pid = os.getpid()
+        self.more_to_come = False
+        """Set at the end if another process of this run will clean up after us all."""
+        self.shared_folder = Path(tempfile.gettempdir()).resolve() / f"dbfixtures-run-{self.id}"
+        self._closers: list[Callable[[], object]] = []
+        self._held = contextlib.ExitStack()
+        remove_abandoned()
+        self._held.enter_context(locked(self.shared_folder / "lock", shared=True))
+        self.folder = Path(tempfile.mkdtemp(prefix="process-", dir=self.shared_folder))
+        self.at_end(lambda: _remove_or_warn(self.folder))
+
+    def at_end(self, close: Callable[[], object]) -> None:
+        self._closers.append(close)
+
+    def end(self) -> None:
+        while self._closers:
+            try:
+                self._closers.pop()()
+            except Exception:  # Cleaning up never fails a run.
+                log.warning("could not clean up", exc_info=True)
+        self._held.close()
+        if not self.more_to_come:
+            _remove_if_unused(self.shared_folder)
+
+
+_current: Run | None = None
+_current_lock = threading.Lock()
+
+
+def current() -> Run:
+    global _current
+    with _current_lock:
+        if _current is None or _current.pid != os.getpid():  # A fork is a process of its own.
+            _current = Run()
+        return _current
+
+
+@atexit.register
+def end(*, only: str | None = None, more_to_come: bool = False) -> None:
+    """End this process's run; with `only`, just if it has that id."""
+    global _current
+    run = _current
+    if run is not None and run.pid == os.getpid() and only in (None, run.id):
+        run.more_to_come = more_to_come
+        run.end()
+        _current = None
+
+
+def run_folder(path: str | os.PathLike[str] | None = None) -> Path:
+    """Return a new folder that outlives the test, and is removed when the run ends.
+
+    Given a ``path``, register that folder for removal instead. A failed removal is only logged.
+    """
+    run = current()
+    if path is None:
+        return Path(tempfile.mkdtemp(prefix="folder-", dir=run.folder))
+    folder = Path(path).absolute()
+    if any(kept.is_relative_to(folder.resolve()) for kept in (Path.cwd(), Path.home(), run.folder)):
+        raise ValueError(f"{folder} holds the working, home or temporary folder, so it must stay")
+    run.at_end(lambda: _remove_or_warn(folder))
+    return folder
+
+
+def remove_abandoned() -> None:
+    for folder in Path(tempfile.gettempdir()).glob("dbfixtures-run-*"):
+        if _FOLDER_NAME.fullmatch(folder.name):
+            _remove_if_unused(folder)
+
+
+def _remove_if_unused(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
+            with locked(folder / "lock", wait=False):
+                # In one step, so that a worker that joins just now starts a folder of its own.
+                remove(folder.rename(folder.with_name(f"dbfixtures-run-{new_id()}")))
+
+
+def _remove_or_warn(folder: Path) -> None:
+    if not remove(folder):
+        log.warning("could not remove %s", folder)

@@ -1,0 +1,38 @@
+"""What the pytest plugin tells the library. Without pytest, the environment says the same."""
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from dbfixtures._errors import GoldenError
+
+if TYPE_CHECKING:
+    from dbfixtures._database import Database
+
+REUSE_MODES = ("on", "off", "verify")
+STARTED = time.time()
+
+
+class Session:
+    def __init__(self) -> None:
+        self.run_id: str | None = None
+        """Given to xdist's workers, so that they count as one run."""
+        self.rebuild_flag = False
+        self.reuse_flag: str | None = None
+        self.migration_test = False
+        self.databases: list[Database] = []
+        """The clones that exist now."""
+
+    @property
+    def rebuild(self) -> bool:
+        return self.rebuild_flag or os.environ.get("DBFIXTURES_REBUILD", "") not in ("", "0")
+
+    @property
+    def reuse(self) -> str:
+        mode = self.reuse_flag or os.environ.get("DBFIXTURES_REUSE") or "on"
+        if mode not in REUSE_MODES:
+            raise GoldenError(f"DBFIXTURES_REUSE must be on, off or verify, not {mode!r}")
+        return mode
+
+
+session = Session()

@@ -1,0 +1,91 @@
+"""Opening a kept database, to be looked at by hand or by a query."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from dbfixtures import _evidence
+from dbfixtures._errors import DatabaseError
+from dbfixtures._sqlite import looking
+from dbfixtures._target import locate
+
+
+@contextlib.contextmanager
+def reached(text: str) -> Iterator[Path | str]:
+    """Give the path or URL of a kept database, or of any other."""
+    if (folder := _evidence.find(text)) is None:
+        yield locate(text)
+    elif (folder / _evidence.SQLITE_FILE).exists():
+        yield folder / _evidence.SQLITE_FILE
+    elif (folder / _evidence.DUMP_FILE).exists():
+        from dbfixtures._postgres.dumps import restored
+
+        print("Restoring the dump on a temporary server...", file=sys.stderr)
+        with restored(folder / _evidence.DUMP_FILE) as url:
+            yield url
+    else:
+        from dbfixtures._postgres.shared import address_of, configured_url
+
+        name = (folder / _evidence.ON_SERVER_FILE).read_text()
+        if (server := configured_url()) is None:
+            raise DatabaseError(f"{name} is on the run's server; set DBFIXTURES_POSTGRES_URL again")
+        yield address_of(server).url(name)
+
+
+def open_shell(address: Path | str, sql: str | None) -> int:
+    if isinstance(address, str):
+        from dbfixtures._postgres.address import Address
+        from dbfixtures._postgres.programs import client_program
+
+        place = Address.parse(address)
+        # Not among the arguments, which any user can list.
+        password = place.parameters.pop("password", None)
+        url = place.url(place.parameters.get("dbname", ""))
+        query = [] if sql is None else ["--no-psqlrc", "--command", sql]
+        env = {**os.environ, **({"PGPASSWORD": password} if password else {})}
+        return _interact([client_program("psql"), "-d", url, *query], env)
+    path = looking.existing(address)
+    if sql is None and (program := shutil.which("sqlite3")):
+        return _interact([program, "-header", str(path)], dict(os.environ))
+    with contextlib.closing(looking.connect(path, "rw")) as connection:
+        statements = _typed_statements(path) if sql is None else [sql]
+        succeeded = [_show(connection, statement) for statement in statements]
+    return 0 if all(succeeded) else 1
+
+
+def _interact(command: list[str], env: dict[str, str]) -> int:
+    previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C cancels the shell's query.
+    try:
+        return min(1, abs(subprocess.run(command, env=env).returncode))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _typed_statements(path: Path) -> Iterator[str]:
+    print(f"{path}\nEnd each statement with a semicolon; Ctrl-D leaves.", file=sys.stderr)
+    statement = ""
+    for line in sys.stdin:
+        if sqlite3.complete_statement(statement := statement + line):
+            yield statement
+            statement = ""
+    if statement.strip():
+        yield statement
+
+
+def _show(connection: sqlite3.Connection, statement: str) -> bool:
+    try:
+        cursor = connection.execute(statement)
+        if cursor.description:
+            print(*(column[0] for column in cursor.description), sep="|")
+        for row in cursor:
+            print(*("" if value is None else value for value in row), sep="|")
+    except sqlite3.Error as error:
+        print(f"dbfixtures: {error}", file=sys.stderr)
+        return False
+    return True

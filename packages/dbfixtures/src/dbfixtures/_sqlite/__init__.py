@@ -1,0 +1,1 @@
+"""SQLite goldens and clones, and careful handling of their files."""

@@ -1,0 +1,114 @@
+"""Building a SQLite golden, and cloning it by copying its one file."""
+
+import contextlib
+import itertools
+import shutil
+import sqlite3
+from functools import partial
+from pathlib import Path
+
+from dbfixtures import _cache, _evidence, _run
+from dbfixtures._database import SqliteDatabase
+from dbfixtures._errors import DatabaseError, GoldenError
+from dbfixtures._golden import Order
+from dbfixtures._locks import remove
+from dbfixtures._sqlite import looking
+from dbfixtures._sqlite.files import copy_database
+
+__tracebackhide__ = True
+
+_FILE = "golden.sqlite3"
+
+
+class SqliteEngine:
+    name = "sqlite"
+
+    def version(self) -> str:
+        return f"sqlite {sqlite3.sqlite_version}"
+
+    def obtain(self, order: Order) -> "_Source":
+        # A copy of our own, which a neighbour's eviction or rebuild cannot take away.
+        file = _run.run_folder() / _FILE
+        _fetch(order, file)
+        return _Source(file)
+
+
+def _fetch(order: Order, destination: Path) -> None:
+    with _cache.stored(order.key, order.label, partial(_build, order)) as folder:
+        shutil.copyfile(folder / _FILE, destination)
+
+
+def _build(order: Order, folder: Path) -> None:
+    # Not in the cache itself, as a connection that the builder leaks could write there later.
+    workshop = _run.run_folder()
+    draft = workshop / "draft.sqlite3"
+    try:
+        if order.parent is not None:
+            _fetch(order.parent, draft)
+        order.fill(draft)
+        if not draft.exists():
+            raise GoldenError(f"the builder of {order.label.name!r} made no database at its path")
+        if _is_unfinished(draft):
+            raise GoldenError(
+                f"the builder of {order.label.name!r} left a connection open with a transaction "
+                "that it had not committed. Commit, and close it: `with connection` does not."
+            )
+        copy_database(draft, folder / _FILE)
+        order.check(_Source(Path(shutil.copyfile(folder / _FILE, workshop / _FILE))))
+    finally:
+        remove(workshop)
+
+
+def _is_unfinished(draft: Path) -> bool:
+    try:
+        with looking.looking_at(draft) as (_, opened):
+            return looking.is_being_written(opened)
+    except DatabaseError as error:
+        if looking.is_busy(error.__cause__):
+            return True
+        raise
+
+
+class _Source:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._numbers = itertools.count(1)
+
+    def clone(self) -> SqliteDatabase:
+        # A new folder each time, which no stale -wal and no stray writer can reach.
+        return _Clone(self._file, self._file.with_name(str(next(self._numbers))))
+
+
+class _Clone(SqliteDatabase):
+    def __init__(self, golden: Path, folder: Path) -> None:
+        self._golden = golden
+        self.path = folder / "database.sqlite3"
+        self.url = f"sqlite:///{self.path}"
+        folder.mkdir()
+        shutil.copyfile(golden, self.path)
+
+    @property
+    def _address(self) -> Path:
+        return self.path
+
+    def sqlalchemy_url(self, driver: str | None = None) -> str:
+        return f"sqlite+{driver}:///{self.path}" if driver else self.url
+
+    def reset(self) -> None:
+        """Restore the golden's content. Idle connections stay open, and see it."""
+        uri = f"{self._golden.as_uri()}?immutable=1"
+        with (
+            looking.explained(self.path),
+            contextlib.closing(sqlite3.connect(uri, uri=True)) as golden,
+            contextlib.closing(looking.connect(self.path, "rwc")) as clone,
+        ):
+            looking.back_up(golden, clone)
+
+    def _keep(self, folder: Path) -> None:
+        copy_database(self.path, folder / _evidence.SQLITE_FILE)
+
+    def _close(self) -> None:
+        remove(self.path.parent)
+
+    def __repr__(self) -> str:
+        return f"<SqliteDatabase {self.path}>"

@@ -1,0 +1,54 @@
+"""A database as the application's users meet it: through its opener, and across restarts."""
+
+import contextlib
+import inspect
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class AcceptanceStore(Generic[T]):
+    """Holds what the opener gave, as ``app``. It has no path, URL or SQL to go around that with.
+
+    The opener returns a context manager or an object with ``close()``, or is a generator.
+    """
+
+    def __init__(self, open_app: Callable[[], Any]) -> None:
+        self.__open = open_app
+        self.__held = contextlib.ExitStack()
+        self.__app: list[T] = []
+        self.reopen()
+
+    @property
+    def app(self) -> T:
+        if not self.__app:
+            raise RuntimeError("the store is closed; reopen() opens it again")
+        return self.__app[0]
+
+    def close(self) -> None:
+        """Close the application's side. The data stays."""
+        self.__app.clear()
+        self.__held.close()
+
+    def reopen(self) -> T:
+        """Close it if it is open and open it again, as a restart would. Return the new ``app``."""
+        self.close()
+        opened = self.__open()
+        if inspect.isgenerator(opened):
+            generator = opened
+            opened = contextlib.contextmanager(lambda: generator)()
+        # close() comes first: a connection's `with` commits, which a restart would not.
+        closes = hasattr(opened, "close") and not inspect.iscoroutinefunction(opened.close)
+        if closes and not inspect.iscoroutine(opened):
+            self.__app.append(self.__held.enter_context(contextlib.closing(opened)))
+        elif isinstance(opened, contextlib.AbstractContextManager):
+            self.__app.append(self.__held.enter_context(opened))
+        else:
+            if inspect.iscoroutine(opened):
+                opened.close()
+            raise TypeError(
+                f"the opener gave {opened!r}, which cannot be closed. It must be sync, and return "
+                "a context manager or an object with close(), or yield."
+            )
+        return self.app
