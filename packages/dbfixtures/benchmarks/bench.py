@@ -1,6 +1,7 @@
 """dbfixtures beside its peers. Exits with 1 if a target is missed."""
 
 import contextlib
+import functools
 import json
 import os
 import platform
@@ -18,7 +19,6 @@ import psycopg
 from schema import WORKLOADS, statements
 
 import dbfixtures
-from dbfixtures._postgres.private import PrivateServer
 from dbfixtures._postgres.programs import server_programs, version_of
 
 HERE = Path(__file__).parent
@@ -42,10 +42,26 @@ def medians(rounds, *sides):
     return [statistics.median(times) * 1000 for times in zip(*runs, strict=True)]
 
 
+@contextlib.contextmanager
+def peer_server():
+    """As pytest-postgresql starts one, which it cannot do as root: all defaults but fsync."""
+    programs, user = server_programs(), "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        run = functools.partial(subprocess.check_output, user=user, cwd=folder)
+        run([programs / "initdb", "-D", "data", "-U", "postgres", "--auth=trust", "--no-sync"])
+        options = f"-F -c listen_addresses= -k {folder}"
+        run([programs / "pg_ctl", "start", "-D", "data", "-l", "log", "-o", options])
+        try:
+            yield folder
+        finally:
+            run([programs / "pg_ctl", "stop", "-D", "data", "-m", "immediate"])
+
+
 def against_the_peer(folder):
-    """Real pytest runs. The peer gets a server with all of our tuning."""
-    with contextlib.closing(PrivateServer(server_programs(), {}, None)) as server:
-        env = {**os.environ, "PEER_HOST": server.admin.address.parameters["host"]}
+    with peer_server() as host:
+        env = {**os.environ, "PEER_HOST": host}
         command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--noconftest"]
         command += ["-p", "no:cacheprovider", "-s", HERE / "whole_tests.py"]
         output = subprocess.check_output(command, cwd=folder, env=env, text=True)

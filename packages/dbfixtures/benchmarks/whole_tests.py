@@ -55,6 +55,6 @@ def connection(clock, side, request):
 
 @pytest.mark.parametrize(("_", "side"), list(itertools.product(range(61), ["ours", "peer"])))
 def test_three_tables(connection, _, side):
-    assert connection.execute("SELECT count(*) FROM t10").fetchone() == (100,)
-    connection.execute(THREE_TABLES)
+    written = connection.execute(THREE_TABLES)
+    assert [result.rowcount for result in written.results()] == [1, 1, 1]  # So it was restored.
     connection.commit()

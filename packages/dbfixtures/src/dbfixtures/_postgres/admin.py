@@ -12,6 +12,7 @@ from psycopg import sql
 
 from dbfixtures._errors import DatabaseError, GoldenError
 from dbfixtures._postgres.address import Address
+from dbfixtures._postgres.queries import PreparedQueries
 from dbfixtures._proofs.reader import quoted
 from dbfixtures._run import new_id
 
@@ -30,7 +31,7 @@ SELECT d.oid, pg_get_userbyid(d.datdba), d.datconnlimit,
             ORDER BY a.grantee, a.privilege_type)
         FROM aclexplode(d.datacl) a),
     d.datacl IS NOT NULL, d.datistemplate, d.dattablespace, shobj_description(d.oid, 'pg_database')
-FROM pg_database d WHERE d.datname = %s
+FROM pg_database d WHERE d.datname = $1
 """
 
 
@@ -62,6 +63,7 @@ class Admin:
         self.superuser = info.parameter_status("is_superuser") == "on"
         found = {"host": info.host, "port": str(info.port), "user": info.user}
         self.address = Address(address.parameters | found)
+        self.ask = PreparedQueries(self._connection).ask
         self._lease = new_id()
         self._numbers = itertools.count(1)
         if self.version >= 140000:
@@ -85,7 +87,7 @@ class Admin:
         return f"dbfixtures_c_{self._lease}_{next(self._numbers)}"
 
     def properties(self, name: str) -> Properties | None:
-        rows = self.run(_PROPERTIES, name)
+        rows = self.ask(_PROPERTIES, name)
         return Properties(*rows[0]) if rows else None
 
     def create(self, name: str, template: str = "template0", *, bare: bool = False) -> None:
@@ -132,9 +134,9 @@ class Admin:
         deadline = time.monotonic() + _SESSIONS_END_WITHIN
         end = (
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
-            "WHERE datname = %s AND usesysid IS NOT NULL"
+            "WHERE datname = $1 AND usesysid IS NOT NULL"
         )
-        while self.run(end, name) and time.monotonic() < deadline:
+        while self.ask(end, name) and time.monotonic() < deadline:
             time.sleep(0.0002)
 
     def rename(self, name: str, new_name: str, *, allow_connections: bool = True) -> None:
@@ -146,7 +148,7 @@ class Admin:
     def prepared_transactions(self, name: str) -> list[str]:
         return [
             gid
-            for (gid,) in self.run("SELECT gid FROM pg_prepared_xacts WHERE database = %s", name)
+            for (gid,) in self.ask("SELECT gid FROM pg_prepared_xacts WHERE database = $1", name)
         ]
 
     def settle(self, name: str) -> None:

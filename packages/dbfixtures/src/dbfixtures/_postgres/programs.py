@@ -53,7 +53,7 @@ def version_of(programs: Path) -> str:
 
 def _candidates() -> Iterator[Path]:
     if initdb := shutil.which("initdb"):
-        yield Path(initdb).parent
+        yield Path(initdb).resolve().parent
     if pg_config := shutil.which("pg_config"):
         answer = subprocess.run([pg_config, "--bindir"], capture_output=True, text=True)
         if answer.returncode == 0:

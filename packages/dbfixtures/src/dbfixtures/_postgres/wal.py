@@ -11,6 +11,7 @@ import psycopg
 
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.baseline import CannotReuseError, Writes
+from dbfixtures._postgres.queries import PreparedQueries
 
 _BYTES_READ_IN_A_MILLISECOND = 12_000
 
@@ -25,14 +26,14 @@ WITH records AS MATERIALIZED (
             OR record_type IN ('VACUUM', 'FREEZE_PAGE', 'VISIBLE', 'LOCK_UPDATED')) THEN NULL
         WHEN resource_manager = 'XLOG' AND record_type = 'FPI_FOR_HINT' THEN NULL
         ELSE block_ref END AS blocks
-    FROM pg_get_wal_records_info(%(start)s::pg_lsn, %(end)s::pg_lsn)
+    FROM pg_get_wal_records_info($1::pg_lsn, $2::pg_lsn)
 )
-SELECT (SELECT max(end_lsn) > %(fence)s::pg_lsn FROM records), (
+SELECT (SELECT max(end_lsn) > $3::pg_lsn FROM records), (
     SELECT json_object_agg(node, only_inserts) FROM (
         SELECT split_part(block, ' ', 1) AS node, bool_and(record_type IN (
             'INSERT', 'INSERT+INIT', 'MULTI_INSERT', 'MULTI_INSERT+INIT', 'HEAP_CONFIRM'
         )) AS only_inserts
-        FROM records, unnest((string_to_array(blocks, %(database)s))[2:]) AS block
+        FROM records, unnest((string_to_array(blocks, $4))[2:]) AS block
         GROUP BY 1
     ) AS nodes
 )
@@ -63,33 +64,28 @@ class WalReader:
                 self._connection.execute("CREATE EXTENSION IF NOT EXISTS pg_walinspect")
             except psycopg.Error as error:
                 raise CannotReuseError(f"pg_walinspect cannot be installed: {error}") from None
+            self._ask = PreparedQueries(self._connection).ask
             on_failure.pop_all()
 
     def close(self) -> None:
         self._connection.close()
 
     def mark(self) -> Mark:
-        position, transaction = self._admin.run(
+        position, transaction = self._admin.ask(
             "SELECT pg_current_wal_insert_lsn(), pg_snapshot_xmax(pg_current_snapshot())"
         )[0]
         return Mark(position, int(transaction))
 
     def writes_since(self, mark: Mark, fence: Mark, database: int, budget: float) -> Writes:
         """Return the writes up to `fence`. A commit since then must have flushed the WAL."""
-        end, size = self._admin.run(
-            "SELECT lsn::text, lsn - %s::pg_lsn FROM pg_current_wal_flush_lsn() AS lsn",
+        end, size = self._admin.ask(
+            "SELECT lsn::text, lsn - $1::pg_lsn FROM pg_current_wal_flush_lsn() AS lsn",
             mark.position,
         )[0]
         if size > budget * _BYTES_READ_IN_A_MILLISECOND:
             raise CannotReuseError(f"reading {size} bytes of WAL would cost more than a clone")
         # A block is named as "rel <tablespace>/<database>/<file node> fork ...".
-        values = {
-            "start": mark.position,
-            "fence": fence.position,
-            "end": end,
-            "database": f"/{database}/",
-        }
-        complete, nodes = self._connection.execute(_WRITES, values).fetchall()[0]
+        complete, nodes = self._ask(_WRITES, mark.position, end, fence.position, f"/{database}/")[0]
         if not complete:
             raise CannotReuseError("the WAL could not be read to its end")
         return {int(node): only_inserts for node, only_inserts in (nodes or {}).items()}

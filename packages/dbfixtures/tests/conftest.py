@@ -1,0 +1,171 @@
+import contextlib
+import os
+import sqlite3
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psycopg
+import pytest
+
+import dbfixtures
+from dbfixtures import _run
+from dbfixtures._postgres.private import PrivateServer
+from dbfixtures._postgres.programs import server_programs
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("POSTGRES_URL", "REUSE", "REBUILD"):
+            patch.delenv(f"DBFIXTURES_{name}", raising=False)
+        patch.setenv("DBFIXTURES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """A cache for this test alone."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("DBFIXTURES_CACHE", str(folder))
+    return folder / "v1"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _a_run_for_each_module():
+    yield
+    _run.end()
+
+
+@pytest.fixture(scope="session")
+def postgres(program):
+    try:
+        return server_programs()
+    except dbfixtures.DatabaseError:
+        return Path(program("initdb")).parent
+
+
+@pytest.fixture(scope="session")
+def server(postgres):
+    """A server that stands for somebody else's. Its value is an admin connection."""
+    with contextlib.closing(PrivateServer(postgres, {}, None)) as running:
+        yield running.admin
+
+
+@pytest.fixture
+def shared(server, monkeypatch):
+    monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", server.address.url("postgres"))
+    return server
+
+
+@pytest.fixture(params=["sqlite", "private", "shared"])
+def engine(request):
+    """The name of a decorator, with the environment set for where its goldens are to live."""
+    if request.param != "sqlite":
+        request.getfixturevalue("shared" if request.param == "shared" else "postgres")
+    return "sqlite_golden" if request.param == "sqlite" else "postgres_golden"
+
+
+def connect(target):
+    target = getattr(target, "path", getattr(target, "url", target))
+    return sqlite3.connect(target) if isinstance(target, Path) else psycopg.connect(target)
+
+
+def run_sql(target, *statements):
+    """Run and commit some statements, and return the last one's rows."""
+    with contextlib.closing(connect(target)) as connection:
+        for statement in statements:
+            cursor = connection.execute(statement)
+        rows = cursor.fetchall() if cursor.description else None
+        connection.commit()
+        return rows
+
+
+@pytest.fixture(scope="session")
+def sql():
+    return run_sql
+
+
+@pytest.fixture
+def connection_to():
+    """Open a connection that stays open until the test has ended."""
+    with contextlib.ExitStack() as held:
+        yield lambda target: held.enter_context(contextlib.closing(connect(target)))
+
+
+@pytest.fixture(scope="session")
+def until():
+    def until(condition):
+        deadline = time.monotonic() + 30
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still {value!r}"
+            time.sleep(0.01)
+        return value
+
+    return until
+
+
+PRELUDE = """
+import contextlib, os, pathlib, sqlite3, sys
+import dbfixtures
+
+def sql(target, statement):
+    target = getattr(target, "path", getattr(target, "url", target))
+    if isinstance(target, pathlib.Path):
+        connection = sqlite3.connect(target)
+    else:
+        connection = __import__("psycopg").connect(target)
+    with contextlib.closing(connection):
+        cursor = connection.execute(statement)
+        rows = cursor.fetchall() if cursor.description else None
+        connection.commit()
+        return rows
+
+def count_build():
+    with open("builds", "a") as builds:
+        builds.write("x")
+"""
+
+
+class Project:
+    """A folder with a user's code in it, each run of which is a process of its own."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        # A golden is keyed by content, so this keeps tests apart on the shared server.
+        self.prelude = f"# {folder}\n{PRELUDE}"
+
+    def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / name).write_text(text)
+
+    def code(self, name, text):
+        self.write(name, self.prelude + textwrap.dedent(text))
+
+    def start(self, *arguments, **env):
+        command = [sys.executable, "-u", "-W", "error", "main.py", *arguments]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.folder, env=os.environ | env, text=True, **pipes)
+
+    def run(self, *arguments, **env):
+        with self.start(*arguments, **env) as running:
+            output, errors = running.communicate()
+        assert (running.returncode, errors) == (0, "")
+        return output.strip()
+
+    def fails(self, *arguments, **env):
+        with self.start(*arguments, **env) as running:
+            errors = running.communicate()[1]
+        assert running.returncode == 1
+        return errors
+
+    @property
+    def builds(self):
+        return len((self.folder / "builds").read_text())
+
+
+@pytest.fixture
+def project(pytester, cache):
+    return Project(pytester.path)

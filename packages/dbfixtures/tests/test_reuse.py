@@ -1,0 +1,271 @@
+"""A database that is reused must be its golden, as pg_dump sees it."""
+
+import contextlib
+import logging
+import random
+import re
+import subprocess
+import threading
+
+import psycopg
+import pytest
+
+import dbfixtures
+from dbfixtures._postgres import baseline
+
+SCHEMA = """
+CREATE EXTENSION citext;
+CREATE EXTENSION isn;
+CREATE TABLE parent (id serial PRIMARY KEY, name citext UNIQUE, body text);
+INSERT INTO parent (name) SELECT 'p' || n FROM generate_series(1, 30) n;
+UPDATE parent SET body = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n) WHERE id = 9;
+CREATE TABLE child (
+    id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, parent int REFERENCES parent ON DELETE CASCADE,
+    n int, twice int GENERATED ALWAYS AS (n * 2) STORED
+);
+INSERT INTO child (parent, n) SELECT n % 30 + 1, n FROM generate_series(1, 400) n;
+CREATE TABLE empty (a int);
+CREATE TABLE textual (grants aclitem, book isbn, at timestamptz, x float8, j json, b bytea);
+INSERT INTO textual VALUES ('postgres=r/postgres', '0-393-04002-X', now(), 0.1, '{ "a":1 }', '\\x00');
+CREATE TABLE ragged AS SELECT n, repeat('x', n * n * 37 % 1900) FROM generate_series(1, 150) n;
+CREATE UNLOGGED TABLE scratch (id serial, a int);
+INSERT INTO scratch (a) VALUES (1);
+CREATE TABLE parts (k int, v text) PARTITION BY LIST (k);
+CREATE TABLE part1 PARTITION OF parts FOR VALUES IN (1);
+CREATE TABLE part2 PARTITION OF parts FOR VALUES IN (2);
+INSERT INTO parts VALUES (1, 'a'), (2, 'b');
+CREATE TABLE heir () INHERITS (empty);
+INSERT INTO heir VALUES (5);
+CREATE TABLE log (line text);
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+    'BEGIN INSERT INTO public.log VALUES (TG_OP); RETURN NULL; END';
+CREATE TABLE watched AS SELECT 1 AS a;
+CREATE TRIGGER note AFTER INSERT OR DELETE ON watched FOR EACH ROW EXECUTE FUNCTION note();
+CREATE TABLE always AS SELECT 1 AS a;
+CREATE TRIGGER note AFTER INSERT OR DELETE ON always FOR EACH ROW EXECUTE FUNCTION note();
+ALTER TABLE always ENABLE ALWAYS TRIGGER note;
+CREATE TABLE ruled AS SELECT 1 AS a;
+CREATE RULE keep AS ON DELETE TO ruled DO INSTEAD NOTHING;
+ALTER TABLE ruled ENABLE ALWAYS RULE keep;
+CREATE TABLE outdated AS SELECT -1 AS a;
+ALTER TABLE outdated ADD CHECK (a > 0) NOT VALID;
+CREATE TABLE big AS SELECT n FROM generate_series(1, 30000) n;
+CREATE SEQUENCE tickets CACHE 5;
+SELECT nextval('tickets');
+CREATE SEQUENCE unused;
+CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM child;
+"""
+RESTORED = [
+    "SELECT * FROM parent FOR UPDATE",
+    "INSERT INTO parent (name) VALUES ('new')",
+    "INSERT INTO parent (name) VALUES ('P1') ON CONFLICT (name) DO UPDATE SET body = 'x'",
+    "INSERT INTO parent (name) VALUES ('other') ON CONFLICT DO NOTHING",
+    "INSERT INTO parent (body) SELECT body FROM parent WHERE id = 9",
+    "UPDATE parent SET body = body || 'x' WHERE id = 9",
+    "DELETE FROM parent WHERE id = 3",
+    "INSERT INTO child (parent, n) VALUES (1, 1)",
+    "UPDATE child SET n = 0 WHERE id % 7 = 0",
+    "BEGIN; DELETE FROM child; INSERT INTO parent DEFAULT VALUES; ROLLBACK",
+    "BEGIN; SAVEPOINT s; INSERT INTO empty VALUES (1); RELEASE s; COMMIT",
+    "UPDATE empty SET a = 6",
+    "UPDATE textual SET x = 2",
+    "DELETE FROM scratch",
+    "SELECT nextval('scratch_id_seq')",
+    "UPDATE parts SET k = 2",
+    "DELETE FROM watched",
+    "INSERT INTO big VALUES (0)",
+    "SELECT nextval('tickets')",
+    "SELECT nextval('unused')",
+    "SELECT setval('parent_id_seq', 1000, false)",
+    "VACUUM FREEZE",
+    "CHECKPOINT",
+]
+REPLACED = [
+    "ALTER TABLE parent ADD COLUMN extra int",
+    "CREATE INDEX ON child (n)",
+    "TRUNCATE child RESTART IDENTITY",
+    "VACUUM FULL child",
+    "ANALYZE parent",
+    "ALTER SEQUENCE tickets RESTART",
+    "CREATE TEMP TABLE mine (a int)",
+    "CREATE EXTENSION hstore",
+    "GRANT SELECT ON parent TO PUBLIC",
+    "REFRESH MATERIALIZED VIEW totals",
+    "SELECT lo_from_bytea(0, 'x')",
+    "ALTER DATABASE {name} SET work_mem = '9MB'",
+    "ALTER ROLE postgres IN DATABASE {name} SET work_mem = '9MB'",
+    "REVOKE TEMP ON DATABASE {name} FROM PUBLIC",
+    "ALTER DATABASE {name} CONNECTION LIMIT 50",
+    "COMMENT ON DATABASE {name} IS 'used'",
+    "DELETE FROM always",
+    "INSERT INTO ruled VALUES (2)",
+    "DELETE FROM outdated",
+    "UPDATE big SET n = 0 WHERE n = 1",
+    "BEGIN; DELETE FROM log; INSERT INTO log VALUES ('x'); PREPARE TRANSACTION '{name}'",
+]
+
+
+@pytest.fixture(scope="module")
+def golden(postgres, sql):
+    return dbfixtures.postgres_golden(lambda url: sql(url, SCHEMA))
+
+
+@pytest.fixture(scope="module")
+def dump(postgres):
+    def dump(db):
+        text = subprocess.check_output([postgres / "pg_dump", "--create", "-d", db.url], text=True)
+        return re.sub(r"(?m)^\\(un)?restrict .*", "", text).replace(db.name, "NAME")
+
+    return dump
+
+
+@pytest.fixture(scope="module")
+def pristine(golden, dump):
+    with golden.clone() as db:
+        return dump(db)
+
+
+def run(db, *statements):
+    with psycopg.connect(db.url, autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement.replace("{name}", db.name))
+        return connection.execute(
+            "SELECT oid FROM pg_database WHERE datname = current_database()"
+        ).fetchone()
+
+
+@pytest.mark.parametrize("statement", RESTORED + REPLACED)
+def test_the_next_test_gets_the_golden(golden, dump, pristine, statement, caplog):
+    caplog.set_level(logging.DEBUG, "dbfixtures")
+    with golden.clone() as first:
+        used = run(first, statement)
+    with golden.clone() as second:
+        assert second.name != first.name
+        assert (run(second) == used) == (statement in RESTORED), caplog.text
+        assert dump(second) == pristine
+
+
+@pytest.fixture
+def busy_neighbour(golden):
+    """Writes, with a transaction open for much of the time, to another clone on the server."""
+    stop = threading.Event()
+
+    def write(db):
+        with psycopg.connect(db.url) as connection:
+            while not stop.wait(0.002):
+                connection.commit()
+                connection.execute("UPDATE parent SET body = md5(random()::text) WHERE id = 1")
+
+    @contextlib.contextmanager
+    def writing():
+        with golden.clone() as db:
+            thread = threading.Thread(target=write, args=[db])
+            thread.start()
+            try:
+                yield
+            finally:
+                stop.set()
+                thread.join()
+
+    return writing
+
+
+@pytest.mark.parametrize(("seed", "neighbour"), [(1, False), (2, True)])
+def test_random_work_is_always_undone(golden, dump, pristine, busy_neighbour, seed, neighbour):
+    chance, databases = random.Random(seed), []
+    pool = [*RESTORED * 8, *REPLACED, "UPDATE ragged SET n = 0 WHERE n = 7"]
+    with busy_neighbour() if neighbour else contextlib.nullcontext():
+        for _ in range(30):
+            work = chance.sample(pool, chance.randint(1, 5))
+            with golden.clone() as db:
+                assert dump(db) == pristine, databases[-1:]
+                for statement in work:
+                    with contextlib.suppress(psycopg.IntegrityError, psycopg.ProgrammingError):
+                        run(db, statement)
+                    if "PREPARE" in statement:
+                        break  # Its locks would block the rest.
+                databases.append((run(db), work))
+    assert len({oid for oid, _ in databases}) < 20  # Or this would prove little about reuse.
+
+
+def test_rows_come_back_in_their_order_or_the_database_is_replaced(golden, dump, pristine):
+    for _ in range(2):
+        with golden.clone() as db:
+            run(db, "UPDATE ragged SET n = 0 WHERE n = 7")
+        with golden.clone() as db:
+            assert dump(db) == pristine
+
+
+def test_tables_do_not_grow_from_test_to_test(golden, sql):
+    sizes = []
+    for _ in range(12):
+        with golden.clone() as db:
+            sizes += sql(db, "SELECT pg_table_size('child')")[0]
+            run(db, "UPDATE child SET n = 1")
+    assert sizes[-1] <= sizes[1]
+
+
+def test_a_stray_pool_cannot_reach_the_next_test(golden, sql, connection_to):
+    with golden.clone() as first:
+        leaked = connection_to(first)
+        leaked.execute("LOCK parent; INSERT INTO log VALUES ('uncommitted')")
+    with golden.clone() as second:
+        with pytest.raises(psycopg.OperationalError):
+            leaked.commit()
+        with pytest.raises(psycopg.OperationalError, match="does not exist"):
+            psycopg.connect(first.url)
+        assert sql(second, "SELECT * FROM log") == []
+
+
+def test_the_application_sees_nothing_of_reuse(golden, sql):
+    with golden.clone() as db:
+        assert sql(db, "SELECT 1 FROM pg_extension WHERE extname = 'pg_walinspect'") == []
+        assert (
+            sql(
+                db,
+                "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query !~ 'pg_stat_'",
+            )
+            == []
+        )
+
+
+def test_wal_that_is_gone_means_a_fresh_clone(golden, dump, pristine, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG, "dbfixtures")
+    monkeypatch.setattr("dbfixtures._postgres.wal._BYTES_READ_IN_A_MILLISECOND", 10**9)
+    with golden.clone() as db:
+        run(db, "DELETE FROM child", *["SELECT pg_switch_wal()", "CHECKPOINT"] * 3)
+    assert re.search("fresh clone: .*(has already been removed|could not find)", caplog.text)
+    with golden.clone() as db:
+        assert dump(db) == pristine
+
+
+def test_autovacuum_in_mid_test_does_no_harm(postgres, sql, dump, until):
+    eager = {"autovacuum": "on", "autovacuum_naptime": 1}
+    golden = dbfixtures.postgres_golden(lambda url: sql(url, SCHEMA), server_settings=eager)
+    with golden.clone() as db:
+        pristine = dump(db)
+        sql(db, "DELETE FROM child")
+        until(lambda: sql(db, "SELECT pg_relation_size('child') = 0")[0][0])
+    with golden.clone() as db:
+        assert dump(db) == pristine
+
+
+def test_reuse_can_be_turned_off(golden, monkeypatch):
+    monkeypatch.setenv("DBFIXTURES_REUSE", "off")
+    with golden.clone() as first:
+        used = run(first)
+    with golden.clone() as second:
+        assert run(second) != used
+
+
+@pytest.mark.parametrize("statement", ["DELETE FROM child", "SELECT nextval('tickets')"])
+def test_verify_mode_catches_a_bad_restore(golden, monkeypatch, dump, pristine, statement):
+    monkeypatch.setenv("DBFIXTURES_REUSE", "verify")
+    with golden.clone() as db:
+        run(db, statement)
+    with monkeypatch.context() as broken:
+        broken.setattr(baseline.Baseline, "restore", lambda *_: None)
+        with pytest.raises(dbfixtures.DatabaseError, match="differs"), golden.clone() as db:
+            run(db, statement)
+    with golden.clone() as db:
+        assert dump(db) == pristine
