@@ -67,11 +67,8 @@ def against_the_peer(folder):
         output = subprocess.check_output(command, cwd=folder, env=env, text=True)
     times = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
     ratio = times["peer"] / times["ours"]
-    report(
-        "A test that commits to 3 tables",
-        f"{times['ours']:6.1f} ms, pytest-postgresql {times['peer']:.1f} ms: {ratio:.1f}x (target 6)",
-        ratio >= 6,
-    )
+    figures = f"{times['ours']:6.1f} ms, pytest-postgresql {times['peer']:.1f} ms: {ratio:.1f}x"
+    report("A test that commits to 3 tables", f"{figures} (target 6)", ratio >= 6)
 
 
 def reuse_against_cloning():
@@ -79,18 +76,21 @@ def reuse_against_cloning():
         with psycopg.connect(url) as connection:
             connection.execute(";".join(statements("serial")))
             connection.execute(
-                "CREATE TABLE big AS SELECT n AS id, md5(n::text) AS v FROM generate_series(1, 50000) n;"
-                "ALTER TABLE big ADD PRIMARY KEY (id)"
+                "CREATE TABLE big AS SELECT n AS id, md5(n::text) AS v "
+                "FROM generate_series(1, 50000) n; ALTER TABLE big ADD PRIMARY KEY (id)"
             )
 
-    def test(golden, sql):
-        with golden.clone() as db, psycopg.connect(db.url) as connection:
-            connection.execute(sql)
+    def tests(golden, sql):
+        """Several in a row, since a restoration runs on into the next test."""
+        for _ in range(10):
+            with golden.clone() as db, psycopg.connect(db.url) as connection:
+                connection.execute(sql)
 
     reusing = dbfixtures.postgres_golden(build)
     cloning = dbfixtures.postgres_golden(build, reuse=False)
     for title, sql in WORKLOADS.items():
-        ours, plain = medians(15, lambda s=sql: test(reusing, s), lambda s=sql: test(cloning, s))
+        sides = (functools.partial(tests, golden, sql) for golden in (reusing, cloning))
+        ours, plain = (ten / 10 for ten in medians(3, *sides))
         figures = (
             f"{ours:6.1f} ms, plain clone {plain:.1f} ms: costs {ours / plain:.2f} (at most 1.5)"
         )
@@ -138,17 +138,15 @@ def proofs(engine):
             for n in ("100000", "1000000")
         )
         growth, peak = large["seconds"] / small["seconds"], max(small["MB"], large["MB"])
-        report(
-            f"  {proof}",
-            f"{small['seconds']:6.2f} s, then {large['seconds']:.2f} s: {growth:.1f}x; {peak:.0f} MB",
-            growth <= 13 and peak < 100,
-        )
+        figures = f"{small['seconds']:6.2f} s, then {large['seconds']:.2f} s: {growth:.1f}x"
+        report(f"  {proof}", f"{figures}; {peak:.0f} MB", growth <= 13 and peak < 100)
 
 
 def main():
     print(
-        f"Python {platform.python_version()}, {os.cpu_count()} cores; SQLite {sqlite3.sqlite_version}, "
-        f"{version_of(server_programs())}, pytest-postgresql {version('pytest-postgresql')}"
+        f"Python {platform.python_version()}, {os.cpu_count()} cores; "
+        f"SQLite {sqlite3.sqlite_version}, {version_of(server_programs())}, "
+        f"pytest-postgresql {version('pytest-postgresql')}"
     )
     with tempfile.TemporaryDirectory() as name:
         os.environ.pop("DBFIXTURES_POSTGRES_URL", None)

@@ -1,6 +1,5 @@
 """The same test under each tool, in turn. A test's time is its set-up, call and teardown."""
 
-import itertools
 import json
 import os
 import statistics
@@ -34,7 +33,7 @@ peer = factories.postgresql("peer_server")
 def times():
     times = {"ours": [], "peer": []}
     yield times
-    print("\n" + json.dumps({side: statistics.median(t[1:]) * 1000 for side, t in times.items()}))
+    print("\n" + json.dumps({side: statistics.mean(t[1:]) * 1000 for side, t in times.items()}))
 
 
 @pytest.fixture
@@ -53,8 +52,11 @@ def connection(clock, side, request):
             yield connection
 
 
-@pytest.mark.parametrize(("_", "side"), list(itertools.product(range(61), ["ours", "peer"])))
-def test_three_tables(connection, _, side):
+# In blocks, or our server would restore a database while the peer's clock runs.
+@pytest.mark.parametrize("turn", range(40))
+@pytest.mark.parametrize("side", ["ours", "peer"])
+@pytest.mark.parametrize("block", range(3))
+def test_three_tables(connection, block, side, turn):
     written = connection.execute(THREE_TABLES)
     assert [result.rowcount for result in written.results()] == [1, 1, 1]  # So it was restored.
     connection.commit()

@@ -19,7 +19,9 @@ def declare(engine):
     """Declare a golden that no other test can be taken to have built."""
 
     def declare(builder, **options):
-        def build(target, _number=next(_numbers)):
+        number = next(_numbers)
+
+        def build(target, _number=number):
             return builder(target)
 
         return getattr(dbfixtures, engine)(build, **options)

@@ -11,22 +11,30 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures._postgres import baseline
+from dbfixtures._postgres import baseline, clones
 
 SCHEMA = """
 CREATE EXTENSION citext;
 CREATE EXTENSION isn;
 CREATE TABLE parent (id serial PRIMARY KEY, name citext UNIQUE, body text);
 INSERT INTO parent (name) SELECT 'p' || n FROM generate_series(1, 30) n;
-UPDATE parent SET body = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n) WHERE id = 9;
+UPDATE parent SET body = (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n)
+    WHERE id = 9;
 CREATE TABLE child (
     id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, parent int REFERENCES parent ON DELETE CASCADE,
     n int, twice int GENERATED ALWAYS AS (n * 2) STORED
 );
 INSERT INTO child (parent, n) SELECT n % 30 + 1, n FROM generate_series(1, 400) n;
 CREATE TABLE empty (a int);
+CREATE TABLE odd (r int, gone int, line text, "a ""b" int[]);
+ALTER TABLE odd DROP COLUMN gone;
+INSERT INTO odd VALUES (1, '', '{}'), (1, '', '{}'), (NULL, NULL, NULL), (2, 'é\\"(,', '{1,NULL}');
+CREATE TABLE nested AS SELECT odd FROM odd WHERE r = 2;
+CREATE TABLE bare ();
+INSERT INTO bare DEFAULT VALUES;
 CREATE TABLE textual (grants aclitem, book isbn, at timestamptz, x float8, j json, b bytea);
-INSERT INTO textual VALUES ('postgres=r/postgres', '0-393-04002-X', now(), 0.1, '{ "a":1 }', '\\x00');
+INSERT INTO textual
+    VALUES ('postgres=r/postgres', '0-393-04002-X', now(), 0.1, '{ "a":1 }', '\\x00');
 CREATE TABLE ragged AS SELECT n, repeat('x', n * n * 37 % 1900) FROM generate_series(1, 150) n;
 CREATE UNLOGGED TABLE scratch (id serial, a int);
 INSERT INTO scratch (a) VALUES (1);
@@ -68,6 +76,10 @@ RESTORED = [
     "BEGIN; DELETE FROM child; INSERT INTO parent DEFAULT VALUES; ROLLBACK",
     "BEGIN; SAVEPOINT s; INSERT INTO empty VALUES (1); RELEASE s; COMMIT",
     "UPDATE empty SET a = 6",
+    "DELETE FROM odd WHERE ctid = '(0,1)'",
+    "DELETE FROM odd WHERE r IS DISTINCT FROM 1",
+    "UPDATE nested SET odd = NULL",
+    "DELETE FROM bare",
     "UPDATE textual SET x = 2",
     "DELETE FROM scratch",
     "SELECT nextval('scratch_id_seq')",
@@ -106,8 +118,19 @@ REPLACED = [
 
 
 @pytest.fixture(scope="module")
-def golden(postgres, sql):
-    return dbfixtures.postgres_golden(lambda url: sql(url, SCHEMA))
+def make_golden(postgres, sql):
+    return lambda: dbfixtures.postgres_golden(lambda url: sql(url, SCHEMA))
+
+
+@pytest.fixture(scope="module")
+def golden(make_golden):
+    return make_golden()
+
+
+@pytest.fixture(autouse=True)
+def _no_spare(monkeypatch):
+    """So that each clone is the database that the last one was, unless that was replaced."""
+    monkeypatch.setattr(clones, "_WAITS_BEFORE_A_SPARE", float("inf"))
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +169,7 @@ def test_the_next_test_gets_the_golden(golden, dump, pristine, statement, caplog
 
 
 @pytest.fixture
-def busy_neighbour(golden):
+def busy_neighbour():
     """Writes, with a transaction open for much of the time, to another clone on the server."""
     stop = threading.Event()
 
@@ -157,7 +180,7 @@ def busy_neighbour(golden):
                 connection.execute("UPDATE parent SET body = md5(random()::text) WHERE id = 1")
 
     @contextlib.contextmanager
-    def writing():
+    def writing(golden):
         with golden.clone() as db:
             thread = threading.Thread(target=write, args=[db])
             thread.start()
@@ -171,10 +194,16 @@ def busy_neighbour(golden):
 
 
 @pytest.mark.parametrize(("seed", "neighbour"), [(1, False), (2, True)])
-def test_random_work_is_always_undone(golden, dump, pristine, busy_neighbour, seed, neighbour):
+def test_random_work_is_always_undone(
+    make_golden, dump, monkeypatch, busy_neighbour, seed, neighbour
+):
+    monkeypatch.setattr(clones, "_WAITS_BEFORE_A_SPARE", 3)
+    golden = make_golden()
+    with golden.clone() as db:
+        pristine = dump(db)
     chance, databases = random.Random(seed), []
     pool = [*RESTORED * 8, *REPLACED, "UPDATE ragged SET n = 0 WHERE n = 7"]
-    with busy_neighbour() if neighbour else contextlib.nullcontext():
+    with busy_neighbour(golden) if neighbour else contextlib.nullcontext():
         for _ in range(30):
             work = chance.sample(pool, chance.randint(1, 5))
             with golden.clone() as db:
@@ -194,6 +223,17 @@ def test_rows_come_back_in_their_order_or_the_database_is_replaced(golden, dump,
             run(db, "UPDATE ragged SET n = 0 WHERE n = 7")
         with golden.clone() as db:
             assert dump(db) == pristine
+
+
+def test_in_a_longer_run_two_databases_take_turns(make_golden, monkeypatch):
+    monkeypatch.setattr(clones, "_WAITS_BEFORE_A_SPARE", 2)
+    golden, used = make_golden(), []
+    for _ in range(8):
+        with golden.clone() as db:
+            used.append(run(db, "UPDATE textual SET x = 2"))
+    first, spare = used[0], used[3]
+    assert first != spare
+    assert used == [first, first, first, spare, first, spare, first, spare]
 
 
 def test_tables_do_not_grow_from_test_to_test(golden, sql):
@@ -220,13 +260,8 @@ def test_a_stray_pool_cannot_reach_the_next_test(golden, sql, connection_to):
 def test_the_application_sees_nothing_of_reuse(golden, sql):
     with golden.clone() as db:
         assert sql(db, "SELECT 1 FROM pg_extension WHERE extname = 'pg_walinspect'") == []
-        assert (
-            sql(
-                db,
-                "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND query !~ 'pg_stat_'",
-            )
-            == []
-        )
+        sessions = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
+        assert sql(db, f"{sessions} AND application_name = 'dbfixtures'") == [(0,)]
 
 
 def test_wal_that_is_gone_means_a_fresh_clone(golden, dump, pristine, monkeypatch, caplog):

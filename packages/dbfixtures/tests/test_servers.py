@@ -112,7 +112,8 @@ def test_clones_keep_settings_and_grants_and_fit_any_driver(request, sql, place)
         )
 
     query = """SELECT current_setting('search_path'), current_setting('app.motto'),
-        current_setting('work_mem'), has_database_privilege('the reader', current_database(), 'CREATE'),
+        current_setting('work_mem'),
+        has_database_privilege('the reader', current_database(), 'CREATE'),
         has_database_privilege('the reader', current_database(), 'CONNECT')"""
     expected = [('"My, ""Own", public', "it's 100%, a=b", "9MB", True, False)]
 

@@ -15,9 +15,12 @@ from dbfixtures import DatabaseError, checkpoint, copy_database, digest, file_di
 WAL = ("PRAGMA journal_mode = WAL", "CREATE TABLE t (a)", "INSERT INTO t VALUES (1)")
 
 
+CONNECT = "import sqlite3; c = sqlite3.connect(sys.argv[1])"
+
+
 def elsewhere(path, script):
     """Run some SQL in a process that then dies, with its connection open."""
-    code = "import os, sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.executescript(sys.argv[2]); os._exit(0)"
+    code = f"import os, sys; {CONNECT}; c.executescript(sys.argv[2]); os._exit(0)"
     subprocess.run([sys.executable, "-c", code, path, script], check=True)
 
 
@@ -49,7 +52,7 @@ def at_rest(request, path, sql):
     else:
         sql(path, *WAL["WAL" not in request.param :])
     if request.param == "hot journal":
-        spill = "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 99) SELECT zeroblob(9999) FROM n"
+        spill = "SELECT zeroblob(999999)"
         elsewhere(path, f"PRAGMA cache_size = 1; BEGIN; INSERT INTO t {spill}")
         assert path.stat().st_size > 100_000  # The main file holds rows that were never committed.
     return path
@@ -85,7 +88,7 @@ def test_a_file_that_is_no_database_is_named(path):
 def test_looking_at_a_live_database_leaves_its_locks_in_place(path, live, look):
     look(path)
     # If our lock were gone, this would take itself for the last connection, and delete the WAL.
-    code = "import sqlite3, sys; c = sqlite3.connect(sys.argv[1]); c.execute('SELECT * FROM t'); c.close()"
+    code = f"import sys; {CONNECT}; c.execute('SELECT * FROM t'); c.close()"
     subprocess.run([sys.executable, "-c", code, path], check=True)
     assert os.path.getsize(f"{path}-wal") > 0  # noqa: PTH202
 
@@ -145,7 +148,8 @@ def test_the_applications_collations_functions_and_virtual_tables_are_no_obstacl
         connection.create_collation("backwards", lambda a, b: (a < b) - (a > b))
         connection.create_function("twice", 1, lambda a: a * 2, deterministic=True)
         connection.executescript("""
-            CREATE TABLE words (w TEXT COLLATE backwards PRIMARY KEY, d AS (twice(w))) WITHOUT ROWID;
+            CREATE TABLE words (w TEXT COLLATE backwards PRIMARY KEY, d AS (twice(w)))
+                WITHOUT ROWID;
             INSERT INTO words VALUES ('a'), ('b');
             """)
     sql(

@@ -16,7 +16,9 @@ def yielding(path):
         yield connection
 
 
-@pytest.mark.parametrize("opener", [sqlite3.connect, yielding, lambda path: contextlib.contextmanager(yielding)(path)])
+@pytest.mark.parametrize(
+    "opener", [sqlite3.connect, yielding, lambda path: contextlib.contextmanager(yielding)(path)]
+)
 def test_a_restart_keeps_what_was_committed_and_no_more(golden, opener):
     with golden.store(opener) as store:
         first = store.app

@@ -131,6 +131,9 @@ class Admin:
         Left to itself, the server would wait for them in steps of 100 ms.
         """
         self.run(f"ALTER DATABASE {quoted(name)} ALLOW_CONNECTIONS false IS_TEMPLATE false")
+        self.end_sessions(name)
+
+    def end_sessions(self, name: str) -> None:
         deadline = time.monotonic() + _SESSIONS_END_WITHIN
         end = (
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "

@@ -1,14 +1,12 @@
-"""What a fresh clone holds, and putting the written relations of a used one back to that.
+"""What a fresh clone holds, and whether a used one can be put back to that.
 
-A table that was only inserted into loses its new rows. Any other is emptied and loaded again from
-memory, and then read back, so that even the order of its rows is known to be the golden's.
 Whatever is in doubt, or would cost more than a new database, raises `CannotReuseError`.
 """
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from dbfixtures._postgres.address import Address, Connection
+from dbfixtures._postgres.restoration import CannotReuseError, Restoration, Table
 
 Writes: TypeAlias = dict[int, bool]
 """For each file node that was written, whether rows were only inserted."""
@@ -24,6 +22,8 @@ _RELATIONS = """
 SELECT c.relkind = 'S', format('%I.%I', n.nspname, c.relname), c.relpersistence = 'u',
     pg_relation_filenode(c.oid), pg_relation_filenode(nullif(c.reltoastrelid, 0)),
     pg_table_size(c.oid), (SELECT count(*) FROM pg_index WHERE indrelid = c.oid),
+    (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),
     coalesce(c.relkind = 'S' OR c.relam = (SELECT oid FROM pg_am WHERE amname = 'heap'), false)
         AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgenabled IN ('A', 'R'))
         AND NOT EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled IN ('A', 'R'))
@@ -32,26 +32,10 @@ WHERE c.relkind IN ('r', 'S') AND n.nspname NOT IN ('pg_catalog', 'information_s
 """
 
 
-class CannotReuseError(Exception):
-    pass
-
-
-@dataclass(eq=False)
-class _Table:
-    name: str
-    inert: bool
-    """No trigger or rule fires even for a replica, and it is an ordinary heap."""
-    rows: int
-    scan_cost: float
-    load_cost: float
-    data: bytes | None = None
-    """Its rows for COPY, unless loading them is too dear or has proved inexact."""
-
-
 class Baseline:
     def __init__(self, address: Address, name: str) -> None:
         self._address = address
-        self._tables: dict[int, _Table] = {}
+        self._tables: dict[int, Table] = {}
         self._sequences: dict[int, str] = {}
         self._unlogged: Writes = {}
         """The WAL says nothing of these, so they always count as written."""
@@ -74,7 +58,7 @@ class Baseline:
     def _read(self, connection: Connection) -> None:
         held = 0
         for row in connection.execute(_RELATIONS).fetchall():
-            is_sequence, name, unlogged, node, toast_node, size, indexes, inert = row
+            is_sequence, name, unlogged, node, toast_node, size, indexes, columns, inert = row
             if unlogged:
                 self._unlogged[node] = False
             if is_sequence:
@@ -84,18 +68,24 @@ class Baseline:
             rows = connection.execute(f"SELECT count(*) FROM ONLY {name}".encode()).fetchall()[0][0]
             fixed = _TABLE + indexes * _INDEX
             load = rows * (_ROW_LOADED + indexes * _INDEX_ENTRY) + size / 1e6 * _MEGABYTE / 4
-            table = _Table(
-                name, inert, rows, fixed + rows * _ROW_SCANNED * (1 + indexes), fixed + load
+            table = Table(
+                name,
+                columns,
+                inert,
+                rows,
+                fixed + rows * _ROW_SCANNED * (1 + indexes),
+                fixed + load,
             )
             if table.load_cost < self.budget and held < _MOST_BYTES_HELD:
-                table.data = _copy_out(connection, name)
-                table.load_cost += len(table.data) / 1e6 * _MEGABYTE
-                held += len(table.data)
+                query = f"SELECT {table.lines}::text"
+                table.data = data = connection.execute(query.encode()).fetchall()[0][0].encode()
+                table.load_cost += len(data) / 1e6 * _MEGABYTE
+                held += len(data)
             self._tables[node] = table
             if toast_node is not None:
                 self._tables[toast_node] = table
 
-    def restore(self, name: str, writes: Writes, first_transaction: int) -> None:
+    def restore(self, name: str, writes: Writes, first_transaction: int) -> Restoration | None:
         writes = writes | self._unlogged
         if writes.keys() - self._tables.keys() - self._sequences.keys():
             raise CannotReuseError("the catalog was written")
@@ -108,38 +98,11 @@ class Baseline:
         if sum(t.load_cost if t in reloaded else t.scan_cost for t in written) > self.budget:
             raise CannotReuseError("restoring these tables would cost more than a clone")
         if not writes:
-            return
-        new = f"WHERE age(xmin) <= age('{first_transaction % 2**32}'::xid)"
-        deletes = [f"DELETE FROM ONLY {t.name} {'' if t in reloaded else new}" for t in written]
-        with self._connect(name) as connection:
-            connection.execute("; ".join(deletes + sequences).encode())
-            if written:
-                # Or the tables would grow without end, and new rows would land in old gaps.
-                names = ", ".join(table.name for table in written)
-                connection.execute(f"VACUUM (INDEX_CLEANUP ON) {names}".encode())
-            for table in reloaded:
-                _reload(connection, table)
-            _check_counts(connection, list(written - reloaded))
-
-
-def _reload(connection: Connection, table: _Table) -> None:
-    if table.data:
-        data, table.data = table.data, None  # If this fails, it is not tried again.
-        with connection.cursor().copy(f"COPY {table.name} FROM STDIN".encode()) as copy:
-            copy.write(data)
-        if _copy_out(connection, table.name) != data:
-            raise CannotReuseError(f"the rows of {table.name} did not come back in their order")
-        table.data = data
-
-
-def _check_counts(connection: Connection, tables: list[_Table]) -> None:
-    """Transaction ids wrap around, so a golden's rows could one day look new."""
-    if tables:
-        counts = " AND ".join(f"(SELECT count(*) FROM ONLY {t.name}) = {t.rows}" for t in tables)
-        if not connection.execute(f"SELECT {counts}".encode()).fetchall()[0][0]:
-            raise CannotReuseError("a table's new rows could not be told from its old ones")
-
-
-def _copy_out(connection: Connection, table: str) -> bytes:
-    with connection.cursor().copy(f"COPY {table} TO STDOUT".encode()) as copy:
-        return b"".join(copy)
+            return None
+        return Restoration(
+            self._connect(name),
+            appended=list(written - reloaded),
+            changed=list(reloaded),
+            setvals=sequences,
+            first_transaction=first_transaction,
+        )

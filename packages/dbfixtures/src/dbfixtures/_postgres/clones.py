@@ -14,13 +14,17 @@ from dbfixtures._database import PostgresDatabase
 from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres import dumps
 from dbfixtures._postgres.admin import Admin, Properties
-from dbfixtures._postgres.baseline import Baseline, CannotReuseError
+from dbfixtures._postgres.baseline import Baseline
+from dbfixtures._postgres.restoration import CannotReuseError, Restoration
 from dbfixtures._postgres.shared import kept_name
 from dbfixtures._postgres.wal import Mark, WalReader
 from dbfixtures._proofs.checks import digest
 from dbfixtures._session import session
 
 log = logging.getLogger("dbfixtures")
+
+_WAITS_BEFORE_A_SPARE = 8
+"""That many waits for a restoration cost about as much as one more database."""
 
 
 @dataclass
@@ -31,6 +35,8 @@ class _Slot:
     baseline: Baseline | None = None
     properties: Properties | None = None
     mark: Mark | None = None
+    restoration: Restoration | None = None
+    """What the server may still be doing to it."""
     digest: str | None = None
     """In verify mode, what it must come back to."""
 
@@ -55,14 +61,25 @@ class Clones:
         self._idle: list[_Slot] = []
         self._baselines: dict[int, Baseline] = {}
         self._wal: WalReader | None = None
+        self._waits = 0
         self._closed = False
 
     def clone(self) -> PostgresDatabase:
         with self._lock:
-            reusing = self._idle and session.reuse != "off"
-            slot = self._idle.pop() if reusing else self._create(self.admin.new_name())
+            slot = self._restored() or self._create(self.admin.new_name())
             self._watch(slot)
+            self.admin.end_sessions(slot.name)  # Ours, which a test might count.
             return _Clone(self, slot)
+
+    def _restored(self) -> _Slot | None:
+        while self._idle and session.reuse != "off":
+            if len(self._idle) == 1 and self._idle[0].restoration is not None:
+                self._waits += 1
+                if self._waits > _WAITS_BEFORE_A_SPARE:
+                    return None  # From here on, two databases take turns.
+            if self._attempt(self._finish, slot := self._idle.pop(0)):
+                return slot
+        return None
 
     def _watch(self, slot: _Slot) -> None:
         if self._wal is not None and slot.baseline is not None:
@@ -118,7 +135,7 @@ class Clones:
     def reset(self, slot: _Slot, keep_as: str | None) -> _Slot:
         with self._lock:
             name = slot.name
-            if not self._take_back(slot, keep_as):
+            if not (self._take_back(slot, keep_as) and self._attempt(self._finish, slot)):
                 slot = self._create(self.admin.new_name())
             self._watch(slot)
             self.admin.vacate(slot.name)
@@ -127,23 +144,25 @@ class Clones:
             return slot
 
     def _take_back(self, slot: _Slot, keep_as: str | None) -> bool:
-        """Return whether the database is as new, under a new name. If not, it is gone."""
+        """Return whether the database is being restored, under a new name. If not, it is gone."""
         if keep_as is not None:
             with contextlib.suppress(psycopg.errors.InvalidCatalogName):
                 self.admin.settle(slot.name)
                 self.admin.rename(slot.name, keep_as)
             return False
-        restored = False
+        return self._attempt(self._restore, slot)
+
+    def _attempt(self, step: Callable[[_Slot], None], slot: _Slot) -> bool:
+        done = False
         try:
-            self._restore(slot)
-            restored = True
-            log.debug("restored %s", slot.name)
+            step(slot)
+            done = True
         except (CannotReuseError, psycopg.Error) as reason:
             log.debug("%s will be replaced by a fresh clone: %s", slot.name, reason)
         finally:
-            if not restored:
+            if not done:
                 self.admin.drop(slot.name)
-        return restored
+        return done
 
     def _restore(self, slot: _Slot) -> None:
         if not (self._wal and slot.baseline and slot.mark and slot.properties):
@@ -159,8 +178,19 @@ class Clones:
         if admin.properties(slot.name) != slot.properties:
             raise CannotReuseError("the database's settings, owner or grants have changed")
         writes = self._wal.writes_since(slot.mark, fence, slot.properties.oid, slot.baseline.budget)
-        slot.baseline.restore(slot.name, writes, slot.mark.next_transaction)
-        if slot.digest is not None and slot.digest != self._digest(slot):
+        slot.restoration = slot.baseline.restore(slot.name, writes, slot.mark.next_transaction)
+        if slot.digest is not None:
+            self._verify(slot)
+
+    def _finish(self, slot: _Slot) -> None:
+        restoration, slot.restoration = slot.restoration, None
+        if restoration is not None:
+            restoration.finish()
+        log.debug("restored %s", slot.name)
+
+    def _verify(self, slot: _Slot) -> None:
+        self._finish(slot)
+        if slot.digest != self._digest(slot):
             raise DatabaseError(
                 "a restored database differs from its golden, which is a fault in dbfixtures. "
                 "Turn reuse off, with --dbfixtures-reuse=off, and report what this test does."
@@ -169,6 +199,9 @@ class Clones:
     def close(self) -> None:
         """The databases themselves go with the server, or with this process's lease."""
         self._closed = True
+        for slot in self._idle:
+            if slot.restoration is not None:
+                slot.restoration.abandon()
         if self._wal is not None:
             self._wal.close()
 

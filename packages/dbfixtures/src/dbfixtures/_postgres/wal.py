@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import psycopg
 
 from dbfixtures._postgres.admin import Admin
-from dbfixtures._postgres.baseline import CannotReuseError, Writes
+from dbfixtures._postgres.baseline import Writes
 from dbfixtures._postgres.queries import PreparedQueries
+from dbfixtures._postgres.restoration import CannotReuseError
 
 _BYTES_READ_IN_A_MILLISECOND = 12_000
 
