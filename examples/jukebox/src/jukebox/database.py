@@ -14,13 +14,13 @@ _alembic_lock = threading.Lock()
 
 
 @contextmanager
-def open_database(url: str | URL) -> Iterator[Engine]:
-    """Connect, bring the schema up to date, and close every connection afterwards."""
+def open_database(url: str | URL, revision: str = "head") -> Iterator[Engine]:
+    """Connect, bring the schema up to a revision, and close every connection afterwards."""
     engine = create_engine(url, pool_pre_ping=True)
     if engine.dialect.name == "sqlite":
         event.listen(engine, "connect", _configure_sqlite)
     try:
-        _migrate(engine)
+        _migrate(engine, revision)
         yield engine
     finally:
         engine.dispose()
@@ -32,14 +32,14 @@ def ping(engine: Engine) -> bool:
         return connection.scalar(select(1)) == 1
 
 
-def _migrate(engine: Engine) -> None:
+def _migrate(engine: Engine, revision: str) -> None:
     with _alembic_lock, engine.begin() as connection:
         if engine.dialect.name == "sqlite":
             # The driver begins no transaction for DDL: a failed revision would be half applied.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "jukebox:migrations")
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

@@ -8,6 +8,12 @@ LOOPBACK_ONLY = [
 ]
 
 
+@pytest.fixture
+def engine():
+    """The page is the same on either."""
+    return "sqlite"
+
+
 # Not for the whole run: Playwright holds the main thread's event loop, which other tests may need.
 @pytest.fixture(scope="module")
 def browser(program):
