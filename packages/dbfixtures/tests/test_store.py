@@ -46,3 +46,21 @@ def test_an_opener_whose_result_cannot_be_closed_is_refused(golden):
     for each in (str, opener):
         with pytest.raises(TypeError, match="cannot be closed"), golden.store(each):
             pass
+
+
+def test_an_app_that_can_be_entered_and_closed_is_entered_exited_and_closed(golden):
+    events = []
+
+    class App:
+        def __enter__(self):
+            events.append("enter")
+
+        def __exit__(self, *error):
+            events.append("exit")
+
+        def close(self):
+            events.append("close")
+
+    with golden.store(lambda path: App()) as store:
+        assert isinstance(store.reopen(), App)
+    assert events == ["enter", "exit", "close"] * 2

@@ -12,6 +12,7 @@ class AcceptanceStore(Generic[T]):
     """Holds what the opener gave, as ``app``. It has no path, URL or SQL to go around that with.
 
     The opener returns a context manager or an object with ``close()``, or is a generator.
+    An object that is both is entered, and later exited and then closed.
     """
 
     def __init__(self, open_app: Callable[[], Any]) -> None:
@@ -38,10 +39,11 @@ class AcceptanceStore(Generic[T]):
         if inspect.isgenerator(opened):
             generator = opened
             opened = contextlib.contextmanager(lambda: generator)()
-        # close() comes first: a connection's `with` commits, which a restart would not.
         closes = hasattr(opened, "close") and not inspect.iscoroutinefunction(opened.close)
         if closes and not inspect.iscoroutine(opened):
-            self.__app.append(self.__held.enter_context(contextlib.closing(opened)))
+            self.__held.callback(opened.close)  # Not every `with` closes.
+            entered = self.__held.enter_context(opened) if _needs_entering(opened) else None
+            self.__app.append(opened if entered is None else entered)
         elif isinstance(opened, contextlib.AbstractContextManager):
             self.__app.append(self.__held.enter_context(opened))
         else:
@@ -52,3 +54,9 @@ class AcceptanceStore(Generic[T]):
                 "a context manager or an object with close(), or yield."
             )
         return self.app
+
+
+def _needs_entering(opened: object) -> bool:
+    # A DB-API connection's `with` starts nothing, and commits, which a restart would not.
+    is_connection = all(hasattr(opened, name) for name in ("cursor", "commit", "rollback"))
+    return isinstance(opened, contextlib.AbstractContextManager) and not is_connection
