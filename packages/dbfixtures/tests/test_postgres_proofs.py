@@ -5,6 +5,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures import digest, unchanged
+from dbfixtures._postgres.address import Address
 
 SCHEMA = """
 CREATE TYPE mood AS ENUM ('low');
@@ -17,6 +18,7 @@ CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1';
 CREATE MATERIALIZED VIEW clock AS SELECT clock_timestamp();
 CREATE MATERIALIZED VIEW later AS SELECT 1 AS one WITH NO DATA;
 CREATE TABLE bare ();
+ALTER TABLE t ADD parent int REFERENCES t;
 """
 
 
@@ -59,6 +61,15 @@ def test_digest_outlasts_maintenance_and_the_databases_display_settings(db):
         ("CREATE POLICY p ON t USING (true)", "policy p on t"),
         ("ALTER SEQUENCE t_id_seq INCREMENT 2", "sequence t_id_seq"),
         ("CREATE EXTENSION citext", "extension citext"),
+        ("ALTER TABLE t DISABLE TRIGGER ALL", "constraint triggers on t"),
+        ("GRANT CREATE ON SCHEMA public TO PUBLIC", "schema public"),
+        ("REVOKE ALL ON SCHEMA public FROM PUBLIC", "schema public"),
+        ("CREATE COLLATION plain (locale = 'C')", "collation public.plain"),
+        ("CREATE CAST (text AS mood) WITH INOUT", "cast from text to public.mood"),
+        ("CREATE OPERATOR === (function = int4eq, leftarg = int, rightarg = int)", "operator"),
+        ("CREATE TEXT SEARCH CONFIGURATION mine (copy = english)", "configuration public.mine"),
+        ("CREATE TEXT SEARCH DICTIONARY mine (template = simple)", "dictionary public.mine"),
+        ("CREATE PUBLICATION feed FOR TABLE t", "publication feed"),
         ("REFRESH MATERIALIZED VIEW clock", "clock"),
         ("SELECT lo_from_bytea(0, 'x')", "pg_largeobject"),
         ("INSERT INTO billing.events VALUES (1)", "billing.ones"),
@@ -88,6 +99,34 @@ def test_a_sequences_position_counts_only_when_asked(db, sql):
 def test_a_prepared_transaction_is_an_uncommitted_write(db, sql):
     with pytest.raises(AssertionError, match="prepared transaction late"), unchanged(db):
         sql(db, "DELETE FROM t", "PREPARE TRANSACTION 'late'")
+
+
+def test_a_schema_that_is_made_again_has_the_same_digest(db, sql):
+    script = """
+        CREATE SCHEMA s; SET search_path = s;
+        CREATE TABLE t (id int PRIMARY KEY, parent int REFERENCES t);
+        ALTER TABLE t DISABLE TRIGGER ALL;
+        CREATE COLLATION plain (locale = 'C');
+        CREATE CAST (text AS t) WITH INOUT;
+        CREATE OPERATOR === (function = int4eq, leftarg = int, rightarg = int, commutator = ===);
+        CREATE TEXT SEARCH CONFIGURATION mine (copy = english);
+        CREATE PUBLICATION feed FOR TABLE t;
+    """
+    sql(db, script)
+    with unchanged(db):
+        sql(db, "DROP PUBLICATION feed", "DROP SCHEMA s CASCADE", script)
+
+
+def test_rows_that_a_policy_may_hide_are_not_skipped(shared, sql):
+    shared.run("CREATE ROLE tenant LOGIN")
+    script = """
+        CREATE TABLE t (a int);
+        ALTER TABLE t OWNER TO tenant, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+    """
+    with dbfixtures.postgres_golden(lambda url: sql(url, script)).clone() as db:
+        url = Address(Address.parse(db.url).parameters | {"user": "tenant"}).url(db.name)
+        with pytest.raises(dbfixtures.DatabaseError, match=r'security .* "t".*BYPASSRLS'):
+            digest(url)
 
 
 def test_file_operations_say_that_they_are_for_sqlite(db):

@@ -123,9 +123,51 @@ def test_uncommitted_writes_fail_it_but_an_open_reader_does_not(db, connection_t
     assert digest(db) == before
 
 
-def test_the_blocks_own_error_is_not_hidden(db, sql):
-    with pytest.raises(ZeroDivisionError), unchanged(db):
-        sql(db, "DELETE FROM users", "SELECT 1")[0][0] / 0
+@pytest.mark.parametrize("proof", [unchanged, rows_kept])
+class TestABlockThatRaises:
+    def test_keeps_its_error_if_nothing_changed(self, db, proof):
+        with pytest.raises(ValueError, match=r"^refused$"), proof(db):
+            raise ValueError("refused")
+
+    def test_fails_if_it_wrote(self, db, sql, proof):
+        with pytest.raises(AssertionError, match="users: removed") as caught, proof(db):
+            sql(db, "DELETE FROM users", "SELECT 1")[0][0] / 0
+        assert isinstance(caught.value.__cause__, ZeroDivisionError)
+
+    def test_fails_if_it_left_writes_uncommitted(self, db, connection_to, proof):
+        with pytest.raises(AssertionError, match="uncommitted writes"), proof(db):
+            connection_to(db).execute("DELETE FROM users").rowcount / 0
+
+    def test_fails_if_the_check_cannot_run(self, db, proof):
+        with pytest.raises(AssertionError, match="Did you mean"), proof(db, allow="audit"):
+            raise ValueError("refused")
+
+    @pytest.mark.parametrize("kind", [AssertionError, pytest.fail.Exception])
+    def test_keeps_a_tests_own_failure_and_notes_the_diff(self, db, sql, proof, kind):
+        def fail():
+            sql(db, "DELETE FROM users")
+            raise kind("mine")
+
+        with pytest.raises(kind) as caught, proof(db):
+            fail()
+        assert str(caught.value) == "mine"
+        assert "users: removed" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    "statement", ["DROP TABLE audit_log", "ALTER TABLE audit_log ADD COLUMN level int"]
+)
+def test_allowing_a_table_does_not_cover_its_schema(db, sql, statement):
+    assert failure(unchanged, sql, db, statement, allow="audit_log")[0].startswith(
+        "table audit_log"
+    )
+
+
+@pytest.mark.parametrize(("low", "high"), [("9", "10"), ("v1.9", "v1.10")])
+def test_numbers_in_a_text_version_are_compared_as_numbers(db, sql, low, high):
+    rows = f"('{high}'), ('{low}'), (NULL)"
+    sql(db, "CREATE TABLE steps (version text)", f"INSERT INTO steps VALUES {rows}")
+    assert schema_version(db, table="steps") == high
 
 
 def test_schema_version_reads_alembics_table_or_a_named_one(db, sql):

@@ -143,6 +143,32 @@ def test_an_exclusive_lock_is_an_uncommitted_write(path, sql, connection_to):
         connection_to(path).execute("BEGIN EXCLUSIVE")
 
 
+def test_exclusive_wal_mode_does_not_hide_an_uncommitted_write(path, sql, connection_to):
+    sql(path, *WAL)
+    before, connection = digest(path), connection_to(path)
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    with pytest.raises(AssertionError, match="locking_mode=EXCLUSIVE"), dbfixtures.unchanged(path):
+        connection.execute("DELETE FROM t")
+    assert digest(path) == before
+
+
+def test_exclusive_wal_mode_does_not_give_a_partial_golden(connection_to):
+    @dbfixtures.sqlite_golden
+    def golden(path):
+        connection = connection_to(path)
+        for statement in ("PRAGMA locking_mode = EXCLUSIVE", *WAL):
+            connection.execute(statement)
+
+    with pytest.raises(dbfixtures.GoldenError, match="left a connection open"), golden.clone():
+        pass
+
+
+def test_allowing_a_table_covers_its_counter(path, sql):
+    sql(path, "CREATE TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT)")
+    with dbfixtures.unchanged(path, allow=["t"]):
+        sql(path, "INSERT INTO t DEFAULT VALUES")
+
+
 def test_the_applications_collations_functions_and_virtual_tables_are_no_obstacle(path, sql):
     with contextlib.closing(sqlite3.connect(path)) as connection:
         connection.create_collation("backwards", lambda a, b: (a < b) - (a > b))
@@ -177,6 +203,33 @@ def test_a_clone_keeps_its_goldens_pragmas_and_a_reset_reaches_open_connections(
         connection.execute("DELETE FROM t")
         with pytest.raises(DatabaseError, match="has a transaction open"):
             db.reset()
+
+
+@pytest.mark.parametrize(("mode", "other"), [("delete", "wal"), ("wal", "delete")])
+def test_a_reset_restores_the_journal_mode(sql, mode, other):
+    golden = dbfixtures.sqlite_golden(lambda p: sql(p, f"PRAGMA journal_mode = {mode}", *WAL[1:]))
+    with golden.clone() as db:
+        sql(db, f"PRAGMA journal_mode = {other}")
+        db.reset()
+        assert sql(db, "PRAGMA journal_mode") == [(mode,)]
+
+
+def test_a_reset_reaches_a_connection_that_keeps_the_clone_in_wal_mode(sql, connection_to):
+    with dbfixtures.sqlite_golden(lambda path: sql(path, *WAL[1:])).clone() as db:
+        connection = connection_to(db)
+        connection.executescript("PRAGMA journal_mode = WAL; DELETE FROM t")
+        db.reset()
+        assert connection.execute("SELECT * FROM t").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("statements", [WAL, WAL[1:]])
+@pytest.mark.parametrize("intact", [0, 100, 4096])
+def test_a_reset_restores_a_corrupted_file(sql, statements, intact):
+    with dbfixtures.sqlite_golden(lambda path: sql(path, *statements)).clone() as db:
+        before = digest(db)
+        db.path.write_bytes(db.path.read_bytes()[:intact] + b"corrupt" * 999)
+        db.reset()
+        assert (digest(db), sql(db, "PRAGMA integrity_check")) == (before, [("ok",)])
 
 
 def test_the_digests_format_is_fixed(path, sql):

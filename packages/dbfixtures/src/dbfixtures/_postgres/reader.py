@@ -60,6 +60,11 @@ def reading(url: str, *, watch_writers: bool, sequences: bool) -> Iterator["Post
             connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             yield PostgresReader(connection, ", ".join(w for (w,) in writers) or None, sequences)
     except psycopg.Error as error:
+        if error.diag.source_function == "check_enable_rls":
+            raise DatabaseError(
+                f"cannot read the database: {error.diag.message_primary}. A proof must see every "
+                "row, so connect as a superuser or as a role with BYPASSRLS."
+            ) from error
         raise DatabaseError(f"cannot read the database: {error}") from error
 
 
@@ -81,7 +86,8 @@ class PostgresReader:
         for name, sql in self.query(_SEQUENCES) if self._sequences else ():
             ((value, called),) = self.query(f"SELECT last_value, is_called FROM {sql}")
             position = str(value) if called else f"before {value}"
-            yield Part(f"position of sequence {name}", position, parts[f"sequence {name}"].owner)
+            owner = parts[f"sequence {name}"].owner
+            yield Part(f"position of sequence {name}", position, owner, counter=True)
 
     def tables(self) -> Iterator[Table]:
         rows = self.query(_TABLES)

@@ -1,7 +1,7 @@
 -- Every part of a database's schema, as (name, definition, the table that it belongs to).
 -- No OID, file name or statistic may appear, so that equal schemas give equal text anywhere.
 WITH space AS (
-    SELECT oid, nspname, nspacl FROM pg_namespace
+    SELECT oid, nspname, nspowner, nspacl FROM pg_namespace
     WHERE nspname !~ '^pg_' AND nspname <> 'information_schema'
 ), relation AS (
     SELECT c.*, CASE WHEN nspname = 'public' THEN relname::text ELSE nspname || '.' || relname END AS name
@@ -14,6 +14,8 @@ WITH space AS (
             AND refclassid = 'pg_class'::regclass AND deptype IN ('a', 'i')),
         r.name) AS owner
     FROM relation r
+), packaged AS (  -- What an extension's version stands for.
+    SELECT classid, objid FROM pg_depend WHERE deptype = 'e'
 )
 SELECT CASE relkind WHEN 'v' THEN 'view ' WHEN 'm' THEN 'materialized view '
         WHEN 'c' THEN 'composite type ' ELSE 'table ' END || name,
@@ -55,6 +57,12 @@ FROM pg_constraint c JOIN owned ON owned.oid = conrelid WHERE contype <> 'n'
 UNION ALL
 SELECT 'trigger ' || tgname || ' on ' || name, pg_get_triggerdef(t.oid) || ' ' || tgenabled::text, owner
 FROM pg_trigger t JOIN owned ON owned.oid = tgrelid WHERE NOT tgisinternal
+UNION ALL  -- A constraint's own triggers have OIDs in their names.
+SELECT 'override of constraint triggers on ' || name,
+    string_agg(concat_ws(' ', conname, tgfoid::regproc, tgenabled), E'\n'
+        ORDER BY conname, tgfoid::regproc::text, tgenabled), owner
+FROM pg_trigger JOIN owned ON owned.oid = tgrelid JOIN pg_constraint c ON c.oid = tgconstraint
+WHERE tgisinternal AND tgenabled <> 'O' GROUP BY name, owner
 UNION ALL
 SELECT 'rule ' || rulename || ' on ' || name, pg_get_ruledef(r.oid) || ' ' || ev_enabled::text, owner
 FROM pg_rewrite r JOIN owned ON owned.oid = ev_class WHERE rulename <> '_RETURN'
@@ -76,7 +84,42 @@ SELECT 'type ' || t.oid::regtype::text, concat_ws(E'\n', typtype,
     (SELECT rngsubtype::regtype FROM pg_range WHERE rngtypid = t.oid)), NULL
 FROM pg_type t JOIN space ON space.oid = typnamespace WHERE typtype IN ('e', 'd', 'r')
 UNION ALL
-SELECT 'schema ' || nspname, CASE WHEN nspname = 'public' THEN '' ELSE concat(nspacl) END, NULL FROM space
+SELECT 'schema ' || nspname, concat((
+    SELECT string_agg(line, E'\n' ORDER BY line COLLATE "C") FROM (
+        SELECT concat_ws(' ', 'GRANT', privilege_type, 'TO',
+            CASE grantee WHEN 0 THEN 'PUBLIC' WHEN nspowner THEN 'OWNER' ELSE grantee::regrole::text END,
+            CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END) AS line
+        FROM aclexplode(coalesce(nspacl, acldefault('n', nspowner)))) AS grants)), NULL
+FROM space
+UNION ALL  -- Through JSON, as the columns differ between versions.
+SELECT 'collation ' || nspname || '.' || collname,
+    jsonb_strip_nulls(to_jsonb(c) - '{oid,collname,collnamespace,collowner,collversion}'::text[])::text, NULL
+FROM pg_collation c JOIN space ON space.oid = collnamespace
+WHERE (c.tableoid, c.oid) NOT IN (TABLE packaged)
+UNION ALL  -- A cast has no schema; those that are built in have the lowest OIDs.
+SELECT 'cast from ' || castsource::regtype::text || ' to ' || casttarget::regtype::text,
+    concat_ws(' ', castfunc::regprocedure, castcontext, castmethod), NULL
+FROM pg_cast WHERE oid >= 16384 AND (tableoid, oid) NOT IN (TABLE packaged)
+UNION ALL
+SELECT 'operator ' || o.oid::regoperator::text, concat_ws(' ', oprcode::regprocedure, oprcom::regoperator,
+    oprnegate::regoperator, oprrest, oprjoin, oprcanmerge, oprcanhash), NULL
+FROM pg_operator o JOIN space ON space.oid = oprnamespace
+WHERE (o.tableoid, o.oid) NOT IN (TABLE packaged)
+UNION ALL
+SELECT 'text search configuration ' || c.oid::regconfig::text, concat_ws(E'\n',
+    (SELECT prsname FROM pg_ts_parser WHERE oid = cfgparser),
+    (SELECT string_agg(maptokentype || ' ' || mapdict::regdictionary::text, E'\n' ORDER BY maptokentype, mapseqno)
+        FROM pg_ts_config_map WHERE mapcfg = c.oid)), NULL
+FROM pg_ts_config c JOIN space ON space.oid = cfgnamespace
+UNION ALL
+SELECT 'text search dictionary ' || d.oid::regdictionary::text,
+    concat_ws(' ', (SELECT tmplname FROM pg_ts_template WHERE oid = dicttemplate), dictinitoption), NULL
+FROM pg_ts_dict d JOIN space ON space.oid = dictnamespace
+UNION ALL
+SELECT 'publication ' || pubname, concat_ws(E'\n', to_jsonb(p) - '{oid,pubname,pubowner}'::text[],
+    (SELECT string_agg((to_jsonb(t) - 'pubname')::text, E'\n' ORDER BY schemaname, tablename)
+        FROM pg_publication_tables t WHERE t.pubname = p.pubname)), NULL
+FROM pg_publication p
 UNION ALL
 SELECT 'extension ' || extname, extversion, NULL FROM pg_extension
 UNION ALL

@@ -4,8 +4,9 @@ import collections
 import contextlib
 import difflib
 import itertools
+import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -69,10 +70,18 @@ def schema_version(
                 f"{table} has no column {column!r}; pass one of: {', '.join(columns)}"
             )
         chosen = quoted(column if column in columns else columns[0])
-        version: int | str | None = reader.query(f"SELECT max({chosen}) FROM {found[table].sql}")[
-            0
-        ][0]
+        source = f"FROM {found[table].sql} WHERE {chosen} IS NOT NULL"
+        version: int | str | None = reader.query(f"SELECT max({chosen}) {source}")[0][0]
+        if isinstance(version, str):
+            versions = [each for (each,) in reader.query(f"SELECT {chosen} {source}")]
+            version = max(versions, key=_natural_order)
         return version or 0
+
+
+def _natural_order(version: object) -> list[int | str]:
+    """Compare runs of digits as numbers, so that "10" follows "9", and "1.10" follows "1.9"."""
+    pieces = re.split(r"(\d+)", str(version))
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
 @contextlib.contextmanager
@@ -81,15 +90,19 @@ def unchanged(
 ) -> Iterator[None]:
     """Raise AssertionError, with the differences, if the block changes the schema or any row.
 
-    ``allow`` lists tables, and ``"table.column"``s, that may change. It also fails if another
-    connection holds uncommitted writes when the block ends. For ``sequences``, see `digest`.
+    ``allow`` lists tables, and ``"table.column"``s, whose rows may change. It also fails if
+    another connection holds uncommitted writes when the block ends. A block that raises is checked
+    too. For ``sequences``, see `digest`.
     """
     allowed = _names(allow)
-    with snapshot(database, sequences=sequences) as before:
-        yield
+
+    def check(before: Snapshot) -> None:
         with snapshot(database, sequences=sequences, settled=True) as after:
             check_known("allow", allowed, before, after)
             _fail_on(changes(before, after, allowed), "the database changed")
+
+    with snapshot(database, sequences=sequences) as before, _followed_by(lambda: check(before)):
+        yield
 
 
 @contextlib.contextmanager
@@ -102,14 +115,36 @@ def rows_kept(
     new name. ``allow`` lists those that may change or go; Alembic's own table always may.
     """
     allowed, renames = _names(allow), renamed or {}
-    with snapshot(database) as before:
+
+    def check(before: Snapshot) -> None:
         check_known("allow or renamed", [*allowed, *renames], before)
-        yield
         with snapshot(database, settled=True) as after:
             allowed.append("alembic_version")
             altered = (c for c in row_changes(before, after, allowed, renames) if c.kind != "added")
             lost = _dropped(before, after, allowed, renames)
             _fail_on(itertools.chain(lost, altered), "not every row was kept")
+
+    with snapshot(database) as before, _followed_by(lambda: check(before)):
+        yield
+
+
+@contextlib.contextmanager
+def _followed_by(check: Callable[[], None]) -> Iterator[None]:
+    """Check after the block even if it raises, since a `pytest.raises` may be waiting outside."""
+    try:
+        yield
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        try:
+            check()
+        except Exception as finding:
+            if isinstance(error, Exception) and not isinstance(error, AssertionError):
+                # Even a check that could not run: its own error might pass for the expected one.
+                raise AssertionError(str(finding)) from error
+            error.add_note(str(finding))  # The test's own failure comes first.
+        raise
+    check()
 
 
 @contextlib.contextmanager

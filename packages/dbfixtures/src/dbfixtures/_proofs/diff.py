@@ -32,8 +32,8 @@ class Change:
 def schema_changes(before: Snapshot, after: Snapshot, allow: Collection[str]) -> Iterator[Change]:
     for name in sorted(before.parts.keys() | after.parts.keys()):
         old, new = before.parts.get(name), after.parts.get(name)
-        owners = {part.owner for part in (old, new) if part}
-        if owners <= set(allow) or (old and new and old.definition == new.definition):
+        excused = all(part.counter and part.owner in allow for part in (old, new) if part)
+        if excused or (old and new and old.definition == new.definition):
             continue
         if old is None or new is None:
             yield Change("added", name, "created") if new else Change("removed", name, "dropped")

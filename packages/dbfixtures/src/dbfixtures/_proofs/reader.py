@@ -27,6 +27,8 @@ class Part:
     definition: str
     owner: str | None
     """The table that it belongs to, if any."""
+    counter: bool = False
+    """Whether it moves when its table's rows are written."""
 
 
 class Reader(Protocol):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import shutil
 import sqlite3
 from functools import partial
@@ -53,6 +54,11 @@ def _build(order: Order, folder: Path) -> None:
                 f"the builder of {order.label.name!r} left a connection open with a transaction "
                 "that it had not committed. Commit, and close it: `with connection` does not."
             )
+        if looking.is_held_exclusively(draft):
+            raise GoldenError(
+                f"the builder of {order.label.name!r} left a connection open with "
+                "locking_mode=EXCLUSIVE, which may hide uncommitted writes. Commit, and close it."
+            )
         copy_database(draft, folder / _FILE)
         order.check(_Source(Path(shutil.copyfile(folder / _FILE, workshop / _FILE))))
     finally:
@@ -67,6 +73,21 @@ def _is_unfinished(draft: Path) -> bool:
         if looking.is_busy(error.__cause__):
             return True
         raise
+
+
+def _is_in_wal_mode(golden: Path) -> bool:
+    with golden.open("rb") as file:  # Nothing locks a golden, so there is no lock to drop.
+        return file.read(19)[18:] == b"\x02"
+
+
+def _leave_wal_mode(path: Path) -> None:
+    """Do so unless another connection is using the WAL, which even an idle one is."""
+    with contextlib.closing(looking.connect(path, "rw", timeout=0)) as connection:
+        try:
+            connection.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.OperationalError as error:
+            if not looking.is_busy(error):
+                raise
 
 
 class _Source:
@@ -96,12 +117,24 @@ class _Clone(SqliteDatabase):
 
     def reset(self) -> None:
         """Restore the golden's content. Idle connections stay open, and see it."""
+        with looking.explained(self.path):
+            try:
+                self._restore()
+            except sqlite3.DatabaseError as error:
+                if not looking.is_corrupt(error):
+                    raise
+                os.truncate(self.path, 0)  # By name: closing a descriptor would drop locks.
+                self._restore()
+
+    def _restore(self) -> None:
         uri = f"{self._golden.as_uri()}?immutable=1"
         with (
-            looking.explained(self.path),
             contextlib.closing(sqlite3.connect(uri, uri=True)) as golden,
             contextlib.closing(looking.connect(self.path, "rwc")) as clone,
         ):
+            # A backup brings the golden's journal mode along, except into a database in WAL mode.
+            if not _is_in_wal_mode(self._golden):
+                _leave_wal_mode(self.path)
             looking.back_up(golden, clone)
 
     def _keep(self, folder: Path) -> None:

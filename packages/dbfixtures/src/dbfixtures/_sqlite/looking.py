@@ -7,7 +7,7 @@ hot journal. So the sidecars that are there decide:
     none             read-write, for queries only; it removes the sidecars that it made
     -wal and -shm    read-only, beside whoever has it open
     -journal         read-only, unless the journal proves hot
-    anything else    a crash's remains, of which a copy is recovered and read
+    anything else    a crash's remains, or locking_mode=EXCLUSIVE; a copy is recovered and read
 
 Nor may this process open the files itself: closing any descriptor of a file drops the POSIX locks
 of all its connections to it. Their bytes are read by a child process.
@@ -33,6 +33,15 @@ import os, shutil, sys
 for suffix in sys.argv[3:]:
     if os.path.exists(sys.argv[1] + suffix):
         shutil.copyfile(sys.argv[1] + suffix, sys.argv[2] + suffix)
+"""
+# The bytes on which SQLite's readers take a shared lock.
+_TRY_LOCK = """
+import fcntl, sys
+with open(sys.argv[1], "rb") as file:
+    try:
+        fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 510, 0x40000002)
+    except (BlockingIOError, PermissionError):
+        print("held")
 """
 
 
@@ -70,6 +79,11 @@ def explained(path: Path) -> Iterator[None]:
 
 def is_busy(error: BaseException | None) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+
+
+def is_corrupt(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 @contextlib.contextmanager
@@ -118,6 +132,15 @@ def is_being_written(path: Path) -> bool:
         except sqlite3.OperationalError as error:
             return is_busy(error)  # Otherwise it is read-only, and nobody can be writing.
         return False
+
+
+def is_held_exclusively(path: Path) -> bool:
+    """Whether a connection has it open in WAL mode with locking_mode=EXCLUSIVE.
+
+    Its files look like a crash's remains, and nothing shows whether it is in a transaction.
+    """
+    path = existing(path)
+    return has(path, "-wal") and not has(path, "-shm") and bool(in_child(_TRY_LOCK, path))
 
 
 def back_up(source: sqlite3.Connection, target: sqlite3.Connection) -> None:

@@ -17,9 +17,13 @@ _VIRTUAL_COLUMN = 2
 @contextlib.contextmanager
 def reading(path: Path, *, watch_writers: bool) -> Iterator["SqliteReader"]:
     with looking.looking_at(path) as (connection, opened):
-        writing = watch_writers and looking.is_being_written(opened)
+        writers = None
+        if watch_writers and looking.is_being_written(opened):
+            writers = "the write lock is held"
+        elif watch_writers and looking.is_held_exclusively(path):
+            writers = "or may: locking_mode=EXCLUSIVE hides them until it is closed"
         connection.execute("BEGIN")
-        yield SqliteReader(connection, "the write lock is held" if writing else None)
+        yield SqliteReader(connection, writers)
 
 
 class SqliteReader:
@@ -42,7 +46,7 @@ class SqliteReader:
             yield Part(pragma, str(self.query(f"PRAGMA {pragma}")[0][0]), None)
         if self.query("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_sequence'"):
             for table, value in self.query("SELECT name, seq FROM sqlite_sequence"):
-                yield Part(f"AUTOINCREMENT counter of {table}", str(value), table)
+                yield Part(f"AUTOINCREMENT counter of {table}", str(value), table, counter=True)
 
     def tables(self) -> Iterator[Table]:
         listed = f"SELECT name, rootpage FROM sqlite_master WHERE type = 'table' AND {_OWN}"
