@@ -4,6 +4,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures._cli import main
+from dbfixtures._shell import reached
 
 
 @pytest.fixture
@@ -63,3 +64,31 @@ def test_list_shows_what_clean_removes(cache, sql, capsys):
     assert listed()["goldens"] == listed()["kept"] == []
     with shop.clone() as db:  # A run that is under way has its own copy.
         assert dbfixtures.tables(db) == ["t"]
+
+
+def test_a_kept_database_can_be_compared_with_its_golden(cache, sql, capsys, engine):
+    @getattr(dbfixtures, engine)(inputs=[__file__])
+    def compared(target):
+        sql(target, "CREATE TABLE t (a int PRIMARY KEY)")
+        if isinstance(target, str):
+            name = sql(target, "SELECT current_database()")[0][0]
+            sql(target, f"ALTER DATABASE {name} SET work_mem = '9MB'")
+
+    def fail():
+        with compared.clone() as db:
+            sql(db, "INSERT INTO t VALUES (7)")
+            raise LookupError
+
+    with pytest.raises(LookupError) as raised:
+        fail()
+    kept = raised.value.__notes__[0].split()[-1]
+    assert main(["diff", "compared", kept]) == 1
+    assert "a=7" in capsys.readouterr().out
+    if engine == "postgres_golden":
+        with reached(kept) as url:
+            assert sql(url, "SHOW work_mem") == [("9MB",)]
+
+
+def test_a_database_that_is_no_longer_kept_is_explained(cache, capsys):
+    assert main(["open", str(cache / "kept" / "20260101000000_abcdef")]) == 2
+    assert "only the last 10" in capsys.readouterr().err

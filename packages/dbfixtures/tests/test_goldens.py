@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import sqlite3
 
+import psycopg
 import pytest
 
 import dbfixtures
@@ -134,6 +136,19 @@ def test_a_connection_left_open_before_a_commit_is_an_error(declare, sql, connec
 
     with pytest.raises(GoldenError, match="had not committed"), declare(build).clone():
         pass
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_connection_dropped_before_a_commit_is_an_error(declare, sql):
+    def forgetful(target):
+        sql(target, *TABLE)
+        driver = psycopg if isinstance(target, str) else sqlite3
+        driver.connect(target).execute("DELETE FROM t")
+        gc.collect()
+
+    with pytest.raises(GoldenError, match="not committed"), declare(forgetful).clone():
+        pass
+    gc.collect()  # While its warning is still ignored.
 
 
 def test_an_async_builder_works_also_under_a_running_loop(declare, sql):

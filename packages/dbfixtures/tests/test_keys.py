@@ -133,6 +133,75 @@ def test_goldens_from_one_function_are_told_apart_by_what_it_captures(sql):
         assert (dbfixtures.tables(first), dbfixtures.tables(second)) == (["one"], ["two"])
 
 
+class Seed:
+    def __init__(self, table):
+        self._table = table
+
+
+def test_captured_functions_and_private_attributes_count(sql):
+    def named_by(name):
+        return sqlite_golden(lambda path: sql(path, f"CREATE TABLE {name()} (a)"))
+
+    def seeded(seed):
+        return named_by(lambda: seed._table)
+
+    goldens = [named_by(lambda: "a"), named_by(lambda: "b"), seeded(Seed("c")), seeded(Seed("d"))]
+    for golden, table in zip(goldens, "abcd", strict=True):
+        with golden.clone() as db:
+            assert dbfixtures.tables(db) == [table]
+
+
+def test_copies_of_one_file_do_not_share_a_golden_that_has_no_inputs(project):
+    for service in ("a", "b"):
+        project.code(
+            f"{service}/service.py",
+            """
+            @dbfixtures.sqlite_golden
+            def golden(path):
+                sql(path, f"CREATE TABLE {pathlib.Path(__file__).parent.name} (x)")
+            with golden.clone() as db:
+                print(*dbfixtures.tables(db))
+            """,
+        )
+    project.code("main.py", "import a.service, b.service")
+    assert project.run() == "a\nb"
+
+
+def test_goldens_of_one_name_do_not_evict_one_another(project):
+    project.write("input", "")
+    builder = "lambda path: (count_build(), sql(path, 'CREATE TABLE t (a)'))"
+    project.code(
+        "main.py", f"with dbfixtures.sqlite_golden({builder}, inputs='input').clone(): 0\n" * 5
+    )
+    assert (project.run(), project.run(), project.builds) == ("", "", 5)
+
+
+def test_data_edited_after_it_was_read_does_not_poison_the_cache(project):
+    project.write("table", "old")
+    project.code(
+        "main.py",
+        """
+        import time
+        file = pathlib.Path("table")
+        name = file.read_text()
+        shop = dbfixtures.sqlite_golden(lambda p: sql(p, f"CREATE TABLE {name} (a)"), inputs=file)
+        if sys.argv[1:]:
+            file.write_text("newer")
+            os.utime(file, (time.time(), time.time()))
+        with shop.clone() as db:
+            print(*dbfixtures.tables(db))
+        """,
+    )
+    assert (project.run("edit"), project.run()) == ("old", "newer")
+
+
+def test_a_tests_false_clock_evicts_nothing(project, write_main, engine):
+    write_main(engine=engine, more="import time; time.time = lambda: float(sys.argv[1])")
+    for moment in ("1e9", "4e9", "4e9", "1e9"):
+        project.run(moment)
+    assert project.builds == 1
+
+
 def test_an_input_edited_during_the_build_is_noticed_and_nothing_is_kept(project, engine):
     project.write("input", "before")
     project.code(

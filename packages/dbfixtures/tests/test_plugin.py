@@ -14,6 +14,12 @@ def shop(target):
 
 db = shop.fixture()
 run_db = shop.fixture(scope="session")
+
+@__import__("pytest").fixture(scope="module")
+def url():
+    with shop.clone() as db:
+        yield db.url
+
 old = dbfixtures.{engine}(lambda target: sql(target, "CREATE TABLE old (a int)"), superseded=0)
 old_db = old.fixture()
 """
@@ -53,6 +59,14 @@ def test_workers_share_one_build_and_the_run_leaves_nothing(
     assert not server or set(server.run("SELECT datname FROM pg_database")) <= set(before)
 
 
+def test_a_clone_made_as_conftest_is_imported_is_built_once(project, pytester):
+    text = CONFTEST.format(engine="sqlite_golden", options="")
+    project.code("conftest.py", text + "with shop.clone(): pass")
+    pytester.makepyfile(test_it=MANY)
+    pytester.runpytest_subprocess("-n", "2").assert_outcomes(passed=8)
+    assert project.builds == 1
+
+
 def test_the_rebuild_flag_rebuilds_once_for_all_workers(run, project):
     for flags in ([], [], ["--dbfixtures-rebuild", "-n", "2"]):
         run(MANY, *flags, options="inputs=['input']").assert_outcomes(passed=8)
@@ -75,13 +89,15 @@ def test_a_migration_test_cannot_get_a_current_golden_in_any_way(run):
             def test_superseded(self, old_db): pass
             def test_fixture(self, db): pass
             def test_wide_fixture(self, run_db): pass
+            def test_own_fixture(self, url): pass
+            def test_own_fixture_again(self, url): pass
             def test_clone(self):
                 with shop.clone(): pass
 
-        def test_ordinary(db, run_db): pass
+        def test_ordinary(db, run_db, url): pass
         """)
-    result.assert_outcomes(passed=2, failed=2, errors=1)
-    assert len(re.findall(r"(?m)^(E .*)?this is a migration test", result.stdout.str())) == 3
+    result.assert_outcomes(passed=2, failed=4, errors=1)
+    assert len(re.findall(r"(?m)^(E .*)?this is a migration test", result.stdout.str())) == 5
 
 
 @pytest.mark.parametrize("fixture", ["db", "run_db"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -57,11 +58,30 @@ def test_a_private_server_never_outlives_its_run(project, postgres, until, endin
         assert not folder.exists()
 
 
+def test_the_folder_of_a_server_that_was_killed_with_its_keeper_goes_later(
+    project, postgres, until, server
+):
+    project.code("main.py", HOLD)
+    with project.start("kill") as run:
+        folder = Path(run.stdout.readline().split()[0])
+        pid = int((folder / "data/postmaster.pid").read_text().split()[0])
+        keeper = int(Path(f"/proc/{pid}/stat").read_text().split()[3])
+        os.kill(keeper, signal.SIGKILL)
+        os.kill(pid, signal.SIGQUIT)
+        until(lambda: not alive(pid))
+        assert folder.exists()
+        run.kill()
+    project.run("exit")
+    assert not folder.exists()
+    assert Path(server.address.parameters["host"]).exists()
+
+
 def test_it_starts_whatever_the_temporary_folder_and_the_pg_variables(project, postgres):
     project.code("main.py", HOLD)
     awkward = project.folder / ("é, " + "x" * 120)
     awkward.mkdir(mode=0o700)
     stray = {"PGDATA": "/nowhere", "PGPORT": "1", "PGUSER": "nobody", "PGDATABASE": "none"}
+    stray["PGHOSTADDR"] = "not an address"
     assert project.run("exit", TMPDIR=str(awkward), LANG="xx_XX", **stray).endswith("\nt")
     assert list(awkward.iterdir()) == []
 

@@ -8,12 +8,11 @@ import contextlib
 import json
 import os
 import tempfile
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dbfixtures import _run
+from dbfixtures import _clock, _run
 from dbfixtures._locks import locked, remove
 from dbfixtures._recipe import FORMAT, Key
 from dbfixtures._session import session
@@ -57,7 +56,7 @@ def outdated(labels: Iterable[Label]) -> list[Label]:
     families: dict[str, list[Label]] = {}
     for label in sorted(labels, key=lambda label: -label.used):
         families.setdefault(label.family, []).append(label)
-    oldest = time.time() - _DAYS_KEPT * 86400
+    oldest = _clock.now() - _DAYS_KEPT * 86400
     return [
         label
         for family in families.values()
@@ -94,6 +93,10 @@ def stored(key: Key, label: Label, build: Callable[[Path], None]) -> Iterator[Pa
         yield folder
     if key.lasting:
         evict(outdated(labels()))
+
+
+def folder_of(label: Label) -> Path:
+    return root() / "goldens" / label.key
 
 
 def labels() -> list[Label]:

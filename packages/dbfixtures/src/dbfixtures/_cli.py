@@ -15,7 +15,7 @@ from dbfixtures._proofs.checks import changes, check_known, digest, snapshot
 from dbfixtures._shell import open_shell, reached
 
 _EXAMPLES = """\
-A DATABASE is a SQLite file, a URL, or a kept database from `dbfixtures list`.
+A DATABASE is a SQLite file, a URL, or a golden or kept database from `dbfixtures list`.
 
 examples:
   dbfixtures diff before.db after.db --allow audit_log
@@ -76,7 +76,7 @@ def _parser() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="NAME",
-        help="tables, and table.columns, that may differ",
+        help="tables, and table.columns, whose rows may differ",
     )
     opening = command("open", _open, "open a SQL shell on a failed test's database")
     opening.add_argument("database", metavar="DATABASE")

@@ -11,6 +11,8 @@ class Database(ABC):
     _golden_name: str
     _current: bool
     """Whether it comes from a golden that is not superseded."""
+    _fixture: str | None = None
+    """The name of the pytest fixture that made it."""
 
     @abstractmethod
     def reset(self) -> None:

@@ -1,14 +1,16 @@
 """Keeping the databases of the last few failures."""
 
 import json
+import re
 import secrets
 import shlex
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from dbfixtures import _cache
+from dbfixtures import _cache, _clock
 from dbfixtures._database import Database
+from dbfixtures._errors import DatabaseError
 from dbfixtures._locks import remove
 from dbfixtures._recipe import FORMAT
 
@@ -33,7 +35,7 @@ def is_failure(error: BaseException) -> bool:
 
 def keep(database: Database, cause: str) -> str:
     """Save a clone, and return a line that tells how to open it. Never raises over the failure."""
-    stamp = time.strftime("%Y%m%d%H%M%S", time.gmtime())
+    stamp = time.strftime("%Y%m%d%H%M%S", time.gmtime(_clock.now()))
     folder = _cache.root() / "kept" / f"{stamp}_{secrets.token_hex(3)}"
     try:
         folder.mkdir(mode=0o700, parents=True)
@@ -65,6 +67,11 @@ def all_kept() -> list[Kept]:
 
 def find(text: str) -> Path | None:
     """Return the folder of a kept database, given that folder or its name."""
-    return next(
-        (f for f in (Path(text), _cache.root() / "kept" / text) if (f / _ABOUT).is_file()), None
-    )
+    for folder in (Path(text), _cache.root() / "kept" / text):
+        if (folder / _ABOUT).is_file():
+            return folder
+    if re.fullmatch(r"\d{14}_[0-9a-f]{6}", Path(text).name):
+        raise DatabaseError(
+            f"{text} is no longer kept, as only the last {KEPT} are. Run that test again by itself."
+        )
+    return None

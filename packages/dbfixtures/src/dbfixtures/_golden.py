@@ -5,14 +5,13 @@ import contextlib
 import inspect
 import sys
 import threading
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
 
-from dbfixtures import _evidence, _run
+from dbfixtures import _clock, _evidence, _run
 from dbfixtures._cache import Label
 from dbfixtures._database import Database
 from dbfixtures._errors import GoldenError
@@ -98,8 +97,7 @@ class Golden(Generic[D_co]):
 
         def database() -> Iterator[D_co]:
             """A private copy of a golden database."""
-            # One of a wider scope also serves unmarked tests, so the plugin judges it later.
-            with self.clone() if scope == "function" else self._clone() as clone:
+            with self.clone() as clone:
                 yield clone
 
         return pytest.fixture(database, scope=scope)
@@ -140,7 +138,7 @@ class Golden(Generic[D_co]):
         key = self._recipe.key(engine.version(), parent.key if parent else None)
         recipe, run = self._recipe, _run.current().id
         label = Label(
-            key.text, self.name, engine.name, str(recipe.file), recipe.family, run, time.time()
+            key.text, self.name, engine.name, str(recipe.file), recipe.family, run, _clock.now()
         )
 
         def fill(address: Path | str) -> None:

@@ -28,8 +28,10 @@ class Inputs:
         stamps = self._stat()
         return sorted({name for name, _ in stamps.items() ^ self._stamps.items()})
 
-    def loaded_before_an_edit(self) -> bool:
-        """Whether this process may be running an older version of an input that is a module."""
+    def read_before_an_edit(self, declared: float) -> bool:
+        """Whether this process may hold an older version of an input, as a module or as data."""
+        if any(modified / 1e9 > declared + 1e-6 for modified, _ in self._stamps.values()):
+            return True
         edited = {
             os.path.realpath(self._folder / name)
             for name, (modified, _) in self._stamps.items()

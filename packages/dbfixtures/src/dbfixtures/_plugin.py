@@ -13,6 +13,7 @@ from dbfixtures._session import REUSE_MODES, session
 if TYPE_CHECKING:
     from dbfixtures._database import Database
 
+_RUN_ID = "DBFIXTURES_WORKER_OF"
 _EARLIER = pytest.StashKey["list[Database]"]()
 _WORKERS_HAD_A_RUN = pytest.StashKey[bool]()
 
@@ -35,7 +36,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.add_cleanup(lambda: vars(session).update(outer))
     session.rebuild_flag = early_config.known_args_namespace.dbfixtures_rebuild
     session.reuse_flag = early_config.known_args_namespace.dbfixtures_reuse
-    session.run_id = os.urandom(8).hex()[:15]
+    session.run_id = os.environ.pop(_RUN_ID, None) or os.urandom(8).hex()[:15]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -45,12 +46,16 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     session.rebuild_flag = config.getoption("dbfixtures_rebuild")
     session.reuse_flag = config.getoption("dbfixtures_reuse")
-    session.run_id = getattr(config, "workerinput", {}).get("dbfixtures_run", session.run_id)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_newgateway(gateway: Any) -> None:
+    """A worker's conftest.py may make a clone before the worker has its `workerinput`."""
+    gateway.remote_exec(f"import os; os.environ[{_RUN_ID!r}] = {session.run_id!r}").waitclose()
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    node.workerinput["dbfixtures_run"] = session.run_id
     node.workerinput["dbfixtures_host"] = socket.gethostname()
 
 
@@ -94,11 +99,29 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         del item.stash[_EARLIER]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(fixturedef: "pytest.FixtureDef[Any]") -> Generator[None, object, object]:
+    earlier, migration_test = list(session.databases), session.migration_test
+    # A fixture of a wider scope also serves unmarked tests, so each test is judged as it starts.
+    session.migration_test &= fixturedef.scope == "function"
+    try:
+        return (yield)
+    finally:
+        session.migration_test = migration_test
+        for database in session.databases:
+            if database not in earlier and database._fixture is None:
+                database._fixture = fixturedef.argname
+
+
 def _databases_of(item: pytest.Item) -> "list[Database]":
     """The clones that were made for this test, and those of a wider scope that it asks for."""
-    asked = (getattr(item, "funcargs", None) or {}).values()
+    asked = getattr(item, "funcargs", None) or {}
     earlier = item.stash.get(_EARLIER, [])
-    return [db for db in session.databases if db not in earlier or any(db is v for v in asked)]
+    return [
+        db
+        for db in session.databases
+        if db not in earlier or db._fixture in asked or any(db is v for v in asked.values())
+    ]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,13 +6,14 @@ can take that lock alone removes the folder: the last to leave or, after a kill,
 
 import atexit
 import contextlib
+import fcntl
 import logging
 import os
 import re
 import secrets
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dbfixtures._locks import locked, remove
@@ -21,6 +22,7 @@ from dbfixtures._session import session
 log = logging.getLogger("dbfixtures")
 
 _FOLDER_NAME = re.compile(r"dbfixtures-run-[0-9a-f]{15}")
+_SERVER_PREFIX = "dbfixtures-pg-"
 
 
 def new_id() -> str:
@@ -98,6 +100,29 @@ def remove_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob("dbfixtures-run-*"):
         if _FOLDER_NAME.fullmatch(folder.name):
             _remove_if_unused(folder)
+    for place in {tempfile.gettempdir(), "/tmp"}:
+        # A server's log is begun only once its folder is locked.
+        for file in Path(place).glob(f"{_SERVER_PREFIX}{'?' * 8}/log"):
+            with contextlib.suppress(OSError), _locked_folder(file.parent):
+                remove(file.parent)
+
+
+@contextlib.contextmanager
+def server_folder(parent: Path) -> Iterator[Path]:
+    """Give a folder that a later run removes, should the server's keeper be killed with us."""
+    folder = Path(tempfile.mkdtemp(prefix=_SERVER_PREFIX, dir=parent))
+    with _locked_folder(folder):
+        yield folder
+
+
+@contextlib.contextmanager
+def _locked_folder(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _remove_if_unused(folder: Path) -> None:

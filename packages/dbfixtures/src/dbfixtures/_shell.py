@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from dbfixtures import _evidence
+from dbfixtures import _cache, _cleanup, _evidence, _run
 from dbfixtures._errors import DatabaseError
 from dbfixtures._sqlite import looking
 from dbfixtures._target import locate
@@ -18,9 +18,10 @@ from dbfixtures._target import locate
 
 @contextlib.contextmanager
 def reached(text: str) -> Iterator[Path | str]:
-    """Give the path or URL of a kept database, or of any other."""
+    """Give the path or URL of a kept database, of a copy of a stored golden, or of any other."""
     if (folder := _evidence.find(text)) is None:
-        yield locate(text)
+        with _copy_of_golden(text) as copy:
+            yield copy or locate(text)
     elif (folder / _evidence.SQLITE_FILE).exists():
         yield folder / _evidence.SQLITE_FILE
     elif (folder / _evidence.DUMP_FILE).exists():
@@ -36,6 +37,32 @@ def reached(text: str) -> Iterator[Path | str]:
         if (server := configured_url()) is None:
             raise DatabaseError(f"{name} is on the run's server; set DBFIXTURES_POSTGRES_URL again")
         yield address_of(server).url(name)
+
+
+@contextlib.contextmanager
+def _copy_of_golden(text: str) -> Iterator[Path | str | None]:
+    if "://" in text or Path(text).exists():
+        yield None
+        return
+    with contextlib.ExitStack() as held:
+        server = held.enter_context(_cleanup.shared_server())
+        on_server = [] if server is None else server.labels()
+        found = [each for each in _cache.labels() + on_server if text in (each.name, each.key)]
+        if len({label.family for label in found}) > 1:
+            raise DatabaseError(f"several goldens are named {text!r}; give a key from `list`")
+        if (label := max(found, key=lambda label: label.used, default=None)) is None:
+            yield None
+        elif server is not None and label in on_server:
+            server.admin.create(name := server.admin.new_name(), f"dbfixtures_g_{label.key}")
+            held.callback(server.admin.drop, name)
+            yield server.admin.address.url(name)
+        elif label.engine == "sqlite":
+            (file,) = _cache.folder_of(label).glob("*.sqlite3")
+            yield Path(shutil.copy(file, _run.run_folder()))
+        else:
+            from dbfixtures._postgres.engines import serving
+
+            yield held.enter_context(serving(_cache.folder_of(label)))
 
 
 def open_shell(address: Path | str, sql: str | None) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from dbfixtures._errors import DatabaseError, GoldenError
+from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.queries import PreparedQueries
 from dbfixtures._proofs.reader import quoted
@@ -173,17 +173,15 @@ class Admin:
                 self.settle(name)
             self.run(f"DROP DATABASE IF EXISTS {quoted(name)} WITH (FORCE)")
 
-    def seal(self, name: str, golden: str) -> None:
-        """Make a builder's database a template, to which nobody can connect and block cloning."""
+    def has_unfinished_work(self, name: str) -> bool:
         unfinished = (
             "SELECT 1 FROM pg_stat_activity WHERE datname = %s AND usesysid IS NOT NULL "
             "AND (backend_xid IS NOT NULL OR state = 'active')"
         )
-        if self.run(unfinished, name) or self.prepared_transactions(name):
-            raise GoldenError(
-                f"the builder of {golden!r} left a connection open with a transaction that it had "
-                "not committed. Commit, and close it."
-            )
+        return bool(self.run(unfinished, name) or self.prepared_transactions(name))
+
+    def seal(self, name: str) -> None:
+        """Make a builder's database a template, to which nobody can connect and block cloning."""
         self.vacate(name)
         self.allow_connections(name, True)
         with self.address.connect(name) as connection:

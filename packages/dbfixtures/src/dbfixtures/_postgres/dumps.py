@@ -23,18 +23,20 @@ def dump(admin: Admin, name: str, file: Path) -> None:
         output.write(_run("pg_dumpall", "--roles-only", "-d", admin.address.url("postgres")))
     url = admin.address.url(name)
     with file.open("ab") as output:
-        _run("pg_dump", "--lock-wait-timeout=5s", "-d", url, output=output.fileno())
+        _run("pg_dump", "--create", "--lock-wait-timeout=5s", "-d", url, output=output.fileno())
 
 
 @contextlib.contextmanager
 def restored(file: Path) -> Iterator[str]:
     """Give the URL of a dump's database, on a server that lasts for the block."""
     with contextlib.closing(PrivateServer(server_programs(), {}, None)) as server:
-        server.admin.create("kept", bare=True)
-        url = server.admin.address.url("kept")
+        url = server.admin.address.url("postgres")
         # Not stopping at errors: the role "postgres" exists already.
         _run("psql", "--no-psqlrc", "--quiet", "-d", url, "--file", str(file))
-        yield url
+        made = server.admin.run("SELECT datname FROM pg_database WHERE oid >= 16384")
+        if not made:
+            raise DatabaseError(f"{file} could not be restored by this machine's PostgreSQL")
+        yield server.admin.address.url(made[0][0])
 
 
 def _run(program: str, *arguments: str, output: int = subprocess.PIPE) -> bytes:

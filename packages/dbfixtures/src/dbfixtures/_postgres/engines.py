@@ -9,16 +9,19 @@ import contextlib
 import shutil
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
+from psycopg import errors
+
 from dbfixtures import _cache, _run
 from dbfixtures._database import PostgresDatabase
-from dbfixtures._errors import DatabaseError
+from dbfixtures._errors import DatabaseError, GoldenError
 from dbfixtures._golden import Engine, Order
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.clones import Clones
+from dbfixtures._postgres.dropped import dropped_writes
 from dbfixtures._postgres.private import PrivateServer
 from dbfixtures._postgres.programs import server_programs, version_of
 from dbfixtures._postgres.shared import SharedServer, configured_url
@@ -49,9 +52,23 @@ def join_shared_server(url: str) -> SharedServer:
         return servers[url]
 
 
+@contextlib.contextmanager
+def serving(stored: Path) -> Iterator[str]:
+    """Give the URL of a copy of a golden in the cache."""
+    with contextlib.closing(PrivateServer(server_programs(), {}, stored / "data")) as server:
+        server.admin.allow_connections(_TEMPLATE, True)
+        yield server.admin.address.url(_TEMPLATE)
+
+
 def _finish(order: Order, admin: Admin, draft: str) -> None:
-    order.fill(admin.address.url(draft))
-    admin.seal(draft, order.label.name)
+    with dropped_writes(draft) as dropped:
+        order.fill(admin.address.url(draft))
+    if dropped or admin.has_unfinished_work(draft):
+        raise GoldenError(
+            f"the builder of {order.label.name!r} left a connection open with a transaction that "
+            "it had not committed. Commit, and close it."
+        )
+    admin.seal(draft)
     order.check(Clones(admin, draft, reuse=False, lasting_server=False))
 
 
@@ -139,6 +156,8 @@ class _SharedEngine:
             _finish(order, admin, draft)
             self._server.set_label(draft, order.label)
             admin.drop(name)
-            admin.rename(draft, name, allow_connections=False)
+            # The build's lock does not reach a neighbour whose URL names another database.
+            with contextlib.suppress(errors.DuplicateDatabase, errors.UniqueViolation):
+                admin.rename(draft, name, allow_connections=False)
         finally:
             admin.drop(draft)

@@ -14,6 +14,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from dbfixtures import _run
 from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.admin import Admin
@@ -50,7 +51,8 @@ class PrivateServer:
     def __init__(self, programs: Path, settings: Mapping[str, object], data: Path | None) -> None:
         self._programs = programs
         self._account = _account()
-        self._folder = Path(tempfile.mkdtemp(prefix="dbfixtures-pg-", dir=_temp_folder()))
+        self._held = contextlib.ExitStack()
+        self._folder = self._held.enter_context(_run.server_folder(_temp_folder()))
         self.data = self._folder / "data"
         self._admin: Admin | None = None
         self._keeper = subprocess.Popen(
@@ -87,6 +89,8 @@ class PrivateServer:
         address = Address(
             {"host": str(self._folder), "port": "5432", "user": "postgres", "dbname": "postgres"}
         )
+        if os.environ.keys() & {"PGHOSTADDR", "PGSERVICE"}:  # An address would overrule the host.
+            address.parameters["hostaddr"] = ""
         deadline = time.monotonic() + _START_TIMEOUT
         while self._exit_status(0.002) is None:
             try:
@@ -106,7 +110,7 @@ class PrivateServer:
     def close(self) -> None:
         if self._admin is not None:
             self._admin.close()
-        with contextlib.suppress(BrokenPipeError, ValueError), self._keeper:
+        with contextlib.suppress(BrokenPipeError, ValueError), self._held, self._keeper:
             self._tell("leave")
 
     def _launch(self, program: str, *arguments: str) -> None:

@@ -23,7 +23,7 @@ from dataclasses import replace
 
 import psycopg
 
-from dbfixtures import _cache, _evidence, _run
+from dbfixtures import _cache, _clock, _evidence, _run
 from dbfixtures._cache import Label
 from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.admin import Admin
@@ -86,7 +86,7 @@ class SharedServer:
         return Label.parse(properties.comment) if properties else None
 
     def set_label(self, name: str, label: Label) -> None:
-        text = self.admin.literal(replace(label, used=time.time()).to_json())
+        text = self.admin.literal(replace(label, used=_clock.now()).to_json())
         self.admin.run(f"COMMENT ON DATABASE {quoted(name)} IS {text}")
 
     def labels(self) -> list[Label]:
@@ -106,7 +106,7 @@ class SharedServer:
         kept = sorted(
             filter(None, map(_KEPT.fullmatch, names)), key=lambda m: m["time"], reverse=True
         )
-        oldest = time.strftime("%Y%m%d%H%M%S", time.gmtime(time.time() - _DAYS_KEPT * 86400))
+        oldest = time.strftime("%Y%m%d%H%M%S", time.gmtime(_clock.now() - _DAYS_KEPT * 86400))
         ours = [found for found in kept if found["cache"] == _cache_tag()]
         surplus = ours[0 if everything else _evidence.KEPT :]
         doomed += [found[0] for found in kept if found in surplus or found["time"] < oldest]

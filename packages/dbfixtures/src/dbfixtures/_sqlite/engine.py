@@ -5,8 +5,10 @@ import itertools
 import os
 import shutil
 import sqlite3
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from dbfixtures import _cache, _evidence, _run
 from dbfixtures._database import SqliteDatabase
@@ -46,10 +48,12 @@ def _build(order: Order, folder: Path) -> None:
     try:
         if order.parent is not None:
             _fetch(order.parent, draft)
-        order.fill(draft)
+        with _connections_held():
+            order.fill(draft)
+            unfinished = draft.exists() and _is_unfinished(draft)
         if not draft.exists():
             raise GoldenError(f"the builder of {order.label.name!r} made no database at its path")
-        if _is_unfinished(draft):
+        if unfinished:
             raise GoldenError(
                 f"the builder of {order.label.name!r} left a connection open with a transaction "
                 "that it had not committed. Commit, and close it: `with connection` does not."
@@ -63,6 +67,27 @@ def _build(order: Order, folder: Path) -> None:
         order.check(_Source(Path(shutil.copyfile(folder / _FILE, workshop / _FILE))))
     finally:
         remove(workshop)
+
+
+@contextlib.contextmanager
+def _connections_held() -> Iterator[None]:
+    """Or the garbage collector could roll back, unseen, what a builder forgot to commit."""
+    from unittest import mock
+
+    held: list[sqlite3.Connection] | None = []
+    original = sqlite3.connect
+
+    def connect(*args: Any, **kwargs: Any) -> Any:
+        connection = original(*args, **kwargs)
+        if held is not None:  # A module that the builder imports may keep this function.
+            held.append(connection)
+        return connection
+
+    try:
+        with mock.patch("sqlite3.connect", connect), mock.patch("sqlite3.dbapi2.connect", connect):
+            yield
+    finally:
+        held = None
 
 
 def _is_unfinished(draft: Path) -> bool:
