@@ -4,7 +4,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
-ONLY = $(if $(PACKAGE),--keywords '$(PACKAGE)')
+export ONLY_PACKAGE := $(PACKAGE)
 GATES := lint types matrix e2e install flake workflow
 
 DEBIAN_PACKAGES := chromium curl dante-server git microsocks ncat nix-bin postgresql \
@@ -22,10 +22,10 @@ demo: | $(BOOTSTRAP) ## Boot the example app, use it over HTTP and close it
 	@$(NOX) --sessions demo
 
 test: | $(BOOTSTRAP) ## Run each package's tests on this Python
-	$(NOX) --sessions test $(ONLY) -- $(ARGS)
+	$(NOX) --sessions test -- $(ARGS)
 
 matrix: | $(BOOTSTRAP) ## Run them on every supported Python, or on PYTHONS="3.12 3.13"
-	$(NOX) --sessions matrix $(ONLY) $(if $(PYTHONS),--python $(PYTHONS)) -- $(ARGS)
+	$(NOX) --sessions matrix $(if $(PYTHONS),--python $(PYTHONS)) -- $(ARGS)
 
 e2e: | $(BOOTSTRAP) ## Run the example app's specs in a real browser
 	$(NOX) --sessions e2e -- $(ARGS)
@@ -37,10 +37,10 @@ fmt: | $(BOOTSTRAP) ## Format all code, and apply ruff's safe fixes
 	$(NOX) --sessions fmt
 
 types: | $(BOOTSTRAP) ## Check the source with strict mypy
-	$(NOX) --sessions types $(ONLY)
+	$(NOX) --sessions types
 
 install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel and from a git URL
-	$(NOX) --sessions install $(ONLY)
+	$(NOX) --sessions install
 
 flake: | $(BOOTSTRAP) ## Evaluate flake.nix against a stand-in for nixpkgs
 	$(NOX) --sessions "frame(flake)"
@@ -51,10 +51,10 @@ workflow: | $(BOOTSTRAP) ## Check the CI workflow with actionlint
 check: $(filter-out $(WITHOUT),$(GATES)) ## Run all that CI gates on, less any WITHOUT="e2e ..."
 
 bench: | $(BOOTSTRAP) ## Measure each tool beside its peers
-	$(NOX) --sessions bench $(ONLY) -- $(ARGS)
+	$(NOX) --sessions bench -- $(ARGS)
 
 dist: | $(BOOTSTRAP) ## Build each tool's wheel and sdist into dist/
-	$(NOX) --sessions dist $(ONLY)
+	$(NOX) --sessions dist
 
 lock: | $(BOOTSTRAP) ## Pin the newest versions in constraints.txt
 	$(UV) export --quiet --upgrade --no-emit-workspace --no-hashes --no-header --no-annotate \

@@ -55,9 +55,15 @@ PACKAGES = [
 TOOLS = [package for package in PACKAGES if package.is_tool]
 JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
 
+# nox's own --keywords would replace --sessions, rather than narrow it.
+ONLY = os.environ.get("ONLY_PACKAGE")
+CHOSEN = [package for package in PACKAGES if not ONLY or package.name == ONLY]
+if not CHOSEN:
+    sys.exit(f"No package {ONLY!r}. There are: {', '.join(p.name for p in PACKAGES)}.")
+
 
 def each(packages: list[Package]) -> Any:
-    return nox.parametrize("package", [nox.param(p, id=p.name) for p in packages])
+    return nox.parametrize("package", [nox.param(p, id=p.name) for p in packages if p in CHOSEN])
 
 
 def prepare(session: nox.Session, package: Package | None, *groups: str) -> None:
@@ -110,7 +116,7 @@ def test(session: nox.Session, package: Package) -> None:
     "python,package",
     [
         nox.param(python, package, id=f"{package.name}-{python}")
-        for package in PACKAGES
+        for package in CHOSEN
         for python in nox.project.python_versions(package.pyproject)
     ],
 )
