@@ -53,7 +53,7 @@ def connection(clock, side, request):
 
 
 # In blocks, or our server would restore a database while the peer's clock runs.
-@pytest.mark.parametrize("turn", range(40))
+@pytest.mark.parametrize("turn", range(100))
 @pytest.mark.parametrize("side", ["ours", "peer"])
 @pytest.mark.parametrize("block", range(3))
 def test_three_tables(connection, block, side, turn):

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from urllib.parse import quote, urlencode
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from dbfixtures._errors import DatabaseError
 
@@ -45,6 +45,10 @@ class Address:
             ) from None
 
     def connect(self, name: str | None = None, **settings: str) -> Connection:
+        conninfo = self.conninfo(name, **settings)
+        return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+
+    def conninfo(self, name: str | None = None, **settings: str) -> str:
         options = " ".join(f"-c {key}={value}" for key, value in (_NEUTRAL | settings).items())
         parameters: dict[str, Any] = {
             "connect_timeout": "10",
@@ -54,7 +58,7 @@ class Address:
             "client_encoding": "UTF8",
             "options": f"{self.parameters.get('options', '')} {options}",
         }
-        return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+        return make_conninfo(**parameters)
 
     def url(self, name: str) -> str:
         return _url("postgresql", {**self.parameters, "dbname": name})

@@ -17,6 +17,9 @@ _TABLE, _INDEX, _MEGABYTE = 0.5, 0.15, 40.0
 _ROW_SCANNED, _ROW_LOADED, _INDEX_ENTRY = 0.0003, 0.003, 0.003
 _MOST_BYTES_HELD = 64 << 20
 
+# Such a session fires no foreign key's trigger, nor any of the application's.
+_AS_REPLICA = {"session_replication_role": "replica", "synchronous_commit": "off"}
+
 _SETVAL = "format('SELECT setval(%s, %s, %L)', tableoid, last_value, is_called)"
 _RELATIONS = """
 SELECT c.relkind = 'S', format('%I.%I', n.nspname, c.relname), c.relpersistence = 'u',
@@ -39,7 +42,7 @@ class Baseline:
         self._sequences: dict[int, str] = {}
         self._unlogged: Writes = {}
         """The WAL says nothing of these, so they always count as written."""
-        with self._connect(name) as connection:
+        with address.connect(name, **_AS_REPLICA) as connection:
             size, files = connection.execute(
                 "SELECT pg_database_size(current_database()), count(*) FROM pg_class "
                 "WHERE oid >= 16384"
@@ -48,12 +51,6 @@ class Baseline:
                 _CLONE + files * _CLONE_PER_RELATION + size / 1e6 * _CLONE_PER_MEGABYTE
             )
             self._read(connection)
-
-    def _connect(self, name: str) -> Connection:
-        # As a replica, the session fires no foreign key's trigger, nor any of the application's.
-        return self._address.connect(
-            name, session_replication_role="replica", synchronous_commit="off"
-        )
 
     def _read(self, connection: Connection) -> None:
         held = 0
@@ -100,7 +97,7 @@ class Baseline:
         if not writes:
             return None
         return Restoration(
-            self._connect(name),
+            self._address.conninfo(name, **_AS_REPLICA),
             appended=list(written - reloaded),
             changed=list(reloaded),
             setvals=sequences,

@@ -40,6 +40,10 @@ class _Slot:
     digest: str | None = None
     """In verify mode, what it must come back to."""
 
+    def abandon(self) -> None:
+        if self.restoration is not None:
+            self.restoration.abandon()
+
 
 class Clones:
     def __init__(
@@ -69,6 +73,7 @@ class Clones:
             slot = self._restored() or self._create(self.admin.new_name())
             self._watch(slot)
             self.admin.end_sessions(slot.name)  # Ours, which a test might count.
+            self._idle = [idle for idle in self._idle if self._attempt(self._send, idle)]
             return _Clone(self, slot)
 
     def _restored(self) -> _Slot | None:
@@ -161,6 +166,7 @@ class Clones:
             log.debug("%s will be replaced by a fresh clone: %s", slot.name, reason)
         finally:
             if not done:
+                slot.abandon()
                 self.admin.drop(slot.name)
         return done
 
@@ -181,6 +187,12 @@ class Clones:
         slot.restoration = slot.baseline.restore(slot.name, writes, slot.mark.next_transaction)
         if slot.digest is not None:
             self._verify(slot)
+        elif self.lasting_server:  # A session that awaits its password holds up any DROP DATABASE.
+            self._send(slot)
+
+    def _send(self, slot: _Slot) -> None:
+        if slot.restoration is not None:
+            slot.restoration.send()
 
     def _finish(self, slot: _Slot) -> None:
         restoration, slot.restoration = slot.restoration, None
@@ -200,8 +212,7 @@ class Clones:
         """The databases themselves go with the server, or with this process's lease."""
         self._closed = True
         for slot in self._idle:
-            if slot.restoration is not None:
-                slot.restoration.abandon()
+            slot.abandon()
         if self._wal is not None:
             self._wal.close()
 

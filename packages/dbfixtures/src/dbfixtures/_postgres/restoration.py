@@ -4,18 +4,18 @@ New rows are deleted, and the golden's missing rows go into the gaps that VACUUM
 is then read back, so that even the order of its rows is known to be right. If it is not, the table
 is emptied and loaded whole.
 
-All the statements leave in one libpq pipeline, and nobody waits for the answers until the database
-is wanted again. So the server works beside the next test, and this process needs no thread.
+It takes three steps: ask for a session, send all the statements in one libpq pipeline, and read the
+answers. Between the steps the server works beside this process, which therefore needs no thread.
 """
 
-import contextlib
+import select
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import psycopg
 from psycopg import pq
 
-from dbfixtures._postgres.address import Connection
+_CONNECTS_WITHIN_MS = 10_000
 
 
 class CannotReuseError(Exception):
@@ -53,30 +53,45 @@ class Table:
 
 
 class Restoration:
-    """It starts at once. `finish` or `abandon` closes the connection."""
+    """`finish` or `abandon` closes the connection."""
 
     def __init__(
         self,
-        connection: Connection,
+        conninfo: str,
         *,
         appended: list[Table],
         changed: list[Table],
         setvals: list[str],
         first_transaction: int,
     ) -> None:
-        self._connection = connection
         self._new_rows = f"WHERE age(xmin) <= age('{first_transaction % 2**32}'::xid)"
         self._awaited: list[Table | None] = []
         """For each statement that was sent, the table that it loads or checks."""
         self._changed = changed
         self._loaded_whole: set[Table] = set()
-        try:
-            connection.pgconn.nonblocking = 0
-            connection.pgconn.enter_pipeline_mode()
-            self._start(appended, changed, setvals)
-        except BaseException:
-            self.abandon()
-            raise
+        self._unsent: tuple[list[Table], list[Table], list[str]] | None
+        self._unsent = appended, changed, setvals
+        self._pgconn = pq.PGconn.connect_start(conninfo.encode())
+        self._polled: int = pq.PollingStatus.WRITING
+        self._connect_while(pq.PollingStatus.WRITING)
+
+    def _connect_while(self, *statuses: pq.PollingStatus) -> None:
+        while self._polled in statuses and self._pgconn.status != pq.ConnStatus.BAD:
+            reading, poll = self._polled == pq.PollingStatus.READING, select.poll()
+            poll.register(self._pgconn.socket, select.POLLIN if reading else select.POLLOUT)
+            if not poll.poll(_CONNECTS_WITHIN_MS):
+                return
+            self._polled = self._pgconn.connect_poll()
+
+    def send(self) -> None:
+        """Wait for the session, and set the server to work, unless that has been done."""
+        work, self._unsent = self._unsent, None
+        if work is not None:
+            self._connect_while(pq.PollingStatus.WRITING, pq.PollingStatus.READING)
+            if self._polled != pq.PollingStatus.OK:
+                raise CannotReuseError(f"no session: {self._pgconn.get_error_message()}")
+            self._pgconn.enter_pipeline_mode()
+            self._start(*work)
 
     def _start(self, appended: list[Table], changed: list[Table], setvals: Iterable[str]) -> None:
         self._loaded_whole |= {table for table in changed if not table.gaps_fill}
@@ -98,16 +113,17 @@ class Restoration:
         self._commit()
 
     def _send(self, statement: str, table: Table | None = None, data: bytes | None = None) -> None:
-        self._connection.pgconn.send_query_params(statement.encode(), [data] if data else None)
+        self._pgconn.send_query_params(statement.encode(), [data] if data else None)
         self._awaited.append(table)
 
     def _commit(self) -> None:
-        self._connection.pgconn.pipeline_sync()
+        self._pgconn.pipeline_sync()
         self._awaited.append(None)
 
     def finish(self) -> None:
         """Wait for the server, and raise unless the database is as new."""
-        with contextlib.closing(self._connection):
+        try:
+            self.send()
             while wrong := self._wrong_tables():
                 for table in wrong:
                     if table not in self._changed or table in self._loaded_whole:
@@ -115,12 +131,14 @@ class Restoration:
                         raise CannotReuseError(f"{table.name} did not come back exactly")
                     table.gaps_fill = False
                 self._start([], wrong, ())
+        finally:
+            self.abandon()
 
     def abandon(self) -> None:
-        self._connection.close()
+        self._pgconn.finish()
 
     def _wrong_tables(self) -> list[Table]:
-        pgconn, wrong = self._connection.pgconn, []
+        pgconn, wrong = self._pgconn, []
         awaited, self._awaited = self._awaited, []
         for table in awaited:
             # A null follows each statement's result, but not a commit's.

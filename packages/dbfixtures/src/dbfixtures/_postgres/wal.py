@@ -16,8 +16,9 @@ from dbfixtures._postgres.restoration import CannotReuseError
 
 _BYTES_READ_IN_A_MILLISECOND = 12_000
 
-# An index changes only along with its table. Locks, pruning, freezing and hint bits change no row,
-# and the only updates in place are of statistics, or come with other writes to the catalog.
+# An index changes only along with its table. Locks, pruning, freezing, hint bits and the maps of
+# free space and visibility change no row, and the only updates in place are of statistics, or come
+# with other writes to the catalog.
 _WRITES = """
 WITH records AS MATERIALIZED (
     SELECT end_lsn, record_type, CASE
@@ -26,6 +27,7 @@ WITH records AS MATERIALIZED (
         WHEN resource_manager = 'Heap2' AND (starts_with(record_type, 'PRUNE')
             OR record_type IN ('VACUUM', 'FREEZE_PAGE', 'VISIBLE', 'LOCK_UPDATED')) THEN NULL
         WHEN resource_manager = 'XLOG' AND record_type = 'FPI_FOR_HINT' THEN NULL
+        WHEN record_type = 'FPI' AND block_ref !~ 'fork (main|init)' THEN NULL
         ELSE block_ref END AS blocks
     FROM pg_get_wal_records_info($1::pg_lsn, $2::pg_lsn)
 )
