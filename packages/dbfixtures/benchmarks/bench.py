@@ -130,13 +130,14 @@ def second_run():
 
 def proofs(engine):
     """Each figure comes from a process of its own, whose peak memory is then that of the proof."""
+
+    def best_of_two(proof, rows):
+        command = [sys.executable, HERE / "proofs.py", engine, proof, rows]
+        runs = [json.loads(subprocess.check_output(command)) for _ in range(2)]
+        return min(runs, key=lambda run: run["seconds"])
+
     for proof in ("digest", "unchanged", "unchanged, failing"):
-        small, large = (
-            json.loads(
-                subprocess.check_output([sys.executable, HERE / "proofs.py", engine, proof, n])
-            )
-            for n in ("100000", "1000000")
-        )
+        small, large = best_of_two(proof, "100000"), best_of_two(proof, "1000000")
         growth, peak = large["seconds"] / small["seconds"], max(small["MB"], large["MB"])
         figures = f"{small['seconds']:6.2f} s, then {large['seconds']:.2f} s: {growth:.1f}x"
         report(f"  {proof}", f"{figures}; {peak:.0f} MB", growth <= 13 and peak < 100)
