@@ -33,7 +33,7 @@ def run_examples(pytester, program, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
     def run(page):
-        blocks = re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.M | re.S)
+        blocks = re.findall(r"^```(python|console|yaml)\n(.*?)^```", page.read_text(), re.M | re.S)
         assert blocks, f"{page} has no examples"
         for language, text in blocks:
             if "redis-server" in text:
@@ -41,6 +41,9 @@ def run_examples(pytester, program, monkeypatch):
             if language == "console":
                 for command, output in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.M):
                     expect_output(command, output)
+            elif language == "yaml":
+                if name := re.match(r"# ([\w/]+)\.yaml\n", text):
+                    pytester.makefile(".yaml", **{name[1]: text})
             elif name := re.match(r"# ([\w/]+\.py)\n", text):
                 pytester.makepyfile(**{name[1].removesuffix(".py"): text})
             else:

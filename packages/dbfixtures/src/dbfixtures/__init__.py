@@ -7,6 +7,7 @@ __all__ = [
     "AcceptanceStore",
     "Database",
     "DatabaseError",
+    "FixtureFileError",
     "Golden",
     "GoldenError",
     "PostgresDatabase",
@@ -15,7 +16,13 @@ __all__ = [
     "copy_database",
     "digest",
     "file_digest",
+    "fixture_cases",
+    "forbid_call",
+    "hermetic_env",
+    "load_fixture",
+    "no_leaks",
     "postgres_golden",
+    "require_import",
     "rows_kept",
     "run_folder",
     "schema_version",
@@ -28,7 +35,12 @@ if TYPE_CHECKING:
     from dbfixtures._database import Database, PostgresDatabase, SqliteDatabase
     from dbfixtures._declare import postgres_golden, sqlite_golden
     from dbfixtures._errors import DatabaseError, GoldenError
+    from dbfixtures._fixture_files.errors import FixtureFileError
+    from dbfixtures._fixture_files.load import fixture_cases, load_fixture
     from dbfixtures._golden import Golden
+    from dbfixtures._guards.checks import forbid_call, require_import
+    from dbfixtures._hermetic import hermetic_env
+    from dbfixtures._leaks.block import no_leaks
     from dbfixtures._proofs.checks import digest, rows_kept, schema_version, tables, unchanged
     from dbfixtures._run import run_folder
     from dbfixtures._sqlite.files import checkpoint, copy_database, file_digest
@@ -39,6 +51,7 @@ else:
         "AcceptanceStore": "_store",
         "Database": "_database",
         "DatabaseError": "_errors",
+        "FixtureFileError": "_fixture_files.errors",
         "Golden": "_golden",
         "GoldenError": "_errors",
         "PostgresDatabase": "_database",
@@ -47,7 +60,13 @@ else:
         "copy_database": "_sqlite.files",
         "digest": "_proofs.checks",
         "file_digest": "_sqlite.files",
+        "fixture_cases": "_fixture_files.load",
+        "forbid_call": "_guards.checks",
+        "hermetic_env": "_hermetic",
+        "load_fixture": "_fixture_files.load",
+        "no_leaks": "_leaks.block",
         "postgres_golden": "_declare",
+        "require_import": "_guards.checks",
         "rows_kept": "_proofs.checks",
         "run_folder": "_run",
         "schema_version": "_proofs.checks",
