@@ -41,6 +41,12 @@ class Package:
         return self.folder.parent.name != "examples"
 
     @property
+    def checks(self) -> list[str]:
+        """These flags are known only where dbfixtures is installed."""
+        installed = self.name == "dbfixtures" or not self.is_tool
+        return ["--dbfixtures-leaks", "--dbfixtures-hermetic"] if installed else []
+
+    @property
     def requirement(self) -> str:
         extras = ",".join(self.pyproject["project"].get("optional-dependencies", ()))
         return f"./{self.folder}" + (f"[{extras}]" if extras else "")
@@ -82,7 +88,8 @@ def prepare(session: nox.Session, package: Package | None, *groups: str) -> None
 def run_tests(session: nox.Session, package: Package) -> None:
     prepare(session, package, "test")
     tests = package.folder / "tests"
-    session.run("pytest", "-q", "-n=auto", tests, f"--ignore={tests / 'e2e'}", *session.posargs)
+    options = ["-n=auto", f"--ignore={tests / 'e2e'}", *package.checks]
+    session.run("pytest", "-q", tests, *options, *session.posargs)
 
 
 def ruff(session: nox.Session, *commands: str) -> None:
@@ -129,7 +136,7 @@ def matrix(session: nox.Session, package: Package) -> None:
 def e2e(session: nox.Session) -> None:
     """Run the example app's specs in a real browser."""
     prepare(session, JUKEBOX, "test", "e2e")
-    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "e2e", *session.posargs)
+    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "e2e", *JUKEBOX.checks, *session.posargs)
 
 
 @nox.session

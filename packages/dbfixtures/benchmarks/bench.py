@@ -15,6 +15,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
+import leaks
 import psycopg
 from schema import WORKLOADS, statements
 
@@ -162,6 +163,9 @@ def main():
         for engine in ("sqlite", "postgres"):
             print(f"\nProofs on {engine}: 100,000 rows, then 1,000,000 (linear, under 100 MB)")
             proofs(engine)
+        print("\nLeak checkers (every leak, no false alarm, under 0.5 ms)")
+        if not leaks.compare(Path(name, "leaks")):
+            missed.append("the leak check")
     sys.exit(f"\nMissed: {'; '.join(title.strip() for title in missed)}" if missed else 0)
 
 

@@ -1,9 +1,11 @@
 """The pytest plugin. It loads in every run, so it imports the rest only once a test has."""
 
+import contextlib
 import os
 import socket
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -14,6 +16,10 @@ if TYPE_CHECKING:
     from dbfixtures._database import Database
 
 _RUN_ID = "DBFIXTURES_WORKER_OF"
+_SWITCHES = {
+    "leaks": "fail a test, a fixture or a run that leaves a thread, task, process, file or socket",
+    "hermetic": "run with an empty home and XDG folders, from before conftest.py is imported",
+}
 _EARLIER = pytest.StashKey["list[Database]"]()
 _WORKERS_HAD_A_RUN = pytest.StashKey[bool]()
 
@@ -28,8 +34,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=REUSE_MODES,
         help="restore PostgreSQL clones (on), make new ones (off), or check each restore (verify)",
     )
+    for name, purpose in _SWITCHES.items():
+        group.addoption(f"--dbfixtures-{name}", action="store_true", help=purpose)
+        parser.addini(f"dbfixtures_{name}", purpose, type="bool", default=False)
+    parser.addini("dbfixtures_ignore_leaks", "rules such as: thread name=cache-*", type="linelist")
+    parser.addini("dbfixtures_leaks_wait", "seconds that a leak gets to end", default="0.5")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Before any conftest.py, which may make a clone as it is imported."""
     outer = dict(vars(session))  # pytest can run inside pytest.
@@ -37,12 +49,42 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     session.rebuild_flag = early_config.known_args_namespace.dbfixtures_rebuild
     session.reuse_flag = early_config.known_args_namespace.dbfixtures_reuse
     session.run_id = os.environ.pop(_RUN_ID, None) or os.urandom(8).hex()[:15]
+    if _is_on(early_config, "hermetic"):
+        from dbfixtures._hermetic import hermetic_env
+
+        held = contextlib.ExitStack()
+        held.enter_context(hermetic_env())
+        early_config.add_cleanup(held.close)
+    if _is_on(early_config, "leaks"):
+        from dbfixtures._leaks.plugin import LeakCheck
+
+        early_config.pluginmanager.register(LeakCheck(early_config), "dbfixtures-leaks")
+
+
+def _is_on(config: pytest.Config, switch: str) -> bool:
+    name = f"dbfixtures_{switch}"
+    return bool(getattr(config.known_args_namespace, name) or config.getini(name))
+
+
+@pytest.fixture
+def hermetic_home(monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
+    """An empty home for this test, with the tools' caches left where they are."""
+    from dbfixtures._hermetic import new_home
+
+    with new_home() as variables:
+        # Through monkeypatch, so that the test's own changes to these are undone in order.
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        yield Path(variables["HOME"])
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "dbfixtures_migration: a migration test, which may not use a current golden."
+    )
+    config.addinivalue_line(
+        "markers", "dbfixtures_ignore_leaks(*rules): ignore these leaks, or with no rules all."
     )
     session.rebuild_flag = config.getoption("dbfixtures_rebuild")
     session.reuse_flag = config.getoption("dbfixtures_reuse")

@@ -96,6 +96,18 @@ def run_folder(path: str | os.PathLike[str] | None = None) -> Path:
     return folder
 
 
+@contextlib.contextmanager
+def own_folder() -> Iterator[Path]:
+    """Give a folder for the block alone. After a kill, a later run removes it like a run's."""
+    remove_abandoned()
+    folder = Path(tempfile.gettempdir()).resolve() / f"dbfixtures-run-{new_id()}"
+    with locked(folder / "lock", shared=True):
+        try:
+            yield folder
+        finally:
+            _remove_or_warn(folder)
+
+
 def remove_abandoned() -> None:
     for folder in Path(tempfile.gettempdir()).glob("dbfixtures-run-*"):
         if _FOLDER_NAME.fullmatch(folder.name):

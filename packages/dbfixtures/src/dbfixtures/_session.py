@@ -22,6 +22,12 @@ class Session:
         self.migration_test = False
         self.databases: list[Database] = []
         """The clones that exist now."""
+        self.sockets: set[tuple[int, int]] = set()
+        """The device and inode of our own connections, which are no test's leak."""
+
+    def own_socket(self, descriptor: int) -> None:
+        status = os.fstat(descriptor)
+        self.sockets.add((status.st_dev, status.st_ino))
 
     @property
     def rebuild(self) -> bool:

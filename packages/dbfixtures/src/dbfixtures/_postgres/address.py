@@ -8,6 +8,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from dbfixtures._errors import DatabaseError
+from dbfixtures._session import session
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
@@ -46,7 +47,9 @@ class Address:
 
     def connect(self, name: str | None = None, **settings: str) -> Connection:
         conninfo = self.conninfo(name, **settings)
-        return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+        connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+        session.own_socket(connection.fileno())
+        return connection
 
     def conninfo(self, name: str | None = None, **settings: str) -> str:
         options = " ".join(f"-c {key}={value}" for key, value in (_NEUTRAL | settings).items())

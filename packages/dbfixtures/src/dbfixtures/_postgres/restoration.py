@@ -15,6 +15,8 @@ from dataclasses import dataclass
 import psycopg
 from psycopg import pq
 
+from dbfixtures._session import session
+
 _CONNECTS_WITHIN_MS = 10_000
 
 
@@ -77,6 +79,7 @@ class Restoration:
 
     def _connect_while(self, *statuses: pq.PollingStatus) -> None:
         while self._polled in statuses and self._pgconn.status != pq.ConnStatus.BAD:
+            session.own_socket(self._pgconn.socket)
             reading, poll = self._polled == pq.PollingStatus.READING, select.poll()
             poll.register(self._pgconn.socket, select.POLLIN if reading else select.POLLOUT)
             if not poll.poll(_CONNECTS_WITHIN_MS):

@@ -1,0 +1,142 @@
+"""The same leaks, and the same innocent work, under three leak checkers."""
+
+import re
+import runpy
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+CASES = Path(__file__).parents[1] / "tests" / "programs" / "leak_cases.py"
+CHECKERS = {"dbfixtures": "--dbfixtures-leaks", "threadleak": "--threadleak", "pyleak": "-qq"}
+
+INI = """[pytest]
+asyncio_mode = auto
+asyncio_default_fixture_loop_scope = function
+"""
+CONFTEST = """
+import sys, time, pytest
+from leak_cases import release as pytest_unconfigure
+
+def pytest_collection_modifyitems(config, items):
+    if config.pluginmanager.has_plugin("pyleak"):
+        for item in items:
+            item.add_marker(pytest.mark.no_leaks(blocking=False))
+
+times = []
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    began = time.perf_counter()
+    yield
+    times.append(time.perf_counter() - began)
+    return True
+
+def pytest_sessionfinish():
+    print("times", *times, file=sys.stderr)
+"""
+TESTS = """
+import inspect, pytest
+from concurrent.futures import ThreadPoolExecutor
+from leak_cases import CLEAN, LEAKS
+
+async def do(work):
+    await work() if inspect.iscoroutinefunction(work) else work()
+
+@pytest.mark.parametrize("work", LEAKS)
+async def test_body(work): await do(work)
+
+@pytest.fixture(params=LEAKS)
+async def leaky(request): await do(request.param)
+
+async def test_fixture(leaky): pass
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor() as pool:
+        yield pool
+
+@pytest.fixture(scope="session")
+def session_pool():
+    with ThreadPoolExecutor() as pool:
+        yield pool
+
+@pytest.mark.parametrize("work", CLEAN)
+async def test_clean(work): await do(work)
+
+class TestPools:
+    @pytest.mark.parametrize("_", ["pool_of_a_fixture"])
+    def test_clean(self, _, pool): pool.submit(int).result()
+
+class TestSessionPools:
+    @pytest.mark.parametrize("_", ["pool_of_a_session_fixture"])
+    def test_clean(self, _, session_pool): session_pool.submit(int).result()
+"""
+EMPTY = """
+import pytest
+
+@pytest.fixture
+def value(): return 1
+
+@pytest.mark.parametrize("_", range({count}))
+def test(_, value): pass
+"""
+
+
+def pytest(folder, checker, file):
+    command = [sys.executable, "-m", "pytest", file, "--junitxml=result.xml", "-p", "no:postgresql"]
+    command += [CHECKERS[checker]] if checker else []
+    command += [] if checker == "pyleak" else ["-p", "no:pyleak"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def alarms(folder, checker):
+    """Map each test that raised an alarm to the alarm's text."""
+    pytest(folder, checker, "test_cases.py")
+    tests = ElementTree.parse(folder / "result.xml").iter("testcase")
+    return {test.get("name"): "".join(test.itertext()) for test in tests if len(test)}
+
+
+def milliseconds_a_test(folder, checker):
+    (folder / "test_empty.py").write_text(EMPTY.format(count=20 if checker == "pyleak" else 1000))
+    times = re.search("times (.*)", pytest(folder, checker, "test_empty.py").stderr)[1]
+    return statistics.median(map(float, times.split())) * 1000
+
+
+def compare(folder):
+    """Print the table for the docs, and return whether the targets are met."""
+    folder.mkdir()
+    shutil.copy(CASES, folder)
+    for name, text in {"pytest.ini": INI, "conftest.py": CONFTEST, "test_cases.py": TESTS}.items():
+        (folder / name).write_text(text)
+    cases = runpy.run_path(str(CASES))
+    found = {checker: alarms(folder, checker) for checker in CHECKERS}
+
+    def caught(checker, leak):
+        places = [p for p in ("body", "fixture") if f"test_{p}[{leak}]" in found[checker]]
+        line = "# here" in found[checker].get(f"test_body[{leak}]", "")
+        return ", ".join(places + ["line"] * line) or "missed"
+
+    rows = {
+        f"Leak: {leak.__name__}": [caught(checker, leak.__name__) for checker in CHECKERS]
+        for leak in cases["LEAKS"]
+    }
+    clean = [work.__name__ for work in cases["CLEAN"]]
+    for work in [*clean, "pool_of_a_fixture", "pool_of_a_session_fixture"]:
+        rows[f"Clean: {work}"] = [
+            "false alarm" if f"test_clean[{work}]" in found[checker] else "quiet"
+            for checker in CHECKERS
+        ]
+    met = all(ours in ("body, fixture, line", "quiet") for ours, *_ in rows.values())
+
+    sides = [None, *CHECKERS]
+    rounds = [[milliseconds_a_test(folder, side) for side in sides] for _ in range(5)]
+    costs = [statistics.median(r[n] - r[0] for r in rounds) for n in range(1, len(sides))]
+    rows["Cost on a clean test"] = [f"{cost:.2f} ms" for cost in costs]
+
+    print("| Case | dbfixtures | pytest-threadleak | pyleak |\n|---|---|---|---|")
+    for title, cells in rows.items():
+        print(f"| {title.replace('_', ' ')} | {' | '.join(cells)} |")
+    return met and costs[0] < 0.5

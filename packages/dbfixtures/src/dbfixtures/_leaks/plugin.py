@@ -1,0 +1,190 @@
+"""The leak check of every test, every fixture and the whole run. Loaded only when it is on.
+
+Whatever ends during a test's teardown is judged together, just after it: the test, its fixtures,
+and any wider ones. So one of them may release what another made.
+"""
+
+import contextlib
+import inspect
+from collections.abc import Generator
+from types import CodeType
+from typing import Any
+
+import pytest
+
+from dbfixtures._leaks import verdict
+from dbfixtures._leaks.holders import globals_named_by, held_by
+from dbfixtures._leaks.hooks import watching
+from dbfixtures._leaks.resources import Owner, Resource, Thread, serials
+from dbfixtures._leaks.rules import Rule, parse_rules
+
+_HANG = "the run cannot exit until these threads end"
+
+
+class LeakCheck:
+    def __init__(self, config: pytest.Config) -> None:
+        try:
+            self._rules = parse_rules(config.getini("dbfixtures_ignore_leaks"))
+            patience = float(config.getini("dbfixtures_leaks_wait"))
+        except (TypeError, ValueError) as error:
+            raise pytest.UsageError(f"dbfixtures' settings for leaks: {error}") from None
+        held = contextlib.ExitStack()
+        config.add_cleanup(held.close)
+        self._ledger = held.enter_context(watching())
+        self._ledger.scan()
+        self._ledger.patience = patience
+        self._baseline = next(serials)
+        self._run = Owner("the run", rules=self._rules)
+        held.callback(self._ledger.switch_to, self._ledger.switch_to(self._run))
+        self._test = self._run
+        self._wider: dict[Owner, pytest.FixtureDef[Any]] = {}
+        self._ended: list[Owner] = []
+        self._findings: list[str] = []
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._scan()
+        code = _code_of(getattr(item, "function", None))
+        self._test = Owner(f"test {item.nodeid}", code, self._rules)
+        self._ledger.switch_to(self._test)
+        try:
+            return (yield)
+        finally:
+            self._ended.append(self._test)
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_setup")
+    def pytest_runtest_setup_rules(self, item: pytest.Item) -> None:
+        for marker in item.iter_markers("dbfixtures_ignore_leaks"):
+            if marker.kwargs:
+                pytest.fail('give rules as text: dbfixtures_ignore_leaks("name=x")', pytrace=False)
+            self._test.rules += parse_rules(marker.args) or (Rule(),)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(
+        self, fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        title = f"fixture {fixturedef.argname!r} ({fixturedef.scope} scope)"
+        owner = Owner(title, _code_of(fixturedef.func), self._test.rules)
+        wider = fixturedef.scope != "function"
+        outer: list[Owner | None] = []
+
+        # A scan costs time, and only a wider fixture is judged at another moment than the test.
+        def enter() -> None:
+            if wider:
+                self._scan()
+            outer.append(self._ledger.switch_to(owner))
+
+        def leave() -> None:
+            if wider:
+                self._scan()
+            self._ledger.switch_to(outer.pop())
+
+        def end() -> None:
+            leave()
+            self._wider.pop(owner, None)
+            self._ended.append(owner)
+
+        if wider:
+            self._wider[owner] = fixturedef
+        request.addfinalizer(end)  # Finalizers run in reverse, so these two enclose its teardown.
+        enter()
+        try:
+            return (yield)
+        finally:
+            leave()
+            request.addfinalizer(enter)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        try:
+            yield
+        except Exception as error:
+            if report := self._judge():
+                with contextlib.suppress(AttributeError):
+                    error.add_note(report)
+            raise
+        else:
+            if report := self._judge():
+                pytest.fail(report, pytrace=False)
+        finally:
+            self._ledger.switch_to(self._run)
+
+    def _scan(self) -> list[Resource]:
+        watching.wrap_new_imports()
+        return self._ledger.scan()
+
+    def _judge(self) -> str:
+        ended, self._ended = self._ended, []
+        owned = [resource for resource in self._scan() if resource.owner in ended]
+        if not owned:
+            return ""
+        suspects = [resource for resource in owned if verdict.counts(self._ledger, resource)]
+        for resource in suspects:
+            if resource.origin.is_an_import:  # A module's own, whichever test came first.
+                resource.owner = self._run
+        self._hand_over([resource for resource in suspects if resource.owner in ended])
+        leaks = verdict.settle([r for r in suspects if r.owner in ended], self._ledger.patience)
+        report = "\n".join(
+            verdict.describe(f"{owner.title} leaked", its)
+            for owner in ended
+            if (its := [leak for leak in leaks if leak.owner is owner])
+        )
+        for resource in owned:
+            if resource.owner in ended:
+                self._ledger.forget(resource)
+        return report
+
+    def _hand_over(self, suspects: list[Resource]) -> None:
+        for owner, fixture in self._wider.items():
+            if suspects:
+                roots = [*vars(fixture).values(), *globals_named_by(inspect.unwrap(fixture.func))]
+                for resource in held_by(roots, suspects):
+                    resource.owner = owner
+                    suspects.remove(resource)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        found = [self._judge(), self._judge_the_run()]
+        threads = [r for r in self._scan() if isinstance(r, Thread) and r.serial > self._baseline]
+        blocking = [t for t in threads if t.blocks_exit() and not _is_pytests(t)]
+        self._findings += filter(None, [*found, verdict.describe(_HANG, blocking)])
+        if hasattr(session.config, "workeroutput"):
+            session.config.workeroutput["dbfixtures_leaks"] = self._findings
+        failed = any(not finding.startswith(_HANG) for finding in self._findings)
+        if failed and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _judge_the_run(self) -> str:
+        """Its own are what imports and hooks started, and what an owner started after its end."""
+        suspects = [
+            resource
+            for resource in self._scan()
+            if resource.serial > self._baseline
+            and resource.owner is not None
+            and any(frame.is_users for frame in resource.origin.frames)
+            and not _is_pytests(resource)
+            and verdict.counts(self._ledger, resource)
+        ]
+        leaks = verdict.settle(suspects, self._ledger.patience)
+        for leak in leaks:
+            leak.owner = self._run
+        return verdict.describe("the run leaked", leaks)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._findings += getattr(node, "workeroutput", {}).get("dbfixtures_leaks", [])
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._findings:
+            terminalreporter.section("dbfixtures: leaks", red=True)
+            terminalreporter.write_line("\n".join(dict.fromkeys(self._findings)))
+            terminalreporter.flush()
+
+
+def _is_pytests(resource: Resource) -> bool:
+    """What pytest_configure starts is for pytest_unconfigure to end, after the last check."""
+    return resource.origin.is_machinery or resource.origin.passes_through("pytest_configure")
+
+
+def _code_of(function: Any) -> CodeType | None:
+    return getattr(inspect.unwrap(function), "__code__", None)
