@@ -10,7 +10,8 @@ DOCS = ROOT / "docs" / "dbfixtures"
 
 @pytest.mark.parametrize(
     "page",
-    [ROOT / "packages/dbfixtures/README.md", DOCS / "goldens.md", DOCS / "upgrades.md"],
+    [ROOT / "packages/dbfixtures/README.md"]
+    + [DOCS / f"{name}.md" for name in ("goldens", "upgrades", "leaks", "hermetic")],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(run_examples, postgres, page):

@@ -142,6 +142,8 @@ class _Watch:
         for module, wrappers in _WRAPPED_ONCE_IMPORTED.items():
             if module in sys.modules and module not in self._wrapped:
                 self._wrap_all(module, wrappers)
+                if module == "uvloop":  # With its first loop, libuv opens a pipe that it keeps.
+                    sys.modules[module].new_event_loop().close()
 
     def _wrap_all(self, module: str, wrappers: dict[str, Wrapper]) -> None:
         self._wrapped.add(module)
