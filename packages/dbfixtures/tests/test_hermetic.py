@@ -87,6 +87,13 @@ def test_real_tools_give_the_same_answer_inside(real, monkeypatch, query, moved_
         assert output(*command) == outside
 
 
+@pytest.mark.parametrize(("value", "place"), [("${HOME}/fast", "fast"), ("", ".npm")])
+def test_npms_file_is_read_as_it_is_meant_in_the_real_home(real, value, place):
+    (real / ".npmrc").write_text(f"cache={value}\nfund=false\n")
+    with hermetic_env():
+        assert os.environ["npm_config_cache"] == str(real / place)  # noqa: SIM112
+
+
 def test_all_is_restored_exactly_after_an_error(real, monkeypatch):
     monkeypatch.setenv("TOKEN", "secret")
     monkeypatch.setenv("CARGO_HOME", "")

@@ -108,5 +108,6 @@ def _setting(file: str | Path | None, key: str) -> str | None:
         text = Path(file or os.devnull).read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return None
-    line = re.search(rf"""(?m)^\s*{key}\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S.*))""", text)
-    return line[line.lastindex or 0].strip() if line else None
+    line = re.search(rf"""(?m)^\s*{key}[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S.*))""", text)
+    # npm's file may say ${HOME}, which later would mean the new home.
+    return os.path.expandvars(line[line.lastindex or 0].strip()) if line else None

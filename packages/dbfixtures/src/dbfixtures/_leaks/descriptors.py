@@ -5,16 +5,15 @@ number, so that is noted as a guess, and believed if the file that turns up ther
 """
 
 import contextlib
-import os
 import posix
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.resources import Descriptor, Owner, Resource
+from dbfixtures._leaks.resources import Descriptor, Owner, Resource, real_path
 
 _SQLITES_SUFFIX = re.compile("-(wal|shm|journal)$")
 # C libraries open these when they first need them, and keep them.
@@ -50,11 +49,11 @@ class Descriptors:
 
     def expect(self, path: str, claim: Claim) -> None:
         with contextlib.suppress(OSError):
-            number = posix.dup(1)  # Not os.dup, which is wrapped.
+            number = posix.dup(1)
             self._vacate(number)
             self._guesses[number] = guess = _Guess(path, claim)
             self._latest.append(guess)
-            os.close(number)
+            posix.close(number)
 
     def scan(self, adopt: Callable[[Resource, Claim | None], None]) -> None:
         """Forget what is closed, and pass on what is new."""
@@ -64,7 +63,7 @@ class Descriptors:
         for number, descriptor in list(self.known.items()):
             if not descriptor.is_alive() and self.known.get(number) is descriptor:
                 self.known.pop(number, None)
-        for number in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
+        for number in map(int, posix.listdir("/proc/self/fd")):
             if number > 2 and number not in self.known:  # Capturing swaps the standard three.
                 try:
                     descriptor = Descriptor(Origin(), number)
@@ -83,20 +82,20 @@ class Descriptors:
         return (
             bool(_KEPT_BY_C.fullmatch(descriptor.name))
             or main_file in databases
-            or (main_file.startswith("/") and any(_is_cs(d, main_file) for d in older))
+            or (main_file.startswith("/") and any(_was_opened_by_c(d, main_file) for d in older))
         )
 
 
-def _is_cs(descriptor: Descriptor, path: str) -> bool:
+def _was_opened_by_c(descriptor: Descriptor, path: str) -> bool:
     return not descriptor.origin.frames and not path.startswith("/dev/") and descriptor.name == path
 
 
 def _claims(descriptor: Descriptor, guesses: Iterator[_Guess]) -> Iterator[Claim]:
     if descriptor.kind == "file":
-        found = Path(descriptor.name.removesuffix(" (deleted)"))
+        found = PurePosixPath(descriptor.name.removesuffix(" (deleted)"))
         if found.name.startswith("#"):  # A file with no name is asked for by its folder's.
             found = found.parent
         for path, claim in guesses:
             # The name alone may be all that is left to compare: the file or the directory changed.
-            if Path(path).name == found.name or os.path.realpath(path) == str(found):
+            if PurePosixPath(path).name == found.name or real_path(path) == str(found):
                 yield claim

@@ -1,24 +1,30 @@
 """Learning whether a wider fixture holds a resource that a test made.
 
 A pool starts its threads and opens its connections on first use, so within some test. They are the
-fixture's if references lead to them from its value, its locals, its finalizers, or the globals that
-its code names. The search stops at whatever leads everywhere, such as a module or an event loop.
+fixture's if references lead to them from its value, its locals, its finalizers, its test class, or
+the globals that its code names. The search stops at whatever leads everywhere, such as a module or
+an event loop.
 """
 
 import asyncio
 import contextvars
 import gc
+import inspect
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
+from typing import Any
 
+import pytest
+
+from dbfixtures._leaks.origins import Frame
 from dbfixtures._leaks.resources import Resource
 
 _MOST_OBJECTS = 200_000
 _HUBS = (
     *(type, ModuleType, CodeType, FrameType, TracebackType, str, bytes, int, float),
-    *(asyncio.AbstractEventLoop, contextvars.Context, logging.Logger),
+    *(asyncio.AbstractEventLoop, contextvars.Context),
 )
 _FRAMEWORK = ("_pytest.", "pluggy.", "dbfixtures._leaks.")
 
@@ -34,10 +40,30 @@ def held_by(roots: Iterable[object], resources: Iterable[Resource]) -> set[Resou
     return held | {resource for resource in wanted if resource.made_in in held}
 
 
-def globals_named_by(function: object) -> Iterator[object]:
+def roots_of(fixture: "pytest.FixtureDef[Any]", cls: type | None) -> Iterator[object]:
+    """What a fixture has at hand, itself or through the user's functions that it calls.
+
+    `teardown_module` and `tearDownClass` are such functions, in a fixture that pytest makes.
+    """
+    yield from vars(fixture).values()
+    for base in cls.__mro__ if cls else ():
+        yield from vars(base).values()
+    if (function := _function_in(inspect.unwrap(fixture.func))) is not None:
+        named = list(_globals_named_by(function))
+        yield from named
+        enclosed = gc.get_referents(*function.__closure__ or ())
+        for helper in filter(None, map(_function_in, [*named, *enclosed])):
+            if Frame(helper.__code__, 0, str(helper.__module__)).is_users:
+                yield from _globals_named_by(helper)
+
+
+def _function_in(value: object) -> FunctionType | None:
+    function = value.__func__ if type(value) is MethodType else value
+    return function if type(function) is FunctionType else None
+
+
+def _globals_named_by(function: FunctionType) -> Iterator[object]:
     """Give `app.pool`, for a function whose code says so."""
-    if not isinstance(function, FunctionType):
-        return
     names, seen = function.__code__.co_names, set()
     namespaces = [function.__globals__]
     for namespace in namespaces:
@@ -63,5 +89,7 @@ def _reachable(roots: Iterable[object]) -> Iterator[object]:
         yield found
         if kind is FunctionType:
             queue.extend(getattr(found, "__closure__", None) or ())
+        elif issubclass(kind, logging.Logger):  # Its manager leads to every other.
+            queue.append(vars(found).get("handlers"))
         else:
             queue.extend(gc.get_referents(found))

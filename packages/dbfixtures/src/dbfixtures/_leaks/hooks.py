@@ -8,10 +8,10 @@ import asyncio
 import contextlib
 import functools
 import os
+import posix
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any, TypeAlias
 
 from dbfixtures._leaks import verdict
@@ -61,10 +61,10 @@ def _start_thread(ledger: Ledger, start: Any, thread: threading.Thread) -> None:
 
 
 def _close_runner(ledger: Ledger, close: Any, runner: asyncio.Runner) -> None:
-    """pytest's async plugins cancel what a test left running, before the test can be judged."""
+    """Runners of async tests cancel what a test left running, before the test can be judged."""
     callers = (frame.module for frame in Origin.here().frames)
     closer = next((m for m in callers if not m.startswith(_PASSING_ON)), "")
-    if closer.startswith(("pytest_asyncio", "anyio.pytest_plugin")):
+    if closer.startswith(_ASYNC_RUNNERS):
         loop = getattr(runner, "_loop", None)
         tasks = [r for r in ledger.recorded() if isinstance(r, Task) and r.loop is loop]
         for task in verdict.settle(
@@ -74,6 +74,7 @@ def _close_runner(ledger: Ledger, close: Any, runner: asyncio.Runner) -> None:
     close(runner)
 
 
+_ASYNC_RUNNERS = ("pytest_asyncio", "anyio.pytest_plugin", "unittest.async_case")
 _PASSING_ON = ("asyncio.", "contextlib", "anyio._backends.")
 _creates_task = _after(lambda ledger, _, task: ledger.add(Task(Origin(), task)))
 
@@ -127,7 +128,7 @@ class _Watch:
                     self._wrapped.clear()
 
     def _start(self) -> Ledger:
-        if not Path("/proc/self/fd").is_dir():
+        if not posix.access("/proc/self/fd", posix.R_OK):
             raise RuntimeError("dbfixtures looks for leaks in Linux's /proc, which is not here")
         for module, wrappers in _WRAPPED.items():
             __import__(module)

@@ -4,12 +4,10 @@ Any thread may write here, from inside any call, so there is no lock: each write
 on a dictionary, and each reader takes a copy.
 """
 
-import contextlib
-import os
+import posix
 import threading
 import weakref
 from contextvars import ContextVar
-from pathlib import Path
 
 from dbfixtures._leaks.descriptors import Claim, Descriptors
 from dbfixtures._leaks.origins import Origin
@@ -20,6 +18,7 @@ from dbfixtures._leaks.resources import (
     Resource,
     SqliteConnection,
     Thread,
+    read_proc,
 )
 from dbfixtures._session import session
 
@@ -53,7 +52,9 @@ class Ledger:
         if active is not None and any(frame.code is active.code for frame in origin.frames):
             return Claim(origin, active, None)
         if (owner := _owner_here.get()) is not None:
-            return Claim(origin, owner, None)
+            # unittest runs an async test in a context that it copied before the test began.
+            stale = owner is not active and origin.is_within("unittest.async_case")
+            return Claim(origin, active if stale else owner, None)
         if (thread := self.threads.get(threading.current_thread())) is not None:
             return Claim(origin, thread.owner, thread)
         return Claim(origin, active, None)
@@ -112,13 +113,8 @@ class Ledger:
 
 def _children() -> set[int]:
     try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        posix.waitid(posix.P_ALL, 0, posix.WEXITED | posix.WNOHANG | posix.WNOWAIT)
     except ChildProcessError:  # There are none, which is far quicker to learn this way.
         return set()
-    children: set[int] = set()
-    for thread in os.listdir("/proc/self/task"):  # noqa: PTH208
-        with contextlib.suppress(OSError):
-            children.update(
-                map(int, Path(f"/proc/self/task/{thread}/children").read_bytes().split())
-            )
-    return children
+    lists = (read_proc(f"self/task/{task}/children") for task in posix.listdir("/proc/self/task"))
+    return {int(pid) for children in lists for pid in children.split()}

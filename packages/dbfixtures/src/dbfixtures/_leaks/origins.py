@@ -1,12 +1,12 @@
 """Where a resource was started."""
 
+import contextlib
 import linecache
-import os
+import posix
 import site
 import sys
 import sysconfig
 from collections.abc import Iterator
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -51,8 +51,9 @@ class Frame(NamedTuple):
     def __str__(self) -> str:
         file = self.code.co_filename
         source = linecache.getline(file, self.line).strip()
-        if self.is_users and Path(file).is_relative_to(here := os.getcwd()):  # noqa: PTH109
-            file = os.path.relpath(file, here)
+        if self.is_users:
+            with contextlib.suppress(FileNotFoundError):  # The working directory has been deleted.
+                file = file.removeprefix(f"{posix.getcwd()}/")
         return f"{file}:{self.line} in {self.code.co_name}" + (f": {source}" if source else "")
 
 
@@ -88,7 +89,10 @@ class Origin:
 
     @property
     def is_an_import(self) -> bool:
-        return any(frame.module == "importlib._bootstrap" for frame in self.frames)
+        return self.is_within("importlib._bootstrap")
+
+    def is_within(self, module: str) -> bool:
+        return any(frame.module == module for frame in self.frames)
 
     def passes_through(self, function: str) -> bool:
         return any(frame.code.co_name == function for frame in self.frames)

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from dbfixtures._leaks import verdict
-from dbfixtures._leaks.holders import globals_named_by, held_by
+from dbfixtures._leaks.holders import held_by, roots_of
 from dbfixtures._leaks.hooks import watching
 from dbfixtures._leaks.resources import Owner, Resource, Thread, serials
 from dbfixtures._leaks.rules import Rule, parse_rules
@@ -37,7 +37,7 @@ class LeakCheck:
         self._run = Owner("the run", rules=self._rules)
         held.callback(self._ledger.switch_to, self._ledger.switch_to(self._run))
         self._test = self._run
-        self._wider: dict[Owner, pytest.FixtureDef[Any]] = {}
+        self._wider: dict[Owner, tuple[pytest.FixtureDef[Any], type | None]] = {}
         self._ended: list[Owner] = []
         self._findings: list[str] = []
 
@@ -85,7 +85,7 @@ class LeakCheck:
             self._ended.append(owner)
 
         if wider:
-            self._wider[owner] = fixturedef
+            self._wider[owner] = fixturedef, request.cls if fixturedef.scope == "class" else None
         request.addfinalizer(end)  # Finalizers run in reverse, so these two enclose its teardown.
         enter()
         try:
@@ -95,19 +95,28 @@ class LeakCheck:
             request.addfinalizer(enter)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         try:
             yield
-        except Exception as error:
-            if report := self._judge():
-                with contextlib.suppress(AttributeError):
-                    error.add_note(report)
+        except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
+            self._report(self._judge(), item, error)
             raise
         else:
-            if report := self._judge():
-                pytest.fail(report, pytrace=False)
+            self._report(self._judge(), item, None)
         finally:
             self._ledger.switch_to(self._run)
+
+    def _report(self, report: str, item: pytest.Item, error: BaseException | None) -> None:
+        """An xfail marker would excuse an error, and a skip or `pytest.fail` may show no notes."""
+        if not report:
+            return
+        if item.get_closest_marker("xfail") or not isinstance(error, Exception | None):
+            self._findings.append(report)
+        elif error is None:
+            pytest.fail(report, pytrace=False)
+        else:
+            with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
+                error.add_note(report)
 
     def _scan(self) -> list[Resource]:
         watching.wrap_new_imports()
@@ -135,10 +144,12 @@ class LeakCheck:
         return report
 
     def _hand_over(self, suspects: list[Resource]) -> None:
-        for owner, fixture in self._wider.items():
-            if suspects:
-                roots = [*vars(fixture).values(), *globals_named_by(inspect.unwrap(fixture.func))]
-                for resource in held_by(roots, suspects):
+        for owner, (fixture, cls) in self._wider.items():
+            # A fixture does not take over what it left itself, with its previous parameter.
+            offered = [r for r in suspects if r.owner and r.owner.title != owner.title]
+            # The policy's child watcher leads to every child that asyncio has started.
+            if offered and fixture.argname != "event_loop_policy":
+                for resource in held_by(roots_of(fixture, cls), offered):
                     resource.owner = owner
                     suspects.remove(resource)
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import posix
 import re
 import socket
 import stat
@@ -11,7 +12,6 @@ import sys
 import threading
 import weakref
 from dataclasses import dataclass
-from pathlib import Path
 from types import CodeType
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -22,6 +22,7 @@ from dbfixtures._leaks.rules import Rule
 serials = itertools.count()
 
 _LOOPS_WORKER = re.compile(r"asyncio_\d+|AnyIO worker thread|Trio thread \d+")
+_HAVE_FILENO = ("_io", "select", "multiprocessing.connection", "psycopg2.extensions")
 _AWAITING_WORK = {
     ("concurrent", "_worker"),
     ("anyio", "WorkerThread.run"),
@@ -165,20 +166,14 @@ class Process(Resource):
     def key(self) -> object:
         return "pid", self.pid  # One start can pass through several wrapped calls.
 
-    def _read(self, part: str) -> bytes:
-        try:
-            return Path(f"/proc/{self.pid}/{part}").read_bytes()
-        except OSError:
-            return b""
-
     def _start_time(self) -> bytes | None:
         """With the pid, it names one process for good. One that has exited has none."""
-        fields = self._read("stat").rpartition(b")")[2].split()
+        fields = read_proc(f"{self.pid}/stat").rpartition(b")")[2].split()
         return fields[19] if fields and fields[0] not in b"ZX" else None
 
     @property
     def name(self) -> str:
-        return " ".join(os.fsdecode(self._read("cmdline")).replace("\0", " ").split())
+        return " ".join(os.fsdecode(read_proc(f"{self.pid}/cmdline")).replace("\0", " ").split())
 
     def is_alive(self) -> bool:
         return self._started is not None and self._start_time() == self._started
@@ -197,7 +192,7 @@ class Descriptor(Resource):
     def __init__(self, origin: Origin, number: int) -> None:
         super().__init__(origin)
         self.number = number
-        status = os.fstat(number)
+        status = posix.fstat(number)
         self.identity = status.st_dev, status.st_ino
         self.kind = "socket" if stat.S_ISSOCK(status.st_mode) else "file"
 
@@ -206,12 +201,12 @@ class Descriptor(Resource):
         with contextlib.suppress(OSError):
             if self.kind == "socket":
                 return _addresses(self.number)
-            return os.readlink(f"/proc/self/fd/{self.number}")  # noqa: PTH115
+            return posix.readlink(f"/proc/self/fd/{self.number}")
         return ""
 
     def is_alive(self) -> bool:
         try:
-            status = os.fstat(self.number)
+            status = posix.fstat(self.number)
         except OSError:
             return False
         return (status.st_dev, status.st_ino) == self.identity
@@ -221,9 +216,9 @@ class Descriptor(Resource):
         with contextlib.suppress(Exception):  # Each has its own way to say that it is closed.
             if kind.__name__ == "PGconn":
                 return bool(candidate.socket == self.number)  # type: ignore[attr-defined]
-            if kind.__module__ in ("_io", "select", "psycopg2.extensions") or issubclass(
-                kind, socket.socket
-            ):
+            if kind.__module__.startswith("multiprocessing.popen_"):  # Its pipes are bare numbers.
+                return self.number in candidate.finalizer._args  # type: ignore[attr-defined]
+            if kind.__module__ in _HAVE_FILENO or issubclass(kind, socket.socket):
                 return bool(candidate.fileno() == self.number)  # type: ignore[attr-defined]
         return False
 
@@ -237,7 +232,8 @@ class SqliteConnection(Resource):
         # Holding it makes the verdict the same whenever the collector runs.
         self._connection = connection
         path = unquote(urlsplit(database).path) if database.startswith("file:") else database
-        self._name = ":memory:" if path in ("", ":memory:") else str(Path(path).resolve())
+        in_memory = path in ("", ":memory:") or "mode=memory" in database.partition("?")[2]
+        self._name = ":memory:" if in_memory else real_path(path)
 
     @property
     def name(self) -> str:
@@ -253,8 +249,32 @@ class SqliteConnection(Resource):
     def is_represented_by(self, candidate: object) -> bool:
         return candidate is self._connection
 
+    def is_machinery(self) -> bool:
+        """Django refuses to close a database that is in memory, so no test could."""
+        djangos = self.origin.is_within("django.db.backends.sqlite3.base")
+        return super().is_machinery() or (djangos and self.name == ":memory:")
+
     def __str__(self) -> str:
         return f"sqlite connection to {self.name}"
+
+
+def read_proc(name: str) -> bytes:
+    """A process or thread that has gone reads as nothing."""
+    try:
+        number = posix.open(f"/proc/{name}", posix.O_RDONLY)
+        try:
+            return b"".join(iter(lambda: posix.read(number, 4096), b""))
+        finally:
+            posix.close(number)
+    except OSError:
+        return b""
+
+
+def real_path(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except (OSError, ValueError):  # The working directory has been deleted, or it is no path.
+        return path
 
 
 def _addresses(number: int) -> str:
@@ -262,7 +282,7 @@ def _addresses(number: int) -> str:
         return f"{address[0]}:{address[1]}" if isinstance(address, tuple) else os.fsdecode(address)
 
     # With a default timeout, wrapping a descriptor makes it non-blocking.
-    blocking, view = os.get_blocking(number), socket.SocketType(fileno=number)
+    blocking, view = posix.get_blocking(number), socket.SocketType(fileno=number)
     try:
         name = text(view.getsockname()) or "unnamed"
         with contextlib.suppress(OSError):
@@ -270,4 +290,4 @@ def _addresses(number: int) -> str:
         return name
     finally:
         view.detach()
-        os.set_blocking(number, blocking)
+        posix.set_blocking(number, blocking)

@@ -14,6 +14,7 @@ from dbfixtures._leaks.rules import Rule
 R = TypeVar("R", bound=Resource)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.0001, 0.02
+_TURNS = 50
 _MOST_SHOWN = 20
 
 
@@ -28,9 +29,9 @@ def counts(ledger: Ledger, resource: Resource, rules: Iterable[Rule] | None = No
 
 def pauses(left: list[R], patience: float) -> Iterator[float]:
     """Give growing times to wait, and meanwhile take out of `left` whatever has ended."""
-    deadline, pause, collected = time.monotonic() + patience, _FIRST_PAUSE, False
+    pause, collected = _FIRST_PAUSE, False
     while True:
-        late = time.monotonic() >= deadline
+        late = patience <= 0
         if not collected and (late or pause >= _LONGEST_PAUSE):
             # Or the verdict on what only garbage holds would depend on when the collector last ran.
             gc.collect()
@@ -39,6 +40,7 @@ def pauses(left: list[R], patience: float) -> Iterator[float]:
         if late or all(isinstance(r, Task) and r.swept for r in left):
             return
         yield pause
+        patience -= pause  # No clock is read, as a test may have frozen it.
         pause = min(pause * 2, _LONGEST_PAUSE)
 
 
@@ -46,10 +48,9 @@ def settle(suspects: Sequence[R], patience: float) -> list[R]:
     """Return those that are still there after a wait. With no suspects there is no wait."""
     left = list(suspects)
     for pause in pauses(left, patience) if left else ():
+        time.sleep(pause)
         if (loop := _stopped_loop(left)) is not None:
-            loop.run_until_complete(_pause(loop, pause))
-        else:
-            time.sleep(pause)
+            _turn(loop)
     return left
 
 
@@ -63,10 +64,11 @@ def _stopped_loop(left: Sequence[Resource]) -> asyncio.AbstractEventLoop | None:
     return None
 
 
-def _pause(loop: asyncio.AbstractEventLoop, seconds: float) -> asyncio.Future[None]:
-    over = loop.create_future()
-    loop.call_later(seconds, over.set_result, None)
-    return over
+def _turn(loop: asyncio.AbstractEventLoop) -> None:
+    """Run what is ready. A timer would never fire under a frozen clock."""
+    for _ in range(_TURNS):
+        loop.call_soon(loop.stop)
+        loop.run_forever()
 
 
 def describe(heading: str, leaks: Sequence[Resource]) -> str:
