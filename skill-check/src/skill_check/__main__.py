@@ -1,0 +1,3 @@
+from skill_check._cli import main
+
+raise SystemExit(main())

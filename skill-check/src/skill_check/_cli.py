@@ -1,0 +1,106 @@
+"""The command line."""
+
+import argparse
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterable, Sequence
+
+from skill_check import _baseline, _report
+from skill_check._check import Check
+from skill_check._findings import CheckError
+
+_EPILOG = """examples:
+  skill-check                   check the repository that you are in
+  skill-check -v AGENTS.md      one document, with the reason for each unknown verdict
+  skill-check --write-baseline  accept today's findings, and fail only on new ones
+
+exit status: 0 clean, 1 findings, 2 could not run or could not read a file"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # Slow to import.
+
+        print(f"skill-check {version('skill-check')}")
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="skill-check",
+        description="Fail when a manual cites a command that does not exist. Nothing is run.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="PATH", help="a folder of the repository, or documents in it")
+    add("--strict", action="store_true", help="fail on unknown verdicts too")
+    add("--undocumented", action="store_true", help="report make targets that no manual mentions")
+    add("--format", choices=("text", "json", "github"), default="text")
+    add("--json", dest="format", action="store_const", const="json", help="--format json")
+    add("-v", "--verbose", action="store_true", help="show the unknown verdicts")
+    add("--version", action=_Version, nargs=0, help="show the version")
+    instead = parser.add_mutually_exclusive_group().add_argument
+    instead("--list", action="store_true", help="show the targets that exist, and where")
+    instead("--write-baseline", action="store_true", help="accept the present findings")
+    instead("--no-baseline", action="store_true", help="show the accepted findings too")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None and hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly under `| head`.
+    try:
+        check = Check(options.paths, strict=options.strict, undocumented=options.undocumented)
+        if options.list:
+            return _list(check, as_json=options.format == "json")
+        return _write_baseline(check) if options.write_baseline else _check(check, options)
+    except CheckError as error:
+        print(f"skill-check: {_report.printable(str(error))}", file=sys.stderr)
+        return 2
+
+
+def _check(check: Check, options: argparse.Namespace) -> int:
+    report = check.run(with_baseline=not options.no_baseline)
+    if options.format == "text":
+        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+        _print(_report.as_text(report, verbose=options.verbose, colour=colour))
+    else:
+        _print((_report.as_json if options.format == "json" else _report.as_github)(report))
+    return report.exit_status
+
+
+def _write_baseline(check: Check) -> int:
+    if check.is_narrowed:
+        raise CheckError("a baseline is of the whole repository, so name no documents")
+    report = check.run(with_baseline=False)
+    if report.exit_status == 2:
+        _print(_report.as_text(report))
+        raise CheckError("no baseline was written, as some files could not be read")
+    count = _baseline.write(check.repository, check.settings.baseline, report.findings)
+    print(f"{check.settings.baseline} now accepts {count} finding{'' if count == 1 else 's'}")
+    return 0
+
+
+def _list(check: Check, *, as_json: bool) -> int:
+    found = list(check.definitions())
+    if as_json:
+        targets = [
+            {"runner": r, "target": d.name, "path": d.path, "line": d.line} for r, d in found
+        ]
+        print(json.dumps({"version": 1, "targets": targets}, indent=2))
+    else:
+        _print(_report.printable(f"{d.path}:{d.line}: {runner} {d.name}") for runner, d in found)
+    for problem in check.repository.problems:
+        print(f"skill-check: {_report.printable(problem.message)}", file=sys.stderr)
+    return 2 if check.repository.problems else 0
+
+
+def _print(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(f"{line}\n" for line in lines)

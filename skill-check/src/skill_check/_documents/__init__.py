@@ -1,0 +1,1 @@
+"""Finding the documents, and the commands that they cite."""

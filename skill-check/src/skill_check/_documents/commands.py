@@ -1,0 +1,143 @@
+"""The commands of a snippet, out of their wrappers, each with the folder that it runs in."""
+
+import posixpath
+import re
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from skill_check._documents.snippets import Line, Snippet
+from skill_check._documents.words import Word, logical_lines
+
+_SHELLS = {
+    *("", "sh", "bash", "zsh", "fish", "ksh", "shell", "shellscript", "terminal", "cli"),
+    *("console", "shell-session", "sh-session", "bash-session", "shellsession"),
+    *("powershell", "pwsh", "ps1", "bat", "cmd", "text", "txt", "plain", "plaintext", "none"),
+    *("make", "makefile", "just", "npm"),  # Often put on a command, for want of a better idea.
+}
+_WRAPPER = re.compile(
+    r"(?:sudo|doas|env|time|nice|nohup|exec|command|watch|xvfb-run|bear|compiledb|scan-build"
+    r"|emmake|uvx|npx|corepack|if|then|else|do|while|until|!|\{|timeout(?: -\S+)* \d\S*"
+    r"|(?:uv|uv tool|pipx|poetry|pipenv|pdm|hatch|pixi|rye|devbox|conda|mamba|micromamba) run"
+    r"|bundle exec|direnv exec \S+|mise (?:exec|x)(?: \S+@\S+)*|(?:python[\d.]*|py) -m"
+    r"|nix (?:develop|shell)(?: \S+)*? (?:-c|--command)) "
+)
+_RUNS_A_STRING = re.compile(r"(?:(?:ba|z)?sh -\w*c|nix-shell(?: \S+)*? --(?:run|command)) ")
+_LONGEST_WRAPPER = 12
+_NAMES_A_PACKAGE = ("--with", "--from", "--spec", "--package", "-w", "-v", "-V")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_DESCRIPTION = re.compile(r"[-\u2013\u2014\u2192\u2190:]|//|[-=]>")
+_GENERATORS = {"cmake", "configure", "autogen.sh", "phpize", "qmake", "emcmake", "premake5"}
+
+
+class Place(NamedTuple):
+    """Where the snippet's earlier commands have led."""
+
+    folders: tuple[str, ...] = ()
+    """The likeliest first, since a manual often starts each line afresh. Empty if nothing moved."""
+    is_certain: bool = False
+    """The move is on the command's own line."""
+    is_exact: bool = False
+    """A machine runs it from the root, so it has no descriptions, and each `cd` holds."""
+    cloned: frozenset[str] = frozenset()
+    is_configured: bool = False
+    """A program that writes Makefiles has run."""
+
+    def enter(self, folder: str) -> "Place":
+        onward = [posixpath.join(current, folder) for current in self.folders[:2]]
+        folders = onward if self.is_certain and onward else [*onward, folder]
+        return self._replace(folders=tuple(map(posixpath.normpath, folders)), is_certain=True)
+
+
+class Command(NamedTuple):
+    program: str
+    arguments: list[Word]
+    place: Place
+
+
+def commands(snippet: Snippet, programs: Container[str]) -> Iterator[Command]:
+    if snippet.language in _SHELLS:
+        start = Place(is_exact=True).enter(snippet.folder) if snippet.folder else Place()
+        yield from _Script(programs, start).run(snippet)
+
+
+class _Script:
+    def __init__(self, programs: Container[str], place: Place) -> None:
+        self._programs = programs
+        self._place = place
+        self._outer: list[Place] = []
+
+    def run(self, snippet: Snippet) -> Iterator[Command]:
+        for line in logical_lines(snippet):
+            self._place = self._place._replace(is_certain=self._place.is_exact)
+            words: list[Word] = []
+            for word in line:
+                if not word.is_operator:
+                    words.append(word)
+                    continue
+                yield from self._simple(words)
+                if word.text == "(" and words:  # An aside, or a function in some other language.
+                    words = []
+                    break
+                if word.text == "(":
+                    self._outer.append(self._place)
+                elif word.text == ")" and self._outer:
+                    self._place = self._outer.pop()
+                words = []
+            yield from self._simple(words)
+
+    def _simple(self, words: list[Word]) -> Iterator[Command]:
+        place = self._place
+        while words and (program := _program(words[0])) not in self._programs:
+            head = "".join(f"{word.text} " for word in words[:_LONGEST_WRAPPER])
+            if _ASSIGNMENT.match(head):
+                words = words[1:]
+            elif runner := _RUNS_A_STRING.match(head):
+                for code in words[runner[0].count(" ") :][:1]:
+                    inner = Snippet([Line(code.text, code.line, code.column)], code.line)
+                    yield from _Script(self._programs, place).run(inner)
+                return
+            elif wrapper := _WRAPPER.match(head):
+                words, place = self._past_options(words[wrapper[0].count(" ") :], place)
+            else:
+                self._note(program, [word.text for word in words[1:]])
+                return
+        if words:
+            yield Command(program, self._before_any_description(words[1:]), place)
+
+    def _past_options(self, words: list[Word], place: Place) -> tuple[list[Word], Place]:
+        while len(words) > 1 and (option := words[0].text).startswith("-"):
+            following = words[1].text
+            if option in ("--directory", "--chdir", "-C"):
+                place = place.enter(following)
+            is_command = _program(words[1]) in self._programs or _WRAPPER.match(f"{following} ")
+            has_value = not (is_command or "=" in option or following.startswith("-"))
+            words = words[2 if has_value or option in _NAMES_A_PACKAGE else 1 :]
+        return words, place
+
+    def _note(self, program: str, arguments: list[str]) -> None:
+        place = self._place
+        if program in ("cd", "pushd"):
+            if program == "pushd":
+                self._outer.append(place)
+            folder = arguments[0] if arguments else "~"
+            self._place = place._replace(folders=()) if folder == "-" else place.enter(folder)
+        elif program == "popd" and self._outer:
+            self._place = self._outer.pop()
+        elif program in ("git", "gh") and "clone" in arguments:
+            names = {posixpath.basename(a.rstrip("/")).removesuffix(".git") for a in arguments}
+            self._place = place._replace(cloned=place.cloned | names)
+        elif program in _GENERATORS or "Makefile.PL" in arguments:
+            self._place = place._replace(is_configured=True)
+
+    def _before_any_description(self, words: list[Word]) -> list[Word]:
+        for index, word in enumerate(words if not self._place.is_exact else ()):
+            is_column = word.after_a_gap and index and not re.match(r"-\S|\w+=", word.text)
+            if is_column or _DESCRIPTION.fullmatch(word.text):
+                return words[:index]
+        return words
+
+
+def _program(word: Word) -> str:
+    """`/usr/bin/make` is make, and so is `nox@2025`. `./make` is some script."""
+    name = posixpath.basename(word.text).partition("@")[0]
+    return name if "/" not in word.text or "bin/" in word.text or name in _GENERATORS else word.text

@@ -1,0 +1,184 @@
+"""The one way to the files. Paths are relative to the root, which is ".", and none leads outside.
+
+git is never run, because a repository's configuration can make it run other programs.
+"""
+
+import fnmatch
+import functools
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from skill_check._findings import UNREADABLE, CheckError, Problem
+
+LARGEST_FILE = 4 << 20
+_NEVER_ENTERED = {".git", ".hg", ".jj", ".nox", ".svn", ".tox", "node_modules", "site-packages"}
+_PROJECT_FILES = (
+    *("skill-check.toml", "pyproject.toml", "package.json", "go.mod", "Cargo.toml"),
+    *("Makefile", "GNUmakefile", "makefile", "noxfile.py", "tox.ini", "justfile"),
+)
+
+
+class UnreadableError(Exception):
+    """A file cannot be used. The text says why."""
+
+    def __init__(self, path: str, why: str, line: int = 1) -> None:
+        super().__init__(f"{path} {why}")
+        self.problem = Problem(path, line, UNREADABLE, str(self))
+
+
+def join(*parts: str) -> str:
+    return posixpath.normpath(posixpath.join(*parts))
+
+
+def parent(path: str) -> str:
+    return posixpath.dirname(path) or "."
+
+
+def ancestors(folder: str) -> Iterator[str]:
+    """The folder itself, and then each above it."""
+    while folder != ".":
+        yield folder
+        folder = parent(folder)
+    yield folder
+
+
+def find_root(path: Path) -> Path:
+    if not path.exists():
+        raise CheckError(f"{path} does not exist")
+    start = path.resolve() if path.is_dir() else path.absolute().parent.resolve()
+    upwards = [start, *start.parents]
+    if checkout := next((folder for folder in upwards if (folder / ".git").exists()), None):
+        return checkout
+    here = Path.cwd()
+    projects = [f for f in upwards[:-2] if any((f / name).exists() for name in _PROJECT_FILES)]
+    return here if here in projects else next(iter(projects), start)
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.problems: list[Problem] = []
+        """Files and folders that could not be read."""
+        self._listings: dict[str, frozenset[str]] = {}
+
+    def real(self, path: str) -> str | None:
+        """Follow links. None means that the path leads outside."""
+        if "\0" in path:
+            return None
+        real = Path(os.path.realpath(self.root / path))
+        return real.relative_to(self.root).as_posix() if real.is_relative_to(self.root) else None
+
+    def names_in(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                names = os.listdir(self.root / folder) if self.real(folder) else []  # noqa: PTH208
+            except OSError:
+                names = []
+            self._listings[folder] = frozenset(names)
+        return self._listings[folder]
+
+    def exists(self, path: str) -> bool:
+        """Case counts, on every file system."""
+        return path == "." or posixpath.basename(path) in self.names_in(parent(path))
+
+    def is_folder(self, path: str) -> bool:
+        return self.exists(path) and self.real(path) is not None and (self.root / path).is_dir()
+
+    def glob(self, pattern: str) -> list[str]:
+        """Match as a shell does, where a wildcard passes over hidden names."""
+        found = ["."]
+        for part in pattern.split("/") if pattern != "." else ():
+            found = [
+                join(folder, name)
+                for folder in found
+                for name in sorted(fnmatch.filter(self.names_in(folder), part))
+                if part.startswith(".") or not name.startswith(".")
+            ]
+        return found
+
+    def read(self, path: str) -> str:
+        """Return the text, with plain newlines, or raise `UnreadableError`."""
+        if self.real(path) is None:
+            raise UnreadableError(path, "leads outside the repository")
+        file = self.root / path
+        try:
+            if file.stat().st_size > LARGEST_FILE:
+                raise UnreadableError(path, f"is larger than the limit of {LARGEST_FILE >> 20} MiB")
+            if not file.is_file():
+                raise UnreadableError(path, "is not a regular file")
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+        except OSError as error:
+            raise UnreadableError(path, f"cannot be read: {error.strerror}") from None
+        if "\0" in text or text.startswith("\ufffd\ufffd"):
+            raise UnreadableError(path, "is binary or UTF-16; save it as UTF-8")
+        return text
+
+    @functools.cached_property
+    def _tree(self) -> list[tuple[str, list[str], "_Ignores"]]:
+        tree = []
+        pending = [(".", self._ignores((), ".", ".git/info/exclude"))]
+        while pending:
+            folder, ignores = pending.pop()
+            try:
+                entries = {entry.name: entry for entry in os.scandir(self.root / folder)}
+            except OSError as error:
+                why = f"cannot be listed: {error.strerror}"
+                self.problems.append(UnreadableError(folder, why).problem)
+                continue
+            self._listings[folder] = frozenset(entries)
+            if folder != "." and (".git" in entries or "pyvenv.cfg" in entries):
+                continue
+            if ".gitignore" in entries:
+                ignores = self._ignores(ignores, folder, join(folder, ".gitignore"))
+            files = []
+            for name, entry in entries.items():
+                if not entry.is_dir(follow_symlinks=False):
+                    files.append(name)
+                elif name not in _NEVER_ENTERED:
+                    path = join(folder, name)
+                    if not _is_ignored(f"{path}/", ignores):
+                        pending.append((path, ignores))
+            tree.append((folder, files, ignores))
+        return tree
+
+    def files(self, name_pattern: re.Pattern[str]) -> list[str]:
+        """List the files with such a name that git would not ignore, less other checkouts'."""
+        return sorted(
+            path
+            for folder, names, ignores in self._tree
+            for name in filter(name_pattern.fullmatch, names)
+            if not _is_ignored(path := join(folder, name), ignores)
+        )
+
+    def _ignores(self, outer: "_Ignores", folder: str, file: str) -> "_Ignores":
+        try:
+            lines = self.read(file).split("\n")
+        except UnreadableError:
+            return outer
+        return ((0 if folder == "." else len(folder) + 1, gitignore(lines)), *outer)
+
+
+_Ignores = tuple[tuple[int, GitIgnoreSpec], ...]
+"""Innermost first: the length of a folder's path, and the patterns that apply below it."""
+
+
+def gitignore(lines: list[str]) -> GitIgnoreSpec:
+    """As git does, pass over a pattern that is malformed."""
+    try:
+        return GitIgnoreSpec.from_lines(lines, backend="simple")
+    except (ValueError, re.error):
+        halves = (lines[: len(lines) // 2], lines[len(lines) // 2 :]) if lines[1:] else ([], [])
+        patterns = [pattern for half in halves for pattern in gitignore(half).patterns]
+        return GitIgnoreSpec(patterns, backend="simple")
+
+
+def _is_ignored(path: str, ignores: _Ignores) -> bool:
+    for start, spec in ignores:
+        if (ignored := spec.check_file(path[start:]).include) is not None:
+            return ignored
+    return False

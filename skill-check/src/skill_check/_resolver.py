@@ -1,0 +1,187 @@
+"""Which task files a command could mean, and what they say together.
+
+A document seldom says where its commands run. So its own folder and every one above are asked, and
+a target is missing only if none has it, none is in doubt, and no other task file has it either.
+"""
+
+import functools
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from skill_check._documents.commands import Place
+from skill_check._documents.selection import is_agent_file, is_vendored
+from skill_check._findings import Verdict
+from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
+from skill_check._runners.interface import Answer, Definition, Invocation, Runner, Tasks
+
+_BEST_FIRST = (Verdict.EXISTS, Verdict.UNKNOWN, Verdict.EMPTY, Verdict.MISSING)
+
+
+class Site(NamedTuple):
+    """A task file, and the folder in which it is run."""
+
+    file: str
+    folder: str
+
+
+class Resolution(NamedTuple):
+    answer: Answer
+    sites: Sequence[Site] = ()
+
+
+class Resolver:
+    def __init__(self, repository: Repository, runner: Runner) -> None:
+        self._repository = repository
+        self._runner = runner
+        self._loaded: dict[Site, Tasks | UnreadableError | None] = {}
+        self._answers: dict[tuple[Site, str, Hashable], Answer] = {}
+        self._nearest: dict[tuple[str, tuple[Site, ...]], tuple[str, ...]] = {}
+
+    def resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
+        around = list(ancestors(parent(document)))
+        moved = place.enter(call.folder) if call.folder else place
+        if not moved.folders:
+            return self._from_around(document, around, place, call, target)
+        is_binding = moved.is_certain
+        starts = ["."] if place.is_exact else around
+        folders = self._folders(starts, moved)
+        if not folders:
+            return _unknown(f"it runs in {moved.folders[-1]}, which is not in the repository")
+        found = self._ask(folders, place, call, target)
+        if found is None:
+            return self._no_task_file(f"{folders[0]} has", call, is_missing=False)
+        if _fails(found) and not is_binding:
+            # The manual may have gone back without saying so.
+            back = self._ask(around, Place(), call, target)
+            if back and back.answer.verdict is Verdict.EXISTS:
+                return _unknown(f"it is {back.answer.reason}, but comes after a cd to {folders[0]}")
+        return found
+
+    def _from_around(
+        self, document: str, around: list[str], place: Place, call: Invocation, target: str
+    ) -> Resolution:
+        found = self._ask(around, place, call, target)
+        if found is not None and not _fails(found):
+            return found
+        if not call.file and (other := self._elsewhere.get(target)):
+            return _unknown(f"only an unrelated file has it, at {other.path}:{other.line}")
+        # A guide may be about its reader's project. A repository's own agent file is not.
+        is_own = is_agent_file(document) and parent(document) in (".", ".github", ".claude")
+        return found or self._no_task_file("there is", call, is_missing=is_own and not call.file)
+
+    def _no_task_file(self, subject: str, call: Invocation, *, is_missing: bool) -> Resolution:
+        reason = f"{subject} no {call.file or self._runner.task_files[-1]}"
+        return Resolution(Answer(Verdict.MISSING if is_missing else Verdict.UNKNOWN, reason))
+
+    def _folders(self, starts: list[str], place: Place) -> list[str]:
+        found = []
+        for folder in place.folders:
+            first, _, rest = folder.partition("/")
+            if first in place.cloned:
+                found += [join(rest or ".")] if first.lower() in self._own_names else []
+            else:
+                found += (join(start, folder) for start in starts)
+        return [folder for folder in dict.fromkeys(found) if self._repository.is_folder(folder)]
+
+    @functools.cached_property
+    def _own_names(self) -> set[str]:
+        """What a clone of this repository would be called."""
+        try:
+            config = self._repository.read(".git/config")
+        except UnreadableError:
+            config = ""
+        remotes = re.findall(r"(?m)^\s*url = .*/(.+?)(?:\.git)?/?$", config)
+        return {name.lower() for name in (self._repository.root.name, *remotes)}
+
+    def _ask(
+        self, folders: list[str], place: Place, call: Invocation, target: str
+    ) -> Resolution | None:
+        answers, sites = [], []
+        for folder in folders:
+            site = self._site(folder, call.file)
+            if site is not None:
+                sites.append(site)
+                answers.append(self._judge(site, target, call.detail))
+            if (site is None or place.is_configured) and not call.file:
+                answers += self._generated(folder)
+        best = min(answers, key=lambda answer: _BEST_FIRST.index(answer.verdict), default=None)
+        if best is not None and best.verdict is Verdict.MISSING and sites[1:]:
+            others = ", ".join(site.file for site in sites[1:])
+            best = best._replace(reason=f"{best.reason}, nor in {others}")
+        return None if best is None else Resolution(best, sites)
+
+    def _generated(self, folder: str) -> Iterator[Answer]:
+        if source := self._runner.generator(self._repository, folder):
+            file = self._runner.task_files[-1]
+            yield Answer(Verdict.UNKNOWN, f"the {file} is generated, from {source}")
+
+    def _site(self, folder: str, file: str) -> Site | None:
+        if file:
+            site = Site(join(folder, file), folder)
+            return site if self._repository.exists(site.file) and self._load(site) else None
+        for place in ancestors(folder) if self._runner.searches_upwards else [folder]:
+            names = self._repository.names_in(place)
+            sites = (Site(join(place, n), place) for n in self._runner.task_files if n in names)
+            if found := next(filter(self._load, sites), None):
+                return found
+        return None
+
+    def _load(self, site: Site) -> Tasks | UnreadableError | None:
+        if site not in self._loaded:
+            try:
+                self._loaded[site] = self._runner.load(self._repository, *site)
+            except UnreadableError as error:
+                self._loaded[site] = error
+        return self._loaded[site]
+
+    def _judge(self, site: Site, target: str, detail: Hashable) -> Answer:
+        if (key := (site, target, detail)) not in self._answers:
+            try:
+                tasks = self._load(site)
+                if isinstance(tasks, UnreadableError):
+                    raise tasks
+                assert tasks is not None
+                self._answers[key] = tasks.judge(target, detail)
+            except UnreadableError as error:
+                self._repository.problems.append(error.problem)
+                self._answers[key] = Answer(Verdict.UNKNOWN, str(error))
+        return self._answers[key]
+
+    def definitions(self, sites: Sequence[Site], *, quietly: bool = False) -> list[Definition]:
+        found: list[Definition] = []
+        for tasks in filter(None, map(self._load, sites)):
+            if not isinstance(tasks, UnreadableError):
+                found += tasks.definitions()
+            elif not quietly:
+                self._repository.problems.append(tasks.problem)
+        return list(dict.fromkeys(found))
+
+    def all_sites(self, *, with_parts: bool = False) -> list[Site]:
+        names = re.compile("|".join(map(re.escape, self._runner.task_files)))
+        files = self._repository.files((with_parts and self._runner.other_files) or names)
+        return [Site(file, parent(file)) for file in files if with_parts or not is_vendored(file)]
+
+    @functools.cached_property
+    def _elsewhere(self) -> dict[str, Definition]:
+        found = self.definitions(self.all_sites(with_parts=True), quietly=True)
+        return {definition.name: definition for definition in reversed(found)}
+
+    def nearest(self, target: str, sites: Sequence[Site]) -> tuple[str, ...]:
+        import difflib
+
+        if (key := (target, tuple(sites))) not in self._nearest:
+            names = {definition.name for definition in self.definitions(sites)} - {target}
+            close = difflib.get_close_matches(target, sorted(names))
+            words = set(re.split(r"[-_:.]", target))
+            sharing = sorted((n for n in names if words <= set(re.split(r"[-_:.]", n))), key=len)
+            self._nearest[key] = tuple(dict.fromkeys([*close, *sharing]))[:3]
+        return self._nearest[key]
+
+
+def _unknown(reason: str) -> Resolution:
+    return Resolution(Answer(Verdict.UNKNOWN, reason))
+
+
+def _fails(resolution: Resolution) -> bool:
+    return resolution.answer.verdict in (Verdict.MISSING, Verdict.EMPTY)

@@ -1,0 +1,88 @@
+"""What the check needs from a task runner. No runner executes or imports what it reads."""
+
+import re
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from skill_check._documents.words import Word
+from skill_check._findings import Verdict
+from skill_check._repository import Repository
+
+
+class Invocation(NamedTuple):
+    """What a command line asks for."""
+
+    targets: list[Word]
+    folder: str = ""
+    file: str = ""
+    """Relative to `folder`."""
+    detail: Hashable = None
+    """Whatever else bears on the answer. It is handed to `Tasks.judge`."""
+
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    reason: str
+
+
+class Definition(NamedTuple):
+    name: str
+    path: str
+    line: int
+
+
+class Tasks(Protocol):
+    """One task file, with all that it includes."""
+
+    def judge(self, target: str, detail: Hashable) -> Answer: ...
+    def definitions(self) -> list[Definition]: ...
+
+
+def _no_generator(repository: Repository, folder: str) -> str | None:
+    return None
+
+
+class Runner(NamedTuple):
+    task_files: Sequence[str]
+    """The names that it looks for, in its order."""
+    parse: Callable[[str, list[Word]], list[Invocation]]
+    """Read a program's arguments."""
+    load: Callable[[Repository, str, str], Tasks | None]
+    """Read a file, as if run in a folder. None if the file is not for this runner after all.
+    Raises `UnreadableError`."""
+    searches_upwards: bool = False
+    generator: Callable[[Repository, str], str | None] = _no_generator
+    """Name a file in a folder from which the task file would be generated."""
+    other_files: re.Pattern[str] | None = None
+    """Names of files that may be some other project's task file, or a part of one."""
+
+
+def split_options(
+    words: Sequence[Word], with_value: Collection[str]
+) -> Iterator[tuple[str, Word | None]]:
+    """Read as getopt does. Give (option, value or None), and ("", word) for the other words.
+
+    After `--`, which is given as an option, every word is one of the others.
+    """
+    rest = iter(words)
+    for word in rest:
+        text = word.text
+        if text == "--":
+            yield text, None
+            yield from (("", operand) for operand in rest)
+        elif text.startswith("--"):
+            option, equals, _ = text.partition("=")
+            value = _tail(word, len(option) + 1) if equals else None
+            yield option, value or (next(rest, None) if option in with_value else None)
+        elif text.startswith("-") and text != "-":
+            for index, letter in enumerate(text[1:], 2):
+                if f"-{letter}" in with_value:
+                    yield f"-{letter}", _tail(word, index) if text[index:] else next(rest, None)
+                    break
+                yield f"-{letter}", None
+        else:
+            yield "", word
+
+
+def _tail(word: Word, index: int) -> Word:
+    return word._replace(text=word.text[index:], column=word.column + index)

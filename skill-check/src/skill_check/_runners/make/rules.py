@@ -1,0 +1,61 @@
+"""The rules that a Makefile has, by the kind of name that each serves."""
+
+import re
+from typing import NamedTuple
+
+from skill_check._runners.make.values import UNKNOWN
+
+_SUFFIX_RULE = re.compile(r"(\.[a-z]\w*)(\.\w+)?")
+
+
+class Where(NamedTuple):
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Rule(NamedTuple):
+    where: Where
+    prerequisites: list[str]
+    recipe: list[str]
+
+
+def normal(name: str) -> str:
+    """To make, `./x` and `x` are one target."""
+    return re.sub(r"^(\./+)+(?=.)", "", name) if name.startswith("./") else name
+
+
+class Rules:
+    def __init__(self) -> None:
+        self.explicit: dict[str, Where] = {}
+        self.phony: dict[str, Where] = {}
+        self.patterns: list[tuple[str, Rule]] = []
+        self.partly_known: dict[str, Where] = {}
+        self.doubts: list[str] = []
+        """Reasons why any name at all may have a rule."""
+        self.searches_paths = False
+        self.has_built_ins = True
+
+    def doubt(self, reason: str) -> None:
+        self.doubts.append(reason)
+
+    def add(self, names: list[str], rule: Rule, *, is_static: bool) -> None:
+        for name in map(normal, names):
+            if name == ".PHONY":
+                for phony in rule.prerequisites:
+                    self.phony.setdefault(normal(phony), rule.where)
+            elif name == ".SUFFIXES":
+                self.has_built_ins = bool(rule.prerequisites)
+            elif name == ".DEFAULT":
+                self.patterns.append(("%", rule._replace(prerequisites=[])))
+            elif UNKNOWN in name:
+                self.partly_known.setdefault(name, rule.where)
+            elif "%" in name and not is_static:
+                self.patterns.append((name, rule))
+            else:
+                self.explicit.setdefault(name, rule.where)
+                if not rule.prerequisites and (suffixes := _SUFFIX_RULE.fullmatch(name)):
+                    made = rule._replace(prerequisites=[f"%{suffixes[1]}"])
+                    self.patterns.append((f"%{suffixes[2] or ''}", made))
