@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
 export ONLY_PACKAGE := $(PACKAGE)
-GATES := lint types matrix e2e install flake workflow
+GATES := lint types skill-check matrix e2e install flake workflow
 
 DEBIAN_PACKAGES := chromium curl dante-server git microsocks ncat nix-bin postgresql \
 	python3-venv redis-server
@@ -39,8 +39,11 @@ fmt: | $(BOOTSTRAP) ## Format all code, and apply ruff's safe fixes
 types: | $(BOOTSTRAP) ## Check the source with strict mypy
 	$(NOX) --sessions types
 
+skill-check: | $(BOOTSTRAP) ## Check that the commands in the manuals exist
+	$(NOX) --sessions skill-check
+
 install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel and from a git URL
-	$(NOX) --sessions install
+	$(NOX) --sessions install $(if $(filter skill-check,$(or $(PACKAGE),skill-check)),hook)
 
 flake: | $(BOOTSTRAP) ## Evaluate flake.nix against a stand-in for nixpkgs
 	$(NOX) --sessions "frame(flake)"

@@ -183,6 +183,28 @@ def install(session: nox.Session, package: Package, source: str) -> None:
 
 
 @nox.session
+def hook(session: nox.Session) -> None:
+    """Have pre-commit install skill-check's hook, and see it fail on a stale manual."""
+    prepare(session, None, "hook")
+    with tempfile.TemporaryDirectory() as outside, session.chdir(outside):
+        Path("Makefile").write_text("test:\n")
+        Path("README.md").write_text("Run `make tests`.\n")
+        session.run("git", "init", "--quiet", external=True)
+        command = ("pre-commit", "try-repo", ROOT, "skill-check", "--all-files")
+        env = {"PRE_COMMIT_HOME": f"{outside}/.git/pre-commit"}
+        output = session.run(*command, env=env, silent=True, success_codes=[1])
+        if "README.md:1:11: missing: make tests" not in str(output):
+            session.error(output)
+
+
+@nox.session(name="skill-check")
+def skill_check(session: nox.Session) -> None:
+    """Check that the commands in this repository's manuals exist."""
+    prepare(session, next(package for package in TOOLS if package.name == "skill-check"))
+    session.run("skill-check", "--strict")
+
+
+@nox.session
 @nox.parametrize("part", [nox.param(part, id=part) for part in ("flake", "workflow")])
 def frame(session: nox.Session, part: str) -> None:
     """Check flake.nix or the CI workflow, as far as can be done without running it."""
@@ -195,5 +217,9 @@ def frame(session: nox.Session, part: str) -> None:
 def bench(session: nox.Session, package: Package) -> None:
     """Measure a tool beside its peers, and fail if it misses a target."""
     prepare(session, package, "bench")
+    if (peers := package.folder / "benchmarks" / "package.json").exists():
+        folder = Path(shutil.copy(peers, session.create_tmp())).parent.absolute()
+        session.run("npm", "install", "--silent", "--prefix", folder, external=True)
+        session.env["NODE_PEERS"] = str(folder / "node_modules" / ".bin")
     session.run("python", "-m", "compileall", "-q", package.folder / "src")
     session.run("python", package.folder / "benchmarks" / "bench.py", *session.posargs)

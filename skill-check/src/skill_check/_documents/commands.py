@@ -26,6 +26,9 @@ _LONGEST_WRAPPER = 12
 _NAMES_A_PACKAGE = ("--with", "--from", "--spec", "--package", "-w", "-v", "-V")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _DESCRIPTION = re.compile(r"[-\u2013\u2014\u2192\u2190:]|//|[-=]>")
+_THE_ROOT = re.compile(
+    r"\$\{?GITHUB_WORKSPACE\}?|\$\{\{ ?git\w+\.workspace ?\}\}|\$\(git rev-parse --show-toplevel\)"
+)
 _GENERATORS = {"cmake", "configure", "autogen.sh", "phpize", "qmake", "emcmake", "premake5"}
 
 
@@ -43,6 +46,8 @@ class Place(NamedTuple):
     """A program that writes Makefiles has run."""
 
     def enter(self, folder: str) -> "Place":
+        if root := _THE_ROOT.match(folder):
+            return self._replace(folders=()).enter(f".{folder[root.end() :]}")
         onward = [posixpath.join(current, folder) for current in self.folders[:2]]
         folders = onward if self.is_certain and onward else [*onward, folder]
         return self._replace(folders=tuple(map(posixpath.normpath, folders)), is_certain=True)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from skill_check._repository import Repository, ancestors, gitignore, join, parent
 
 _DOCUMENT = re.compile(
-    r"(?i).*\.(md|mdx|mdc|markdown|rst)|readme(\.txt)?|\.(cursor|windsurf|cline|roo)rules|.*\.ya?ml"
+    r"(?is).*\.(md|mdx|mdc|markdown|rst)|readme(\.txt)?|\.(cursor|windsurf|cline|roo)rules|.*\.ya?ml"
 )
 _WORKFLOW = re.compile(r"\.(github|gitea|forgejo)/workflows/[^/]+\.ya?ml")
 _AGENT_FILE = re.compile(

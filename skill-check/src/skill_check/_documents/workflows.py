@@ -10,7 +10,7 @@ from skill_check._documents.snippets import Line, Snippet, lines_of
 from skill_check._repository import UnreadableError
 
 _EXPRESSION = re.compile(r"\$\{\{.*?\}\}")
-_ELSEWHERE = "$GITHUB_WORKSPACE"
+_ELSEWHERE = "a checkout of another repository"
 
 
 def snippets(path: str, text: str) -> list[Snippet]:

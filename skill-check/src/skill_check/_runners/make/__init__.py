@@ -36,7 +36,8 @@ def _parse(_: str, arguments: list[Word]) -> list[Invocation]:
         elif not option and not _is_a_count(previous, word.text):
             goals.append(word)
         previous = option
-    return [Invocation(goals, folder, "".join(files[:1]), (tuple(overrides), tuple(files[1:])))]
+    detail = " ".join(goal.text for goal in goals), tuple(overrides), tuple(files[1:])
+    return [Invocation(goals, folder, "".join(files[:1]), detail)]
 
 
 def _is_a_count(option: str, text: str) -> bool:
@@ -46,8 +47,11 @@ def _is_a_count(option: str, text: str) -> bool:
 
 
 def _generator(repository: Repository, folder: str) -> str | None:
-    names = filter(_GENERATOR.fullmatch, sorted(repository.names_in(folder)))
-    return next((join(folder, name) for name in names), None)
+    present = repository.names_in(folder)
+    names = sorted(filter(_GENERATOR.fullmatch, present), key=lambda n: ("akefile" not in n, n))
+    if "Makefile" in present:  # Then a configure script writes only settings for it.
+        names = [name for name in names if not name.lower().startswith("configure")]
+    return join(folder, names[0]) if names else None
 
 
 RUNNER = Runner(

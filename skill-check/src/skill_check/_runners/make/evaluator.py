@@ -56,6 +56,7 @@ class Evaluator:
                 self._where.path, f"cannot be evaluated: {why}", self._where.line
             ) from None
         self.rules.searches_paths |= "VPATH" in self._expander.variables
+        self.rules.depends_on_goals = self._expander.reads_goals
 
     def _read_file(self, path: str, as_written: str) -> None:
         if (real := self._repository.real(path) or path) in self._reading:

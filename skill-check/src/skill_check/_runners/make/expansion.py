@@ -11,7 +11,7 @@ from skill_check._runners.make.functions import FUNCTIONS, checked, patsubst
 from skill_check._runners.make.syntax import Reference, arguments, masked, pieces
 from skill_check._runners.make.values import ROOT, UNKNOWN, LimitError, Value, either
 
-MOST_WORK = 400_000
+MOST_WORK = 150_000
 """A unit is one expansion, or 200 characters that one gives."""
 _DEEPEST = 100
 _CALL = re.compile(r"([a-z-]+)\s+(.*)", re.S)
@@ -36,8 +36,9 @@ class Expander:
         self._here = join(ROOT, folder)
         self._evaluate = evaluate
         known = {"CURDIR": self._here, "PWD": self._here, "MAKE": "make", "$": "$"}
-        known |= dict.fromkeys(("HOME", "MAKECMDGOALS", "MAKE_VERSION"), UNKNOWN)
+        known |= dict.fromkeys(("HOME", "MAKE_VERSION"), UNKNOWN)
         self.variables = {name: simple([text]) for name, text in known.items()}
+        self.reads_goals = False
         self._locals: dict[str, Value] = {}
         self._expanding: set[str] = set()
         self._work = self._depth = 0
@@ -88,6 +89,7 @@ class Expander:
     def _look_up(self, name: str) -> Value:
         if name in self._locals:
             return self._locals[name]
+        self.reads_goals |= name == "MAKECMDGOALS"
         if UNKNOWN in name or name in self._expanding:
             return (UNKNOWN,)
         self._expanding.add(name)

@@ -1,5 +1,6 @@
 """Whether make could build a name."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -27,10 +28,10 @@ class Makefile:
         self._repository = repository
         self._path = path
         self._folder = folder
+        self._evaluate = functools.lru_cache(16)(self._read)
         self._rules = self._evaluate((), ())
-        self._variants: dict[object, Rules] = {}
 
-    def _evaluate(self, overrides: Sequence[tuple[str, str]], more_files: Sequence[str]) -> Rules:
+    def _read(self, overrides: Sequence[tuple[str, str]], more_files: Sequence[str]) -> Rules:
         evaluator = Evaluator(self._repository, self._folder, overrides)
         evaluator.read(self._path, posixpath.relpath(f"/{self._path}", f"/{self._folder}"))
         for file in more_files:
@@ -48,12 +49,15 @@ class Makefile:
         ]
 
     def judge(self, target: str, detail: Any) -> Answer:
-        answer = self._judge(self._rules, normal(target))
-        if answer.verdict is not Verdict.EXISTS and detail and any(detail):
+        name, (goals, overrides, more_files) = normal(target), detail
+        answer = self._judge(self._rules, name)
+        if answer.verdict is not Verdict.EXISTS and (overrides or more_files):
             # A variable on the command line may be part of a name, as in `build-$(ARCH)`.
-            if detail not in self._variants:
-                self._variants[detail] = self._evaluate(*detail)
-            return self._judge(self._variants[detail], normal(target))
+            answer = self._judge(self._evaluate(overrides, more_files), name)
+        if answer.verdict is not Verdict.EXISTS and self._rules.depends_on_goals:
+            given = (*overrides, ("MAKECMDGOALS", goals))
+            if where := self._evaluate(given, more_files).explicit.get(name):
+                return Answer(Verdict.UNKNOWN, f"{where} is a catch-all rule, made from the goals")
         return answer
 
     def _judge(self, rules: Rules, name: str) -> Answer:

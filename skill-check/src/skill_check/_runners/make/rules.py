@@ -36,6 +36,7 @@ class Rules:
         self.doubts: list[str] = []
         """Reasons why any name at all may have a rule."""
         self.searches_paths = False
+        self.depends_on_goals = False
         self.has_built_ins = True
 
     def doubt(self, reason: str) -> None:

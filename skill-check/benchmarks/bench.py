@@ -1,0 +1,94 @@
+"""skill-check beside ctxlint. Exits with 1 if a target is missed.
+
+Give a folder of checkouts to measure those, and to rename their targets. Without one, a generated
+repository stands in.
+"""
+
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import skill_check
+from skill_check._repository import Repository
+
+OURS = [Path(sys.executable).with_name("skill-check")]
+PEER = [Path(os.environ["NODE_PEERS"], "ctxlint")]
+LEFT_OUT = "catch-all|is absent|only an unrelated"
+PARAGRAPH = "Some prose about the project, with `code`, *emphasis* and a [link](other.md).\n\n"
+
+
+def generate(folder, documents):
+    (folder / ".git").mkdir(parents=True)
+    (folder / "Makefile").write_text("".join(f"task-{n}:\n\techo {n}\n" for n in range(100)))
+    for n in range(documents):
+        file = folder / (f"docs/{n % 20}/page-{n}.md" if n else "AGENTS.md")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        commands = f"Run `make task-{n % 100}`:\n\n```sh\nmake task-1 && make tusk-2\n```\n"
+        file.write_text(PARAGRAPH * 40 + commands)
+    return folder
+
+
+def seconds(*runs):
+    """The median of five runs of each command, in turn."""
+
+    def once(command, folder):
+        began = time.perf_counter()
+        status = subprocess.run([*command, folder], stdout=subprocess.DEVNULL).returncode
+        assert status in (0, 1), (command, folder)
+        return time.perf_counter() - began
+
+    rounds = [[once(*run) for run in runs] for _ in range(5)]
+    return map(statistics.median, zip(*rounds, strict=True))
+
+
+def renames(checkout):
+    """Rename each documented target that has a rule of its own, and say whether that is caught.
+
+    Left out are Makefiles with a catch-all rule or an absent include. So are targets that still
+    work afterwards, and those that a second Makefile has, which are unknown by definition.
+    """
+    cited = skill_check.check(checkout).citations
+    defined = (c for c in cited if c.runner == "make" and c.reason.startswith("defined at"))
+    read = Repository.read
+    for target, file in sorted({(c.target, c.reason.split()[-1].split(":")[0]) for c in defined}):
+        whole_word = re.compile(rf"(?<![\w./-]){re.escape(target)}(?![\w./-])")
+
+        def edited(self, path, file=file, whole_word=whole_word):
+            text = read(self, path)
+            return whole_word.sub(r"\g<0>-renamed", text) if path == file else text
+
+        if whole_word.search((checkout / file).read_text(errors="replace")):
+            with mock.patch.object(Repository, "read", edited):
+                after = [c for c in skill_check.check(checkout).citations if c.target == target]
+            is_open = any(re.search(LEFT_OUT, c.reason) or c.verdict == "exists" for c in after)
+            caught = any(c.verdict in ("missing", "empty") for c in after)
+            if caught or not is_open:
+                yield caught, f"{checkout.name}: {file}: {target}: {after[0].reason}"
+
+
+def main():
+    checkouts = sorted(Path(sys.argv[1]).iterdir()) if sys.argv[1:] else []
+    with tempfile.TemporaryDirectory() as name:
+        small, large = generate(Path(name, "small"), 100), generate(Path(name, "large"), 1000)
+        pairs = [list(seconds((OURS, c), (PEER, c))) for c in checkouts or [small]]
+        few, many = seconds((OURS, small), (OURS, large))
+    ours, peer = map(statistics.median, zip(*pairs, strict=True))
+    print(f"Median repository: {ours:.3f} s, ctxlint {peer:.3f} s: {ours / peer:.2f} (under 0.5)")
+    print(f"100 documents {few:.2f} s, 1,000 {many:.2f} s: {many / few:.1f}x (at most 10)")
+    met = ours / peer < 0.5 and many / few <= 10
+    if results := [result for checkout in checkouts for result in renames(checkout)]:
+        missed = [text for caught, text in results if not caught]
+        print(*missed, sep="\n")
+        print(f"Renamed targets: {len(results) - len(missed)} of {len(results)} caught (9 in 10)")
+        met &= len(missed) * 10 <= len(results)
+    sys.exit(0 if met else "A target was missed.")
+
+
+if __name__ == "__main__":
+    main()
