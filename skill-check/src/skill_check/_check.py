@@ -16,7 +16,7 @@ from skill_check._findings import CheckError, Citation, Problem, Report, Verdict
 from skill_check._repository import Repository, UnreadableError, find_root
 from skill_check._resolver import Resolver, Site
 from skill_check._runners import RUNNERS, load_runner
-from skill_check._runners.interface import Definition
+from skill_check._runners.interface import NOT_A_TARGET, Definition
 from skill_check._settings import load_settings
 
 _IN_WORKFLOWS = ("make", "nox")
@@ -124,6 +124,8 @@ class Check:
                 wording.could_be_sentence(texts) and not any(exist)
             )
             for word, (answer, sites), exists in zip(words, found, exist, strict=True):
+                if answer is NOT_A_TARGET:
+                    continue
                 is_example = is_prose or (not exists and wording.is_stand_in(word.text))
                 if not is_example and not self._is_ignored(shown, word.text):
                     fails = answer.verdict in (Verdict.MISSING, Verdict.EMPTY)

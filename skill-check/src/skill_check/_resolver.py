@@ -13,9 +13,19 @@ from skill_check._documents.commands import Place
 from skill_check._documents.selection import is_agent_file, is_vendored
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
-from skill_check._runners.interface import Answer, Definition, Invocation, Runner, Tasks
+from skill_check._runners.interface import (
+    NOT_A_TARGET,
+    Answer,
+    Definition,
+    Invocation,
+    Runner,
+    Tasks,
+)
 
 _BEST_FIRST = (Verdict.EXISTS, Verdict.UNKNOWN, Verdict.EMPTY, Verdict.MISSING)
+_FOR_DEVELOPERS = re.compile(
+    r"(?i)(^|/)(agents|claude|gemini|contributing|development|hacking)\.\w+$"
+)
 
 
 class Site(NamedTuple):
@@ -39,6 +49,25 @@ class Resolver:
         self._nearest: dict[tuple[str, tuple[Site, ...]], tuple[str, ...]] = {}
 
     def resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
+        if self._runner.is_also_a_word and not self._is_in_use and not call.file:
+            return Resolution(NOT_A_TARGET)
+        found = self._resolve(document, place, call, target)
+        if _fails(found) and not place.is_exact and self._shows_a_sample(document):
+            return _unknown("the document sets up another project, and may mean that one")
+        return found
+
+    @functools.cached_property
+    def _is_in_use(self) -> bool:
+        return bool(self.all_sites(with_parts=True))
+
+    def _shows_a_sample(self, document: str) -> bool:
+        """A manual for the repository's own developers would be quoting the real file."""
+        sample = self._runner.sample
+        if sample is None or _FOR_DEVELOPERS.search(document):
+            return False
+        return bool(sample.search(self._repository.read(document)))
+
+    def _resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
         around = list(ancestors(parent(document)))
         moved = place.enter(call.folder) if call.folder else place
         if not moved.folders:
@@ -64,7 +93,7 @@ class Resolver:
         found = self._ask(around, place, call, target)
         if found is not None and not _fails(found):
             return found
-        if not call.file and (other := self._elsewhere.get(target)):
+        if not (call.file or call.is_aimed) and (other := self._unrelated(document, target)):
             return _unknown(f"only an unrelated file has it, at {other.path}:{other.line}")
         # A guide may be about its reader's project. A repository's own agent file is not.
         is_own = is_agent_file(document) and parent(document) in (".", ".github", ".claude")
@@ -163,9 +192,20 @@ class Resolver:
         return [Site(file, parent(file)) for file in files if with_parts or not is_vendored(file)]
 
     @functools.cached_property
-    def _elsewhere(self) -> dict[str, Definition]:
-        found = self.definitions(self.all_sites(with_parts=True), quietly=True)
-        return {definition.name: definition for definition in reversed(found)}
+    def _elsewhere(self) -> dict[str, list[Definition]]:
+        found: dict[str, list[Definition]] = {}
+        for definition in self.definitions(self.all_sites(with_parts=True), quietly=True):
+            found.setdefault(definition.name, []).append(definition)
+        return found
+
+    def _unrelated(self, document: str, target: str) -> Definition | None:
+        fixtures = self._runner.fixtures
+        for other in self._elsewhere.get(target, ()):
+            if not (fixtures and fixtures.search(other.path)) or fixtures.search(document):
+                return other
+            if "/".join(other.path.split("/")[-3:-1]) in self._repository.read(document):
+                return other
+        return None
 
     def nearest(self, target: str, sites: Sequence[Site]) -> tuple[str, ...]:
         import difflib

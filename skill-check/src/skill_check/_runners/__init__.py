@@ -6,6 +6,10 @@ from skill_check._runners.interface import Runner
 
 RUNNERS = {
     "make": ("make", "gmake"),
+    "nox": ("nox",),
+    "tox": ("tox",),
+    "just": ("just",),
+    "npm": ("npm", "pnpm", "yarn"),
 }
 """Each runner's module, and the programs that it answers for."""
 

@@ -18,11 +18,17 @@ class Invocation(NamedTuple):
     """Relative to `folder`."""
     detail: Hashable = None
     """Whatever else bears on the answer. It is handed to `Tasks.judge`."""
+    is_aimed: bool = False
+    """It names the package that it means, so what other task files have is beside the point."""
 
 
 class Answer(NamedTuple):
     verdict: Verdict
     reason: str
+
+
+NOT_A_TARGET = Answer(Verdict.UNKNOWN, "it is not the name of a task")
+"""For a word that turns out, once the task file is read, to cite nothing: an argument, say."""
 
 
 class Definition(NamedTuple):
@@ -55,6 +61,12 @@ class Runner(NamedTuple):
     """Name a file in a folder from which the task file would be generated."""
     other_files: re.Pattern[str] | None = None
     """Names of files that may be some other project's task file, or a part of one."""
+    sample: re.Pattern[str] | None = None
+    """Finds a task file, or the making of one, in a guide. Its commands may be for that file."""
+    fixtures: re.Pattern[str] | None = None
+    """Finds a folder of throwaway projects in a path. One counts only if a document names it."""
+    is_also_a_word: bool = False
+    """The program's name is plain English, in a repository that has no task file for it."""
 
 
 def split_options(

@@ -1,0 +1,105 @@
+"""A noxfile, with the repository's modules that it imports."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from skill_check._findings import Verdict
+from skill_check._repository import Repository, UnreadableError, join, parent
+from skill_check._runners.interface import Answer, Definition
+from skill_check._runners.nox.module import HOLE, Module
+from skill_check._runners.nox.sessions import Session, sessions_in
+
+_REGISTERS_NOTHING = {"nox", "nox_poetry", "nox_uv"}
+_LOADS_CODE = re.compile(r"exec|__import__|runpy\.\w+|importlib\.import_module|.*\.exec_module")
+_MOST_MODULES = 100
+
+
+class Selection(NamedTuple):
+    by_tag: bool = False
+    adds_pythons: bool = False
+
+
+class Noxfile:
+    def __init__(self, repository: Repository, path: str, folder: str) -> None:
+        self._repository = repository
+        self._path = path
+        self._sessions: list[Session] = []
+        self._doubts: list[str] = []
+        files = [path]
+        for file in files:
+            if len(files) > _MOST_MODULES:
+                self._doubts.append(f"{path} imports more than {_MOST_MODULES} modules")
+                break
+            files += (other for other in self._read(file) if other not in files)
+
+    def _read(self, path: str) -> list[str]:
+        """Note a module's sessions, and return the files that it imports."""
+        text = self._repository.read(path)
+        if path != self._path and "nox" not in text:
+            return []
+        try:
+            module = Module(path, text)
+            self._sessions += sessions_in(module)
+        except SyntaxError as error:
+            why = f"is not valid Python {sys.version_info[0]}.{sys.version_info[1]}: {error.msg}"
+            raise UnreadableError(path, why, error.lineno or 1) from None
+        except RecursionError:
+            raise UnreadableError(path, "is nested too deeply") from None
+        for node in module.nodes:
+            if isinstance(node, ast.Call) and _LOADS_CODE.fullmatch(module.dotted(node.func)):
+                self._doubts.append(f"{path}:{node.lineno} loads code that may add sessions")
+        files = []
+        for name in module.imports:
+            package = name.partition(".")[0]
+            if package not in _REGISTERS_NOTHING and package not in sys.stdlib_module_names:
+                files += (found := list(self._files_of(name, path, anywhere="sys.path" in text)))
+                if not found and ("nox" in name or name.endswith("*")):
+                    self._doubts.append(f"{path} imports {name}, which may add sessions")
+        return files
+
+    def _files_of(self, name: str, importer: str, *, anywhere: bool) -> Iterator[str]:
+        parts = name.lstrip(".").split(".")
+        level = len(name) - len(name.lstrip("."))
+        starts = [join(parent(importer), *[".."] * (level - 1))]
+        starts += [] if level else [parent(self._path), "."]
+        if anywhere:
+            names = re.compile("|".join(re.escape(f"{part}.py") for part in parts))
+            yield from self._repository.files(names)
+        for start in starts:
+            for stem in (join(start, *parts[:end]) for end in range(1, len(parts) + 1)):
+                yield from filter(self._repository.exists, (f"{stem}.py", f"{stem}/__init__.py"))
+
+    def definitions(self) -> list[Definition]:
+        return [
+            Definition(name, session.path, session.line)
+            for session in self._sessions
+            for name in session.spellings()
+            if session.is_certain and HOLE not in name and "(" not in name
+        ]
+
+    def judge(self, target: str, detail: Any) -> Answer:
+        wanted, doubts = _plain(target), []
+        for session in self._sessions:
+            where = f"{session.path}:{session.line}"
+            spellings = session.spellings(with_any_python=detail.adds_pythons)
+            for name in map(_plain, session.tags if detail.by_tag else spellings):
+                if name == wanted and session.is_certain:
+                    return Answer(Verdict.EXISTS, f"defined at {where}")
+                if re.fullmatch(_pattern(name), wanted):
+                    doubts.append(f"only running could tell whether {where} defines it")
+        if doubts := doubts + self._doubts:
+            return Answer(Verdict.UNKNOWN, doubts[0])
+        kind = "tag" if detail.by_tag else "session"
+        return Answer(Verdict.MISSING, f"no such {kind} in {self._path}")
+
+
+def _plain(name: str) -> str:
+    """nox compares names as Python expressions, so spaces and the kind of quote do not count."""
+    return name.replace(" ", "").replace('"', "'")
+
+
+def _pattern(name: str) -> str:
+    return ".*".join(map(re.escape, re.split(f"{HOLE}+", name)))

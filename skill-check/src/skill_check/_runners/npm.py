@@ -1,0 +1,204 @@
+"""The scripts in package.json, as npm, pnpm and yarn run them.
+
+`pnpm build` and `yarn build` run a built-in command, or else a script, or else a dependency's
+program. Only an installation would list those programs, so such a name is missing only when it is
+shaped like a script's and nothing in the manifests suggests a program.
+"""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from skill_check._documents.words import Word
+from skill_check._findings import Verdict
+from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
+from skill_check._runners.interface import (
+    NOT_A_TARGET,
+    Answer,
+    Definition,
+    Invocation,
+    Runner,
+    split_options,
+)
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_RUN = _names("run run-script rum urn")
+_SHORTHANDS = {"test": "test", "t": "test", "tst": "test", "start": "start", "stop": "stop"}
+_IN_BOTH = _names(
+    "add audit bin cache config create dedupe dlx exec global help import info init install"
+    " licenses link list login logout node outdated owner pack patch patch-commit publish rebuild"
+    " remove team unlink up upgrade version why"
+)
+_BUILT_IN = {
+    "pnpm": _IN_BOTH
+    | _names(
+        "access adduser approve-builds bugs c cat-file cat-index ci clean completion deploy"
+        " deprecate dist-tag docs doctor edit env fetch find-hash get home i ignored-builds"
+        " install-test it la ll ln ls m multi patch-remove peers ping pkg prefix profile prune rb"
+        " recursive repo restart rm root runtime sbom search self-update server set setup show"
+        " star store token un uninstall unpublish update v view whoami with"
+    ),
+    "yarn": _IN_BOTH
+    | _names(
+        "autoclean check constraints explain generate-lock-entry npm plugin policies search set"
+        " stage tag unplug upgrade-interactive versions workspace workspaces"
+    ),
+}
+_FOLDER = _names("--prefix -C --dir --cwd")
+_FILTER = _names("--workspace --filter -F --filter-prod")
+_EVERY_PACKAGE = _names("--workspaces --ws -r --recursive")
+_WITH_VALUE = _FOLDER | _FILTER | _names("--loglevel --reporter --workspace-concurrency")
+_FLAGS = _EVERY_PACKAGE | _names(
+    "-s --silent -w --workspace-root -T --top-level --parallel --stream --sequential --verbose"
+    " --no-bail --aggregate-output --include-workspace-root --ignore-scripts"
+)
+_SCRIPT_WORDS = _names(
+    "all bench build check ci clean compile coverage deploy dev develop docs e2e fix fmt format"
+    " generate integration lint prepare preview release serve setup start test tests type"
+    " typecheck types unit update validate verify watch"
+)
+_DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+_MANIFEST = re.compile(r"package\.json")
+
+
+class _Request(NamedTuple):
+    filters: tuple[str, ...]
+    runs_programs: bool
+
+
+def _parse(program: str, arguments: list[Word]) -> list[Invocation]:
+    is_npm = program == "npm"
+    words = [word._replace(text="--ws") if word.text == "-ws" else word for word in arguments]
+    selecting = _FILTER | {"-w"} if is_npm else _FILTER
+    folder, filters, command, script = "", [], "", None
+    for option, word in split_options(words, _WITH_VALUE | selecting):
+        if option == "--if-present":
+            return []
+        if script and (option == "--" or not is_npm):  # npm alone reads options after the name.
+            break
+        if option in _EVERY_PACKAGE:
+            filters.append("*")
+        elif word is None:
+            if not script and option not in _FLAGS:
+                return []  # The next word could be this option's value.
+        elif option in _FOLDER:
+            folder = word.text
+        elif option in selecting or (not option and command == "workspace"):
+            filters.append(word.text)
+            command = command if option else ""
+        elif option or script:
+            pass
+        elif command == "workspaces":
+            command = "run" if word.text == "run" else command
+        elif command:
+            script = word
+        elif word.text in _RUN or (program == "yarn" and word.text in ("workspace", "workspaces")):
+            command = word.text
+            filters += ["*"] if command == "workspaces" else []
+        elif word.text in _SHORTHANDS and program != "yarn":
+            command, script = "run", word._replace(text=_SHORTHANDS[word.text])
+        elif is_npm or word.text in _BUILT_IN[program]:
+            return []
+        else:
+            script = word
+    # pnpm takes /a regular expression/, and a version is prose: "yarn 4".
+    if script is None or script.text == "env" or re.match(r"[/.@^~=]|v?\d+(\W|$)", script.text):
+        return []
+    request = _Request(tuple(filters), runs_programs=program == "yarn" or not command)
+    return [Invocation([script], folder, detail=request, is_aimed=bool(filters))]
+
+
+class _Package:
+    def __init__(self, repository: Repository, path: str, folder: str) -> None:
+        self._repository = repository
+        self._path = path
+        self._text = repository.read(path)
+        try:
+            self._manifest = json.loads(self._text)
+        except (ValueError, RecursionError) as error:
+            line = getattr(error, "lineno", 1)
+            raise UnreadableError(path, f"is not valid JSON: {error}", line) from None
+        if not isinstance(self._manifest, dict):
+            raise UnreadableError(path, "is not a JSON object")
+
+    def _table(self, key: str) -> dict[str, Any]:
+        return table if isinstance(table := self._manifest.get(key), dict) else {}
+
+    def definitions(self) -> list[Definition]:
+        return [Definition(name, self._path, self._line(name)) for name in self._table("scripts")]
+
+    def _line(self, script: str) -> int:
+        start = self._text.find(f'"{script}"', self._text.find('"scripts"'))
+        return self._text.count("\n", 0, max(start, 0)) + 1
+
+    def judge(self, target: str, detail: Any) -> Answer:
+        packages = [self]
+        if detail.filters:
+            packages = [p for p in self._every_package if any(map(p._matches, detail.filters))]
+            if not packages:
+                return Answer(Verdict.UNKNOWN, f"no package here matches {detail.filters[0]}")
+        for package in packages:
+            path = package._path
+            if target in package._table("scripts"):
+                return Answer(Verdict.EXISTS, f"defined at {path}:{package._line(target)}")
+            if target == "start" and self._repository.exists(join(parent(path), "server.js")):
+                return Answer(Verdict.EXISTS, "it runs server.js by default")
+        if detail.runs_programs and ":" not in target:
+            programs = {name for package in packages for name in package._likely_programs}
+            if target in programs:
+                return NOT_A_TARGET
+            first, *rest = target.split("-")
+            if first not in _SCRIPT_WORDS or programs.intersection(rest) - _SCRIPT_WORDS:
+                return Answer(Verdict.UNKNOWN, "it is no script, but may be a dependency's program")
+        where = "any selected package" if packages[1:] else packages[0]._path
+        return Answer(Verdict.MISSING, f"no such script in {where}")
+
+    def _matches(self, selector: str) -> bool:
+        if re.search(r"\.\.\.|[!\[{^$<]", selector):  # It goes by the dependency graph, or by git.
+            return True
+        name, folder = str(self._manifest.get("name", "")), parent(self._path)
+        is_named = any(fnmatchcase(n, selector) for n in (name, name.rpartition("/")[2]))
+        return is_named or fnmatchcase(f"/{folder}/", f"*/{join(selector)}/*")
+
+    @functools.cached_property
+    def _every_package(self) -> list["_Package"]:
+        return list(self._readable(self._repository.files(_MANIFEST)))
+
+    @functools.cached_property
+    def _likely_programs(self) -> set[str]:
+        """Dependencies' names, and the commands that scripts start with, here and above."""
+        files = [join(folder, "package.json") for folder in ancestors(parent(self._path))]
+        found: set[str] = set()
+        for package in self._readable(files):
+            found.update(package._table("bin"))
+            for name in (name for key in _DEPENDENCIES for name in package._table(key)):
+                scope, _, base = name.removeprefix("@").rpartition("/")
+                own = base.removesuffix("-cli")
+                found.update({scope, own} - _SCRIPT_WORDS if scope else {base, own})
+            for code in package._table("scripts").values():
+                found.update(re.findall(r"(?:^|[&|;] *)([\w-]+)(?: |$)", str(code)))
+        return found - {"test"}  # That one is the shell's.
+
+    def _readable(self, files: list[str]) -> Iterator["_Package"]:
+        for file in files:
+            try:
+                yield _Package(self._repository, file, parent(file))
+            except UnreadableError:
+                continue  # Fixtures and templates are often malformed on purpose.
+
+
+RUNNER = Runner(
+    task_files=("package.json",),
+    parse=_parse,
+    load=_Package,
+    searches_upwards=True,
+    fixtures=re.compile(r"(^|/)(_*fixtures?_*/[^/]+|tests?/[^/]+/[^/]+)/"),
+    sample=re.compile(r'"scripts": *\{|\b(npm|pnpm|yarn) (create|init)\b|\bnpx create-'),
+)
