@@ -35,7 +35,11 @@ def test_json_has_every_citation_from_any_folder(repo, monkeypatch):
     report = json.loads(repo.run("--format", "json")[1])
     assert (report["version"], len(report["citations"])) == (1, 4)
     assert report["citations"][1] == {
-        **{"path": "README.md", "line": 1, "column": 20, "runner": "make", "target": "ui-test"},
+        "path": "README.md",
+        "line": 1,
+        "column": 20,
+        "runner": "make",
+        "target": "ui-test",
         "verdict": "missing",
         "reason": "no such target in Makefile",
         "suggestions": ["ui-tests", "test"],

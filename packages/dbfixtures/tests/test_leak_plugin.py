@@ -17,8 +17,8 @@ def run(pytester):
 
     def run(tests, *arguments, ini="", wait=0.05):
         pytester.makeini(
-            f"[pytest]\ndbfixtures_leaks = true\ndbfixtures_leaks_wait = {wait}\nasyncio_mode = auto\n"
-            f"asyncio_default_fixture_loop_scope = function\n{ini}"
+            f"[pytest]\ndbfixtures_leaks = true\ndbfixtures_leaks_wait = {wait}\n"
+            f"asyncio_mode = auto\nasyncio_default_fixture_loop_scope = function\n{ini}"
         )
         pytester.makepyfile(test_it=tests)
         return pytester.runpytest_subprocess("--strict-markers", "-rN", *QUIET, *arguments)

@@ -108,10 +108,14 @@ class Resolver:
         for folder in place.folders:
             first, _, rest = folder.partition("/")
             if first in place.cloned:
-                found += [join(rest or ".")] if first.lower() in self._own_names else []
+                found += [join(rest or ".")] if self._is_called(first) else []
             else:
                 found += (join(start, folder) for start in starts)
         return [folder for folder in dict.fromkeys(found) if self._repository.is_folder(folder)]
+
+    def _is_called(self, name: str) -> bool:
+        """A checkout's folder often has its owner in front, as in `owner__name`."""
+        return any(re.search(rf"(?i)(^|__|\+){re.escape(name)}$", own) for own in self._own_names)
 
     @functools.cached_property
     def _own_names(self) -> set[str]:

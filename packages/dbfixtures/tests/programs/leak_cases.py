@@ -64,8 +64,8 @@ def nameless_file():
 
 
 def pipe():
-    for end in os.pipe():  # here
-        _closers.append(lambda end=end: os.close(end))
+    ends = os.pipe()  # here
+    _closers.extend(lambda end=end: os.close(end) for end in ends)
 
 
 def listening_socket():

@@ -1,0 +1,3 @@
+from socksharness._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,154 @@
+"""The two roles. The consumer calls `open` and `close`, and the producer serves them."""
+
+import contextlib
+import itertools
+from typing import Any, NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup
+
+from socksharness._channels.endpoint import Channel, Endpoint
+from socksharness._identity import BIND, OPEN, Identity, Provider
+from socksharness._pipes import GONE, PipeStream, Signal
+from socksharness._seams import Handler
+from socksharness._server import Server
+
+
+class CallError(Exception):
+    """A call failed. `code` is FORBIDDEN, NOT_FOUND or UNAVAILABLE."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f"{code}: {message}")
+        self.code = code
+        self.message = message
+
+
+class Opened(NamedTuple):
+    channel: int
+    identity: Identity
+
+
+class Producer(Endpoint):
+    def __init__(
+        self, stream: PipeStream, service: Handler | None, provider: Provider, tasks: TaskGroup
+    ) -> None:
+        super().__init__(stream)
+        self.witness: list[Opened] = []
+        self.errors: list[Exception] = []
+        self._service = service
+        self._provider = provider
+        self._tasks = tasks
+        self._numbers = itertools.count(1, 2)
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        if "id" not in message:
+            return super()._handle(message)
+        try:
+            self.tell({"id": message["id"], "result": self._serve_call(message)})
+        except CallError as error:
+            self.tell(
+                {"id": message["id"], "error": {"code": error.code, "message": error.message}}
+            )
+
+    def _serve_call(self, call: dict[str, Any]) -> dict[str, Any]:
+        match call:
+            case {"op": "open"}:
+                return {"channel": self._open(call.get("token"))}
+            case {"op": "close", "channel": int()}:
+                super()._handle(call)
+                return {}
+        raise CallError("NOT_FOUND", "there is no such call")
+
+    def _open(self, token: object) -> int:
+        if self._service is None:
+            raise CallError("NOT_FOUND", "the producer has no SOCKS service")
+        identity = self._provider(None, token) if isinstance(token, str) else None
+        if identity is None:
+            raise CallError("FORBIDDEN", "there is no identity; give harness() one")
+        if OPEN not in identity.scopes and BIND not in identity.scopes:
+            raise CallError("FORBIDDEN", f"{identity.name!r} has neither {OPEN} nor {BIND}")
+        number = next(self._numbers)
+        self.channels[number] = channel = Channel(self, number, identity)
+        self.witness.append(Opened(number, identity))
+        self._tasks.start_soon(self._serve, self._service, channel)
+        return number
+
+    async def _serve(self, service: Handler, channel: Channel) -> None:
+        async with channel:
+            try:
+                with contextlib.suppress(*GONE):
+                    if isinstance(service, Server):
+                        await service(channel, channel.identity)
+                    else:
+                        await service(channel)
+            except Exception as error:
+                self.errors.append(error)
+                channel.reset(f"the handler raised {type(error).__name__}")
+
+
+class _Call:
+    def __init__(self) -> None:
+        self.outcome: Channel | CallError | None = None
+        self.is_answered = False
+        self.answered = Signal()
+
+
+class Consumer(Endpoint):
+    def __init__(self, stream: PipeStream) -> None:
+        super().__init__(stream)
+        self._calls: dict[int, _Call] = {}
+        self._ids = itertools.count(1)
+
+    async def open(self, token: str | None) -> Channel:
+        outcome = await self._call({"op": "open", "token": token})
+        if not isinstance(outcome, Channel):
+            raise outcome or CallError("UNAVAILABLE", "the answer names no channel")
+        return outcome
+
+    async def close_channel(self, number: int) -> None:
+        await self._call({"op": "close", "channel": number})
+
+    async def _call(self, message: dict[str, Any]) -> Channel | CallError | None:
+        if self.failure is not None:
+            return CallError("UNAVAILABLE", self.failure)
+        self.tell({"id": (identifier := next(self._ids)), **message})
+        call = self._calls[identifier] = _Call()
+        try:
+            while not call.is_answered:
+                await call.answered.wait()
+        except anyio.get_cancelled_exc_class():
+            if isinstance(call.outcome, Channel):
+                call.outcome.reset("its opening was cancelled")
+            raise
+        finally:
+            del self._calls[identifier]
+        return call.outcome
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        outcome: Channel | CallError | None = None
+        match message:
+            case {"id": int(), "result": {"channel": int(number)}} if self._can_adopt(number):
+                # At once, as the channel's first data may be right behind.
+                outcome = self.channels[number] = Channel(self, number, None)
+            case {"id": int(), "error": {"code": str(code), "message": str(text)}}:
+                outcome = CallError(code, text)
+            case {"id": int(), "result": dict()}:
+                pass
+            case _:
+                return super()._handle(message)
+        if (call := self._calls.get(message["id"])) and not call.is_answered:
+            self._answer(call, outcome)
+        elif isinstance(outcome, Channel):
+            outcome.reset("its opening was cancelled")
+
+    def _can_adopt(self, number: int) -> bool:
+        return number % 2 == 1 and 0 < number < 1 << 32 and number not in self.channels
+
+    def _answer(self, call: _Call, outcome: Channel | CallError | None) -> None:
+        call.outcome, call.is_answered = outcome, True
+        call.answered.wake()
+
+    def _shut(self, why: str) -> None:
+        super()._shut(why)
+        for call in self._calls.values():
+            self._answer(call, CallError("UNAVAILABLE", why))

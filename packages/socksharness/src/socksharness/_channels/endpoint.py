@@ -1,0 +1,165 @@
+"""One side of the duplex, and its channels.
+
+Writing to the duplex never waits, because credit already bounds what each channel can have in it.
+So the one reader never waits either, and a stalled channel cannot hold up another.
+"""
+
+from typing import Any
+
+import anyio
+from anyio.abc import ByteStream
+
+from socksharness._channels.framing import (
+    LARGEST_CHUNK,
+    ChunkDecoder,
+    FramingError,
+    MessageDecoder,
+    encode_chunk,
+    encode_message,
+)
+from socksharness._identity import Identity
+from socksharness._pipes import GONE, Pipe, PipeStream, Signal
+
+WINDOW = 256 << 10
+"""The credit that each direction of a channel starts with."""
+
+
+class Channel(ByteStream):
+    def __init__(self, endpoint: "Endpoint", number: int, identity: Identity | None) -> None:
+        self.id = number
+        self.identity = identity
+        """Who opened it, on the producer's side."""
+        self._endpoint = endpoint
+        self._inbound = Pipe()
+        self._credit = WINDOW
+        self._credit_changed = Signal()
+        self._owed = 0
+        """Bytes that have been read, and not yet granted again."""
+        self._has_sent_eof = self._is_closed = False
+        self._unwritable: str | None = None
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        if self._is_closed:
+            raise anyio.ClosedResourceError
+        data = await self._inbound.read(max_bytes)
+        self._owed += len(data)
+        if self._owed >= WINDOW // 2 and not self._inbound.is_ended:
+            self._endpoint.tell({"op": "credit", "channel": self.id, "bytes": self._owed})
+            self._owed = 0
+        return data
+
+    async def send(self, item: bytes) -> None:
+        done = 0
+        while done < len(item):  # So an empty write sends nothing, rather than the end.
+            if self._has_sent_eof:
+                raise anyio.ClosedResourceError
+            if self._unwritable is not None:
+                raise anyio.BrokenResourceError(self._unwritable)
+            if not self._credit:
+                await self._credit_changed.wait()
+                continue
+            payload = item[done : done + min(self._credit, LARGEST_CHUNK)]
+            self._credit -= len(payload)
+            done += len(payload)
+            self._endpoint.send_raw(encode_chunk(self.id, payload))
+
+    async def send_eof(self) -> None:
+        if not self._has_sent_eof and self._unwritable is None:
+            self._endpoint.send_raw(encode_chunk(self.id, b""))
+        self._has_sent_eof = True
+        self._credit_changed.wake()
+
+    async def aclose(self) -> None:
+        await self.send_eof()
+        self._is_closed = True
+        if self._endpoint.channels.get(self.id) is self:
+            self._drop("the channel is closed", is_abrupt=True)
+            await self._endpoint.close_channel(self.id)
+
+    def reset(self, why: str = "the channel was reset") -> None:
+        if self._endpoint.channels.get(self.id) is self:
+            self._drop(why, is_abrupt=True)
+            self._endpoint.tell({"op": "reset", "channel": self.id, "reason": why})
+
+    def _arrive(self, data: bytes | None) -> None:
+        if data is None:
+            self.reset(f"a chunk was over the limit of {LARGEST_CHUNK >> 20} MiB")
+        elif not data:
+            self._inbound.end()
+        elif self._inbound.is_ended:
+            self.reset("data came after the end")
+        elif self._inbound.size + self._owed + len(data) > WINDOW:
+            self.reset("more data came than there was credit for")
+        else:
+            self._inbound.put(data)
+
+    def _grant(self, count: int) -> None:
+        self._credit += count
+        self._credit_changed.wake()
+
+    def _drop(self, why: str, *, is_abrupt: bool) -> None:
+        """After a clean close, what has arrived can still be read."""
+        del self._endpoint.channels[self.id]
+        self._unwritable = why
+        self._credit_changed.wake()
+        if is_abrupt:
+            self._inbound.break_off(why)
+        else:
+            self._inbound.end()
+
+
+class Endpoint:
+    def __init__(self, stream: PipeStream) -> None:
+        self.channels: dict[int, Channel] = {}
+        """Those that are open on this side."""
+        self.failure: str | None = None
+        """Why the duplex has ended."""
+        self._stream = stream
+
+    def send_raw(self, data: bytes) -> None:
+        """Write any bytes to the duplex, to see what the other side makes of them."""
+        self._stream.outbound.put(data)
+
+    def tell(self, message: dict[str, Any]) -> None:
+        self.send_raw(encode_message(message))
+
+    async def close_channel(self, number: int) -> None:
+        self.tell({"op": "close", "channel": number})
+
+    async def run(self) -> None:
+        chunks, messages = ChunkDecoder(), MessageDecoder()
+        why = "the duplex has ended"
+        try:
+            while True:
+                for number, data in chunks.feed(await self._stream.receive(LARGEST_CHUNK)):
+                    if number == 0:
+                        if not data:
+                            raise FramingError("channel 0 was ended, or its chunk is too large")
+                        for message in messages.feed(data):
+                            self._handle(message)
+                    elif channel := self.channels.get(number):  # Or it crossed with a close.
+                        channel._arrive(data)
+        except FramingError as error:
+            why = str(error)
+        except GONE:
+            pass
+        finally:
+            self._shut(why)
+
+    def _shut(self, why: str) -> None:
+        self.failure = why
+        self._stream.reset()
+        for channel in list(self.channels.values()):
+            channel._drop(why, is_abrupt=True)
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        match message:
+            case {"op": "credit", "channel": int(number), "bytes": int(count)} if count > 0:
+                if channel := self.channels.get(number):
+                    channel._grant(count)
+            case {"op": "close" | "reset" as op, "channel": int(number)}:
+                if channel := self.channels.get(number):
+                    why = str(message.get("reason", "the other side has closed the channel"))
+                    channel._drop(why, is_abrupt=op == "reset")
+            case _:
+                raise FramingError(f"a message makes no sense here: {str(message)[:100]}")

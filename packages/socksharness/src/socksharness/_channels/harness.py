@@ -1,0 +1,81 @@
+"""One call that brings up a producer and a consumer, with no sockets."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Literal
+
+import anyio
+
+from socksharness._channels.calls import Consumer, Opened, Producer
+from socksharness._channels.endpoint import Channel
+from socksharness._client import AsyncClient
+from socksharness._identity import Identity, Provider, accounts
+from socksharness._pipes import duplex
+from socksharness._seams import Handler
+from socksharness._server import Server
+
+
+class Harness:
+    """What `harness` gives. `producer.channels` and `consumer.channels` are those that are open."""
+
+    def __init__(
+        self, service: Handler | None, producer: Producer, consumer: Consumer, token: str | None
+    ) -> None:
+        self._service = service
+        self.producer = producer
+        self.consumer = consumer
+        self._token = token
+
+    @property
+    def server(self) -> Server:
+        if not isinstance(self._service, Server):
+            raise AttributeError("this harness's service is not a Server")
+        return self._service
+
+    @property
+    def witness(self) -> list[Opened]:
+        """The `channel` and the `identity` of each open that succeeded."""
+        return self.producer.witness
+
+    async def open(self) -> Channel:
+        """Open a channel to the service, or raise `CallError`. It is an anyio byte stream."""
+        return await self.consumer.open(self._token)
+
+    async def client(self, *, timeout: float = 5) -> AsyncClient:
+        """Open a channel, and put a raw client on it."""
+        return AsyncClient(await self.open(), timeout=timeout)
+
+
+@contextlib.asynccontextmanager
+async def harness(
+    service: Handler | Literal["echo"] | None = "echo",
+    *,
+    identity: Identity | str | None = None,
+    provider: Provider | None = None,
+) -> AsyncIterator[Harness]:
+    """Run a service on the producer's side: a `Server`, any async handler of a stream, or None.
+
+    The default is a `Server` whose seams echo. ``identity`` is who the consumer is, or a token for
+    ``provider`` to resolve. There is no default, so without one every open is FORBIDDEN. An error
+    in a handler resets its channel, and is raised when the block ends.
+    """
+    handler = Server() if isinstance(service, str) else service
+    known = [identity] if isinstance(identity, Identity) else []
+    token = identity.secret if isinstance(identity, Identity) else identity
+    near, far = duplex()
+    failure = None
+    async with anyio.create_task_group() as tasks:
+        producer = Producer(far, handler, provider or accounts(*known), tasks)
+        consumer = Consumer(near)
+        tasks.start_soon(producer.run)
+        tasks.start_soon(consumer.run)
+        try:
+            yield Harness(handler, producer, consumer, token)
+        except Exception as error:  # Or a test's own assertion would arrive within a group.
+            failure = error
+        finally:
+            tasks.cancel_scope.cancel()
+    if producer.errors:
+        raise producer.errors[0] from failure
+    if failure is not None:
+        raise failure

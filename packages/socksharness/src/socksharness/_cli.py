@@ -1,0 +1,149 @@
+"""The command line."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from socksharness._conformance import client, server
+from socksharness._conformance.report import Report
+from socksharness._conformance.results import select
+from socksharness._identity import BIND, OPEN, Identity, accounts
+from socksharness._proxy import Proxy
+
+_EPILOG = """examples:
+  socksharness serve --port 0 --route shop.test=8000
+  socksharness check-server 127.0.0.1:1080
+  socksharness check-client -- curl -fsS -m 3 -x {proxy} {url}
+
+exit status: 0 fine, 1 a case failed, 2 could not run"""
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port")
+    return int(text)
+
+
+def _place(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition("://")[2].rstrip("/").rpartition(":")
+    if not host or "@" in host:
+        raise argparse.ArgumentTypeError("give HOST:PORT, and any login with --login")
+    return host.strip("[]"), _port(port)
+
+
+def _login(text: str) -> tuple[str, str]:
+    user, _, password = text.partition(":")
+    if not (user and password):
+        raise argparse.ArgumentTypeError("give USER:PASSWORD")
+    return user, password
+
+
+def _route(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition("=")
+    if not host or not _port(port):
+        raise argparse.ArgumentTypeError("give HOST=PORT")
+    return host, int(port)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="socksharness",
+        description="Test any SOCKS client or server.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--version", action="version", version=f"%(prog)s {version('socksharness')}"
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    add = commands.add_parser("serve", help="run a proxy, and print its URL").add_argument
+    add("--host", default="127.0.0.1", help="the IP address to listen on")
+    add("--port", type=_port, default=0, help="by default a free one")
+    add("--login", type=_login, metavar="USER:PASSWORD", help="demand this login")
+    add("--route", type=_route, action="append", default=[], metavar="HOST=PORT")
+    add("--allow", action="append", default=[], metavar="GLOB", help="also reach these hosts")
+
+    add = _check_parser(commands.add_parser("check-server", help="test a server"), 2).add_argument
+    add("server", type=_place, nargs="?", metavar="HOST:PORT")
+    add("--login", type=_login, metavar="USER:PASSWORD", help="log in, and test that too")
+    add("--target-host", default="127.0.0.1", metavar="IP", help="where the server can reach us")
+
+    add = _check_parser(commands.add_parser("check-client", help="test a client"), 10).add_argument
+    add("program", nargs="*", metavar="COMMAND", help="after --, with {proxy} and {url}")
+    return parser
+
+
+def _check_parser(parser: argparse.ArgumentParser, timeout: float) -> argparse.ArgumentParser:
+    add = parser.add_argument
+    add("--case", action="append", metavar="GLOB", help="run only these cases")
+    add("--known", action="append", default=[], metavar="GLOB", help="let these cases fail")
+    add("--strict", action="store_true", help="count a warning as a failure")
+    add("--timeout", type=float, default=timeout, metavar="SECONDS", help=f"default {timeout}")
+    add("--json", action="store_true", help="print JSON")
+    add("--junit", type=Path, metavar="FILE", help="write JUnit XML too")
+    add("--list", action="store_true", help="show the cases, and run none")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return _serve(options) if options.command == "serve" else _check(options)
+    except (OSError, ValueError) as error:
+        print(f"socksharness: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _serve(options: argparse.Namespace) -> int:
+    login: tuple[str, str] | None = options.login
+    provider = accounts(Identity(*login, (OPEN, BIND))) if login else None
+    stops = {signal.SIGINT, signal.SIGTERM}
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
+    with Proxy(
+        host=options.host, port=options.port, allow=options.allow, provider=provider
+    ) as proxy:
+        for host, port in options.route:
+            proxy.route(host, port)
+        print(proxy.url, flush=True)
+        shown: set[int] = set()
+        while signal.sigtimedwait(stops, 0.1) is None:
+            over = {t.number: t for t in proxy.transcripts if t.closed}
+            for number in sorted(over.keys() - shown):
+                print(over[number], file=sys.stderr)
+            shown = set(over)
+    return 0
+
+
+def _check(options: argparse.Namespace) -> int:
+    is_server = options.command == "check-server"
+    cases = server.descriptions() if is_server else client.descriptions()
+    if options.list:
+        print("\n".join(f"{name:<25}{source:<13}{text}" for name, source, text in cases))
+        return 0
+    select((name for name, *_ in cases), options.known)
+    if not is_server:
+        if sys.stderr.isatty():
+            print("Running the client once for each case...", file=sys.stderr)
+        results = client.check_client(options.program, options.case, timeout=options.timeout)
+    elif options.server is None:
+        raise ValueError("give the server's HOST:PORT")
+    else:
+        results = server.check_server(
+            options.server,
+            options.case,
+            login=options.login,
+            timeout=options.timeout,
+            target_host=options.target_host,
+        )
+    report = Report(results, strict=options.strict, known=options.known)
+    print(report.as_json() if options.json else report.as_text(colour=sys.stdout.isatty()))
+    if options.junit:
+        options.junit.parent.mkdir(parents=True, exist_ok=True)
+        options.junit.write_bytes(report.as_junit(options.command))
+    return 1 if report.failures else 0

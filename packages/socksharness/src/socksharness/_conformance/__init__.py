@@ -1,0 +1,1 @@
+"""The conformance suites, for servers and for clients."""

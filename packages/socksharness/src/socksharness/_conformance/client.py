@@ -1,0 +1,179 @@
+"""The client cases. Each runs the program against a proxy of its own, with some fault."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, NamedTuple
+
+from anyio.abc import ByteStream
+
+from socksharness._conformance.results import ROBUSTNESS, CaseResult, Verdict, select
+from socksharness._errors import describe_code
+from socksharness._faults import Fault
+from socksharness._identity import Identity, accounts
+from socksharness._proxy import Proxy
+from socksharness._sockets import bound_socket
+from socksharness._wire import Address, encode_answer
+
+_AT_ONCE = 3
+_RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n"
+_USER = Identity("user", "secret")
+_METHOD, _REPLY, _LOGIN = "RFC 1928 §3", "RFC 1928 §6", "RFC 1929 §2"
+
+
+class _Case(NamedTuple):
+    source: str
+    expects: Literal["success", "failure"]
+    what: str
+    fault: Fault | None = None
+    host: str = "localhost"
+    identity: Identity | None = None
+
+
+def _bound(host: str, what: str) -> _Case:
+    reply = encode_answer(0, Address.of((host, 1080)))
+    return _Case(_REPLY, "success", f"BND.ADDR is {what}", Fault.raw("reply", reply))
+
+
+def _refusal(code: int) -> _Case:
+    """Raw, so that the target is still there for a client that takes no notice."""
+    fault = Fault.raw("reply", encode_answer(code))
+    return _Case(_REPLY, "failure", f"the answer is {describe_code(code)}", fault)
+
+
+_CASES = {
+    "connect": _Case("RFC 1928 §4", "success", "nothing goes wrong"),
+    "connect-ipv4": _Case("RFC 1928 §5", "success", "the target is IPv4", host="127.0.0.1"),
+    "connect-ipv6": _Case("RFC 1928 §5", "success", "the target is IPv6", host="[::1]"),
+    "remote-dns": _Case(ROBUSTNESS, "success", "socks5h leaves the name to the proxy"),
+    "method-fragmented": _Case(_METHOD, "success", "the method drips", Fault.drip("method")),
+    "reply-fragmented": _Case(_REPLY, "success", "the reply drips", Fault.drip("reply")),
+    "reply-coalesced": _Case(_REPLY, "success", "data comes with the reply", Fault.coalesce()),
+    "reply-delayed": _Case(_REPLY, "success", "the reply is late", Fault.delay("reply", 0.3)),
+    "data-fragmented": _Case(_REPLY, "success", "the data drips", Fault.drip("data", 0.002)),
+    "bound-ipv6": _bound("::1", "an IPv6 address"),
+    "bound-name": _bound("proxy.invalid", "a name"),
+    "bound-short-name": _bound("p", "a name of one letter"),
+    "bound-long-name": _bound(".".join(["p" * 63] * 4), "a name of 255 bytes"),
+    "password": _Case(_LOGIN, "success", "a password is needed", identity=_USER),
+    "password-escaped": _Case(
+        ROBUSTNESS, "success", "the URL has escapes", identity=Identity("a@b", "c:d/%e")
+    ),
+    "status-fragmented": _Case(
+        _LOGIN, "success", "the status drips", Fault.drip("authentication"), identity=_USER
+    ),
+    "password-rejected": _Case(
+        _LOGIN, "failure", "status ff", Fault.raw("authentication", b"\x01\xff"), identity=_USER
+    ),
+    "no-acceptable-method": _Case(_METHOD, "failure", "05 ff", Fault.raw("method", b"\x05\xff")),
+    "method-not-offered": _Case(_METHOD, "failure", "05 7e", Fault.raw("method", b"\x05\x7e")),
+    "method-wrong-version": _Case(ROBUSTNESS, "failure", "04 00", Fault.raw("method", b"\x04\0")),
+    **{f"reply-{code:02x}": _refusal(code) for code in (*range(1, 9), 0x7F)},
+    "reply-truncated": _Case(ROBUSTNESS, "failure", "the reply is cut", Fault.truncate("reply", 6)),
+    "closed-at-method": _Case(ROBUSTNESS, "failure", "the proxy closes", Fault.close("method")),
+    "reset-at-reply": _Case(ROBUSTNESS, "failure", "the proxy resets", Fault.reset("reply")),
+    "stall-at-method": _Case(ROBUSTNESS, "failure", "no method comes", Fault.stall("method")),
+    "stall-at-reply": _Case(ROBUSTNESS, "failure", "no reply comes", Fault.stall("reply")),
+}
+
+
+def descriptions() -> list[tuple[str, str, str]]:
+    return [(name, case.source, _describe(case)) for name, case in _CASES.items()]
+
+
+def _describe(case: _Case) -> str:
+    return f"It {'succeeds' if case.expects == 'success' else 'gives up'} when {case.what}."
+
+
+def check_client(
+    command: Sequence[str], cases: Collection[str] | None = None, *, timeout: float = 10
+) -> list[CaseResult]:
+    """Run a program once for each case that matches these globs.
+
+    It must fetch ``{url}`` through ``{proxy}``, exit with 0 only if it did, and have a timeout of
+    its own that is shorter than ``timeout``. If it fails with no fault at all, this raises
+    `ConnectionError`, since it would seem to pass every case that expects a failure.
+    """
+    if isinstance(command, str) or not any("{url}" in word for word in command):
+        raise ValueError("the command must be a list of words, with {url} and usually {proxy}")
+    chosen = select(_CASES, cases)
+    if (plain := _run_case("connect", command, timeout)).verdict != "pass":
+        raise ConnectionError(f"the client cannot be tested, as with no fault {plain.detail}")
+    with ThreadPoolExecutor(_AT_ONCE, "socksharness") as pool:
+        return list(pool.map(lambda name: _run_case(name, command, timeout), chosen))
+
+
+def _run_case(name: str, command: Sequence[str], timeout: float) -> CaseResult:
+    case, request = _CASES[name], bytearray()
+
+    async def website(stream: ByteStream) -> None:
+        speaks_first = name == "reply-coalesced"
+        await stream.send(_RESPONSE * speaks_first)
+        while b"\r\n\r\n" not in request:
+            request.extend(await stream.receive())
+        await stream.send(_RESPONSE * (not speaks_first))
+
+    provider = accounts(case.identity) if case.identity else None
+    # A client that goes round the proxy finds this port closed.
+    with bound_socket("127.0.0.1") as reserved, Proxy(provider=provider) as proxy:
+        proxy.route("*", website)
+        proxy.inject(*filter(None, [case.fault]))
+        url = f"http://{case.host}:{reserved.getsockname()[1]}/"
+        proxy_url = proxy.url_for(identity=case.identity)
+        words = [word.replace("{proxy}", proxy_url).replace("{url}", url) for word in command]
+        status, output = _run(words, proxy.env_for(identity=case.identity), timeout)
+        for transcript in proxy.transcripts:
+            with contextlib.suppress(TimeoutError):
+                transcript.wait_closed(1)
+    verdict, detail = _judge(name, proxy, status, output, fetched=bool(request))
+    return CaseResult(name, verdict, detail, case.source)
+
+
+def _judge(
+    name: str, proxy: Proxy, status: int | None, output: str, *, fetched: bool
+) -> tuple[Verdict, str]:
+    case = _CASES[name]
+    bad: Verdict = "warn" if case.source == ROBUSTNESS else "fail"
+    ending = "it hangs" if status is None else f"it exits with {status}: {output}".rstrip(": ")
+    if not proxy.transcripts:
+        return bad, f"it does not use the proxy; {ending}"
+    if violation := next(filter(None, (t.violation for t in proxy.transcripts)), None):
+        return "fail", f"in its message, {violation}"
+    if case.expects == "failure":
+        if fetched or status == 0:
+            return bad, f"it {'carries on' if fetched else 'reports success'} when {case.what}"
+        if status is None or status < 0:
+            return "warn", f"when {case.what}, {ending}"
+    elif status != 0 or not fetched:
+        return bad, f"when {case.what}, {ending}" if status != 0 else "it sends no request"
+    elif name == "remote-dns" and not all(t.target and t.target.is_name for t in proxy.transcripts):
+        return "warn", "it resolves the name itself"
+    return "pass", _describe(case)
+
+
+def _run(words: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
+    """Return the exit status, or None if it had to be killed, and the last line of its errors."""
+    with tempfile.TemporaryFile("w+", errors="replace") as errors:
+        child = subprocess.Popen(
+            words,
+            env=os.environ | env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            process_group=0,
+        )
+        status = None
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                status = child.wait(timeout)
+        finally:
+            if status is None:
+                os.killpg(child.pid, signal.SIGKILL)
+                child.wait()
+        errors.seek(0)
+        last = errors.read().strip().rpartition("\n")[2][:200]
+        return status, "".join(filter(str.isprintable, last))

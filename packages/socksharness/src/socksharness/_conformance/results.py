@@ -1,0 +1,33 @@
+"""Verdicts, and the choosing of cases."""
+
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple, TypeAlias
+
+Verdict: TypeAlias = Literal["pass", "fail", "warn", "unsupported"]
+ROBUSTNESS = "robustness"
+
+
+class CaseResult(NamedTuple):
+    id: str
+    verdict: Verdict
+    detail: str
+    source: str
+    """The section of the specification, or "robustness"."""
+
+
+class VerdictError(Exception):
+    """Ends a case with some other verdict than a pass."""
+
+    def __init__(self, verdict: Verdict, detail: str) -> None:
+        super().__init__(detail)
+        self.verdict = verdict
+
+
+def select(ids: Iterable[str], globs: Collection[str] | None) -> list[str]:
+    ids = list(ids)
+    wanted = ["*"] if globs is None else [globs] if isinstance(globs, str) else globs
+    for glob in wanted:
+        if not any(fnmatchcase(case, glob) for case in ids):
+            raise ValueError(f"no case matches {glob!r}; --list shows them")
+    return [case for case in ids if any(fnmatchcase(case, glob) for glob in wanted)]

@@ -1,0 +1,46 @@
+"""The one table from a seam's error to a reply code."""
+
+import errno
+import socket
+
+from socksharness._wire import Reply
+
+_BY_ERRNO = {
+    errno.ECONNREFUSED: Reply.CONNECTION_REFUSED,
+    errno.ETIMEDOUT: Reply.TTL_EXPIRED,
+    errno.ENETUNREACH: Reply.NETWORK_UNREACHABLE,
+    errno.EHOSTUNREACH: Reply.HOST_UNREACHABLE,
+}
+_BY_TYPE = {
+    ConnectionRefusedError: Reply.CONNECTION_REFUSED,
+    TimeoutError: Reply.TTL_EXPIRED,
+    PermissionError: Reply.NOT_ALLOWED,
+    socket.gaierror: Reply.HOST_UNREACHABLE,
+}
+
+
+class RefusedError(Exception):
+    """A request was refused with the code `reply`. A seam raises it, and so does a client."""
+
+    def __init__(self, reply: int) -> None:
+        super().__init__(describe_code(reply))
+        self.reply = reply
+
+
+def describe_code(code: int) -> str:
+    name = Reply(code).name.lower().replace("_", " ") if code <= max(Reply) else ""
+    return f"reply {code:02x} {name}".strip()
+
+
+def reply_for(error: BaseException) -> int:
+    """Libraries wrap the errors of their attempts, so look inside groups and causes too."""
+    if isinstance(error, RefusedError):
+        return error.reply
+    if isinstance(error, BaseExceptionGroup):
+        return reply_for(error.exceptions[0])
+    for kind, reply in _BY_TYPE.items():
+        if isinstance(error, kind):
+            return reply
+    if isinstance(error, OSError) and error.errno in _BY_ERRNO:
+        return _BY_ERRNO[error.errno]
+    return reply_for(error.__cause__) if error.__cause__ else Reply.GENERAL_FAILURE

@@ -1,0 +1,111 @@
+"""The seams that lead to the real network, as far as they are allowed to."""
+
+import contextlib
+import ipaddress
+import socket
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+import anyio
+from anyio.abc import ByteStream, UnreliableObjectStream
+
+from socksharness._sockets import Listener, Tcp, Udp
+from socksharness._wire import Address, as_ip
+
+if TYPE_CHECKING:
+    from socksharness._seams import Announce
+
+_CONNECTS_WITHIN = 10.0
+
+
+class Network:
+    """A dial, an egress and an acceptor on real sockets.
+
+    They reach loopback, and hosts that match a glob in ``allow``. Nothing else is looked up.
+    """
+
+    def __init__(self, allow: Collection[str] = (), *, bind_host: str = "127.0.0.1") -> None:
+        self._allow = [allow] if isinstance(allow, str) else list(allow)
+        self._bind_host = bind_host
+
+    async def _resolve(self, target: Address) -> list[Address]:
+        name = str(target.host).lower().removesuffix(".")
+        if name == "localhost" or name.endswith(".localhost"):
+            return [Address.of((host, target.port)) for host in ("127.0.0.1", "::1")]
+        ip = as_ip(target.host)
+        ip = getattr(ip, "ipv4_mapped", None) or ip
+        if not (ip and ip.is_loopback) and not any(
+            fnmatchcase(name, g.lower()) for g in self._allow
+        ):
+            raise PermissionError(f"{target} is neither loopback nor allowed, and has no route")
+        if ip is not None:
+            return [Address(ip, target.port)]
+        try:
+            found = await anyio.getaddrinfo(name, target.port, type=socket.SOCK_STREAM)
+        except ValueError as error:
+            raise socket.gaierror(f"{target} is not a valid name") from error
+        return [Address.of(entry[4]) for entry in found]
+
+    async def dial(self, target: Address) -> ByteStream:
+        errors = []
+        with anyio.fail_after(_CONNECTS_WITHIN):
+            for address in await self._resolve(target):
+                try:
+                    return await Tcp.connect(address)
+                except OSError as error:
+                    errors.append(error)
+        raise errors[0]
+
+    async def egress(self) -> UnreliableObjectStream[tuple[bytes, Address]]:
+        return _Egress(self)
+
+    async def accept(self, expected: Address, announce: "Announce") -> tuple[ByteStream, Address]:
+        is_anyone = getattr(expected.host, "is_unspecified", False)
+        peers = [] if is_anyone else [address.host for address in await self._resolve(expected)]
+        wants_six = peers == [ipaddress.IPv6Address("::1")]
+        with contextlib.closing(Listener("::1" if wants_six else self._bind_host)) as listener:
+            await announce(listener.address)
+            stream = await listener.accept()
+        async with contextlib.AsyncExitStack() as on_failure:
+            peer = (await on_failure.enter_async_context(stream)).peer
+            if peers and peer.host not in peers:
+                raise PermissionError(f"{peer} connected, but {expected.host} was expected")
+            on_failure.pop_all()
+        return stream, peer
+
+
+class _Egress(UnreliableObjectStream[tuple[bytes, Address]]):
+    """It has a socket for each IP version that is used, and one receiver for both."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._sockets: dict[bool, Udp] = {}
+        self._waiting = anyio.CancelScope()
+
+    async def send(self, item: tuple[bytes, Address]) -> None:
+        target, *_ = await self._network._resolve(item[1])
+        if (is_six := ":" in str(target.host)) not in self._sockets:
+            hosts = ("0.0.0.0", "::") if self._network._allow else ("127.0.0.1", "::1")
+            self._sockets[is_six] = Udp(hosts[is_six])
+            self._waiting.cancel()
+        await self._sockets[is_six].send((item[0], target))
+
+    async def receive(self) -> tuple[bytes, Address]:
+        while True:
+            for udp in self._sockets.values():
+                if arrived := udp.poll():
+                    return arrived
+            async with anyio.create_task_group() as group:
+                self._waiting = group.cancel_scope
+                for udp in self._sockets.values():
+                    group.start_soon(self._wake_on, udp)
+                await anyio.sleep_forever()
+
+    async def _wake_on(self, udp: Udp) -> None:
+        await udp.readable()
+        self._waiting.cancel()
+
+    async def aclose(self) -> None:
+        for udp in self._sockets.values():
+            await udp.aclose()

@@ -1,0 +1,10 @@
+"""Lets the pytest plugin hear of every connection, of any server, during a test."""
+
+from collections import deque
+
+watchers: list[deque[object]] = []
+
+
+def announce(transcript: object) -> None:
+    for watcher in watchers:
+        watcher.append(transcript)

@@ -1,0 +1,78 @@
+"""What a server has in place of the network, and ready-made forms of each.
+
+dial(target) -> stream                          for CONNECT
+egress() -> stream of (data, address)           for UDP ASSOCIATE
+accept(expected, announce) -> (stream, peer)    for BIND; `await announce(address)` is reply one
+
+All are async, and refuse by raising.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import NoReturn, TypeAlias
+
+import anyio
+from anyio.abc import ByteStream, UnreliableObjectStream
+from anyio.streams.stapled import StapledObjectStream
+
+from socksharness._errors import RefusedError
+from socksharness._network import Network
+from socksharness._pipes import Pipe, PipeStream
+from socksharness._wire import Address, Place, Reply
+
+__all__ = [
+    "Network",
+    "echo_accept",
+    "echo_dial",
+    "echo_egress",
+    "refusing_accept",
+    "refusing_dial",
+    "refusing_egress",
+]
+
+Packets: TypeAlias = UnreliableObjectStream[tuple[bytes, Address]]
+Announce: TypeAlias = Callable[[Place], Awaitable[None]]
+Dial: TypeAlias = Callable[[Address], Awaitable[ByteStream]]
+Egress: TypeAlias = Callable[[], Awaitable[Packets]]
+Accept: TypeAlias = Callable[[Address, Announce], Awaitable[tuple[ByteStream, Place]]]
+Handler: TypeAlias = Callable[[ByteStream], Awaitable[object]]
+
+_PRETEND_LISTENER = ("192.0.2.1", 1080)  # From a block that is reserved for documentation.
+
+
+async def echo_dial(target: Address) -> ByteStream:
+    """Every target sends back what it gets, and ends when the client does."""
+    return PipeStream(pipe := Pipe(), pipe)
+
+
+async def echo_egress() -> Packets:
+    """Every datagram comes back from the address that it was sent to."""
+    return StapledObjectStream(*anyio.create_memory_object_stream[tuple[bytes, Address]](64))
+
+
+async def echo_accept(expected: Address, announce: Announce) -> tuple[ByteStream, Place]:
+    """The expected peer connects at once, and echoes."""
+    await announce(_PRETEND_LISTENER)
+    return await echo_dial(expected), expected
+
+
+def refusing_dial(reply: int = Reply.CONNECTION_REFUSED) -> Dial:
+    async def dial(target: Address) -> NoReturn:
+        raise RefusedError(reply)
+
+    return dial
+
+
+def refusing_egress(reply: int = Reply.NOT_ALLOWED) -> Egress:
+    async def egress() -> NoReturn:
+        raise RefusedError(reply)
+
+    return egress
+
+
+def refusing_accept(reply: int = Reply.NOT_ALLOWED, *, after_first_reply: bool = False) -> Accept:
+    async def accept(expected: Address, announce: Announce) -> NoReturn:
+        if after_first_reply:
+            await announce(_PRETEND_LISTENER)
+        raise RefusedError(reply)
+
+    return accept

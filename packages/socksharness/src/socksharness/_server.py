@@ -1,0 +1,80 @@
+"""A SOCKS server that has no listener: it serves whatever stream it is given."""
+
+import itertools
+from collections import deque
+
+import anyio
+from anyio.abc import ByteStream
+
+from socksharness._faults import Fault, matches
+from socksharness._identity import Identity, Provider
+from socksharness._link import Link
+from socksharness._observers import announce
+from socksharness._seams import Accept, Dial, Egress, Handler, echo_accept, echo_dial, echo_egress
+from socksharness._session import Session
+from socksharness._transcript import Transcript
+from socksharness._wire import Address
+
+_TRANSCRIPTS_KEPT = 10_000
+
+
+class Server:
+    """SOCKS 5, 4 and 4a, with seams in place of the network. By default they all echo.
+
+    With a ``provider``, a client must authenticate. Routes and faults may be changed at any time,
+    from any thread.
+    """
+
+    def __init__(
+        self,
+        *,
+        dial: Dial = echo_dial,
+        egress: Egress = echo_egress,
+        accept: Accept = echo_accept,
+        provider: Provider | None = None,
+    ) -> None:
+        self.dial = dial
+        self.egress = egress
+        self.accept = accept
+        self.provider = provider
+        self._faults: list[Fault] = []
+        self._routes: dict[str, Handler | Address] = {}
+        self._transcripts: deque[Transcript] = deque(maxlen=_TRANSCRIPTS_KEPT)
+        self._numbers = itertools.count(1)
+
+    @property
+    def transcripts(self) -> list[Transcript]:
+        """One for each of the last 10,000 connections, oldest first."""
+        return list(self._transcripts.copy())
+
+    def route(self, host: str, to: Handler | int) -> None:
+        """Send CONNECTs for a host to an async handler of a stream, or to a port on 127.0.0.1.
+
+        ``host`` is a glob for a host or for ``host:port``. The newest route that matches wins.
+        """
+        if not callable(to) and not (isinstance(to, int) and 0 < to < 65536):
+            raise TypeError(f"a route leads to an async function or to a port, not to {to!r}")
+        older = {glob: place for glob, place in self._routes.items() if glob != host}
+        self._routes = {host: to if callable(to) else Address.of(("127.0.0.1", to)), **older}
+
+    def inject(self, *faults: Fault) -> None:
+        self._faults += faults
+
+    def clear_faults(self) -> None:
+        """A connection that has stalled already stays so."""
+        self._faults.clear()
+
+    async def __call__(self, stream: ByteStream, identity: Identity | None = None) -> None:
+        """Serve one client, and close its stream. With an identity, it need not authenticate."""
+        transcript = Transcript(next(self._numbers))
+        self._transcripts.append(transcript)
+        announce(transcript)
+        try:
+            await Session(self, Link(stream, transcript, self._faults), identity).run()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await stream.aclose()
+            transcript._closed.set()
+
+    def _route_to(self, target: Address) -> Handler | Address | None:
+        return next((to for glob, to in self._routes.items() if matches(glob, target)), None)

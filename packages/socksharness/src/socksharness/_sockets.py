@@ -1,0 +1,161 @@
+"""Streams and datagrams on non-blocking sockets.
+
+anyio's own cannot reset a connection, since they always send a FIN first, and they pass even a
+numeric address to the resolver.
+"""
+
+import contextlib
+import os
+import socket
+import struct
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import anyio
+from anyio.abc import ByteStream, UnreliableObjectStream
+from anyio.lowlevel import checkpoint
+
+from socksharness._wire import Address
+
+T = TypeVar("T")
+
+
+def _new(host: object, kind: int) -> socket.socket:
+    new = socket.socket(socket.AF_INET6 if ":" in str(host) else socket.AF_INET, kind)
+    new.setblocking(False)
+    return new
+
+
+def bound_socket(host: object, port: int = 0, kind: int = socket.SOCK_STREAM) -> socket.socket:
+    with contextlib.ExitStack() as on_failure:
+        new = on_failure.enter_context(_new(host, kind))
+        if port:
+            new.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        new.bind((str(host), port))
+        on_failure.pop_all()
+    return new
+
+
+async def _when_ready(
+    wait: Callable[[socket.socket], Awaitable[None]],
+    raw: socket.socket,
+    operation: Callable[..., T],
+    *arguments: Any,
+) -> T:
+    while raw.fileno() >= 0:
+        try:
+            return operation(*arguments)
+        except BlockingIOError:
+            await wait(raw)
+    raise anyio.ClosedResourceError
+
+
+def _close(raw: socket.socket) -> None:
+    if raw.fileno() >= 0:
+        anyio.notify_closing(raw)
+        raw.close()
+
+
+class Tcp(ByteStream):
+    def __init__(self, raw: socket.socket) -> None:
+        raw.setblocking(False)
+        raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._raw = raw
+        self._is_busy = False
+
+    @classmethod
+    async def connect(cls, address: Address) -> "Tcp":
+        with contextlib.ExitStack() as on_failure:
+            raw = on_failure.enter_context(_new(address.host, socket.SOCK_STREAM))
+            try:
+                raw.connect((str(address.host), address.port))
+            except BlockingIOError:
+                await anyio.wait_writable(raw)
+                if code := raw.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                    raise OSError(code, os.strerror(code)) from None
+            on_failure.pop_all()
+        return cls(raw)
+
+    @property
+    def local(self) -> Address:
+        return Address.of(self._raw.getsockname())
+
+    @property
+    def peer(self) -> Address:
+        return Address.of(self._raw.getpeername())
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        if self._is_busy:  # A sender that always has more must not keep the loop to itself.
+            await checkpoint()
+        try:
+            data = await _when_ready(anyio.wait_readable, self._raw, self._raw.recv, max_bytes)
+        except OSError as error:
+            raise anyio.BrokenResourceError(error.strerror) from error
+        self._is_busy = len(data) >= min(max_bytes, 4096)
+        if not data:
+            raise anyio.EndOfStream
+        return data
+
+    async def send(self, item: bytes) -> None:
+        rest = memoryview(item)
+        try:
+            while rest:
+                sent = await _when_ready(anyio.wait_writable, self._raw, self._raw.send, rest)
+                rest = rest[sent:]
+        except OSError as error:
+            raise anyio.BrokenResourceError(error.strerror) from error
+
+    async def send_eof(self) -> None:
+        with contextlib.suppress(OSError):  # The next receive will tell.
+            self._raw.shutdown(socket.SHUT_WR)
+
+    async def aclose(self) -> None:
+        _close(self._raw)
+
+    def reset(self) -> None:
+        if self._raw.fileno() >= 0:
+            self._raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            _close(self._raw)
+
+
+class Listener:
+    def __init__(self, host: object, port: int = 0) -> None:
+        self.raw = bound_socket(host, port)
+        self.raw.listen(socket.SOMAXCONN)
+        self.address = Address.of(self.raw.getsockname())
+
+    async def accept(self) -> Tcp:
+        accepted, _ = await _when_ready(anyio.wait_readable, self.raw, self.raw.accept)
+        return Tcp(accepted)
+
+    def close(self) -> None:
+        self.raw.close()
+
+
+class Udp(UnreliableObjectStream[tuple[bytes, Address]]):
+    def __init__(self, host: object) -> None:
+        self._raw = bound_socket(host, kind=socket.SOCK_DGRAM)
+        self.address = Address.of(self._raw.getsockname())
+
+    async def receive(self) -> tuple[bytes, Address]:
+        while True:
+            await self.readable()
+            if arrived := self.poll():
+                return arrived
+
+    async def readable(self) -> None:
+        await anyio.wait_readable(self._raw)
+
+    def poll(self) -> tuple[bytes, Address] | None:
+        try:
+            data, sender = self._raw.recvfrom(65536)
+        except BlockingIOError:
+            return None
+        return data, Address.of(sender)
+
+    async def send(self, item: tuple[bytes, Address]) -> None:
+        data, (host, port) = item
+        await _when_ready(anyio.wait_writable, self._raw, self._raw.sendto, data, (str(host), port))
+
+    async def aclose(self) -> None:
+        _close(self._raw)
