@@ -11,7 +11,7 @@ from skill_check._runners.make.functions import FUNCTIONS, checked, patsubst
 from skill_check._runners.make.syntax import Reference, arguments, masked, pieces
 from skill_check._runners.make.values import ROOT, UNKNOWN, LimitError, Value, either
 
-MOST_WORK = 150_000
+MOST_WORK = 600_000
 """A unit is one expansion, or 200 characters that one gives."""
 _DEEPEST = 100
 _CALL = re.compile(r"([a-z-]+)\s+(.*)", re.S)
@@ -63,6 +63,7 @@ class Expander:
         if "$" not in text:
             return (text,)
         if self._depth >= _DEEPEST:  # A recursion whose end only running could tell.
+            self.spend(MOST_WORK // 100)
             return (UNKNOWN,)
         self._depth += 1
         value: Value = ("",)
@@ -139,7 +140,7 @@ class Expander:
         arms = (arm for arm, outcome in ((then, True), (otherwise, False)) if outcome in outcomes)
         return either(text for arm in arms for text in self.expand(arm))
 
-    def _short_circuit(self, operands: list[str], *, stop_if: bool) -> Value:
+    def _short_circuit(self, operands: tuple[str, ...], *, stop_if: bool) -> Value:
         results: list[str] = []
         for operand in operands[:-1]:
             value = self.expand(operand.strip())

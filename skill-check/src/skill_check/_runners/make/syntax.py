@@ -73,7 +73,8 @@ def without_comment(line: str) -> str:
     return line[: comment.start() if comment else None].replace("\\#", "#")
 
 
-def arguments(text: str, opener: str, most: int | None = None) -> list[str]:
+@functools.lru_cache(4096)
+def arguments(text: str, opener: str, most: int | None = None) -> tuple[str, ...]:
     found: list[str] = []
     depth = start = 0
     for mark in re.finditer(f"[,{re.escape(opener + _CLOSER[opener])}]", text):
@@ -82,4 +83,4 @@ def arguments(text: str, opener: str, most: int | None = None) -> list[str]:
         elif depth == 0 and len(found) + 1 != most:
             found.append(text[start : mark.start()])
             start = mark.end()
-    return [*found, text[start:]]
+    return (*found, text[start:])
