@@ -18,7 +18,8 @@ import skill_check
 from skill_check._repository import Repository
 
 OURS = [Path(sys.executable).with_name("skill-check")]
-PEER = [Path(os.environ["NODE_PEERS"], "ctxlint")]
+PEER = [Path(os.environ["NODE_PEERS"], "ctxlint"), "--checks", "commands"]
+PEER += ["--config", Path(__file__).with_name("ctxlint.json")]
 LEFT_OUT = "catch-all|is absent|only an unrelated"
 PARAGRAPH = "Some prose about the project, with `code`, *emphasis* and a [link](other.md).\n\n"
 
@@ -39,8 +40,8 @@ def seconds(*runs):
 
     def once(command, folder):
         began = time.perf_counter()
-        status = subprocess.run([*command, folder], stdout=subprocess.DEVNULL).returncode
-        assert status in (0, 1), (command, folder)
+        done = subprocess.run([*command, folder], stdin=subprocess.DEVNULL, capture_output=True)
+        assert done.returncode in (0, 1), (command, folder, done.stderr)
         return time.perf_counter() - began
 
     rounds = [[once(*run) for run in runs] for _ in range(5)]

@@ -3,14 +3,14 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skill_check import _baseline, _skills
-from skill_check._documents import markdown, rest, selection, wording
+from skill_check._documents import markdown, selection, wording
 from skill_check._documents.commands import Command, commands
-from skill_check._documents.context import Context
+from skill_check._documents.context import COMMENT_MARK, Context
 from skill_check._documents.snippets import Snippet
 from skill_check._findings import CheckError, Citation, Problem, Report, Verdict
 from skill_check._repository import Repository, UnreadableError, find_root
@@ -48,7 +48,7 @@ class Check:
         self._strict = strict or self.settings.strict
         self._undocumented = (undocumented or self.settings.undocumented) and not self.is_narrowed
         self._programs = {p: name for name in self.settings.runners for p in RUNNERS[name]}
-        self._mention = re.compile(rf"(?:{'|'.join(self._programs)})(?:@\S+)?\s")
+        self._in_workflows = [p for p, name in self._programs.items() if name in _IN_WORKFLOWS]
         self._resolvers: dict[str, Resolver] = {}
         self._cited: set[str] = set()
         """Every span, and every make target, in a manual."""
@@ -91,23 +91,23 @@ class Check:
         return sorted(by_content.values())
 
     def _citations(self, path: str, text: str) -> list[Citation]:
-        if not self._mention.search(text) and not self._undocumented:
+        is_workflow = selection.is_workflow(path)
+        programs = _mentioned(self._in_workflows if is_workflow else self._programs, text)
+        if not programs and not self._undocumented:
             return []
-        snippets, programs = _snippets(path, text), self._programs
-        if selection.is_workflow(path):
-            programs = {p: runner for p, runner in programs.items() if runner in _IN_WORKFLOWS}
+        snippets = _snippets(path, text, [""] if self._undocumented else [*programs, COMMENT_MARK])
         context = Context(text, snippets)
         found: list[Citation] = []
         for snippet in snippets:
             code = "\n".join(line.text for line in snippet.lines)
-            for command in commands(snippet, programs) if self._mention.search(code) else ():
+            for command in commands(snippet, programs) if _mentioned(programs, code) else ():
                 found += (
                     citation
                     for citation in self._judge(path, command)
                     if not context.ignores(snippet, citation.line)
                     and (citation.verdict is Verdict.EXISTS or not context.denies(snippet))
                 )
-            if self._undocumented and not selection.is_workflow(path):
+            if self._undocumented and not is_workflow:
                 self._cited.update(re.findall(r"[\w./-]+", code))
         return found
 
@@ -156,9 +156,18 @@ class Check:
                 yield Problem(path, line, "undocumented", f"no manual mentions make {name}")
 
 
-def _snippets(path: str, text: str) -> list[Snippet]:
+def _mentioned(programs: Iterable[str], text: str) -> list[str]:
+    return [p for p in programs if p in text and re.search(rf"{p}(?:@\S+)?\s", text)]
+
+
+def _snippets(path: str, text: str, needles: Sequence[str]) -> list[Snippet]:
+    """Snippets that hold none of the needles may be left out."""
     if selection.is_workflow(path):
         from skill_check._documents import workflows  # PyYAML is slow to import.
 
         return workflows.snippets(path, text)
-    return rest.snippets(text) if path.lower().endswith(".rst") else markdown.snippets(text)
+    if path.lower().endswith(".rst"):
+        from skill_check._documents import rest
+
+        return rest.snippets(text)
+    return markdown.snippets(text, needles)

@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import gc
 import io
 import json
 import os
@@ -54,8 +55,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments is None and hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly under `| head`.
+    if arguments is None:  # The process is ours, and short-lived.
+        gc.freeze()
+        gc.disable()
+        if hasattr(signal, "SIGPIPE"):
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly under `| head`.
     try:
         check = Check(options.paths, strict=options.strict, undocumented=options.undocumented)
         if options.list:

@@ -11,9 +11,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from skill_check._findings import UNREADABLE, CheckError, Problem
+from skill_check._gitignore import Patterns
 
 LARGEST_FILE = 4 << 20
 _NEVER_ENTERED = {".git", ".hg", ".jj", ".nox", ".svn", ".tox", "node_modules", "site-packages"}
@@ -62,6 +61,7 @@ def find_root(path: Path) -> Path:
 class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._prefix = f"{root}/".replace("//", "/")
         self.problems: list[Problem] = []
         """Files and folders that could not be read."""
         self._listings: dict[str, frozenset[str]] = {}
@@ -70,8 +70,8 @@ class Repository:
         """Follow links. None means that the path leads outside."""
         if "\0" in path:
             return None
-        real = Path(os.path.realpath(self.root / path))
-        return real.relative_to(self.root).as_posix() if real.is_relative_to(self.root) else None
+        real = os.path.realpath(self._prefix + path if path[:1] != "/" else path) + "/"
+        return (real[len(self._prefix) : -1] or ".") if real.startswith(self._prefix) else None
 
     def names_in(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
@@ -125,7 +125,7 @@ class Repository:
         while pending:
             folder, ignores = pending.pop()
             try:
-                entries = {entry.name: entry for entry in os.scandir(self.root / folder)}
+                entries = {entry.name: entry for entry in os.scandir(self._prefix + folder)}
             except OSError as error:
                 why = f"cannot be listed: {error.strerror}"
                 self.problems.append(UnreadableError(folder, why).problem)
@@ -160,25 +160,15 @@ class Repository:
             lines = self.read(file).split("\n")
         except UnreadableError:
             return outer
-        return ((0 if folder == "." else len(folder) + 1, gitignore(lines)), *outer)
+        return ((0 if folder == "." else len(folder) + 1, Patterns(lines)), *outer)
 
 
-_Ignores = tuple[tuple[int, GitIgnoreSpec], ...]
+_Ignores = tuple[tuple[int, Patterns], ...]
 """Innermost first: the length of a folder's path, and the patterns that apply below it."""
 
 
-def gitignore(lines: list[str]) -> GitIgnoreSpec:
-    """As git does, pass over a pattern that is malformed."""
-    try:
-        return GitIgnoreSpec.from_lines(lines, backend="simple")
-    except (ValueError, re.error):
-        halves = (lines[: len(lines) // 2], lines[len(lines) // 2 :]) if lines[1:] else ([], [])
-        patterns = [pattern for half in halves for pattern in gitignore(half).patterns]
-        return GitIgnoreSpec(patterns, backend="simple")
-
-
 def _is_ignored(path: str, ignores: _Ignores) -> bool:
-    for start, spec in ignores:
-        if (ignored := spec.check_file(path[start:]).include) is not None:
+    for start, patterns in ignores:
+        if (ignored := patterns.verdict(path[start:])) is not None:
             return ignored
     return False

@@ -4,14 +4,15 @@ import re
 
 from skill_check._documents.snippets import Snippet
 
-_COMMENT = re.compile(r"(<!--|\{/\*|\.\.|#) *skill-check: *(ignore-file|ignore)\b")
-_DENIED_BEFORE = re.compile(
+COMMENT_MARK = "skill-check:"
+_COMMENT = re.compile(rf"(<!--|\{{/\*|\.\.|#) *{COMMENT_MARK} *(ignore-file|ignore)\b")
+_DENIED_BEFORE = (
     r"(?i)\b(no(\s+such)?|not(\s+an?)?|n't\s+(have|define|provide)(\s+an?)?|no\s+longer(\s+\w+){0,2}"
     r"|(never|not|don't|avoid)(\s+(run|us|call|invok|try|add)\w*)|instead\s+of|rather\s+than"
     r"|formerly|previously|used\s+to\s+be|replace[sd]|renamed\s+from|the\s+(old|former|removed))"
     r"(\s+`+[^`]+`+,?(\s+n?or)?)*[\s*_]*`+$"
 )
-_DENIED_AFTER = re.compile(
+_DENIED_AFTER = (
     r"(?i)`+[\s*_]*((target|command|script|session|recipe)s?\s+)?"
     r"((does|do|did)(\s+not|n't)\s+(yet\s+)?exist|no\s+longer|is\s+no\s+longer"
     r"|(is|was|were|are|has\s+been|have\s+been)\s+(now\s+)?(gone|removed|renamed|replaced|dropped)"
@@ -25,7 +26,7 @@ class Context:
         self._lines = text.split("\n")
         self.ignores_all = False
         self._ignored: set[int] = set()
-        if "skill-check:" in text:
+        if COMMENT_MARK in text:
             self._read_comments(snippets)
 
     def _read_comments(self, snippets: list[Snippet]) -> None:
@@ -68,6 +69,6 @@ class Context:
             *self._lines[last.number : last.number + 1],
         ]
         return bool(
-            _DENIED_BEFORE.search(" ".join(before)[-_REACH:])
-            or _DENIED_AFTER.match(" ".join(after))
+            re.search(_DENIED_BEFORE, " ".join(before)[-_REACH:])
+            or re.match(_DENIED_AFTER, " ".join(after))
         )

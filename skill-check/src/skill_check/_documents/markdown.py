@@ -5,7 +5,7 @@ So lines that hold only a tag are blanked first, and such content is parsed agai
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyromark
@@ -27,14 +27,16 @@ class _Source:
 
     def __init__(self, lines: list[Line]) -> None:
         self.lines = lines
-        self.text = "\n".join(_without_tags(line.text) for line in lines)
+        self.text = "\n".join(
+            [_without_tags(text) if ">" in text else text for text, _, _ in lines]
+        )
         self._bytes = self.text.encode()
         self._offset = self._row = self._column = 0
 
     def events(self) -> Iterator[tuple[str, Any, int, int]]:
         for event, span in pyromark.events_with_range(self.text, options=_OPTIONS):
             if isinstance(event, dict):
-                ((kind, detail),) = event.items()
+                kind, detail = event.popitem()
                 yield kind, detail, span["start"], span["end"]
 
     def place(self, offset: int) -> tuple[int, int]:
@@ -56,11 +58,12 @@ def _without_tags(text: str) -> str:
     return "" if text.rstrip().endswith(">") and _TAG_LINE.fullmatch(text) else text
 
 
-def snippets(text: str) -> list[Snippet]:
-    return list(_snippets(lines_of(text), 0))
+def snippets(text: str, needles: Sequence[str]) -> list[Snippet]:
+    """To save time, leave out the spans and blocks that hold none of the needles."""
+    return list(_snippets(lines_of(text), re.compile("|".join(map(re.escape, needles))), 0))
 
 
-def _snippets(lines: list[Line], depth: int) -> Iterator[Snippet]:
+def _snippets(lines: list[Line], wanted: re.Pattern[str], depth: int) -> Iterator[Snippet]:
     source = _Source(lines)
     block: list[Line] | None = None
     opening: Any = None
@@ -68,11 +71,11 @@ def _snippets(lines: list[Line], depth: int) -> Iterator[Snippet]:
     for kind, detail, start, end in source.events():
         if block is not None:
             if kind == "End":
-                yield from _block(lines, row, opening, block, depth)
+                yield from _block(lines, row, opening, block, wanted, depth)
                 block = None
             elif start < end:  # A tab that is partly indentation comes as spaces of no width.
                 block += source.cut(start, source.between(start, end).removesuffix("\n"))
-        elif kind == "Code":
+        elif kind == "Code" and wanted.search(detail):
             written = source.between(start, end)
             ticks = len(written) - len(written.lstrip("`"))
             span = source.cut(start + ticks, written[ticks:-ticks])
@@ -81,7 +84,8 @@ def _snippets(lines: list[Line], depth: int) -> Iterator[Snippet]:
             )
             yield Snippet(span, span[0].number, is_span=True)
         elif kind == "Start" and isinstance(detail, dict) and "CodeBlock" in detail:
-            block, opening, row = [], detail["CodeBlock"], source.place(start)[0]
+            if wanted.search(source.between(start, end)):
+                block, opening, row = [], detail["CodeBlock"], source.place(start)[0]
         elif (kind, detail) == ("Start", "HtmlBlock"):
             yield from _html(source, start, source.between(start, end))
         elif (kind, detail) == ("InlineHtml", "<code>"):
@@ -93,7 +97,12 @@ def _snippets(lines: list[Line], depth: int) -> Iterator[Snippet]:
 
 
 def _block(
-    lines: list[Line], row: int, opening: Any, block: list[Line], depth: int
+    lines: list[Line],
+    row: int,
+    opening: Any,
+    block: list[Line],
+    wanted: re.Pattern[str],
+    depth: int,
 ) -> Iterator[Snippet]:
     if opening == "Indented":
         above = (lines[index].text for index in range(row - 1, -1, -1))
@@ -107,7 +116,7 @@ def _block(
             language = second
         is_prose = bool(re.match(r"\{[\w-]+\}", info)) and not info[1:].startswith(_MYST_CODE)
     if is_prose and depth < _DEEPEST:
-        yield from _snippets(block, depth + 1)
+        yield from _snippets(block, wanted, depth + 1)
     else:
         yield Snippet(block, lines[row].number, language)
 

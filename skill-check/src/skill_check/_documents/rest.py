@@ -22,6 +22,9 @@ def _snippets(lines: list[Line]) -> Iterator[Snippet]:
     while index < len(lines):
         line = lines[index]
         index += 1
+        if line.text.strip() and ".." not in line.text and "::" not in line.text:
+            paragraph.append(line)
+            continue
         bullet = _BULLET.match(line.text)
         lead = bullet[0] if bullet else ""
         content = line.text[len(lead) :].rstrip()

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from skill_check._repository import Repository, ancestors, gitignore, join, parent
+from skill_check._gitignore import Patterns
+from skill_check._repository import Repository, ancestors, join, parent
 
 _DOCUMENT = re.compile(
     r"(?is).*\.(md|mdx|mdc|markdown|rst)|readme(\.txt)?|\.(cursor|windsurf|cline|roo)rules|.*\.ya?ml"
@@ -40,14 +41,14 @@ def is_vendored(path: str) -> bool:
 
 
 def documents(repository: Repository, include: Sequence[str], exclude: Sequence[str]) -> list[str]:
-    wanted, unwanted = gitignore(list(include)), gitignore(list(exclude))
+    wanted, unwanted = Patterns(include), Patterns(exclude)
 
     def is_manual(path: str) -> bool:
         if path.endswith((".yml", ".yaml")):
             return is_workflow(path)
-        return wanted.match_file(path) or not (is_vendored(path) or _is_record(repository, path))
+        return wanted.cover(path) or not (is_vendored(path) or _is_record(repository, path))
 
-    return [p for p in repository.files(_DOCUMENT) if is_manual(p) and not unwanted.match_file(p)]
+    return [p for p in repository.files(_DOCUMENT) if is_manual(p) and not unwanted.cover(p)]
 
 
 def _is_record(repository: Repository, path: str) -> bool:
