@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from unittest import mock
 
@@ -20,7 +21,6 @@ from skill_check._repository import Repository
 OURS = [Path(sys.executable).with_name("skill-check")]
 PEER = [Path(os.environ["NODE_PEERS"], "ctxlint"), "--checks", "commands"]
 PEER += ["--config", Path(__file__).with_name("ctxlint.json")]
-LEFT_OUT = "catch-all|is absent|only an unrelated"
 PARAGRAPH = "Some prose about the project, with `code`, *emphasis* and a [link](other.md).\n\n"
 
 
@@ -49,11 +49,7 @@ def seconds(*runs):
 
 
 def renames(checkout):
-    """Rename each documented target that has a rule of its own, and say whether that is caught.
-
-    Left out are Makefiles with a catch-all rule or an absent include. So are targets that still
-    work afterwards, and those that a second Makefile has, which are unknown by definition.
-    """
+    """Rename each documented target that has a rule of its own, and say what comes of it."""
     cited = skill_check.check(checkout).citations
     defined = (c for c in cited if c.runner == "make" and c.reason.startswith("defined at"))
     read = Repository.read
@@ -67,10 +63,17 @@ def renames(checkout):
         if whole_word.search((checkout / file).read_text(errors="replace")):
             with mock.patch.object(Repository, "read", edited):
                 after = [c for c in skill_check.check(checkout).citations if c.target == target]
-            is_open = any(re.search(LEFT_OUT, c.reason) or c.verdict == "exists" for c in after)
-            caught = any(c.verdict in ("missing", "empty") for c in after)
-            if caught or not is_open:
-                yield caught, f"{checkout.name}: {file}: {target}: {after[0].reason}"
+            yield outcome(after)
+
+
+def outcome(citations):
+    if any(c.verdict in ("missing", "empty") for c in citations):
+        return "caught"
+    if any(c.verdict == "exists" for c in citations):
+        return "still works"
+    if any(re.search("catch-all|is absent", c.reason) for c in citations):
+        return "catch-all or absent include"
+    return "unknown"
 
 
 def main():
@@ -83,11 +86,10 @@ def main():
     print(f"Median repository: {ours:.3f} s, ctxlint {peer:.3f} s: {ours / peer:.2f} (under 0.5)")
     print(f"100 documents {few:.2f} s, 1,000 {many:.2f} s: {many / few:.1f}x (at most 10)")
     met = ours / peer < 0.5 and many / few <= 10
-    if results := [result for checkout in checkouts for result in renames(checkout)]:
-        missed = [text for caught, text in results if not caught]
-        print(*missed, sep="\n")
-        print(f"Renamed targets: {len(results) - len(missed)} of {len(results)} caught (9 in 10)")
-        met &= len(missed) * 10 <= len(results)
+    if counts := Counter(result for checkout in checkouts for result in renames(checkout)):
+        share = counts["caught"] / (counts["caught"] + counts["unknown"])
+        print(f"Renamed targets: {dict(counts)}: {share:.2f} caught (at least 0.9)")
+        met &= share >= 0.9
     sys.exit(0 if met else "A target was missed.")
 
 

@@ -198,3 +198,8 @@ def test_workflow_steps_are_checked_in_their_folders(repo):
         (13, "html", "exists"),
         (18, "theirs", "unknown"),
     ]
+
+
+def test_a_no_break_space_is_a_space(repo):
+    files = {"Makefile": "lint:", "README.md": "`make\xa0lint\xa0gone`"}
+    assert repo.verdicts(files) == {"lint": "exists", "gone": "missing"}

@@ -36,7 +36,7 @@ class _Source:
     def events(self) -> Iterator[tuple[str, Any, int, int]]:
         for event, span in pyromark.events_with_range(self.text, options=_OPTIONS):
             if isinstance(event, dict):
-                kind, detail = event.popitem()
+                ((kind, detail),) = event.items()
                 yield kind, detail, span["start"], span["end"]
 
     def place(self, offset: int) -> tuple[int, int]:

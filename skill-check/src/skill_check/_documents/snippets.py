@@ -24,7 +24,8 @@ class Snippet(NamedTuple):
 
 
 def lines_of(text: str) -> list[Line]:
-    return [Line(line, number, 1) for number, line in enumerate(text.split("\n"), 1)]
+    lines = text.replace("\N{NO-BREAK SPACE}", " ").split("\n")  # Left by pasting from a page.
+    return [Line(line, number, 1) for number, line in enumerate(lines, 1)]
 
 
 def cut(lines: list[Line], row: int, column: int, text: str) -> list[Line]:
