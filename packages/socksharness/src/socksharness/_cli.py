@@ -113,11 +113,16 @@ def _serve(options: argparse.Namespace) -> int:
         print(proxy.url, flush=True)
         shown: set[int] = set()
         while signal.sigtimedwait(stops, 0.1) is None:
-            over = {t.number: t for t in proxy.transcripts if t.closed}
-            for number in sorted(over.keys() - shown):
-                print(over[number], file=sys.stderr)
-            shown = set(over)
+            shown = _show_closed(proxy, shown)
+    _show_closed(proxy, shown)
     return 0
+
+
+def _show_closed(proxy: Proxy, shown: set[int]) -> set[int]:
+    closed = {seen.number: seen for seen in proxy.transcripts if seen.closed}
+    for number in sorted(closed.keys() - shown):
+        print(closed[number], file=sys.stderr)
+    return set(closed)
 
 
 def _check(options: argparse.Namespace) -> int:

@@ -121,6 +121,8 @@ class Tcp(ByteStream):
 class Listener:
     def __init__(self, host: object, port: int = 0) -> None:
         self.raw = bound_socket(host, port)
+        # Its connections inherit this, so that the port can be taken again while they wind down.
+        self.raw.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.raw.listen(socket.SOMAXCONN)
         self.address = Address.of(self.raw.getsockname())
 

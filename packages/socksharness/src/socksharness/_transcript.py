@@ -22,7 +22,7 @@ class _Line(NamedTuple):
 class Transcript:
     """What a client said and what it was told. `str()` gives the annotated exchange.
 
-    It is filled in as the connection goes on. No password is ever stored.
+    It is filled in as the connection goes on, and never shows a password or a token.
     """
 
     def __init__(self, number: int) -> None:

@@ -41,8 +41,9 @@ async def _carries(sender: AsyncClient, receiver: AsyncClient, size: int, wait: 
 async def relay_every_byte(trial: Trial) -> None:
     """Every byte value passes, and so does data that looks like SOCKS."""
     client, far = await trial.tunnel()
-    await client.send(data := b"\x05\x01\x00" + bytes(range(256)))
-    require(await far.receive(len(data)) == data, "the data is altered")
+    for sender, receiver in ((client, far), (far, client)):
+        await sender.send(data := b"\x05\x01\x00" + bytes(range(256)))
+        require(await receiver.receive(len(data)) == data, "the data is altered")
 
 
 @case("RFC 1928 §6")

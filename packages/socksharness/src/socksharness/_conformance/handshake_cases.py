@@ -79,8 +79,8 @@ async def no_acceptable_method(trial: Trial) -> None:
 async def request_after_no_method(trial: Trial) -> None:
     """A client that has been turned away is not served."""
     client = await trial.client()
+    await or_nothing(client.greet(_UNASSIGNED_METHOD))
     with contextlib.suppress(NoReplyError, _wire.ProtocolError):
-        await client.greet(_UNASSIGNED_METHOD)
         require(
             (await client.request(Command.CONNECT, trial.target().address)).code, "it is served"
         )

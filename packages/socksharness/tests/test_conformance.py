@@ -1,0 +1,96 @@
+import sys
+
+import anyio
+import pytest
+
+from socksharness import (
+    OPEN_AND_BIND,
+    SERVER_CASES,
+    Fault,
+    Proxy,
+    Server,
+    accounts,
+    check_client,
+    check_server,
+    seams,
+)
+
+
+def server(*faults, **replaced):
+    network = seams.Network()
+    real = {"dial": network.dial, "egress": network.egress, "accept": network.accept}
+    (server := Server(**real | replaced)).inject(*faults)
+    return server
+
+
+def not_passed(results):
+    return [result for result in results if result.verdict != "pass"]
+
+
+def test_our_server_passes_every_case_in_memory():
+    results = check_server(server(), timeout=10)
+    assert len(results) == len(SERVER_CASES) >= 40
+    assert not_passed(results) == []
+
+
+@pytest.mark.parametrize("login", [None, (OPEN_AND_BIND.name, OPEN_AND_BIND.secret)])
+def test_our_proxy_passes_every_case(login):
+    with Proxy(provider=login and accounts(OPEN_AND_BIND)) as proxy:
+        assert not_passed(check_server((proxy.host, proxy.port), login=login, timeout=10)) == []
+
+
+def test_no_case_passes_a_server_that_only_hangs():
+    async def hang(stream):
+        await anyio.sleep_forever()
+
+    assert [r.id for r in check_server(hang, timeout=0.05) if r.verdict == "pass"] == []
+
+
+@pytest.mark.parametrize(
+    ("broken", "case", "verdict"),
+    [
+        (server(dial=seams.echo_dial), "connect-ipv4", "fail"),
+        (server(Fault.truncate("reply", 6)), "connect-refused", "fail"),
+        (server(Fault.code("reply", 0x42)), "connect-refused", "warn"),
+        (server(Fault.close("reply")), "unknown-command", "warn"),
+        (server(Fault.raw("data", b"x")), "relay-every-byte", "fail"),
+        (server(Fault.truncate("data", 1000)), "relay-slow-reader", "fail"),
+        (server(Fault.code("method", 0)), "no-acceptable-method", "fail"),
+        (server(accept=seams.refusing_accept(7)), "bind", "unsupported"),
+        (server(egress=seams.echo_egress), "udp", "fail"),
+    ],
+)
+def test_a_case_catches_its_fault(broken, case, verdict):
+    [result] = check_server(broken, [case], timeout=0.5)
+    assert result.verdict == verdict, result
+
+
+def test_a_handlers_error_is_in_the_detail():
+    async def broken(stream):
+        raise KeyError("oops")
+
+    assert "KeyError('oops')" in check_server(broken, ["greeting"])[0].detail
+
+
+CARELESS = """
+import socket, sys
+with socket.create_connection(("127.0.0.1", int(sys.argv[1].rpartition(":")[2]))) as stream:
+    for message in (b"\\5\\1\\0", b"\\5\\1\\0\\1\\177\\0\\0\\1\\0P", b"GET / HTTP/1.0\\r\\n\\r\\n"):
+        stream.sendall(message)
+        stream.recv(99)
+"""
+
+
+def test_a_careless_client_is_caught():
+    expected = {"connect": "pass", "remote-dns": "warn", "reply-05": "fail"}
+    expected |= {"no-acceptable-method": "fail", "stall-at-reply": "warn"}
+    results = check_client(
+        [sys.executable, "-c", CARELESS, "{proxy}", "{url}"], expected, timeout=3
+    )
+    assert {result.id: result.verdict for result in results} == expected
+
+
+@pytest.mark.parametrize("program", ["true", "false"])
+def test_a_client_that_never_uses_the_proxy_cannot_be_tested(program):
+    with pytest.raises(ConnectionError, match="does not use the proxy"):
+        check_client([program, "{url}"])

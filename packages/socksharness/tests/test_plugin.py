@@ -1,0 +1,46 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import socksharness
+
+ROOT = Path(__file__).parents[3]
+PAGES = [ROOT / "packages/socksharness/README.md", *sorted(ROOT.glob("docs/socksharness/*.md"))]
+
+
+def test_only_a_failed_test_prints_its_exchange_and_never_a_password(pytester):
+    pytester.makepyfile("""
+        import os, pytest, socksharness
+
+        @pytest.mark.parametrize("host", ["good", "bad"])
+        def test(socks_proxy, host):
+            with socksharness.Client.open("127.0.0.1", socks_proxy.port) as client:
+                client.greet(2)
+                client.authenticate("ann", "hunter" + "2")
+                client.request(1, (f"{host}.test", 80))
+            assert host == "good"
+    """)
+    result = pytester.runpytest_subprocess("-rA")
+    result.stdout.fnmatch_lines(
+        ["*- socksharness -*", "*user 'ann'*", "*CONNECT bad.test:80*", "*reply 02*"]
+    )
+    for hidden in ("*good.test*", "*hunter2*", f"*{b'hun'.hex(' ')}*"):
+        result.stdout.no_fnmatch_line(hidden)
+
+
+def test_the_plugin_imports_nothing_heavy():
+    script = "import sys, socksharness._plugin; sys.exit('anyio' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_every_public_name_can_be_imported_and_no_module_is_public():
+    assert all(getattr(socksharness, name) for name in socksharness.__all__)
+    modules = Path(socksharness.__file__).parent.iterdir()
+    assert [path.name for path in modules if not path.name.startswith("_")] == ["py.typed"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(run_examples, page):
+    run_examples(page)

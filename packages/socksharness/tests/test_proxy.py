@@ -1,0 +1,145 @@
+"""The loopback proxy, with raw clients and real sockets."""
+
+import socket
+
+import pytest
+
+from socksharness import (
+    BIND_ONLY,
+    OPEN_ONLY,
+    AsyncClient,
+    Command,
+    Fault,
+    Identity,
+    NoReplyError,
+    Proxy,
+    RefusedError,
+    accounts,
+)
+
+SHOP = ("shop.test", 80)
+
+
+@pytest.fixture
+def lookups(monkeypatch):
+    """The names that are looked up. All of them are on loopback, so nothing leaves the machine."""
+    names, resolve = [], socket.getaddrinfo
+
+    def getaddrinfo(host, *arguments, **options):
+        names.extend([host] * (host != "127.0.0.1"))
+        return resolve("127.0.0.1", *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    return names
+
+
+def test_by_default_a_name_is_refused_and_never_looked_up(dial, lookups, listener):
+    for command in (Command.CONNECT, Command.BIND):
+        (client := dial()).greet()
+        assert client.request(command, ("shop.test", listener.getsockname()[1])).code == 2
+    assert lookups == []
+
+
+def test_by_default_an_address_beyond_loopback_is_never_dialled(dial, monkeypatch):
+    client, dialled = dial(), []
+    monkeypatch.setattr(socket.socket, "connect", lambda _, address: dialled.append(address))
+    with pytest.raises(RefusedError, match="02"):
+        client.connect(("192.0.2.1", 80))
+    assert dialled == []
+
+
+def test_an_allowed_name_is_looked_up_and_dialled(dial, lookups, listener):
+    with Proxy(allow=["*.test"]) as proxy:
+        assert dial(proxy).connect(("shop.test", listener.getsockname()[1])).code == 0
+    assert lookups == [b"shop.test"]
+
+
+def test_a_datagram_for_beyond_loopback_is_dropped(socks_proxy, dial, lookups):
+    (client := dial()).greet()
+    relay = client.request(Command.UDP_ASSOCIATE, ("0.0.0.0", 0)).bound
+    with socket.socket(type=socket.SOCK_DGRAM) as udp, socket.socket(type=socket.SOCK_DGRAM) as far:
+        far.bind(("127.0.0.1", 0))
+        far.settimeout(10)
+        for host in (b"shop.test", b"localhost"):
+            header = b"\0\0\0\3\x09" + host + far.getsockname()[1].to_bytes(2)
+            udp.sendto(header + host, (str(relay.host), relay.port))
+        assert far.recv(99) == b"localhost"
+    assert lookups == []
+    assert "dropped: shop.test" in str(socks_proxy.transcripts[0])
+
+
+def test_a_route_leads_to_a_local_port(socks_proxy, dial, listener):
+    socks_proxy.route("shop.test", listener.getsockname()[1])
+    (client := dial()).connect(SHOP)
+    client.send(b"hello")
+    with listener.accept()[0] as far:
+        assert far.recv(5) == b"hello"
+
+
+def test_a_provider_decides_who_may_do_what(dial, echo):
+    with Proxy(provider=accounts(OPEN_ONLY, BIND_ONLY)) as proxy:
+        proxy.route("*", echo)
+        assert dial(proxy).greet() == 0xFF
+        with pytest.raises(PermissionError, match="rejected"):
+            dial(proxy).connect(SHOP, (OPEN_ONLY.name, BIND_ONLY.secret))
+        with pytest.raises(RefusedError, match="02"):
+            dial(proxy).connect(SHOP, (BIND_ONLY.name, BIND_ONLY.secret))
+        dial(proxy).connect(SHOP, (OPEN_ONLY.name, OPEN_ONLY.secret))
+        assert dial(proxy).request4(Command.CONNECT, SHOP, OPEN_ONLY.secret).code == 90
+        assert dial(proxy).request4(Command.CONNECT, SHOP, "stranger").code == 93
+    identities = [seen.identity for seen in proxy.transcripts]
+    assert identities == [None, None, BIND_ONLY, OPEN_ONLY, OPEN_ONLY, None]
+    shown = "".join(f"{seen}{vars(seen)}" for seen in proxy.transcripts)
+    assert "-secret" not in shown
+    assert b"-se".hex(" ") not in shown
+
+
+def test_urls_carry_the_scheme_and_an_escaped_login(socks_proxy):
+    place, identity = f"127.0.0.1:{socks_proxy.port}", Identity("a@b", "c/d")
+    assert socks_proxy.url == f"socks5h://{place}"
+    assert socks_proxy.url_for("socks5", identity) == f"socks5://a%40b:c%2Fd@{place}"
+    assert socks_proxy.url_for("socks4a", identity) == f"socks4a://c%2Fd@{place}"
+    with pytest.raises(ValueError, match="socks5h"):
+        socks_proxy.url_for("http")
+
+
+def test_the_environment_overrides_every_proxy_variable(socks_proxy, monkeypatch):
+    monkeypatch.setenv("Rsync_Proxy", "elsewhere")
+    env = socks_proxy.env
+    assert {env[name] for name in ("ALL_PROXY", "https_proxy", "Rsync_Proxy")} == {socks_proxy.url}
+    assert env["NO_PROXY"] == env["no_proxy"] == ""
+
+
+def test_closing_ends_every_connection_and_frees_the_port(dial):
+    with Proxy() as proxy:
+        proxy.inject(Fault.stall("reply"))
+        (client := dial(proxy)).greet()
+    with pytest.raises(NoReplyError, match=r"closed|reset"):
+        client.read_reply()
+    assert proxy.transcripts[0].closed
+    with Proxy(port=proxy.port) as again:
+        assert dial(again).greet() == 0
+
+
+def test_a_port_that_is_taken_is_an_error_at_once(listener):
+    with pytest.raises(OSError, match="in use"), Proxy(port=listener.getsockname()[1]):
+        pass
+
+
+@pytest.mark.anyio
+async def test_it_serves_async_tests_and_ipv6(echo):
+    async with Proxy(host="::1") as proxy, await AsyncClient.open("::1", proxy.port) as client:
+        proxy.route("*", echo)
+        await client.connect(SHOP)
+        await client.send(b"hello")
+        assert await client.receive(5) == b"hello"
+    assert proxy.url == f"socks5h://[::1]:{proxy.port}"
+
+
+def test_many_connections_are_open_at_once(socks_proxy, dial, echo):
+    socks_proxy.route("*", echo)
+    clients = [dial() for _ in range(200)]
+    for number, client in enumerate(clients):
+        client.connect(SHOP)
+        client.send(bytes([number]))
+    assert b"".join(client.receive() for client in clients) == bytes(range(200))
