@@ -1,5 +1,6 @@
-"""socksharness beside tiny-proxy, each in a process of its own. Exits with 1 if a target is missed."""
+"""socksharness beside tiny-proxy. Exits with 1 if a target is missed."""
 
+import asyncio
 import contextlib
 import multiprocessing
 import re
@@ -11,9 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-import anyio
-
-from socksharness import OPEN_ONLY, harness
+from socksharness import OPEN_ONLY, AsyncClient, harness
 
 MB = 1_000_000
 TINY = Path(__file__).parents[1] / "tests" / "programs" / "tiny_server.py"
@@ -78,15 +77,29 @@ def download(proxy, listener, megabytes=300, pause=0):
         return megabytes / (time.perf_counter() - began)
 
 
-async def sessions(count=1000):
+async def sessions(open_client, port, count):
+    began = time.perf_counter()
+    for _ in range(count):
+        async with await open_client() as client:
+            await client.connect(("127.0.0.1", port))
+            await client.send(b"?")
+            assert await client.receive(1) == b"?"
+    return count / (time.perf_counter() - began)
+
+
+async def in_memory():
     async with harness(identity=OPEN_ONLY) as h:
-        began = time.perf_counter()
-        for _ in range(count):
-            async with await h.client() as client:
-                await client.connect(("127.0.0.1", 80))
-                await client.send(b"?")
-                assert await client.receive(1) == b"?"
-        return count / (time.perf_counter() - began)
+        return await sessions(h.client, 80, 1000)
+
+
+async def on_loopback(proxy):
+    async def echo(reader, writer):
+        writer.write(await reader.read(1))
+        writer.close()
+
+    async with await asyncio.start_server(echo, "127.0.0.1") as target:
+        port = target.sockets[0].getsockname()[1]
+        return await sessions(lambda: AsyncClient.open("127.0.0.1", proxy.port), port, 300)
 
 
 def peak_megabytes(process):
@@ -95,14 +108,17 @@ def peak_megabytes(process):
     )
 
 
+def one_round(proxy, listener):
+    return download(proxy, listener), handshakes(proxy, listener), asyncio.run(on_loopback(proxy))
+
+
 def main():
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         with running("-c", OURS) as ours, running(TINY) as tiny:
-            measures = [(work, proxy) for work in (download, handshakes) for proxy in (ours, tiny)]
             rounds = [
-                [*(work(proxy, listener) for work, proxy in measures), anyio.run(sessions)]
+                [*one_round(ours, listener), asyncio.run(in_memory()), *one_round(tiny, listener)]
                 for _ in range(7)
             ]
             for ends in [tunnel(ours, listener) for _ in range(1000)]:
@@ -112,21 +128,20 @@ def main():
             before = peak_megabytes(ours)
             download(ours, listener, 1000, pause=0.01)
             growth = peak_megabytes(ours) - before
-    speed, their_speed, rate, their_rate, in_memory = map(
-        statistics.median, zip(*rounds, strict=True)
-    )
-    rows = [
-        ("MB/s", speed, their_speed, 1.3),
-        ("Handshakes a second", rate, their_rate, 1),
-        ("Sessions a second in memory", in_memory, their_rate, 5),
-    ]
-    for title, figure, peer, target in rows:
-        print(
-            f"{title}: {figure:.0f}, tiny-proxy {peer:.0f}: {figure / peer:.2f}x (at least {target})"
-        )
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    targets = {
+        "MB/s": 1.3,
+        "Handshakes a second, bare sockets": 1,
+        "Handshakes a second, AsyncClient": 1,
+        "The same sessions in memory": 5,
+    }
+    met = growth < 5
+    peers = [*medians[4:], medians[-1]]
+    for (title, target), figure, peer in zip(targets.items(), medians[:4], peers, strict=True):
+        print(f"{title}: {figure:.0f}, tiny-proxy {peer:.0f}: {figure / peer:.2f}x ({target})")
+        met &= figure / peer >= target
     print("1,000 connections were open at once, and each carried data")
     print(f"1 GB to a slow reader: peak memory {before:.1f} MB, plus {growth:.1f} (under 5)")
-    met = growth < 5 and all(figure / peer >= target for _, figure, peer, target in rows)
     sys.exit(0 if met else "A target was missed.")
 
 

@@ -3,6 +3,7 @@
 import argparse
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -103,16 +104,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _serve(options: argparse.Namespace) -> int:
     login: tuple[str, str] | None = options.login
     provider = accounts(Identity(*login, (OPEN, BIND))) if login else None
-    stops = {signal.SIGINT, signal.SIGTERM}
-    signal.pthread_sigmask(signal.SIG_BLOCK, stops)
     with Proxy(
         host=options.host, port=options.port, allow=options.allow, provider=provider
     ) as proxy:
         for host, port in options.route:
             proxy.route(host, port)
+        stops: list[int] = []
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda number, _: stops.append(number))
         print(proxy.url, flush=True)
         shown: set[int] = set()
-        while signal.sigtimedwait(stops, 0.1) is None:
+        while not stops:
+            time.sleep(0.05)
             shown = _show_closed(proxy, shown)
     _show_closed(proxy, shown)
     return 0

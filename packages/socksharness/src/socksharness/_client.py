@@ -4,14 +4,17 @@ from typing import Literal, Protocol, Self
 
 import anyio
 from anyio.abc import ByteStream
+from anyio.lowlevel import checkpoint
 
 from socksharness import _wire
+from socksharness._channels.endpoint import Channel
 from socksharness._errors import RefusedError
 from socksharness._pipes import GONE
 from socksharness._sockets import Tcp
 from socksharness._wire import Address, Answer, Command, Datagram, Decoder, M, Place
 
 Why = Literal["timeout", "eof", "reset"]
+_TURNS_FOR_AN_ANSWER = 3
 
 
 class NoReplyError(Exception):
@@ -162,11 +165,29 @@ class _Streamed:
         await self._stream.send_eof()
 
 
+class _InMemory(_Streamed):
+    """A timeout costs more than a whole step in memory, so it is set only for a real wait."""
+
+    _stream: Channel
+
+    async def read(self, timeout: float) -> bytes:
+        for _ in range(_TURNS_FOR_AN_ANSWER):
+            await checkpoint()
+            if self._stream.is_readable:
+                return await self._stream.receive(1 << 20)
+        return await super().read(timeout)
+
+    async def write(self, data: bytes, timeout: float) -> None:
+        if self._stream.can_take(len(data)):
+            return await self._stream.send(data)
+        await super().write(data, timeout)
+
+
 class AsyncClient(Steps):
     """A raw client on any anyio byte stream. ``async with`` closes the stream."""
 
     def __init__(self, stream: ByteStream, *, timeout: float = 5) -> None:
-        super().__init__(_Streamed(stream), timeout)
+        super().__init__((_InMemory if isinstance(stream, Channel) else _Streamed)(stream), timeout)
         self.stream = stream
 
     @classmethod

@@ -1,6 +1,8 @@
 """Byte streams in memory. anyio's memory object streams would take over twice as long."""
 
+import asyncio
 from collections import deque
+from collections.abc import Awaitable
 
 import anyio
 from anyio.abc import ByteStream
@@ -10,16 +12,33 @@ GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 
 
 class Signal:
-    """Wakes whoever waits for a change. It costs nothing while nobody does."""
+    """Wakes whoever waits for a change. It costs nothing while nobody does.
+
+    On asyncio it uses bare futures, as an event for each wait would slow a session by a third.
+    """
 
     _event: anyio.Event | None = None
+    _futures: tuple[asyncio.Future[None], ...] = ()
 
-    async def wait(self) -> None:
-        self._event = self._event or anyio.Event()
-        await self._event.wait()
+    def wait(self) -> Awaitable[None]:
+        try:
+            task = asyncio.current_task()
+        except RuntimeError:
+            task = None
+        if task is None:
+            self._event = self._event or anyio.Event()
+            return self._event.wait()
+        future = task.get_loop().create_future()
+        self._futures = (future, *[f for f in self._futures if not f.done()])
+        return future
 
     def wake(self) -> None:
-        if self._event is not None:
+        if self._futures:
+            futures, self._futures = self._futures, ()
+            for future in futures:
+                if not future.done():
+                    future.set_result(None)
+        elif self._event is not None:
             self._event.set()
             self._event = None
 

@@ -3,7 +3,6 @@
 import itertools
 from collections import deque
 
-import anyio
 from anyio.abc import ByteStream
 
 from socksharness._faults import Fault, matches
@@ -72,9 +71,10 @@ class Server:
         try:
             await Session(self, Link(stream, transcript, self._faults), identity).run()
         finally:
-            with anyio.CancelScope(shield=True):
+            try:
                 await stream.aclose()
-            transcript._closed.set()
+            finally:
+                transcript._closed.set()
 
     def _route_to(self, target: Address) -> Handler | Address | None:
         return next((to for glob, to in self._routes.items() if matches(glob, target)), None)

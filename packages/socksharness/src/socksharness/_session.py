@@ -128,7 +128,8 @@ class Session:
             await self._answer(Reply.SUCCEEDED, bound, hold=coalesce)
             await relay(self._link, target, coalesce=coalesce)
         finally:
-            await anyio.aclose_forcefully(target)
+            is_ours = isinstance(target, Tcp | PipeStream)  # These never wait to close.
+            await (target.aclose() if is_ours else anyio.aclose_forcefully(target))
 
     async def _host(self, handler: Handler) -> None:
         ours, theirs = duplex()

@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from socksharness._channels.endpoint import Channel, Endpoint
 from socksharness._identity import BIND, OPEN, Identity, Provider
-from socksharness._pipes import GONE, PipeStream, Signal
+from socksharness._pipes import GONE, Signal
 from socksharness._seams import Handler
 from socksharness._server import Server
 
@@ -29,10 +29,8 @@ class Opened(NamedTuple):
 
 
 class Producer(Endpoint):
-    def __init__(
-        self, stream: PipeStream, service: Handler | None, provider: Provider, tasks: TaskGroup
-    ) -> None:
-        super().__init__(stream)
+    def __init__(self, service: Handler | None, provider: Provider, tasks: TaskGroup) -> None:
+        super().__init__()
         self.witness: list[Opened] = []
         self.errors: list[Exception] = []
         self._service = service
@@ -62,7 +60,11 @@ class Producer(Endpoint):
     def _open(self, token: object) -> int:
         if self._service is None:
             raise CallError("NOT_FOUND", "the producer has no SOCKS service")
-        identity = self._provider(None, token) if isinstance(token, str) else None
+        try:
+            identity = self._provider(None, token) if isinstance(token, str) else None
+        except Exception as error:
+            self.errors.append(error)
+            raise CallError("FORBIDDEN", f"the provider raised {type(error).__name__}") from None
         if identity is None:
             raise CallError("FORBIDDEN", "there is no identity; give harness() one")
         if OPEN not in identity.scopes and BIND not in identity.scopes:
@@ -94,8 +96,8 @@ class _Call:
 
 
 class Consumer(Endpoint):
-    def __init__(self, stream: PipeStream) -> None:
-        super().__init__(stream)
+    def __init__(self) -> None:
+        super().__init__()
         self._calls: dict[int, _Call] = {}
         self._ids = itertools.count(1)
 
@@ -111,9 +113,10 @@ class Consumer(Endpoint):
     async def _call(self, message: dict[str, Any]) -> Channel | CallError | None:
         if self.failure is not None:
             return CallError("UNAVAILABLE", self.failure)
-        self.tell({"id": (identifier := next(self._ids)), **message})
+        identifier = next(self._ids)
         call = self._calls[identifier] = _Call()
         try:
+            self.tell({"id": identifier, **message})
             while not call.is_answered:
                 await call.answered.wait()
         except anyio.get_cancelled_exc_class():
@@ -148,7 +151,7 @@ class Consumer(Endpoint):
         call.outcome, call.is_answered = outcome, True
         call.answered.wake()
 
-    def _shut(self, why: str) -> None:
-        super()._shut(why)
+    def _end(self, why: str) -> None:
+        super()._end(why)
         for call in self._calls.values():
             self._answer(call, CallError("UNAVAILABLE", why))

@@ -1,9 +1,11 @@
 """One side of the duplex, and its channels.
 
-Writing to the duplex never waits, because credit already bounds what each channel can have in it.
-So the one reader never waits either, and a stalled channel cannot hold up another.
+Bytes that are written to the duplex are decoded by the other side at once, with no task between.
+That never has to wait, because credit bounds what each channel can hold. So a stalled channel
+cannot hold up another.
 """
 
+from collections import deque
 from typing import Any
 
 import anyio
@@ -18,7 +20,7 @@ from socksharness._channels.framing import (
     encode_message,
 )
 from socksharness._identity import Identity
-from socksharness._pipes import GONE, Pipe, PipeStream, Signal
+from socksharness._pipes import Pipe, Signal
 
 WINDOW = 256 << 10
 """The credit that each direction of a channel starts with."""
@@ -38,14 +40,22 @@ class Channel(ByteStream):
         self._has_sent_eof = self._is_closed = False
         self._unwritable: str | None = None
 
+    @property
+    def is_readable(self) -> bool:
+        return self._inbound.size > 0
+
+    def can_take(self, count: int) -> bool:
+        """Whether a write would succeed at once."""
+        return count <= self._credit and not self._has_sent_eof and self._unwritable is None
+
     async def receive(self, max_bytes: int = 65536) -> bytes:
         if self._is_closed:
             raise anyio.ClosedResourceError
         data = await self._inbound.read(max_bytes)
         self._owed += len(data)
         if self._owed >= WINDOW // 2 and not self._inbound.is_ended:
-            self._endpoint.tell({"op": "credit", "channel": self.id, "bytes": self._owed})
-            self._owed = 0
+            count, self._owed = self._owed, 0
+            self._endpoint.tell({"op": "credit", "channel": self.id, "bytes": count})
         return data
 
     async def send(self, item: bytes) -> None:
@@ -109,16 +119,19 @@ class Channel(ByteStream):
 
 
 class Endpoint:
-    def __init__(self, stream: PipeStream) -> None:
+    peer: "Endpoint"
+
+    def __init__(self) -> None:
         self.channels: dict[int, Channel] = {}
         """Those that are open on this side."""
         self.failure: str | None = None
         """Why the duplex has ended."""
-        self._stream = stream
+        self._chunks, self._messages = ChunkDecoder(), MessageDecoder()
+        self._arrived: deque[bytes] = deque()
 
     def send_raw(self, data: bytes) -> None:
         """Write any bytes to the duplex, to see what the other side makes of them."""
-        self._stream.outbound.put(data)
+        self.peer._arrive(data)
 
     def tell(self, message: dict[str, Any]) -> None:
         self.send_raw(encode_message(message))
@@ -126,31 +139,40 @@ class Endpoint:
     async def close_channel(self, number: int) -> None:
         self.tell({"op": "close", "channel": number})
 
-    async def run(self) -> None:
-        chunks, messages = ChunkDecoder(), MessageDecoder()
-        why = "the duplex has ended"
-        try:
-            while True:
-                for number, data in chunks.feed(await self._stream.receive(LARGEST_CHUNK)):
-                    if number == 0:
-                        if not data:
-                            raise FramingError("channel 0 was ended, or its chunk is too large")
-                        for message in messages.feed(data):
-                            self._handle(message)
-                    elif channel := self.channels.get(number):  # Or it crossed with a close.
-                        channel._arrive(data)
-        except FramingError as error:
-            why = str(error)
-        except GONE:
-            pass
-        finally:
-            self._shut(why)
+    def shut(self, why: str) -> None:
+        """End the duplex, on both sides."""
+        for side in (self, self.peer):
+            if side.failure is None:
+                side._end(why)
 
-    def _shut(self, why: str) -> None:
+    def _end(self, why: str) -> None:
         self.failure = why
-        self._stream.reset()
         for channel in list(self.channels.values()):
             channel._drop(why, is_abrupt=True)
+
+    def _arrive(self, data: bytes) -> None:
+        if self.failure is not None:
+            return
+        self._arrived.append(data)
+        if len(self._arrived) > 1:  # An answer to our answer waits for the loop below.
+            return
+        try:
+            while self._arrived:
+                self._decode(self._arrived[0])
+                self._arrived.popleft()
+        except FramingError as error:
+            self.shut(str(error))
+
+    def _decode(self, arrived: bytes) -> None:
+        for number, data in self._chunks.feed(arrived):
+            if number == 0:
+                if not data:
+                    raise FramingError("channel 0 was ended, or its chunk is too large")
+                for message in self._messages.feed(data):
+                    if self.failure is None:
+                        self._handle(message)
+            elif channel := self.channels.get(number):  # Or it crossed with a close.
+                channel._arrive(data)
 
     def _handle(self, message: dict[str, Any]) -> None:
         match message:

@@ -2,8 +2,8 @@
 
 import json
 import struct
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
 
 LARGEST_CHUNK = 16 << 20
 LARGEST_MESSAGE = 64 << 10
@@ -14,11 +14,8 @@ class FramingError(Exception):
     """Channel 0 can no longer be understood, so nothing else can be trusted."""
 
 
-class Piece(NamedTuple):
-    """Some of a chunk's payload. None is a chunk that is too large, and no bytes are the end."""
-
-    channel: int
-    data: bytes | None
+Piece: TypeAlias = tuple[int, bytes | None]
+"""A channel, and some of a payload. None is a chunk that is too large, and no bytes are the end."""
 
 
 def encode_chunk(channel: int, payload: bytes) -> bytes:
@@ -40,14 +37,21 @@ class ChunkDecoder:
         self._channel = self._remaining = 0
         self._is_discarding = False
 
-    def feed(self, data: bytes) -> Iterator[Piece]:
+    def feed(self, data: bytes) -> Iterable[Piece]:
+        if not self._header and not self._remaining and len(data) >= _HEADER.size:
+            channel, length = _HEADER.unpack_from(data)
+            if length == len(data) - _HEADER.size <= LARGEST_CHUNK:  # One whole chunk, as is usual.
+                return [(channel, data[_HEADER.size :])]
+        return self._pieces(data)
+
+    def _pieces(self, data: bytes) -> Iterator[Piece]:
         done = 0
         while done < len(data):
             if self._remaining:
                 count = min(self._remaining, len(data) - done)
                 self._remaining -= count
                 if not self._is_discarding:
-                    yield Piece(self._channel, data[done : done + count])
+                    yield self._channel, data[done : done + count]
             else:
                 count = _HEADER.size - len(self._header)
                 self._header += data[done : done + count]
@@ -55,7 +59,7 @@ class ChunkDecoder:
                     self._channel, self._remaining = _HEADER.unpack(self._header)
                     self._header, self._is_discarding = b"", self._remaining > LARGEST_CHUNK
                     if self._is_discarding or not self._remaining:
-                        yield Piece(self._channel, None if self._is_discarding else b"")
+                        yield self._channel, None if self._is_discarding else b""
             done += count
 
 

@@ -10,7 +10,6 @@ from socksharness._channels.calls import Consumer, Opened, Producer
 from socksharness._channels.endpoint import Channel
 from socksharness._client import AsyncClient
 from socksharness._identity import Identity, Provider, accounts
-from socksharness._pipes import duplex
 from socksharness._seams import Handler
 from socksharness._server import Server
 
@@ -62,18 +61,17 @@ async def harness(
     handler = Server() if isinstance(service, str) else service
     known = [identity] if isinstance(identity, Identity) else []
     token = identity.secret if isinstance(identity, Identity) else identity
-    near, far = duplex()
     failure = None
     async with anyio.create_task_group() as tasks:
-        producer = Producer(far, handler, provider or accounts(*known), tasks)
-        consumer = Consumer(near)
-        tasks.start_soon(producer.run)
-        tasks.start_soon(consumer.run)
+        producer = Producer(handler, provider or accounts(*known), tasks)
+        consumer = Consumer()
+        producer.peer, consumer.peer = consumer, producer
         try:
             yield Harness(handler, producer, consumer, token)
         except Exception as error:  # Or a test's own assertion would arrive within a group.
             failure = error
         finally:
+            producer.shut("the harness has ended")
             tasks.cancel_scope.cancel()
     if producer.errors:
         raise producer.errors[0] from failure
