@@ -20,7 +20,8 @@ def test_a_scan_stores_the_tags(client, music, scan):
     write_wav(music / "deep" / "down" / "tone.WAV", **tags)
 
     assert scan() == outcome(added=1)
-    assert library(client) == [{"id": 1, "path": "deep/down/tone.WAV", "disc": None, **tags}]
+    unset = {"disc": None, "cover_id": None}
+    assert library(client) == [{"id": 1, "path": "deep/down/tone.WAV", **tags, **unset}]
 
 
 def test_an_untagged_file_goes_by_its_name(client, music, scan):

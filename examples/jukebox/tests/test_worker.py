@@ -15,7 +15,7 @@ class HeldScan:
         self.release = threading.Event()
         self.finished = 0
 
-    def __call__(self, db, music):
+    def __call__(self, *_):
         yield ScanStarted()
         self.held.set()
         assert self.release.wait(10)
@@ -31,7 +31,7 @@ def held_scan(monkeypatch):
 
 
 async def start_scanning(scan, bus):
-    worker = ScanWorker(db=None, music=None, events=bus)
+    worker = ScanWorker(db=None, music=None, events=bus, covers=None)
     task = asyncio.create_task(worker.run())
     worker.request_scan()
     assert await asyncio.to_thread(scan.held.wait, 10)

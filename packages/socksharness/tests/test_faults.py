@@ -97,6 +97,10 @@ def test_a_coalesced_reply_comes_in_one_piece_with_the_first_data(socks_proxy, d
     assert client.receive() == PHASES["reply"] + b"data"
 
 
+def test_coalescing_gives_way_to_an_ending():
+    assert received(Fault.coalesce(), Fault.close("reply")) == (before("reply"), "eof")
+
+
 def test_a_coalesced_reply_still_comes_if_the_target_is_silent():
     assert arrivals(Fault.coalesce(), sent=SENT[:-4])[0][-1] == (1, PHASES["reply"])
 
@@ -115,9 +119,22 @@ async def test_a_fault_can_be_addressed(talk, only, refused):
     assert [seen.number for seen in server.transcripts if seen.reply] == refused
 
 
+@pytest.mark.anyio
+async def test_an_open_echo_meets_a_new_fault(talk):
+    async with talk(server := Server()) as client:
+        await client.connect(SHOP)
+        await client.send(b"ab")
+        assert await client.receive(2) == b"ab"
+        server.inject(Fault.truncate("data", 3))
+        await client.send(b"cd")
+        assert await client.receive_all() == b"c"
+
+
 def test_faults_come_and_go_on_a_running_proxy(socks_proxy, dial, echo):
     socks_proxy.route("*", echo)
     (established := dial()).connect(SHOP)
+    established.send(b"hi")
+    assert established.receive(2) == b"hi"
     socks_proxy.inject(Fault.code("reply", 5), Fault.reset("data"))
     with pytest.raises(RefusedError, match="05"):
         dial().connect(SHOP)
@@ -140,7 +157,9 @@ async def test_a_stalled_connection_ends_when_the_client_leaves(
         client.receive(len(before(phase)))
     await until(lambda: socks_proxy.transcripts)
     socks_proxy.transcripts[0].wait_closed()
-    assert f"FAULT: stall, in the {phase} phase" in str(socks_proxy.transcripts[0])
+    shown = str(socks_proxy.transcripts[0])
+    assert f"FAULT: stall, in the {phase} phase" in shown
+    assert PHASES[phase].hex(" ") + "  " not in shown
 
 
 @pytest.mark.parametrize(

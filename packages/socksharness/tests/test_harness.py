@@ -61,13 +61,12 @@ async def test_a_refused_open_leaves_no_channel(options, code):
         assert (h.producer.channels, h.consumer.channels, h.witness) == ({}, {}, [])
 
 
-async def test_a_cancelled_open_leaves_no_channel(until):
-    async with harness(identity=OPEN_ONLY) as h:
-        with anyio.CancelScope() as scope:
-            scope.cancel()
-            await h.open()
-        await until(lambda: h.witness and not h.producer.channels)
-        assert h.consumer.channels == {}
+async def test_no_channel_outlives_the_harness(echo):
+    async with harness(echo, identity=OPEN_ONLY) as h:
+        channel = await h.open()
+    assert h.producer.channels == h.consumer.channels == {}
+    with pytest.raises(anyio.BrokenResourceError, match="has ended"):
+        await channel.receive()
 
 
 async def test_an_empty_write_is_not_the_end_and_length_zero_is(echo):

@@ -1,7 +1,7 @@
 """The tables. Each change here needs a revision in `migrations/versions`."""
 
-from sqlalchemy import BigInteger, Double, ForeignKey, MetaData, UniqueConstraint
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy import BigInteger, Double, ForeignKey, MetaData, UniqueConstraint, select
+from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
 
 # What an INTEGER column holds on PostgreSQL. SQLite takes more, so it would not complain.
 MAX_INTEGER = 2**31 - 1
@@ -19,6 +19,19 @@ class Base(DeclarativeBase):
     )
 
 
+class Cover(Base):
+    """The picture of one artist's album."""
+
+    __tablename__ = "covers"
+    __table_args__ = (UniqueConstraint("artist", "album"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    artist: Mapped[str]
+    album: Mapped[str]
+    media_type: Mapped[str]
+    image: Mapped[bytes]
+
+
 class Track(Base):
     """One audio file. Everyone who can sign in shares the tracks."""
 
@@ -29,11 +42,14 @@ class Track(Base):
     size: Mapped[int] = mapped_column(BigInteger)
     mtime_ns: Mapped[int] = mapped_column(BigInteger)
     title: Mapped[str]
-    artist: Mapped[str | None]
-    album: Mapped[str | None]
+    artist: Mapped[str | None] = mapped_column()
+    album: Mapped[str | None] = mapped_column()
     disc: Mapped[int | None]
     number: Mapped[int | None]
     seconds: Mapped[float] = mapped_column(Double)
+    cover_id: Mapped[int | None] = column_property(
+        select(Cover.id).where(Cover.artist == artist, Cover.album == album).scalar_subquery()
+    )
 
 
 class Playlist(Base):

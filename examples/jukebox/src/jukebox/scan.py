@@ -11,13 +11,14 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import Engine, delete, select
+from sqlalchemy import Engine, delete, func, select
 from sqlalchemy.orm import Session
 
+from jukebox.covers import CoverConfig, CoverError, fetch_cover
 from jukebox.events import Event, Problem, ScanFinished, ScanProgress, ScanStarted
-from jukebox.models import Track
+from jukebox.models import Cover, Track
 from jukebox.tags import AUDIO_SUFFIXES, BrokenFileError, read_tags
 
 BATCH_SIZE = 25
@@ -25,7 +26,7 @@ BATCH_SIZE = 25
 T = TypeVar("T")
 
 
-def scan(db: Engine, music: Path) -> Iterator[Event]:
+def scan(db: Engine, music: Path, covers: CoverConfig) -> Iterator[Event]:
     """Add, update and remove tracks. The last event is a `ScanFinished` with the outcome."""
     yield ScanStarted()
     paths, unlisted = _find_audio(music)
@@ -38,6 +39,14 @@ def scan(db: Engine, music: Path) -> Iterator[Event]:
         yield ScanProgress(done=done, total=len(paths))
 
     report.removed = _remove_missing(db, found=set(paths), unlisted=set(unlisted))
+    for artist, album, path in _albums_without_covers(db) if covers.url else ():
+        try:
+            _store_cover(db, covers, artist, album)
+        except CoverError as error:
+            # Each further album would wait as long, so they are left for the next scan.
+            report.problems.append(Problem(path=path, reason=f"No cover was fetched. {error}"))
+            break
+        yield ScanProgress(done=done, total=len(paths))
     yield report
 
 
@@ -95,6 +104,21 @@ def _remove_missing(db: Engine, found: set[Path], unlisted: set[Path]) -> int:
         for batch in _batches(missing):
             connection.execute(delete(Track).where(Track.path.in_(batch)))
     return len(missing)
+
+
+def _albums_without_covers(db: Engine) -> Sequence[Any]:
+    """The artist, the album and the path of one of its tracks."""
+    key = (Track.artist, Track.album)
+    lacking = (Track.cover_id.is_(None), *(column.is_not(None) for column in key))
+    with Session(db) as session:
+        albums = select(*key, func.min(Track.path)).where(*lacking).group_by(*key).order_by(*key)
+        return session.execute(albums).all()
+
+
+def _store_cover(db: Engine, config: CoverConfig, artist: str, album: str) -> None:
+    if found := fetch_cover(config, artist, album):
+        with Session(db) as session, session.begin():
+            session.add(Cover(artist=artist, album=album, media_type=found[0], image=found[1]))
 
 
 def _problem(path: Path, error: Exception) -> Problem:

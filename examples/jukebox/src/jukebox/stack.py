@@ -11,6 +11,7 @@ from starlette.applications import Starlette
 
 from devstack import Assembly, AuthConfig, http_server, jwt_auth, scratch_dir
 from jukebox.api import create_api
+from jukebox.covers import CoverConfig
 from jukebox.database import open_database, ping
 from jukebox.events import EventBus
 from jukebox.page import create_page
@@ -25,6 +26,7 @@ class Config:
     music: Path | None = None
     database_url: str | None = None
     auth: AuthConfig = field(default_factory=AuthConfig)
+    covers: CoverConfig = field(default_factory=CoverConfig)
 
 
 app = Assembly(config=Config)
@@ -54,8 +56,10 @@ def events() -> EventBus:
 
 
 @app.layer
-async def worker(db: Engine, music: Path, events: EventBus) -> AsyncIterator[ScanWorker]:
-    scanner = ScanWorker(db, music, events)
+async def worker(
+    config: Config, db: Engine, music: Path, events: EventBus
+) -> AsyncIterator[ScanWorker]:
+    scanner = ScanWorker(db, music, events, config.covers)
     asyncio.create_task(scanner.run())  # noqa: RUF006 - the stack keeps, watches and cancels it
     yield scanner
 

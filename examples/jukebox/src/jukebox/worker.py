@@ -9,6 +9,7 @@ from typing import NoReturn
 from sqlalchemy import Engine
 from sqlalchemy.exc import OperationalError
 
+from jukebox.covers import CoverConfig
 from jukebox.events import Event, EventBus, ScanFailed
 from jukebox.scan import scan
 
@@ -18,10 +19,11 @@ logger = logging.getLogger(__name__)
 class ScanWorker:
     """Scans on request while `run` is running. Use it on the event loop only."""
 
-    def __init__(self, db: Engine, music: Path, events: EventBus) -> None:
+    def __init__(self, db: Engine, music: Path, events: EventBus, covers: CoverConfig) -> None:
         self._db = db
         self._music = music
         self._events = events
+        self._covers = covers
         self._requested = asyncio.Event()
         self.latest: Event | None = None
 
@@ -33,7 +35,7 @@ class ScanWorker:
         while True:
             await self._requested.wait()
             self._requested.clear()
-            steps = scan(self._db, self._music)
+            steps = scan(self._db, self._music, self._covers)
             try:
                 while event := await _advance(steps):
                     self._announce(event)

@@ -125,10 +125,12 @@ class Steps:
 
     async def _read(self, decode: Decoder[M]) -> M:
         """What is read stays unread on an error, so that a step can be tried again."""
-        deadline = self._transport.now() + self.timeout
+        deadline = None
         while (decoded := decode(self._unread)) is None:
+            now = self._transport.now()
+            deadline = deadline or now + self.timeout
             try:
-                self._unread += await self._transport.read(deadline - self._transport.now())
+                self._unread += await self._transport.read(deadline - now)
             except NoReplyError as error:
                 raise NoReplyError(error.why, self._unread) from None
         message, length = decoded

@@ -1,6 +1,7 @@
 """The one table from a seam's error to a reply code."""
 
 import errno
+import functools
 import socket
 
 from socksharness._wire import Reply
@@ -27,6 +28,7 @@ class RefusedError(Exception):
         self.reply = reply
 
 
+@functools.cache
 def describe_code(code: int) -> str:
     name = Reply(code).name.lower().replace("_", " ") if code <= max(Reply) else ""
     return f"reply {code:02x} {name}".strip()

@@ -23,6 +23,11 @@ class FaultError(Exception):
     """A fault has ended the connection."""
 
 
+def _ending(faults: dict[Action, Fault]) -> Fault | None:
+    endings = (faults[action] for action in ("reset", "close", "stall") if action in faults)
+    return min(endings, key=lambda fault: fault.amount, default=None)
+
+
 class Link:
     def __init__(self, stream: ByteStream, transcript: Transcript, faults: Sequence[Fault]) -> None:
         self.stream = stream
@@ -44,7 +49,7 @@ class Link:
 
     async def read(self, decode: Decoder[M]) -> tuple[M, bytes]:
         try:
-            while not self._unread or (decoded := decode(self._unread)) is None:
+            while (decoded := decode(self._unread)) is None:
                 self._unread += await self.stream.receive()
         except ProtocolError as error:
             self.transcript.violation = error
@@ -69,6 +74,12 @@ class Link:
         data, self._unread = self._unread, b""
         return data or await self.stream.receive(CHUNK)
 
+    def unread(self, data: bytes) -> None:
+        self._unread = data
+
+    def has_faults(self) -> bool:
+        return bool(self._faults)
+
     async def wait_for_leaving(self) -> None:
         """Keep what the client sends meanwhile, up to a point."""
         with contextlib.suppress(*GONE):
@@ -81,7 +92,11 @@ class Link:
         faults = self.faults(phase) if self._faults else {}
         if "raw" in faults:
             message, note = faults["raw"].data, f"raw bytes, in place of {note}"
-        self.transcript._add("server", message, note)
+        shown = message
+        if faults and (ending := _ending(faults)) and ending.amount < len(message):
+            shown = message[: int(ending.amount)]
+            note = f"{len(shown)} of the {len(message)} bytes of: {note}"
+        self.transcript._add("server", shown, note)
         if hold:
             self._held = message
         elif faults:
@@ -117,8 +132,7 @@ class Link:
     async def _send_faultily(self, data: bytes, faults: dict[Action, Fault], sent: int) -> None:
         if data and "delay" in faults and self._begins(faults["delay"]):
             await anyio.sleep(faults["delay"].amount)
-        endings = (faults[action] for action in ("reset", "close", "stall") if action in faults)
-        ending = min(endings, key=lambda fault: fault.amount, default=None)
+        ending = _ending(faults)
         if ending is not None and sent + len(data) >= ending.amount:
             data = data[: max(int(ending.amount) - sent, 0)]
         else:

@@ -8,7 +8,7 @@ from anyio.abc import ByteStream
 
 from socksharness import _wire
 from socksharness._link import CHUNK, FaultError, Link
-from socksharness._pipes import GONE, reset
+from socksharness._pipes import GONE, Echo, reset
 from socksharness._seams import Packets
 from socksharness._sockets import Tcp, Udp
 from socksharness._wire import NOWHERE, Address, ProtocolError
@@ -72,6 +72,8 @@ async def relay(link: Link, target: ByteStream, *, coalesce: bool) -> None:
         await link.stream.send_eof()
 
     link.is_relaying = True
+    if isinstance(target, Echo) and not coalesce and await _echoes_to_the_end(link):
+        return
     fault = None
     async with anyio.create_task_group() as group:
         group.start_soon(upstream)
@@ -85,6 +87,24 @@ async def relay(link: Link, target: ByteStream, *, coalesce: bool) -> None:
             group.cancel_scope.cancel()
     if fault is not None:
         raise fault
+
+
+async def _echoes_to_the_end(link: Link) -> bool:
+    """One task is enough for an echo, and much quicker, until a fault is injected."""
+    while not link.has_faults():
+        try:
+            data = await link.receive()
+        except anyio.EndOfStream:
+            data = b""
+        if link.has_faults():
+            link.unread(data)
+        elif data:
+            link.transcript.bytes_from_client += len(data)
+            await link.send(data)
+        else:
+            await link.stream.send_eof()
+            return True
+    return False
 
 
 async def _receive(stream: ByteStream) -> bytes:

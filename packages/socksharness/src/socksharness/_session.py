@@ -124,7 +124,8 @@ class Session:
 
     async def _carry(self, target: ByteStream, bound: Address) -> None:
         try:
-            coalesce = "coalesce" in self._link.faults("reply")
+            faults = self._link.faults("reply")
+            coalesce = "coalesce" in faults and faults.keys() <= {"coalesce", "raw", "code"}
             await self._answer(Reply.SUCCEEDED, bound, hold=coalesce)
             await relay(self._link, target, coalesce=coalesce)
         finally:

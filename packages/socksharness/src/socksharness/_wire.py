@@ -133,7 +133,10 @@ class _Cursor:
         return self._data[self.offset - count : self.offset]
 
     def byte(self) -> int:
-        return self.take(1)[0]
+        if (offset := self.offset) == len(self._data):
+            raise _IncompleteError
+        self.offset = offset + 1
+        return self._data[offset]
 
     def fault(self, rule: str, reply: Reply = Reply.GENERAL_FAILURE) -> ProtocolError:
         return ProtocolError(self.offset - 1, self._data[self.offset - 1], rule, reply)
@@ -175,6 +178,8 @@ Decoder: TypeAlias = Callable[[bytes], tuple[M, int] | None]
 
 def _decoder(read: Callable[[_Cursor], M]) -> Decoder[M]:
     def decode(data: bytes) -> tuple[M, int] | None:
+        if not data:
+            return None
         cursor = _Cursor(data)
         try:
             return read(cursor), cursor.offset

@@ -27,6 +27,7 @@ class TrackOut(Row):
     disc: int | None
     number: int | None
     seconds: float
+    cover_id: int | None = Field(description="The picture is at `/covers/{cover_id}`.")
 
 
 class TrackPage(BaseModel):

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, HTTPException, Query, Response
 from sqlalchemy import func, or_, select
 
 from jukebox.api.dependencies import Database
-from jukebox.api.schemas import Line, TrackOut, TrackPage
-from jukebox.models import MAX_INTEGER, Track
+from jukebox.api.schemas import Id, Line, TrackOut, TrackPage
+from jukebox.models import MAX_INTEGER, Cover, Track
 
 router = APIRouter()
 
@@ -31,3 +31,11 @@ def list_tracks(
     ordered = select(Track).where(*matches).order_by(*(key.nulls_last() for key in ORDER))
     tracks = db.scalars(ordered.limit(limit).offset(offset))
     return TrackPage(total=total, items=[TrackOut.model_validate(track) for track in tracks])
+
+
+@router.get("/covers/{cover_id}")
+def get_cover(db: Database, cover_id: Id) -> Response:
+    if (cover := db.get(Cover, cover_id)) is None:
+        raise HTTPException(404, "There is no such cover")
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return Response(cover.image, media_type=cover.media_type, headers=headers)

@@ -71,11 +71,15 @@ class TrackList extends Component {
       {},
       element("th", { scope: "row" }, element("bdi", {}, track.title)),
       element("td", {}, element("bdi", {}, track.artist ?? "—")),
-      element("td", {}, element("bdi", {}, track.album ?? "—")),
+      element("td", {}, ...cover(track), element("bdi", {}, track.album ?? "—")),
       element("td", {}, duration(track.seconds)),
       element("td", {}, add),
     );
   }
+}
+
+function cover({ cover_id: id }) {
+  return id ? [element("img", { className: "cover", src: `/v1/covers/${id}`, alt: "" })] : [];
 }
 
 function tableHead() {
