@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -95,6 +96,8 @@ def test_every_case_cites_its_source(run, command, least):
         ("check-server 1080", "HOST:PORT"),
         ("check-server 127.0.0.1:{closed}", "Connection refused"),
         ("check-server 127.0.0.1:{closed} --case nothing", "no case matches 'nothing'"),
+        ("check-server socks5://ann:secret@localhost", "--login"),
+        ("check-server 127.0.0.1:{closed} --target-host shop.test", "IP address"),
         ("check-client -- curl", "{url}"),
         ("check-client -- no-such-program {{url}}", "no-such-program"),
         ("serve --port 70000", "not a port"),
@@ -107,3 +110,20 @@ def test_a_mistake_gets_one_message_and_status_2(run, arguments, message):
         status, output = run(*arguments.format(closed=closed.getsockname()[1]).split())
     assert status == 2
     assert message in output
+
+
+def test_ctrl_c_ends_a_client_that_hangs(program, listener):
+    # It fetches once, and in the next case connects to the listener and waits.
+    hang = f"import socket; socket.create_connection({listener.getsockname()}).recv(1)"
+    script = '"$0" -fsS -x {proxy} {url} || exec "$1" -c "$2"'
+    command = [sys.executable, "-m", "socksharness", "check-client", "--timeout", "60"]
+    command += ["--case", "reply-01", "--", "sh", "-c", script, program("curl")]
+    with subprocess.Popen(
+        [*command, sys.executable, hang],
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as checker:
+        hung, _ = listener.accept()
+        with hung:
+            checker.send_signal(signal.SIGINT)
+            assert checker.wait(10) == 130
+            assert hung.recv(1) == b""

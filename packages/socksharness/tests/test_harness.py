@@ -8,7 +8,7 @@ import tracemalloc
 import anyio
 import pytest
 
-from socksharness import BIND_ONLY, OPEN_ONLY, CallError, Identity, accounts, harness
+from socksharness import BIND_ONLY, OPEN_ONLY, CallError, Identity, Server, accounts, harness, seams
 from socksharness._channels.framing import ChunkDecoder
 
 pytestmark = pytest.mark.anyio
@@ -232,3 +232,46 @@ anyio.run(main, backend={anyio_backend!r})
 assert made and not {{socket.AF_INET, socket.AF_INET6}} & set(made), made
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+async def test_a_dial_can_write_to_the_echo_that_it_returns(talk):
+    async def dial(target):
+        await (stream := await seams.echo_dial(target)).send(b"220 ")
+        return stream
+
+    async with talk(Server(dial=dial)) as client:
+        await client.connect(("mail.test", 25))
+        await client.send(b"ping")
+        await client.send_eof()
+        assert await client.receive_all() == b"220 ping"
+
+
+async def test_a_channel_closes_behind_an_unfinished_chunk():
+    async with harness(identity=OPEN_ONLY) as h:
+        channel = await h.open()
+        h.consumer.send_raw(struct.pack(">II", channel.id, 1000))
+        with anyio.fail_after(5):
+            await channel.aclose()
+        assert h.consumer.channels == {}
+
+
+async def test_a_call_whose_answer_cannot_fit_ends_the_duplex():
+    async with harness(identity=OPEN_ONLY) as h:
+        h.consumer.send_raw(call(id="x" * 65_500, op="none"))
+        with anyio.fail_after(5), pytest.raises(CallError, match="UNAVAILABLE"):
+            await h.open()
+
+
+async def test_a_pytest_failure_in_the_block_arrives_in_no_group():
+    with pytest.raises(pytest.fail.Exception, match="mine"):
+        async with harness():
+            pytest.fail("mine")
+
+
+async def test_a_pytest_failure_in_a_handler_arrives_in_no_group():
+    async def handler(stream):
+        pytest.fail("mine")
+
+    with pytest.raises(pytest.fail.Exception, match="mine"):
+        async with harness(handler, identity=OPEN_ONLY) as h:
+            await (await h.open()).receive()

@@ -143,3 +143,29 @@ def test_many_connections_are_open_at_once(socks_proxy, dial, echo):
         client.connect(SHOP)
         client.send(bytes([number]))
     assert b"".join(client.receive() for client in clients) == bytes(range(200))
+
+
+def test_a_stall_ends_with_its_client_though_the_target_has_left(socks_proxy, dial):
+    async def banner(stream):
+        await stream.send(b"220 ready")
+
+    socks_proxy.route("shop.test", banner)
+    socks_proxy.inject(Fault.stall("data", after=3))
+    with dial() as client:
+        client.connect(SHOP)
+        assert client.receive(3) == b"220"
+        client.send(b"hello")
+    socks_proxy.transcripts[0].wait_closed()
+
+
+def test_the_proxy_outlives_a_pytest_failure_in_a_route(socks_proxy, dial):
+    async def shop(stream):
+        pytest.fail("mine")
+
+    socks_proxy.route("shop.test", shop)
+    with dial() as client:
+        client.greet()
+        client.send(b"\x05\x01\x00\x03\x09shop.test\x00\x50")
+        socks_proxy.transcripts[0].wait_closed()
+    assert isinstance(socks_proxy.transcripts[0].error, pytest.fail.Exception)
+    assert dial().greet() == 0

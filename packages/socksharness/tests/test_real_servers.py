@@ -33,6 +33,8 @@ OBSERVED = {
     "unknown-command": ("warn", "pass", "fail"),
     "unknown-address-type": ("warn", "pass", "fail"),
     "connect-refused": ("pass", "pass", "fail"),
+    "request-empty-name": ("pass", "pass", "fail"),
+    "socks4-connect": ("pass", "unsupported", "unsupported"),
     "half-close": ("pass", "warn", "warn"),
     "bind": ("pass", "unsupported", "fail"),
     "udp": ("pass", "unsupported", "fail"),

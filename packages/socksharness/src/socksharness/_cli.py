@@ -30,7 +30,7 @@ def _port(text: str) -> int:
 
 def _place(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition("://")[2].rstrip("/").rpartition(":")
-    if not host or "@" in host:
+    if not host or "@" in text:
         raise argparse.ArgumentTypeError("give HOST:PORT, and any login with --login")
     return host.strip("[]"), _port(port)
 

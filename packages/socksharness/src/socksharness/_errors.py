@@ -4,6 +4,8 @@ import errno
 import functools
 import socket
 
+import anyio
+
 from socksharness._wire import Reply
 
 _BY_ERRNO = {
@@ -32,6 +34,14 @@ class RefusedError(Exception):
 def describe_code(code: int) -> str:
     name = Reply(code).name.lower().replace("_", " ") if code <= max(Reply) else ""
     return f"reply {code:02x} {name}".strip()
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Not every other BaseException is one: `pytest.fail` and `pytest.raises` fail with theirs."""
+    kinds = (anyio.get_cancelled_exc_class(), KeyboardInterrupt, SystemExit, GeneratorExit)
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(kinds) is not None
+    return isinstance(error, kinds)
 
 
 def reply_for(error: BaseException) -> int:

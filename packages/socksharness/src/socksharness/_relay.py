@@ -8,7 +8,7 @@ from anyio.abc import ByteStream
 
 from socksharness import _wire
 from socksharness._link import CHUNK, FaultError, Link
-from socksharness._pipes import GONE, Echo, reset
+from socksharness._pipes import GONE, reset
 from socksharness._seams import Packets
 from socksharness._sockets import Tcp, Udp
 from socksharness._wire import NOWHERE, Address, ProtocolError
@@ -34,8 +34,11 @@ async def first_of(*work: Callable[[], Awaitable[object]]) -> None:
         raise errors[0]
 
 
-async def relay(link: Link, target: ByteStream, *, coalesce: bool) -> None:
-    """Each direction ends on its own, and reads no more than it has been able to send."""
+async def relay(link: Link, target: ByteStream, *, coalesce: bool, is_echo: bool) -> None:
+    """Each direction ends on its own, and reads no more than it has been able to send.
+
+    `is_echo` is for an echo that no code of the user's has held, and so could have written to.
+    """
 
     async def upstream() -> None:
         while True:
@@ -54,7 +57,8 @@ async def relay(link: Link, target: ByteStream, *, coalesce: bool) -> None:
                 else:
                     await target.send(data)
             except GONE:  # It has stopped listening, but its answer may still be on the way.
-                return
+                if not (link.is_stalled or "stall" in link.faults("data")):
+                    return  # A stall needs this loop to see the client leave.
         link.client_has_ended = True
         if link.is_stalled:
             group.cancel_scope.cancel()
@@ -72,7 +76,7 @@ async def relay(link: Link, target: ByteStream, *, coalesce: bool) -> None:
         await link.stream.send_eof()
 
     link.is_relaying = True
-    if isinstance(target, Echo) and not coalesce and await _echoes_to_the_end(link):
+    if is_echo and not coalesce and await _echoes_to_the_end(link):
         return
     fault = None
     async with anyio.create_task_group() as group:

@@ -8,12 +8,12 @@ import anyio
 from anyio.abc import ByteStream
 
 from socksharness import _wire
-from socksharness._errors import RefusedError, describe_code, reply_for
+from socksharness._errors import RefusedError, describe_code, is_interruption, reply_for
 from socksharness._identity import Identity
 from socksharness._link import FaultError, Link
 from socksharness._pipes import GONE, PipeStream, duplex
 from socksharness._relay import Association, first_of, relay
-from socksharness._seams import Handler
+from socksharness._seams import Handler, echo_dial
 from socksharness._sockets import Tcp
 from socksharness._wire import NOWHERE, Address, Command, Place, ProtocolError, Reply, Request
 
@@ -120,14 +120,15 @@ class Session:
                 stream = await (Tcp.connect(route) if route else self._server.dial(request.target))
             except Exception as error:
                 await self._fail(error)
-            await self._carry(stream, stream.local if isinstance(stream, Tcp) else NOWHERE)
+            bound = stream.local if isinstance(stream, Tcp) else NOWHERE
+            await self._carry(stream, bound, is_echo=not route and self._server.dial is echo_dial)
 
-    async def _carry(self, target: ByteStream, bound: Address) -> None:
+    async def _carry(self, target: ByteStream, bound: Address, *, is_echo: bool = False) -> None:
         try:
             faults = self._link.faults("reply")
             coalesce = "coalesce" in faults and faults.keys() <= {"coalesce", "raw", "code"}
             await self._answer(Reply.SUCCEEDED, bound, hold=coalesce)
-            await relay(self._link, target, coalesce=coalesce)
+            await relay(self._link, target, coalesce=coalesce, is_echo=is_echo)
         finally:
             is_ours = isinstance(target, Tcp | PipeStream)  # These never wait to close.
             await (target.aclose() if is_ours else anyio.aclose_forcefully(target))
@@ -151,7 +152,9 @@ class Session:
             try:
                 with contextlib.suppress(*GONE):
                     await handler(stream)
-            except Exception as error:
+            except BaseException as error:
+                if is_interruption(error):
+                    raise
                 self._record(error)
                 stream.reset()
 
@@ -206,7 +209,7 @@ class Session:
         self._record(error)
         await self._refuse(reply_for(error))
 
-    def _record(self, error: Exception) -> None:
+    def _record(self, error: BaseException) -> None:
         self._transcript.error = error
         self._transcript._note(f"{type(error).__name__}: {error}")
         if not isinstance(error, OSError | RefusedError):

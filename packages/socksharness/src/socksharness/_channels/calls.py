@@ -8,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from socksharness._channels.endpoint import Channel, Endpoint
+from socksharness._errors import is_interruption
 from socksharness._identity import BIND, OPEN, Identity, Provider
 from socksharness._pipes import GONE, Signal
 from socksharness._seams import Handler
@@ -32,7 +33,7 @@ class Producer(Endpoint):
     def __init__(self, service: Handler | None, provider: Provider, tasks: TaskGroup) -> None:
         super().__init__()
         self.witness: list[Opened] = []
-        self.errors: list[Exception] = []
+        self.errors: list[BaseException] = []
         self._service = service
         self._provider = provider
         self._tasks = tasks
@@ -83,7 +84,9 @@ class Producer(Endpoint):
                         await service(channel, channel.identity)
                     else:
                         await service(channel)
-            except Exception as error:
+            except BaseException as error:
+                if is_interruption(error):
+                    raise
                 self.errors.append(error)
                 channel.reset(f"the handler raised {type(error).__name__}")
 
@@ -107,8 +110,9 @@ class Consumer(Endpoint):
             raise outcome or CallError("UNAVAILABLE", "the answer names no channel")
         return outcome
 
-    async def close_channel(self, number: int) -> None:
-        await self._call({"op": "close", "channel": number})
+    def close_channel(self, number: int) -> None:
+        """It does not wait for the answer, which never comes behind an unfinished raw chunk."""
+        self.tell({"id": next(self._ids), "op": "close", "channel": number})
 
     async def _call(self, message: dict[str, Any]) -> Channel | CallError | None:
         if self.failure is not None:

@@ -84,7 +84,7 @@ class Channel(ByteStream):
         self._is_closed = True
         if self._endpoint.channels.get(self.id) is self:
             self._drop("the channel is closed", is_abrupt=True)
-            await self._endpoint.close_channel(self.id)
+            self._endpoint.close_channel(self.id)
 
     def reset(self, why: str = "the channel was reset") -> None:
         if self._endpoint.channels.get(self.id) is self:
@@ -136,7 +136,7 @@ class Endpoint:
     def tell(self, message: dict[str, Any]) -> None:
         self.send_raw(encode_message(message))
 
-    async def close_channel(self, number: int) -> None:
+    def close_channel(self, number: int) -> None:
         self.tell({"op": "close", "channel": number})
 
     def shut(self, why: str) -> None:
@@ -160,7 +160,7 @@ class Endpoint:
             while self._arrived:
                 self._decode(self._arrived[0])
                 self._arrived.popleft()
-        except FramingError as error:
+        except (FramingError, ValueError) as error:  # The latter is an answer that cannot fit.
             self.shut(str(error))
 
     def _decode(self, arrived: bytes) -> None:

@@ -9,6 +9,7 @@ import anyio
 from socksharness._channels.calls import Consumer, Opened, Producer
 from socksharness._channels.endpoint import Channel
 from socksharness._client import AsyncClient
+from socksharness._errors import is_interruption
 from socksharness._identity import Identity, Provider, accounts
 from socksharness._seams import Handler
 from socksharness._server import Server
@@ -68,7 +69,9 @@ async def harness(
         producer.peer, consumer.peer = consumer, producer
         try:
             yield Harness(handler, producer, consumer, token)
-        except Exception as error:  # Or a test's own assertion would arrive within a group.
+        except BaseException as error:  # Or a test's own failure would arrive within a group.
+            if is_interruption(error):
+                raise
             failure = error
         finally:
             producer.shut("the harness has ended")

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
@@ -101,13 +103,19 @@ def check_client(
     if isinstance(command, str) or not any("{url}" in word for word in command):
         raise ValueError("the command must be a list of words, with {url} and usually {proxy}")
     chosen = select(_CASES, cases)
-    if (plain := _run_case("connect", command, timeout)).verdict != "pass":
+    stop = threading.Event()
+    if (plain := _run_case("connect", command, timeout, stop)).verdict != "pass":
         raise ConnectionError(f"the client cannot be tested, as with no fault {plain.detail}")
     with ThreadPoolExecutor(_AT_ONCE, "socksharness") as pool:
-        return list(pool.map(lambda name: _run_case(name, command, timeout), chosen))
+        try:
+            return list(pool.map(lambda name: _run_case(name, command, timeout, stop), chosen))
+        finally:
+            stop.set()  # Ctrl-C does not reach the programs, each in its own process group.
 
 
-def _run_case(name: str, command: Sequence[str], timeout: float) -> CaseResult:
+def _run_case(
+    name: str, command: Sequence[str], timeout: float, stop: threading.Event
+) -> CaseResult:
     case, request = _CASES[name], bytearray()
 
     async def website(stream: ByteStream) -> None:
@@ -125,7 +133,7 @@ def _run_case(name: str, command: Sequence[str], timeout: float) -> CaseResult:
         url = f"http://{case.host}:{reserved.getsockname()[1]}/"
         proxy_url = proxy.url_for(identity=case.identity)
         words = [word.replace("{proxy}", proxy_url).replace("{url}", url) for word in command]
-        status, output = _run(words, proxy.env_for(identity=case.identity), timeout)
+        status, output = _run(words, proxy.env_for(identity=case.identity), timeout, stop)
         for transcript in proxy.transcripts:
             with contextlib.suppress(TimeoutError):
                 transcript.wait_closed(1)
@@ -155,7 +163,9 @@ def _judge(
     return "pass", _describe(case)
 
 
-def _run(words: list[str], env: dict[str, str], timeout: float) -> tuple[int | None, str]:
+def _run(
+    words: list[str], env: dict[str, str], timeout: float, stop: threading.Event
+) -> tuple[int | None, str]:
     """Return the exit status, or None if it had to be killed, and the last line of its errors."""
     with tempfile.TemporaryFile("w+", errors="replace") as errors:
         child = subprocess.Popen(
@@ -166,10 +176,11 @@ def _run(words: list[str], env: dict[str, str], timeout: float) -> tuple[int | N
             stderr=errors,
             process_group=0,
         )
-        status = None
+        status, deadline = None, time.monotonic() + timeout
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                status = child.wait(timeout)
+            while (status := child.poll()) is None and time.monotonic() < deadline:
+                if stop.wait(0.01):
+                    break
         finally:
             if status is None:
                 os.killpg(child.pid, signal.SIGKILL)

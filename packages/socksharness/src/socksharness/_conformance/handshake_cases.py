@@ -1,6 +1,7 @@
 """Greetings, passwords and requests."""
 
 import contextlib
+import re
 
 from socksharness import _wire
 from socksharness._client import AsyncClient, NoReplyError
@@ -19,6 +20,7 @@ from socksharness._wire import Address, Command, Reply
 
 _UNASSIGNED_METHOD = 0x7E
 _RFC_CLOSES_WITHIN = 10.5
+_NAME_LENGTH_AT = 4
 
 
 async def _offers(trial: Trial, methods: list[int]) -> None:
@@ -29,7 +31,13 @@ async def _offers(trial: Trial, methods: list[int]) -> None:
 async def _is_refused(trial: Trial, request: bytes) -> None:
     client = await trial.negotiated()
     await client.send(request)
-    answer = await or_nothing(client.read_reply())
+    try:
+        answer = await or_nothing(client.read_reply())
+    except _wire.ProtocolError as error:
+        if error.offset != _NAME_LENGTH_AT:
+            raise
+        # Dante repeats an empty name as BND.ADDR, which no RFC forbids.
+        answer = _wire.Answer((await client.receive(_NAME_LENGTH_AT + 3))[1], _wire.NOWHERE)
     require(answer is None or answer.code, "it is granted", "warn")
 
 
@@ -282,7 +290,8 @@ async def _socks4(trial: Trial, target: Address, *, drip: bool = False) -> tuple
     try:
         return client, (await client.read_reply(4)).code
     except (NoReplyError, _wire.ProtocolError) as error:
-        if not getattr(error, "partial", b"").startswith(b"\0"):
+        # A reply begins with 00 and a code from 90 to 93. tiny-proxy declines with 00 00.
+        if not re.match(rb"\x00([\x5a-\x5d]|\Z)", getattr(error, "partial", b"")):
             verdict("unsupported", f"it does not speak SOCKS 4: {error}")
         raise
 

@@ -15,8 +15,8 @@ from socksharness._conformance.results import CaseResult, Verdict, VerdictError,
 from socksharness._conformance.trial import CASES, Trial
 from socksharness._pipes import GONE, PipeStream, duplex
 from socksharness._seams import Handler
-from socksharness._sockets import Tcp
-from socksharness._wire import Address, ProtocolError
+from socksharness._sockets import Tcp, bound_socket
+from socksharness._wire import Address, ProtocolError, as_ip
 
 _AT_ONCE = 8
 _MODULES = (handshake_cases.__name__, data_cases.__name__)
@@ -46,6 +46,7 @@ def check_server(
     chosen = [n for n in select(_IN_ORDER, cases) if CASES[n].needs_login in (None, bool(login))]
     if not chosen:
         raise ValueError(f"those cases run only {'without' if login else 'with'} a login")
+    _check_target_host(target_host)
     trial = functools.partial(Trial, login=login, host=target_host, timeout=timeout)
     if not callable(server):
         server = anyio.run(_reach, server, login, timeout)
@@ -63,6 +64,16 @@ def check_server(
 
     anyio.run(run_all)
     return [results[name] for name in chosen]
+
+
+def _check_target_host(host: str) -> None:
+    """Or our own failure to listen would count against the server."""
+    if as_ip(host) is None:
+        raise ValueError(f"the targets listen on an IP address, and {host!r} is not one")
+    try:
+        bound_socket(host).close()
+    except OSError as error:
+        raise ValueError(f"the targets cannot listen on {host}: {error.strerror}") from None
 
 
 async def _reach(
