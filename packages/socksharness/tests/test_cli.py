@@ -112,7 +112,8 @@ def test_a_mistake_gets_one_message_and_status_2(run, arguments, message):
     assert message in output
 
 
-def test_ctrl_c_ends_a_client_that_hangs(program, listener):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_a_client_that_hangs(program, listener, stop):
     # It fetches once, and in the next case connects to the listener and waits.
     hang = f"import socket; socket.create_connection({listener.getsockname()}).recv(1)"
     script = '"$0" -fsS -x {proxy} {url} || exec "$1" -c "$2"'
@@ -124,6 +125,6 @@ def test_ctrl_c_ends_a_client_that_hangs(program, listener):
     ) as checker:
         hung, _ = listener.accept()
         with hung:
-            checker.send_signal(signal.SIGINT)
+            checker.send_signal(stop)
             assert checker.wait(10) == 130
             assert hung.recv(1) == b""

@@ -275,3 +275,12 @@ async def test_a_pytest_failure_in_a_handler_arrives_in_no_group():
     with pytest.raises(pytest.fail.Exception, match="mine"):
         async with harness(handler, identity=OPEN_ONLY) as h:
             await (await h.open()).receive()
+
+
+async def test_a_failed_assertion_in_a_seam_fails_the_block():
+    async def dial(target):
+        assert target.port == 443
+
+    with pytest.raises(AssertionError, match="443"):
+        async with harness(Server(dial=dial), identity=OPEN_ONLY) as h:
+            await (await h.client()).connect(("shop.test", 80))

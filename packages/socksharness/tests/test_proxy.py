@@ -158,14 +158,21 @@ def test_a_stall_ends_with_its_client_though_the_target_has_left(socks_proxy, di
     socks_proxy.transcripts[0].wait_closed()
 
 
-def test_the_proxy_outlives_a_pytest_failure_in_a_route(socks_proxy, dial):
-    async def shop(stream):
-        pytest.fail("mine")
+@pytest.mark.parametrize("failure", [AssertionError, pytest.fail.Exception])
+@pytest.mark.parametrize("place", ["route", "seam"])
+def test_a_failed_check_spares_the_proxy_and_is_raised_at_its_end(dial, failure, place):
+    async def check(_):
+        raise failure("mine")
 
-    socks_proxy.route("shop.test", shop)
-    with dial() as client:
-        client.greet()
-        client.send(b"\x05\x01\x00\x03\x09shop.test\x00\x50")
-        socks_proxy.transcripts[0].wait_closed()
-    assert isinstance(socks_proxy.transcripts[0].error, pytest.fail.Exception)
-    assert dial().greet() == 0
+    def use(proxy):
+        if place == "route":
+            proxy.route("shop.test", check)
+        with dial(proxy) as client:
+            client.greet()
+            client.send(b"\x05\x01\x00\x03\x09shop.test\x00\x50")
+        proxy.transcripts[0].wait_closed()
+        return dial(proxy).greet()
+
+    with pytest.raises(failure, match="mine"), Proxy(dial=check) as proxy:
+        method = use(proxy)
+    assert method == 0

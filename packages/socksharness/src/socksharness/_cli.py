@@ -92,6 +92,8 @@ def _check_parser(parser: argparse.ArgumentParser, timeout: float) -> argparse.A
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if arguments is None:  # So that check-client ends its programs.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _serve(options) if options.command == "serve" else _check(options)
     except (OSError, ValueError) as error:

@@ -119,11 +119,6 @@ class PipeStream(ByteStream):
             pipe.break_off("the stream was reset")
 
 
-class Echo(PipeStream):
-    def __init__(self) -> None:
-        super().__init__(pipe := Pipe(), pipe)
-
-
 def duplex() -> tuple[PipeStream, PipeStream]:
     one_way, other_way = Pipe(), Pipe()
     return PipeStream(one_way, other_way), PipeStream(other_way, one_way)

@@ -105,6 +105,7 @@ class Proxy(Server):
         self._portal.call(self._portal.stop)
         self._thread.join()
         self._thread = None
+        self._raise_failed_check()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

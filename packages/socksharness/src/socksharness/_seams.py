@@ -16,7 +16,7 @@ from anyio.streams.stapled import StapledObjectStream
 
 from socksharness._errors import RefusedError
 from socksharness._network import Network
-from socksharness._pipes import Echo
+from socksharness._pipes import Pipe, PipeStream
 from socksharness._wire import Address, Place, Reply
 
 __all__ = [
@@ -41,7 +41,7 @@ _PRETEND_LISTENER = ("192.0.2.1", 1080)  # From a block that is reserved for doc
 
 async def echo_dial(target: Address) -> ByteStream:
     """Every target sends back what it gets, and ends when the client does."""
-    return Echo()
+    return PipeStream(pipe := Pipe(), pipe)
 
 
 async def echo_egress() -> Packets:

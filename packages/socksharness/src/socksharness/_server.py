@@ -40,6 +40,7 @@ class Server:
         self._routes: dict[str, Handler | Address] = {}
         self._transcripts: deque[Transcript] = deque(maxlen=_TRANSCRIPTS_KEPT)
         self._numbers = itertools.count(1)
+        self._failed_check: BaseException | None = None
 
     @property
     def transcripts(self) -> list[Transcript]:
@@ -75,6 +76,12 @@ class Server:
                 await stream.aclose()
             finally:
                 transcript._closed.set()
+
+    def _raise_failed_check(self) -> None:
+        """An assertion in a route, a seam or a provider must fail the test that it is part of."""
+        failed, self._failed_check = self._failed_check, None
+        if failed is not None:
+            raise failed
 
     def _route_to(self, target: Address) -> Handler | Address | None:
         return next((to for glob, to in self._routes.items() if matches(glob, target)), None)

@@ -42,7 +42,9 @@ class Session:
             await self._link.end_gently()
         except GONE:
             pass
-        except Exception as error:  # A user's code must not take other connections down.
+        except BaseException as error:  # A user's code must not take other connections down.
+            if is_interruption(error):
+                raise
             self._record(error)
 
     async def _negotiate(self) -> Request:
@@ -212,7 +214,9 @@ class Session:
     def _record(self, error: BaseException) -> None:
         self._transcript.error = error
         self._transcript._note(f"{type(error).__name__}: {error}")
-        if not isinstance(error, OSError | RefusedError):
+        if isinstance(error, AssertionError) or not isinstance(error, Exception):
+            self._server._failed_check = self._server._failed_check or error
+        elif not isinstance(error, OSError | RefusedError):
             log.error("connection %d failed", self._transcript.number, exc_info=error)
 
 

@@ -76,6 +76,8 @@ async def harness(
         finally:
             producer.shut("the harness has ended")
             tasks.cancel_scope.cancel()
+    if isinstance(handler, Server):
+        handler._raise_failed_check()
     if producer.errors:
         raise producer.errors[0] from failure
     if failure is not None:

@@ -182,9 +182,9 @@ def _run(
                 if stop.wait(0.01):
                     break
         finally:
-            if status is None:
-                os.killpg(child.pid, signal.SIGKILL)
-                child.wait()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # Also what it has left running.
+            child.wait()
         errors.seek(0)
         last = errors.read().strip().rpartition("\n")[2][:200]
         return status, "".join(filter(str.isprintable, last))
