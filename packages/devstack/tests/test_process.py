@@ -130,6 +130,13 @@ def test_ready_by_log_survives_a_flood_and_looks_only_at_the_current_run(app, py
         assert (stack["noisy"].dir / "runs").read_text() == "xx"
 
 
+def test_half_a_line_does_not_make_a_program_ready(app):
+    script = "printf 'up on'; exec sleep 1000"
+    app.add(process("shell", ["sh", "-c", script], ready=Ready.log("up"), start_timeout=2))
+    with pytest.raises(ProcessError, match="no newline yet"), app.assemble():
+        pass
+
+
 def test_ready_by_function_is_polled_through_errors(app, python):
     code = f"import pathlib; pathlib.Path('flag').write_text('up'); {IDLE}"
     app.add(

@@ -49,7 +49,7 @@ class Ready:
 
     @classmethod
     def log(cls, text: str | re.Pattern[str]) -> "Ready":
-        """A line of the output contains this text, or a match of this compiled pattern."""
+        """A finished line of the output contains this text, or a match of this compiled pattern."""
         return cls(lambda process: _LogReader(process, text).check)
 
 
@@ -134,7 +134,12 @@ class _LogReader:
             log.seek(self._offset)
             data = log.read(_LONGEST_LINE)
         self._offset += len(data)
-        text = self._unfinished + data
-        self._unfinished = text.rpartition(b"\n")[2][-_LONGEST_LINE:]
-        if not any(map(self._pattern.search, text.decode(errors="replace").splitlines())):
-            raise NotReadyError(f"no line of the log matches {self._wanted!r}")
+        # A line can come in several writes, and a caller may want to read the rest of it.
+        finished, _, rest = (self._unfinished + data).rpartition(b"\n")
+        self._unfinished = rest[-_LONGEST_LINE:]
+        if not self._matches(finished):
+            hint = ", but for one that has no newline yet" if self._matches(rest) else ""
+            raise NotReadyError(f"no line of the log matches {self._wanted!r}{hint}")
+
+    def _matches(self, data: bytes) -> bool:
+        return any(map(self._pattern.search, data.decode(errors="replace").splitlines()))
