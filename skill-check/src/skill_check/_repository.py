@@ -70,7 +70,7 @@ class Repository:
         """Follow links. None means that the path leads outside."""
         if "\0" in path:
             return None
-        real = os.path.realpath(self._prefix + path if path[:1] != "/" else path) + "/"
+        real = os.path.realpath(posixpath.join(self._prefix, path)) + "/"
         return (real[len(self._prefix) : -1] or ".") if real.startswith(self._prefix) else None
 
     def names_in(self, folder: str) -> frozenset[str]:

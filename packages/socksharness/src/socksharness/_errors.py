@@ -1,11 +1,14 @@
-"""The one table from a seam's error to a reply code."""
+"""What becomes of an error in a user's code, with the one table from it to a reply code."""
 
+import contextlib
 import errno
 import functools
 import socket
+from collections.abc import Callable, Iterator
 
 import anyio
 
+from socksharness._pipes import GONE
 from socksharness._wire import Reply
 
 _BY_ERRNO = {
@@ -42,6 +45,19 @@ def is_interruption(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return error.subgroup(kinds) is not None
     return isinstance(error, kinds)
+
+
+@contextlib.contextmanager
+def contained(report: Callable[[BaseException], None]) -> Iterator[None]:
+    """Keep an error from taking other connections down. A peer's leaving is not one."""
+    try:
+        yield
+    except GONE:
+        pass
+    except BaseException as error:
+        if is_interruption(error):
+            raise
+        report(error)
 
 
 def reply_for(error: BaseException) -> int:

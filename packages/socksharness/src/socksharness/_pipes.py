@@ -14,7 +14,7 @@ GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 class Signal:
     """Wakes whoever waits for a change. It costs nothing while nobody does.
 
-    On asyncio it uses bare futures, as an event for each wait would slow a session by a third.
+    On asyncio it uses bare futures, which cost less than an event for each wait.
     """
 
     _event: anyio.Event | None = None

@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import ByteStream
 
 from socksharness import _wire
-from socksharness._errors import RefusedError, describe_code, is_interruption, reply_for
+from socksharness._errors import RefusedError, contained, describe_code, reply_for
 from socksharness._identity import Identity
 from socksharness._link import FaultError, Link
 from socksharness._pipes import GONE, PipeStream, duplex
@@ -36,16 +36,11 @@ class Session:
         self._provider = None if identity else server.provider
 
     async def run(self) -> None:
-        try:
-            await self._perform(await self._negotiate())
-        except (_TurnedAwayError, FaultError):
-            await self._link.end_gently()
-        except GONE:
-            pass
-        except BaseException as error:  # A user's code must not take other connections down.
-            if is_interruption(error):
-                raise
-            self._record(error)
+        with contained(self._record):
+            try:
+                await self._perform(await self._negotiate())
+            except (_TurnedAwayError, FaultError):
+                await self._link.end_gently()
 
     async def _negotiate(self) -> Request:
         link, transcript = self._link, self._transcript
@@ -150,15 +145,13 @@ class Session:
             raise _TurnedAwayError
 
     async def _run_handler(self, handler: Handler, stream: PipeStream) -> None:
+        def report(error: BaseException) -> None:
+            self._record(error)
+            stream.reset()
+
         async with stream:
-            try:
-                with contextlib.suppress(*GONE):
-                    await handler(stream)
-            except BaseException as error:
-                if is_interruption(error):
-                    raise
-                self._record(error)
-                stream.reset()
+            with contained(report):
+                await handler(stream)
 
     async def _bind(self, expected: Address) -> None:
         accepted: list[tuple[ByteStream, Place]] = []

@@ -27,9 +27,7 @@ class _Source:
 
     def __init__(self, lines: list[Line]) -> None:
         self.lines = lines
-        self.text = "\n".join(
-            [_without_tags(text) if ">" in text else text for text, _, _ in lines]
-        )
+        self.text = "\n".join(_without_tags(line.text) for line in lines)
         self._bytes = self.text.encode()
         self._offset = self._row = self._column = 0
 

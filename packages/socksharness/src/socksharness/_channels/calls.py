@@ -1,6 +1,5 @@
 """The two roles. The consumer calls `open` and `close`, and the producer serves them."""
 
-import contextlib
 import itertools
 from typing import Any, NamedTuple
 
@@ -8,9 +7,9 @@ import anyio
 from anyio.abc import TaskGroup
 
 from socksharness._channels.endpoint import Channel, Endpoint
-from socksharness._errors import is_interruption
+from socksharness._errors import contained
 from socksharness._identity import BIND, OPEN, Identity, Provider
-from socksharness._pipes import GONE, Signal
+from socksharness._pipes import Signal
 from socksharness._seams import Handler
 from socksharness._server import Server
 
@@ -77,18 +76,16 @@ class Producer(Endpoint):
         return number
 
     async def _serve(self, service: Handler, channel: Channel) -> None:
+        def report(error: BaseException) -> None:
+            self.errors.append(error)
+            channel.reset(f"the handler raised {type(error).__name__}")
+
         async with channel:
-            try:
-                with contextlib.suppress(*GONE):
-                    if isinstance(service, Server):
-                        await service(channel, channel.identity)
-                    else:
-                        await service(channel)
-            except BaseException as error:
-                if is_interruption(error):
-                    raise
-                self.errors.append(error)
-                channel.reset(f"the handler raised {type(error).__name__}")
+            with contained(report):
+                if isinstance(service, Server):
+                    await service(channel, channel.identity)
+                else:
+                    await service(channel)
 
 
 class _Call:
@@ -105,22 +102,12 @@ class Consumer(Endpoint):
         self._ids = itertools.count(1)
 
     async def open(self, token: str | None) -> Channel:
-        outcome = await self._call({"op": "open", "token": token})
-        if not isinstance(outcome, Channel):
-            raise outcome or CallError("UNAVAILABLE", "the answer names no channel")
-        return outcome
-
-    def close_channel(self, number: int) -> None:
-        """It does not wait for the answer, which never comes behind an unfinished raw chunk."""
-        self.tell({"id": next(self._ids), "op": "close", "channel": number})
-
-    async def _call(self, message: dict[str, Any]) -> Channel | CallError | None:
         if self.failure is not None:
-            return CallError("UNAVAILABLE", self.failure)
+            raise CallError("UNAVAILABLE", self.failure)
         identifier = next(self._ids)
         call = self._calls[identifier] = _Call()
         try:
-            self.tell({"id": identifier, **message})
+            self.tell({"id": identifier, "op": "open", "token": token})
             while not call.is_answered:
                 await call.answered.wait()
         except anyio.get_cancelled_exc_class():
@@ -129,7 +116,13 @@ class Consumer(Endpoint):
             raise
         finally:
             del self._calls[identifier]
+        if not isinstance(call.outcome, Channel):
+            raise call.outcome or CallError("UNAVAILABLE", "the answer names no channel")
         return call.outcome
+
+    def close_channel(self, number: int) -> None:
+        """It does not wait for the answer, which never comes behind an unfinished raw chunk."""
+        self.tell({"id": next(self._ids), "op": "close", "channel": number})
 
     def _handle(self, message: dict[str, Any]) -> None:
         outcome: Channel | CallError | None = None
