@@ -94,3 +94,11 @@ def test_a_careless_client_is_caught():
 def test_a_client_that_never_uses_the_proxy_cannot_be_tested(program):
     with pytest.raises(ConnectionError, match="does not use the proxy"):
         check_client([program, "{url}"])
+
+
+def test_our_proxy_binds_and_relays_datagrams_over_ipv6():
+    with Proxy(host="::1") as proxy:
+        results = check_server(
+            ("::1", proxy.port), ["bind*", "udp*"], target_host="::1", timeout=10
+        )
+    assert not_passed(results) == []

@@ -284,3 +284,10 @@ async def test_a_failed_assertion_in_a_seam_fails_the_block():
     with pytest.raises(AssertionError, match="443"):
         async with harness(Server(dial=dial), identity=OPEN_ONLY) as h:
             await (await h.client()).connect(("shop.test", 80))
+
+
+async def test_a_providers_error_refuses_the_open_and_is_raised_when_the_block_ends():
+    with pytest.raises(KeyError, match="token") as caught:
+        async with harness(identity="token", provider=lambda _, secret: {}[secret]) as h:
+            await h.open()
+    assert caught.value.__cause__.code == "FORBIDDEN"

@@ -207,3 +207,11 @@ async def test_any_bytes_in_any_pieces_get_one_answer_and_an_end(seed):
                 data[rng.randrange(len(data))] = rng.choice([0, 1, 2, 3, 4, 5, 255])
             assert await answer(bytes(data), [99]) == await answer(bytes(data), [1, 2, 5])
     assert [seen.error for seen in h.server.transcripts] == [None] * 60
+
+
+async def test_socks4_binds(talk):
+    async with talk() as client:
+        assert (await client.request4(Command.BIND, ("10.0.0.1", 20))).code == 90
+        assert await client.read_reply() == (90, (IPv4Address("10.0.0.1"), 20))
+        await client.send(b"hello")
+        assert await client.receive(5) == b"hello"
