@@ -7,8 +7,8 @@ NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt no
 export ONLY_PACKAGE := $(PACKAGE)
 GATES := lint types skill-check matrix e2e install flake workflow
 
-DEBIAN_PACKAGES := chromium curl dante-server git microsocks ncat nix-bin postgresql \
-	python3-venv redis-server
+DEBIAN_PACKAGES := chromium curl dante-server firefox-esr git microsocks ncat nix-bin \
+	postgresql python3-venv redis-server
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:

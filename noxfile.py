@@ -135,7 +135,7 @@ def matrix(session: nox.Session, package: Package) -> None:
 @nox.session
 def e2e(session: nox.Session) -> None:
     """Run the example app's specs in a real browser."""
-    prepare(session, JUKEBOX, "test", "e2e")
+    prepare(session, JUKEBOX, "test")
     session.run("pytest", "-q", JUKEBOX.folder / "tests" / "e2e", *JUKEBOX.checks, *session.posargs)
 
 

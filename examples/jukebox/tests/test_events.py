@@ -1,10 +1,20 @@
+import asyncio
+import subprocess
+import sys
 from itertools import islice
+from pathlib import Path
 
 from sqlalchemy import event
 from sqlalchemy.exc import OperationalError
 
-from jukebox.events import BACKLOG, EventBus, ScanProgress
+import dbfixtures
+import jukebox
+from jukebox.bus import BACKLOG
+from jukebox.covers import CoverConfig
+from jukebox.database import open_database
+from jukebox.events import EventBus, ScanFinished, ScanProgress, capture, emit
 from jukebox.samples import write_wav
+from jukebox.worker import ScanWorker
 
 
 def test_a_scan_streams_its_progress(client, music):
@@ -52,7 +62,7 @@ def test_a_slow_listener_loses_the_oldest_events():
     bus = EventBus()
     with bus.listen() as inbox:
         for done in range(BACKLOG + 2):
-            bus.emit(ScanProgress(done=done, total=1000))
+            emit(bus, ScanProgress(done=done, total=1000))
 
     assert [inbox.get_nowait().done for _ in range(inbox.qsize())] == list(range(2, BACKLOG + 2))
 
@@ -61,6 +71,32 @@ def test_a_listener_that_has_left_gets_nothing():
     bus = EventBus()
     with bus.listen() as inbox:
         pass
-    bus.emit(ScanProgress(done=1, total=1))
+    emit(bus, ScanProgress(done=1, total=1))
 
     assert inbox.empty()
+
+
+def test_a_service_test_gets_the_events_with_no_server_and_no_page(database, tmp_path):
+    async def scan_once(db):
+        worker = ScanWorker(db, tmp_path, EventBus(), CoverConfig())
+        running = asyncio.create_task(worker.run())
+        worker.request_scan()
+        await worker.idle()
+        running.cancel()
+
+    write_wav(tmp_path / "tone.wav")
+    with open_database(database.sqlalchemy_url()) as db, capture() as events:
+        asyncio.run(scan_once(db))
+
+    assert [e.type for e in events] == ["scan.started", "scan.progress", "scan.finished"]
+    assert events[-1] == ScanFinished(added=1)
+
+
+def test_emit_is_the_only_way_out():
+    source = Path(jukebox.__file__).parent
+    dbfixtures.forbid_call(source, "jukebox.bus.broadcast", allow=["events.py"])
+
+
+def test_production_never_imports_uiqa():
+    check = "import sys, jukebox.stack; sys.exit('uiqa' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,13 +1,13 @@
-"""What the server tells open pages, and the one way to tell them: `EventBus.emit`."""
+"""What the server tells open pages, and the one way to tell them: `emit`."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Literal
 
 from pydantic import BaseModel
 
-BACKLOG = 256
+from jukebox.bus import Bus, broadcast
 
 
 class Problem(BaseModel):
@@ -41,26 +41,25 @@ class ScanFailed(BaseModel):
 
 
 Event = ScanStarted | ScanProgress | ScanFinished | ScanFailed
+EventBus = Bus[Event]
+
+_sink: ContextVar[list[Event] | None] = ContextVar("sink", default=None)
 
 
-class EventBus:
-    """Hands each event to whoever listens at that moment. Use it on the event loop only."""
+def emit(bus: EventBus, event: Event) -> None:
+    """Tell whoever listens, which may be nobody. Call it on the event loop."""
+    if (sink := _sink.get()) is not None:
+        sink.append(event)
+    else:
+        broadcast(bus, event)
 
-    def __init__(self) -> None:
-        self._inboxes: set[asyncio.Queue[Event]] = set()
 
-    def emit(self, event: Event) -> None:
-        """Never waits: a listener that is `BACKLOG` events behind loses its oldest."""
-        for inbox in self._inboxes:
-            if inbox.full():
-                inbox.get_nowait()
-            inbox.put_nowait(event)
-
-    @contextmanager
-    def listen(self) -> Iterator[asyncio.Queue[Event]]:
-        inbox: asyncio.Queue[Event] = asyncio.Queue(BACKLOG)
-        self._inboxes.add(inbox)
-        try:
-            yield inbox
-        finally:
-            self._inboxes.remove(inbox)
+@contextmanager
+def capture() -> Iterator[list[Event]]:
+    """For tests with no page: collect what this context, and the tasks it starts, would emit."""
+    sink: list[Event] = []
+    token = _sink.set(sink)
+    try:
+        yield sink
+    finally:
+        _sink.reset(token)

@@ -35,6 +35,22 @@ def write_samples(music: Path) -> list[Path]:
     ]
 
 
+def write_scale(music: Path) -> list[Path]:
+    """Write one long album, of 26 rising semitones."""
+    album = "Chromatic Scale"
+    return [
+        write_wav(
+            music / album / f"{number:02}.wav",
+            title=f"Semitone {number}",
+            artist="Step Sequencer",
+            album=album,
+            number=number,
+            hertz=round(220 * 2 ** (number / 12)),
+        )
+        for number in range(1, 27)
+    ]
+
+
 def write_wav(
     file: Path,
     *,

@@ -75,4 +75,7 @@ def page() -> Starlette:
 
 
 app.add(jwt_auth(audience="jukebox"))
-app.add(http_server(mount={"/v1": api, "/": page}, public=["/", "/static/*"]))
+
+MOUNTS = {"/v1": api, "/": page}
+PUBLIC = ["/", "/static/*"]
+app.add(http_server(mount=MOUNTS, public=PUBLIC))

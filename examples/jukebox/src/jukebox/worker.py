@@ -10,7 +10,7 @@ from sqlalchemy import Engine
 from sqlalchemy.exc import OperationalError
 
 from jukebox.covers import CoverConfig
-from jukebox.events import Event, EventBus, ScanFailed
+from jukebox.events import Event, EventBus, ScanFailed, emit
 from jukebox.scan import scan
 
 logger = logging.getLogger(__name__)
@@ -25,11 +25,18 @@ class ScanWorker:
         self._events = events
         self._covers = covers
         self._requested = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
         self.latest: Event | None = None
 
     def request_scan(self) -> None:
         """Any number of requests during a scan are answered by one more scan."""
+        self._idle.clear()
         self._requested.set()
+
+    async def idle(self) -> None:
+        """Return once no scan is running or asked for."""
+        await self._idle.wait()
 
     async def run(self) -> NoReturn:
         while True:
@@ -43,10 +50,12 @@ class ScanWorker:
                 # An outage passes, so the worker lives on. Any other error is a bug, and ends it.
                 logger.exception("The scan could not use the database")
                 self._announce(ScanFailed(reason="The database is unavailable"))
+            if not self._requested.is_set():
+                self._idle.set()
 
     def _announce(self, event: Event) -> None:
         self.latest = event
-        self._events.emit(event)
+        emit(self._events, event)
 
 
 async def _advance(steps: Iterator[Event]) -> Event | None:

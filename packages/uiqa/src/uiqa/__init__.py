@@ -1,0 +1,33 @@
+"""Start any app headless, drive it, await its events, and keep the run as a test."""
+
+__all__ = ["App", "Control", "Event", "Events", "State", "UiqaError", "start"]
+
+TYPE_CHECKING = False  # Importing `typing` would slow every command by several milliseconds.
+if TYPE_CHECKING:
+    from uiqa._app import App
+    from uiqa._control import Control
+    from uiqa._errors import UiqaError
+    from uiqa._events.log import Events
+    from uiqa._events.messages import Event
+    from uiqa._start import start
+    from uiqa._state.state import State
+else:
+    # The command line, pytest and an app that mounts `Control` all import this, and none of them
+    # should pay for Playwright.
+    _MODULES = {
+        "App": "_app",
+        "Control": "_control",
+        "Event": "_events.messages",
+        "Events": "_events.log",
+        "State": "_state.state",
+        "UiqaError": "_errors",
+        "start": "_start",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return getattr(__import__(f"uiqa.{_MODULES[name]}", fromlist=[name]), name)
+        raise AttributeError(f"module 'uiqa' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

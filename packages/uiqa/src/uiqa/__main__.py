@@ -1,0 +1,3 @@
+from uiqa._cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,245 @@
+"""One running app and its page. The commands and the pytest fixtures both work through this."""
+
+import json
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from playwright.sync_api import Error, Page, Playwright
+
+from uiqa import _scripts
+from uiqa._config import Config
+from uiqa._engines.browser import BrowserEngine
+from uiqa._errors import CheckError, UiqaError
+from uiqa._events.log import Events
+from uiqa._files import store
+from uiqa._launch import logs
+from uiqa._launch.control import ControlClient
+from uiqa._launch.services import Services
+from uiqa._state import seeds, storage
+from uiqa._state.data import Data
+from uiqa._state.state import State
+from uiqa._tabs import Tabs
+
+_SETTLE_AFTER_LOAD = 2
+
+
+class App:
+    """A running app. `start` and the fixture `uiqa_app` give one."""
+
+    def __init__(
+        self,
+        config: Config,
+        folder: Path,
+        playwright: Callable[[], Playwright],
+        *,
+        private_states: bool = False,
+    ) -> None:
+        self._config = config
+        self._services = Services(config, folder)
+        self._control = ControlClient(config, self._services)
+        self._data = Data(config, self._services, self._control)
+        self._seeded: Mapping[str, Any] = {}
+        timeout = config.browser.timeout
+        engine = BrowserEngine(playwright, config.browser, config.folder)
+        self._tabs = Tabs(engine, timeout, config.app.timeout)
+        self.events = Events(
+            config.events, self._control, lambda: self.page.context, self._pause, timeout
+        )
+        self._tabs.watchers.append(self.events._attach)
+        shared = config.folder / (config.state.folder or store(config.folder) / "states")
+        folders = [folder / "states", shared] if private_states else [shared]
+        self.state = State(self._data, self._services, self._tabs, self._reopen, folders)
+
+    @property
+    def url(self) -> str:
+        """The app's address, with no slash at its end."""
+        return self._services.urls["app"]
+
+    @property
+    def urls(self) -> Mapping[str, str]:
+        """The address of each service, by name."""
+        return dict(self._services.urls)
+
+    @property
+    def home(self) -> Path:
+        return self._services.home
+
+    @property
+    def page(self) -> Page:
+        """The app's page, loaded and ready. The browser starts on first use."""
+        if not self._tabs.is_open:
+            self._tabs.open(self.url)
+            self._load(self._start_url, self._seeded or None)
+        return self._tabs.page
+
+    def goto(self, url: str) -> None:
+        """Like `page.goto`, but first lets requests end, and then waits for the page's sockets."""
+        page = self.page
+        self._tabs.settle(_SETTLE_AFTER_LOAD)
+        self.events.mark()
+        page.goto(urljoin(f"{self.url}/", url))
+        self._tabs.settle(_SETTLE_AFTER_LOAD)
+
+    def reload(self) -> None:
+        """Like `goto`, for the present address. It also waits for the config's `ready.page`."""
+        page = self.page
+        self._tabs.settle(_SETTLE_AFTER_LOAD)
+        self.events.mark()
+        page.reload()
+        self._await_page()
+
+    def switch_tab(self, number: int) -> Page:
+        """Make a tab the app's page, once it has opened. The first is 1."""
+        __tracebackhide__ = True
+        context, deadline = self.page.context, time.monotonic() + self._config.browser.timeout
+        while not 1 <= number <= len(context.pages):
+            if time.monotonic() > deadline:
+                raise CheckError(f"there is no tab {number}, of {len(context.pages)}")
+            self._tabs.pause(0.02)
+        self._tabs.switch(page := context.pages[number - 1])
+        page.bring_to_front()
+        page.wait_for_load_state()
+        return page
+
+    def call(self, method: str, *args: Any, timeout: float | None = None) -> Any:
+        """Call a function of the page by its dotted name, and await its result."""
+        __tracebackhide__ = True
+        page, seconds = self.page, timeout or self._config.browser.timeout
+        self.events.mark()
+        return _scripts.call(page, method, args, seconds)
+
+    def run(
+        self, command: str | Sequence[str], *, timeout: float = 60
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command in the app's environment. `stdout` has both of its streams."""
+        self.events.mark()
+        words = command if isinstance(command, str) else list(map(str, command))
+        return self._services.run("the command", words, timeout)
+
+    def log(self, service: str = "app") -> str:
+        """What a service has printed, up to the last megabyte."""
+        if service not in self._services.urls:
+            raise UiqaError(f"no service {service!r}. There are: {', '.join(self._services.urls)}")
+        return logs.read(self._services.log(service))[0]
+
+    def restart(self, *, fresh: bool = False) -> None:
+        """Stop and start every service, on the same ports. `fresh` also renews home and cookies."""
+        had_page = self._tabs.is_open
+        self._stop_services(keep_page=not fresh)
+        self._boot(fresh=fresh)
+        if self._tabs.is_open:
+            self._load(self._start_url, None)
+        elif had_page:
+            self.page  # noqa: B018 - opens it
+
+    def _stop_services(self, *, keep_page: bool) -> list[str]:
+        """The page leaves first: its open streams would hold up a server's graceful stop."""
+        try:
+            if self._tabs.is_open and keep_page:
+                self._tabs.settle(_SETTLE_AFTER_LOAD)
+                self._tabs.page.goto("about:blank")
+        except (Error, UiqaError):
+            keep_page = False
+        if not keep_page:
+            self._tabs.release()
+        return self._services.stop()
+
+    def _boot(self, *, fresh: bool, with_browser: bool = False) -> None:
+        if fresh:
+            self._renew_home()
+        if with_browser:
+            # Playwright is tied to this thread, so it is the services that start in another.
+            with ThreadPoolExecutor(1, "uiqa") as pool:
+                starting = pool.submit(self._services.start)
+                try:
+                    self._tabs.engine.warm_up()
+                    starting.result()
+                except BaseException:
+                    self._services.cancelled.set()
+                    raise
+        else:
+            self._services.start()
+        self._control.discover()
+
+    def _renew_home(self) -> None:
+        new = self.home.with_name("new-home")  # So that a stale seed costs nothing.
+        shutil.rmtree(new, ignore_errors=True)
+        if self._config.app.seed:
+            self._seeded = seeds.plant(self._config, self._config.app.seed, new)
+        else:
+            new.mkdir()
+        if self.home.exists():
+            shutil.rmtree(self.home)
+        new.rename(self.home)
+
+    def _close(self) -> list[str]:
+        try:
+            self._tabs.release()
+            self._tabs.engine.close()
+        finally:
+            killed = self._services.stop()
+        return killed
+
+    @property
+    def _start_url(self) -> str:
+        path = self._config.app.path
+        return urljoin(f"{self.url}/", self._services.fill("app.path", path)) if path else self.url
+
+    def _pause(self, seconds: float) -> None:
+        self.page  # noqa: B018 - opens it
+        self._tabs.pause(seconds)
+
+    def _reopen(self, captured: Mapping[str, Any] | None) -> None:
+        if captured is None:
+            self._load(self._start_url, self._seeded)
+        elif captured["boot"] == self._services.boot:
+            self._load(storage.address_of(captured, self._services.urls), captured)
+        else:
+            # Its cookies may have died with that run, and the start page is where apps sign in.
+            self._load(self._start_url, captured)
+            self.goto(storage.address_of(captured, self._services.urls))
+
+    def _load(self, url: str, captured: Mapping[str, Any] | None) -> None:
+        """Open an address, with this browser state if there is one, and wait until it is ready."""
+        page = self._tabs.page
+        self.events.mark()
+        try:
+            if captured is None:
+                page.goto(url)
+            else:
+                with storage.applied(page, captured, url):
+                    page.goto(url, wait_until="commit")
+                page.wait_for_load_state()
+            self._await_page()
+            if event := self._config.app.conditions.event:
+                self.events.wait(event, timeout=self._config.app.timeout)
+        except (Error, CheckError) as error:
+            self._services.check(" as its page was loading")
+            end = logs.tail(self._services.log("app"), 20)
+            raise UiqaError(f"the page did not become ready: {error}\n{end}".strip()) from None
+
+    def _await_page(self) -> None:
+        if expression := self._config.app.conditions.page:
+            deadline = time.monotonic() + self._config.app.timeout
+            while (missing := self._why_unready(expression, deadline)) is not None:
+                self._services.check(" as its page was loading")
+                if time.monotonic() > deadline:
+                    raise CheckError(f"app.ready.page: {missing}")
+                self._tabs.pause(0.02)
+        self._tabs.settle(_SETTLE_AFTER_LOAD)
+
+    def _why_unready(self, expression: str, deadline: float) -> str | None:
+        # A call that is made before the bridge is up may never be answered, so try again.
+        seconds = min(max(deadline - time.monotonic(), 0.1), self._config.browser.timeout)
+        try:
+            value = _scripts.evaluate(self._tabs.page, expression, seconds)
+        except (Error, CheckError) as error:
+            return str(error)
+        unready = value is None or value is False or value in (0, "")  # As JavaScript judges.
+        return f"it gives {json.dumps(value)}" if unready else None

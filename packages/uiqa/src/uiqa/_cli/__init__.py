@@ -1,0 +1,1 @@
+"""The command line. It imports Playwright only for commands that need no running app."""

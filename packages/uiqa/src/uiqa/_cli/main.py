@@ -1,0 +1,39 @@
+"""The entry point. A step for a running app takes the short way, through `client` alone."""
+
+import sys
+
+from uiqa._cli import client
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        options = argv[: [*argv, "--"].index("--")]
+        command, name = _glance(options)
+        lost = False
+        if command not in (None, *client.LOCAL) and not {"-h", "--help"}.intersection(options):
+            instance = f"{client.project_folder()}/.uiqa/run/{client.instance_name(name)}"
+            if channel := client.connect(instance):
+                if (status := client.forward(channel, argv)) is not None:
+                    return status
+                lost = True
+
+        from uiqa._cli import local
+
+        return local.run(argv, as_json="--json" in options, daemon_lost=lost)
+    except KeyboardInterrupt:
+        return 130
+
+
+def _glance(options: list[str]) -> tuple[str | None, str | None]:
+    """Find the command and the value of `--name`, without a parser."""
+    command = name = None
+    words = iter(options)
+    for word in words:
+        if word == "--name":
+            name = next(words, None)
+        elif word.startswith("--name="):
+            name = word.removeprefix("--name=")
+        elif command is None and not word.startswith("-"):
+            command = word
+    return command, name

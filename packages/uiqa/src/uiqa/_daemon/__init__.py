@@ -1,0 +1,1 @@
+"""The process that holds the app and the browser between commands."""

@@ -1,0 +1,172 @@
+"""The daemon: one thread, which Playwright's sync API demands, taking one command at a time.
+
+A command that waits for an event lets others run meanwhile, so that `uiqa wait-event x &` can be
+followed by the click that causes it.
+"""
+
+import contextlib
+import os
+import select
+import shlex
+import signal
+import socket
+import threading
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from playwright.sync_api import Error
+
+from uiqa import _config
+from uiqa._app import App
+from uiqa._cli import client
+from uiqa._cli.grammar import Invocation, parse
+from uiqa._driver.driver import Driver
+from uiqa._driver.request import Caller, Result, to_json
+from uiqa._engines.runtime import RUNTIME
+from uiqa._errors import UiqaError
+from uiqa._files import write_record
+
+_IDLE = 0.1
+_FIRST_COMMAND = 30
+
+
+class Daemon:
+    def __init__(self, folder: Path, listener: socket.socket) -> None:
+        self._folder = folder
+        self._listener = listener
+        self._app: App | None = None
+        self._driver: Driver | None = None
+        self._serving: list[tuple[socket.socket, str]] = []
+        self._published: dict[str, Any] = {}
+        self._stopping = threading.Event()
+
+    def run(self) -> NoReturn:
+        self._listener.set_inheritable(False)
+        (self._folder / "pid").write_text(f"{os.getpid()}\n")
+        # This thread may be deep in Playwright, or behind a page that hangs, when it is time.
+        threading.Thread(target=self._stop_when_told, daemon=True).start()
+        signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())
+        try:
+            self._accept(_FIRST_COMMAND)
+            # Whoever deletes .uiqa could no longer stop us.
+            while self._app and self._driver and (self._folder / "pid").exists():
+                self._publish(self._app)
+                if not self._accept(_IDLE):
+                    with contextlib.suppress(Error, UiqaError):
+                        self._app._tabs.page.wait_for_timeout(0)
+        except Exception:
+            if not self._stopping.is_set():
+                traceback.print_exc()
+        self._stopping.set()
+        while True:
+            signal.pause()
+
+    def _stop_when_told(self) -> None:
+        self._stopping.wait()
+        try:
+            if self._app:
+                self._app._services.cancelled.set()
+                self._app._services.stop()
+        finally:
+            os._exit(0)  # Playwright closes the browser when its input ends.
+
+    def _accept(self, seconds: float) -> bool:
+        if not select.select([self._listener], [], [], seconds)[0]:
+            return False
+        channel, _ = self._listener.accept()
+        with channel, contextlib.suppress(ConnectionError):
+            self._serve(channel)
+        return True
+
+    def _serve(self, channel: socket.socket) -> None:
+        def read_input() -> bytes:
+            client.send(channel, (client.INPUT, None))
+            return cast(bytes, client.receive(channel))
+
+        argv, cwd, env = cast(tuple[list[str], str, dict[str, str]], client.receive(channel))
+        caller = Caller(Path(cwd), env, read_input, lambda *output: client.send(channel, output))
+        driver = self._driver
+        try:
+            command = parse(argv)
+            self._serving.append((channel, command.name))
+            try:
+                status = driver.run(command, caller) if driver else self._up(command, caller)
+            finally:
+                self._serving.pop()
+        except ConnectionError:
+            raise
+        except Exception as error:
+            if self._stopping.is_set():
+                return
+            message = str(error) if isinstance(error, UiqaError) else traceback.format_exc()
+            if "--json" in argv:
+                caller.write(1, to_json({"ok": False, "error": message}) + "\n")
+            else:
+                caller.write(2, f"uiqa: {message}\n")
+            status = 2
+        if self._app and self._driver:
+            self._publish(self._app)
+        client.send(channel, (client.EXIT, status))
+
+    def _while_waiting(self) -> None:
+        if self._serving:
+            channel, command = self._serving[-1]
+            if select.select([channel], [], [], 0)[0]:  # It has nothing to say, so it has gone.
+                raise BrokenPipeError
+            if command == "wait-event":
+                self._accept(0)
+
+    def _up(self, command: Invocation, caller: Caller) -> int:
+        overrides = {key: value for key, value in command.arguments.items() if value}
+        file = overrides.pop("config", None)
+        project = self._folder.parents[2]
+        config = _config.load(file and caller.cwd / file, project)
+        if "command" in overrides and caller.cwd != config.folder:
+            overrides["cwd"] = os.path.relpath(caller.cwd, config.folder)
+        app = self._app = App(config.with_app(**overrides), self._folder, RUNTIME.get)
+        app._tabs.on_pause = self._while_waiting
+        driver = Driver(app)
+        for log in self._folder.glob("*.log"):
+            log.unlink()
+
+        def start() -> Result:
+            app._boot(fresh=True, with_browser=True)
+            title = app.page.title()
+            driver.promoter.note_start(overrides)
+            self._publish(app)
+            lines = [f"up: {app.page.url} {title!r}", f"home: {app.home}"]
+            lines += [f"{name}: {url}" for name, url in app.urls.items() if name != "app"]
+            return Result("\n".join(lines), self._published)
+
+        outcome = driver.attempt("up", start)
+        if outcome.status:  # The error has the log's end already.
+            outcome.notes = [note for note in outcome.notes if note.kind != "traceback"]
+        status = driver.report(command, caller, outcome)
+        self._driver = None if status else driver
+        return status
+
+    def _publish(self, app: App) -> None:
+        """`status` reads this, so that it answers even while a step is running."""
+        services: dict[str, Any] = {}
+        for name, url in app.urls.items():
+            process = app._services.processes.get(name)
+            services[name] = {
+                "url": url,
+                "pid": process and process.pid,
+                "fate": process and process.fate(),
+                "command": process and shlex.join(process.job.argv),
+                "log": str(app._services.log(name)),
+            }
+        stopped = [] if app._services.is_started else list(services)
+        record = {
+            "pid": os.getpid(),
+            "url": app.url,
+            "home": str(app.home),
+            "browser": app._tabs.engine.description,
+            "services": services,
+            "dead": stopped or list(app._services.deaths()),
+        }
+        if record != self._published:
+            write_record(self._folder / "run.json", record)
+            self._published = record

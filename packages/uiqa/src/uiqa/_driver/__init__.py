@@ -1,0 +1,1 @@
+"""The steps that a shell can ask of a running app."""

@@ -1,0 +1,150 @@
+"""What followed a step: gathered as it happens, and told once."""
+
+import contextlib
+import time
+from collections import Counter, deque
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from playwright.sync_api import (
+    BrowserContext,
+    ConsoleMessage,
+    Dialog,
+    Error,
+    Page,
+    Request,
+    Response,
+)
+
+from uiqa._app import App
+from uiqa._errors import UiqaError
+from uiqa._launch.logs import Tracebacks
+
+_SETTLE = 0.5
+_QUIET = 0.02  # What a request sets off on the server tends to come just after its answer.
+_TRACEBACK_WAIT = 0.3  # A server sends its 500 first, and logs the reason afterwards.
+_MOST_OF_A_KIND = 10
+_CANCELLED = ("ERR_ABORTED", "NS_BINDING_ABORTED", "NS_ERROR_ABORT", "cancel")
+
+
+@dataclass(frozen=True)
+class Note:
+    kind: str
+    text: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.text}".replace("\n", "\n  ")
+
+
+class Aftermath:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._notes: deque[Note] = deque(maxlen=1000)
+        self._tracebacks = {name: Tracebacks(app._services.log(name)) for name in app.urls}
+        self._events_told = 0
+        self._deaths_told: set[tuple[str, str]] = set()
+        self._address = ""
+        self._traffic = 0
+        self._server_error = False
+        self.next_dialog: tuple[bool, str | None] | None = None
+        """Whether to accept the next dialog, and what to type in it."""
+        app._tabs.watchers.append(self._watch)
+
+    def _watch(self, context: BrowserContext) -> None:
+        context.on("console", self._on_console)
+        context.on("weberror", lambda e: self._note("page error", e.error.stack or e.error.message))
+        context.on("response", self._on_response)
+        context.on("requestfailed", self._on_failure)
+        context.on("dialog", self._on_dialog)
+        context.on("page", self._on_page)
+
+    def _note(self, kind: str, text: str) -> None:
+        self._notes.append(Note(kind, text.replace(self._app.url + "/", "/")[:2000]))
+
+    def _on_console(self, message: ConsoleMessage) -> None:
+        # The request itself is told of, with its address.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self._note("console error", message.text)
+
+    def _on_response(self, response: Response) -> None:
+        if response.status >= 400 and not response.url.endswith("/favicon.ico"):
+            self._server_error |= response.status >= 500
+            request = response.request
+            self._note("failed request", f"{request.method} {request.url} -> {response.status}")
+
+    def _on_failure(self, request: Request) -> None:
+        reason = request.failure or "failed"
+        if not any(word in reason for word in _CANCELLED):
+            self._note("failed request", f"{request.method} {request.url} -> {reason}")
+
+    def _on_page(self, page: Page) -> None:
+        if (number := len(page.context.pages)) > 1:
+            self._note("new tab", f"{page.url} (`uiqa tab {number}` goes there)")
+
+    def _on_dialog(self, dialog: Dialog) -> None:
+        planned, self.next_dialog = self.next_dialog, None
+        accept, text = planned or (dialog.type == "beforeunload", None)
+        outcome = "accepted" if accept else "dismissed"
+        if planned is None and dialog.type in ("confirm", "prompt"):
+            outcome += "; to accept it, run `uiqa dialog accept` before the action"
+        self._note("dialog", f"{dialog.type} {dialog.message!r} was {outcome}")
+        with contextlib.suppress(Error):  # Its page has gone.
+            dialog.accept(text) if accept else dialog.dismiss()
+
+    def await_consequences(self) -> None:
+        tabs = self._app._tabs
+        with contextlib.suppress(Error, UiqaError):  # The action closed the page.
+            tabs.settle(_SETTLE)
+            if tabs.traffic != self._traffic:
+                tabs.page.wait_for_timeout(_QUIET * 1000)
+                tabs.settle(_SETTLE)
+        self._traffic = tabs.traffic
+
+    def take(self) -> list[Note]:
+        events = self._app.events._after(self._events_told)
+        self._events_told = self._app.events._count
+        notes = [Note("event", str(event), asdict(event)) for event in events]
+        notes += [self._notes.popleft() for _ in range(len(self._notes))]
+        return _bounded([*self._new_address(), *notes, *self._from_services()])
+
+    def _new_address(self) -> list[Note]:
+        with contextlib.suppress(UiqaError):
+            before, self._address = self._address, self._app._tabs.page.url
+            if before and before != self._address:
+                return [Note("url", self._address)]
+        return []
+
+    def _from_services(self) -> list[Note]:
+        deadline = time.monotonic() + _TRACEBACK_WAIT * self._server_error
+        self._server_error = False
+        while not (notes := self._new_tracebacks()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        services = self._app._services
+        for name, fate in services.deaths().items():
+            if (name, services.boot) not in self._deaths_told:
+                self._deaths_told.add((name, services.boot))
+                notes.append(Note("exit", f"{name} {fate}. See `uiqa logs`, then `uiqa restart`"))
+        return notes
+
+    def _new_tracebacks(self) -> list[Note]:
+        return [
+            Note("traceback", f"in the log of {name}\n{traceback}", {"service": name})
+            for name, follower in self._tracebacks.items()
+            for traceback in follower.new()
+        ]
+
+
+def _bounded(notes: list[Note]) -> list[Note]:
+    """Keep the last few of each kind."""
+    left = Counter(note.kind for note in notes)
+    kept = [
+        Note(kind, f"... {count - _MOST_OF_A_KIND} earlier ones are left out")
+        for kind, count in left.items()
+        if count > _MOST_OF_A_KIND
+    ]
+    for note in notes:
+        if left[note.kind] <= _MOST_OF_A_KIND:
+            kept.append(note)
+        left[note.kind] -= 1
+    return kept

@@ -1,0 +1,42 @@
+"""What a command is given besides its arguments, and what it gives back."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from uiqa._errors import UiqaError
+from uiqa._sqlite import json_default
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The shell that a command came from."""
+
+    cwd: Path
+    env: Mapping[str, str]
+    read_input: Callable[[], bytes]
+    write: Callable[[int, str], None]
+    """Takes 1 for standard output, or 2 for standard error."""
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str = ""
+    data: dict[str, Any] = field(default_factory=dict)
+    """The fields of `--json`."""
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, default=json_default, indent=indent)
+
+
+def from_json(what: str, text: str) -> Any:
+    """Words need no quotes, but what sets out to be JSON must be."""
+    try:
+        return json.loads(text, parse_constant=str)
+    except ValueError as error:
+        if text.lstrip().startswith(("{", "[", '"')):
+            raise UiqaError(f"{what} is not JSON: {error}") from None
+        return text

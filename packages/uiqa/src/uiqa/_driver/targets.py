@@ -1,0 +1,85 @@
+"""From a ref or a selector to an element that may be acted on, and to its name in a spec."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+
+from playwright.sync_api import Error, Locator, Page
+from playwright.sync_api import TimeoutError as Timeout
+
+from uiqa._errors import CheckError
+from uiqa._promote import source
+
+_REF = re.compile(r"(?:@|\[?(?:aria-)?ref=)?((?:f\d+)?e\d+)\]?")
+_COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
+
+
+@dataclass(frozen=True)
+class Target:
+    locator: Locator
+    code: str
+    """A durable locator, as Python that follows `page.`"""
+    is_ref: bool
+
+
+class Targets:
+    def __init__(self) -> None:
+        self._scoped = False
+
+    def snapshot(self, page: Page, scope: str | None, depth: int | None) -> str:
+        if scope is None:
+            tree = page.aria_snapshot(mode="ai", depth=depth)
+        else:
+            locator = self.find(page, scope).locator
+            with _explained(scope, locator):
+                locator.wait_for(state="attached")
+            tree = locator.aria_snapshot(mode="ai", depth=depth)
+        self._scoped = scope is not None or depth is not None
+        return tree
+
+    def find(self, page: Page, text: str) -> Target:
+        ref = _REF.fullmatch(text)
+        if not ref:
+            return Target(page.locator(text), source.locator(text), is_ref=False)
+        locator = page.locator(f"aria-ref={ref[1]}")
+        if not _exists(locator) and not (self._rearm(page) and _exists(locator)):
+            raise CheckError(
+                f"{ref[1]} is stale: its element has left the page. Take a new snapshot, or use "
+                "a selector"
+            )
+        return Target(locator, source.checked(str(locator.normalize())), is_ref=True)
+
+    def _rearm(self, page: Page) -> bool:
+        """After a partial snapshot Playwright forgets other refs, until the next whole one."""
+        was_scoped = self._scoped
+        if was_scoped:
+            self.snapshot(page, None, None)
+        return was_scoped
+
+    @contextmanager
+    def acting_on(self, page: Page, text: str, *, reach: str | None) -> Iterator[Target]:
+        """`reach` is "pointer" or "keys" if the element must be uncovered for that."""
+        target = self.find(page, text)
+        with _explained(text, target.locator):
+            if reach and (cover := target.locator.evaluate(_COVER, reach == "keys")):
+                raise CheckError(f"{text} is covered by {cover}")
+            yield target
+
+
+def _exists(locator: Locator) -> bool:
+    try:
+        return locator.count() > 0
+    except Error:  # The ref is from a frame or a document that has gone.
+        return False
+
+
+@contextmanager
+def _explained(text: str, locator: Locator) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        if not _exists(locator):
+            raise CheckError(f"nothing matches {text}") from None
+        raise

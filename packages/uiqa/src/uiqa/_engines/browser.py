@@ -1,0 +1,168 @@
+"""A browser of our own: finding one, launching it, and a new context for each use."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
+
+from uiqa._config import BrowserSettings
+from uiqa._errors import UiqaError
+
+_SYSTEM = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"],
+    "firefox": ["firefox", "firefox-esr"],
+    "webkit": [],
+}
+_QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+_LOOPBACK_CHROMIUM = [
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE ::1, "
+    "EXCLUDE localhost, EXCLUDE *.localhost",
+]
+_QUIET_FIREFOX: dict[str, str | float | bool] = {
+    "app.normandy.enabled": False,
+    "browser.region.network.url": "",
+    "browser.safebrowsing.malware.enabled": False,
+    "browser.safebrowsing.phishing.enabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.update.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "privacy.reduceTimerPrecision": False,  # Events are told from older ones by their time.
+}
+_LOOPBACK_FIREFOX = {"network.dns.disabled": True, "network.proxy.type": 0}
+
+
+@dataclass(frozen=True)
+class Choice:
+    engine: str
+    executable: str | None = None
+    """None for the one that Playwright installed."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.engine} at {self.executable}"
+            if self.executable
+            else f"Playwright's {self.engine}"
+        )
+
+
+def choose(playwright: Playwright, settings: BrowserSettings, project: Path) -> Choice:
+    """UIQA_BROWSER comes first, then the config, Playwright's own, and the system's."""
+    engine: str | None = settings.engine
+    executable, key = settings.executable, "browser.executable"
+    if asked := os.environ.get("UIQA_BROWSER"):
+        engine, executable = (asked, None) if asked in _SYSTEM else (None, asked)
+        key = "UIQA_BROWSER"
+    if executable:
+        path = shutil.which(
+            project / Path(executable).expanduser() if "/" in executable else executable
+        )
+        if path is None:
+            raise UiqaError(f"{key}: there is no program {executable!r}")
+        is_firefox = "firefox" in Path(path).name.lower()
+        return Choice(engine or ("firefox" if is_firefox else "chromium"), str(path))
+    for each in [engine] if engine else _SYSTEM:
+        if Path(playwright[each].executable_path).exists():
+            return Choice(each)
+        if path := next(filter(None, map(shutil.which, _SYSTEM[each])), None):
+            return Choice(each, path)
+    system = "" if engine == "webkit" else f", or install your system's {engine or 'Chromium'}"
+    raise UiqaError(
+        f"found no {engine or 'browser'}. Run `playwright install {engine or 'chromium'}`{system}"
+    )
+
+
+class BrowserEngine:
+    def __init__(
+        self, playwright: Callable[[], Playwright], settings: BrowserSettings, project: Path
+    ) -> None:
+        self._playwright = playwright
+        self._settings = settings
+        self._project = project
+        self._browser: Browser | None = None
+        self._context: BrowserContext | None = None
+        self._is_system_firefox = False
+        self.description = ""
+
+    def warm_up(self) -> Browser:
+        if self._browser is None or not self._browser.is_connected():
+            choice = choose(self._playwright(), self._settings, self._project)
+            self._is_system_firefox = choice.engine == "firefox" and choice.executable is not None
+            try:
+                self._browser = self._playwright()[choice.engine].launch(**self._options(choice))
+            except Error as error:
+                raise self._failure(f"cannot launch {choice}", error) from None
+            self.description = f"{choice}, version {self._browser.version}"
+        return self._browser
+
+    def _options(self, choice: Choice) -> dict[str, Any]:
+        settings = self._settings
+        options: dict[str, Any] = {
+            "executable_path": choice.executable,
+            "headless": settings.headless,
+            "args": settings.args,
+            "handle_sigint": False,  # After Ctrl-C, the app's owner closes things in order.
+        }
+        if choice.engine == "chromium":
+            loopback = _LOOPBACK_CHROMIUM if settings.loopback_only else []
+            options["args"] = [*_QUIET_CHROMIUM, *loopback, *settings.args]
+        elif choice.engine == "firefox":
+            prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})
+            options["firefox_user_prefs"] = prefs
+            if self._is_system_firefox:
+                options["channel"] = "moz-firefox"  # Over WebDriver BiDi, with no patches.
+        elif settings.loopback_only:
+            raise UiqaError("browser.loopback_only works with Chromium and Firefox only")
+        return options
+
+    def _failure(self, what: str, error: Error) -> UiqaError:
+        message = f"{what}: {error.message[:1500]}"
+        if self._is_system_firefox:
+            message += (
+                f"\nPlaywright {version('playwright')} may be unable to drive this Firefox: 1.64.1 "
+                "drives Debian 12's, and 1.66.1 does not. Install playwright==1.64.1, run "
+                "`playwright install firefox`, or use Chromium."
+            )
+        return UiqaError(message)
+
+    def open(self, base_url: str, prepare: Callable[[BrowserContext], None]) -> Page:
+        """Give a blank page that shares nothing with the last one."""
+        browser = self.warm_up()
+        width, height = self._settings.viewport
+        try:
+            self._context = browser.new_context(
+                base_url=base_url,
+                viewport={"width": width, "height": height},
+                ignore_https_errors=base_url.startswith("https:") or None,
+            )
+            prepare(self._context)
+            return self._context.new_page()
+        except Error as error:
+            raise self._failure(f"cannot open a page in {self.description}", error) from None
+
+    def release(self) -> None:
+        context, self._context = self._context, None
+        if context is not None:
+            with contextlib.suppress(Error):  # The browser has died.
+                context.close()
+
+    def close(self) -> None:
+        self.release()
+        if self._browser is not None:
+            with contextlib.suppress(Error):
+                self._browser.close()

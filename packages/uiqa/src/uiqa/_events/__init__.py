@@ -1,0 +1,1 @@
+"""What the backend pushes to the page."""

@@ -1,0 +1,195 @@
+"""The log of events, which lives here so that it outlasts any page.
+
+Playwright's sync API hears from the browser only during one of its calls, so an event may reach
+us long after it reached the page. Whether it is older than an action is therefore judged by the
+page's own timestamp.
+"""
+
+import contextlib
+import json
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from importlib.resources import files
+from typing import Any
+
+from playwright.sync_api import BrowserContext, Error, Frame
+
+from uiqa._config import EventSettings
+from uiqa._errors import CheckError, UiqaError
+from uiqa._events.messages import Event, decode, encode, matches
+from uiqa._launch.control import ControlClient
+
+_MOST_CHARACTERS = 32 << 20
+_SHOWN = 15
+
+
+class Events:
+    """What the backend has pushed to the app's pages."""
+
+    def __init__(
+        self,
+        settings: EventSettings,
+        control: ControlClient,
+        context: Callable[[], BrowserContext],
+        pause: Callable[[float], None],
+        timeout: float,
+    ) -> None:
+        self._settings = settings
+        self._control = control
+        self._context = context
+        self._pause = pause
+        self._timeout = timeout
+        self._log: deque[tuple[Event, float]] = deque()
+        self._clear()
+
+    def _clear(self) -> None:
+        self._log.clear()
+        self._size = 0.0
+        self._count = 0
+        self.mark()
+
+    def _attach(self, context: BrowserContext) -> None:
+        recorder = files(__package__).joinpath("recorder.js").read_text("utf-8")
+        settings = {key: getattr(self._settings, key) for key in ("bridge", "ignore", "limit")}
+        context.expose_function("__uiqaRecord", self._record)
+        context.add_init_script(f"(\n{recorder})({json.dumps(settings)})")
+
+    def _record(self, batch: str) -> None:
+        entries = json.loads(batch)
+        for entry in entries:
+            if decoded := decode(entry["kind"], entry, self._settings.name_fields):
+                self._count += 1
+                where, when = (entry["kind"], entry["url"]), entry["time"] / 1000
+                event = Event(*decoded, *where, when, self._count, entry["injected"])
+                self._log.append((event, size := len(batch) / len(entries)))
+                self._size += size
+        while len(self._log) > self._settings.limit or self._size > _MOST_CHARACTERS:
+            self._size -= self._log.popleft()[1]
+
+    def _after(self, number: int) -> list[Event]:
+        newer = min(self._count - number, len(self._log))
+        return [self._log[index][0] for index in range(-newer, 0)]
+
+    def _frames(self) -> Iterator[Frame]:
+        return (frame for page in self._context().pages for frame in page.frames)
+
+    def _catch_up(self) -> None:
+        for page in self._context().pages:
+            with contextlib.suppress(Error):  # It is navigating, and has sent all that it had.
+                page.evaluate("globalThis.__uiqa?.flush()")
+        self._pause(0)
+
+    def mark(self) -> None:
+        """Have `wait` ignore all that came so far. Each action on the page does this."""
+        self._mark = self._count, math.floor(time.time() * 1000) / 1000
+
+    def all(self, name: str = "*") -> list[Event]:
+        """The events in the log, oldest first. A name may have wildcards."""
+        self._catch_up()
+        return [event for event, _ in self._log if _is_named(event, name)]
+
+    def wait(
+        self, name: str, match: Any = None, *, count: int = 1, timeout: float | None = None
+    ) -> Event:
+        """Return the first such event, or the `count`th, since the last action began.
+
+        `match` is a part of the payload, or a function that is given the payload.
+        """
+        __tracebackhide__ = True
+        if count < 1:
+            raise UiqaError(f"count must be 1 or more, not {count}")
+        timeout = self._timeout if timeout is None else timeout
+        began, (first, since) = time.monotonic(), self._mark
+        accepts = match if callable(match) else lambda got: match is None or matches(match, got)
+        found, seen = 0, first
+        while True:
+            for event in self._after(seen):
+                seen = event.number
+                if event.time >= since and _is_named(event, name) and accepts(event.payload):
+                    found += 1
+                    if found == count:
+                        return event
+            waited = time.monotonic() - began
+            if waited > timeout:
+                wanted = name if match is None else f"{name} that matches {_shown(match)}"
+                summary = f"only {found} of {count} events" if found else "no event"
+                details = self._what_came(name, first, since)
+                raise CheckError(f"{summary} {wanted} in {timeout:g} s. {details}")
+            self._pause(min(0.002 + waited / 10, 0.1))
+
+    def _what_came(self, name: str, first: int, since: float) -> str:
+        new = [event for event in self._after(first) if event.time >= since]
+        lines = [
+            "Since the last action began:" if new else "None came since the last action began."
+        ]
+        if len(new) > _SHOWN:
+            lines.append(f"  ... {len(new) - _SHOWN} earlier ones")
+        lines += [f"  {event}" for event in new[-_SHOWN:]]
+        if self._count - first > len(self._log):
+            lines.append("The oldest of them have left the log; raise events.limit.")
+        is_old = (e.number <= first or e.time < since for e, _ in self._log if _is_named(e, name))
+        if any(is_old):
+            lines.append(f"{name} did come before that action.")
+        channels = [channel for _, channel in self._channels()]
+        if not channels:
+            lines.append("The page has no open WebSocket, event stream or bridge.")
+        elif not new:
+            lines += [f"Open: {_described(channel)}" for channel in channels]
+        return "\n".join(lines)
+
+    def _channels(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
+        for frame in self._frames():
+            with contextlib.suppress(Error):
+                for channel in frame.evaluate("globalThis.__uiqa?.channels() ?? []"):
+                    yield frame, json.loads(channel)
+
+    def emit(self, name: str, payload: Any = None, *, via: str | None = None) -> None:
+        """Hand the page an event, as if from its server.
+
+        `via` chooses among open channels, by their kind or a part of their URL. With
+        `via="backend"`, the app publishes the event on its real bus, through its control endpoint.
+        """
+        __tracebackhide__ = True
+        if not name or not name.isprintable():
+            raise UiqaError(f"{name!r} is not the name of an event")
+        self._context()
+        self.mark()
+        if via == "backend":
+            self._control.post("emit", name=name, payload=payload)
+            return
+        frame, channel = self._choose(name, via)
+        message = encode(channel, name, payload, self._settings.name_fields)
+        frame.evaluate(
+            "call => __uiqa.deliver(...JSON.parse(call))", json.dumps([channel["id"], message])
+        )
+
+    def _choose(self, name: str, via: str | None) -> tuple[Frame, dict[str, Any]]:
+        found = list(self._channels())
+        known = {event.url for event, _ in self._log if event.name == name}
+        asked = [c for c in found if via in (None, c[1]["kind"]) or via in c[1]["url"]]
+        likely = [
+            c for c in asked if c[1]["url"] in known or name in (c[1]["types"] or ())
+        ] or asked
+        if len({channel["url"] for _, channel in likely}) == 1:
+            return likely[-1]
+        if not found:
+            raise CheckError("the page has no open WebSocket, event stream or bridge to emit on")
+        choices = "".join(f"\n  {_described(channel)}" for _, channel in found)
+        raise UiqaError(f"use via to name one channel, by its kind or a part of its URL:{choices}")
+
+
+def _is_named(event: Event, name: str) -> bool:
+    return event.name == name or fnmatchcase(event.name, name)
+
+
+def _shown(match: Any) -> str:
+    return getattr(match, "__name__", None) or json.dumps(match, ensure_ascii=False, default=repr)
+
+
+def _described(channel: dict[str, Any]) -> str:
+    types = [each for each in channel["types"] or () if each not in ("open", "error")]
+    heard = f", on which the page hears only {', '.join(types)}" if types else ""
+    return f"{channel['kind']} {channel['url']}{heard}"

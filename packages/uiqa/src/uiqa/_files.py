@@ -1,0 +1,101 @@
+"""The rules that all stored things follow: where they go, their names, and their versions."""
+
+import fcntl
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from uiqa._errors import UiqaError
+
+FORMAT_VERSION = 1
+
+
+def store(project: Path, *parts: str) -> Path:
+    """Make a folder inside the project's `.uiqa`, which git ignores and others cannot read."""
+    top = project / ".uiqa"
+    top.mkdir(mode=0o700, exist_ok=True)
+    if not (ignore := top / ".gitignore").exists():
+        ignore.write_text("*\n")
+    folder = top.joinpath(*parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def checked_name(what: str, name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise UiqaError(f"{what} {name!r} must be 1 to 64 letters, digits, '_', '-' or '.'")
+    return name
+
+
+def read_text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UiqaError(f"{file} is not UTF-8 ({error.reason}); save it as UTF-8") from None
+    except OSError as error:
+        raise UiqaError(f"cannot read {file}: {error.strerror}") from None
+
+
+def write_record(file: Path, record: dict[str, Any]) -> None:
+    draft = file.with_suffix(".draft")
+    draft.write_text(json.dumps({"version": FORMAT_VERSION, **record}, indent=1) + "\n")
+    draft.replace(file)
+
+
+def read_record(file: Path) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(read_text(file))
+        version = record["version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UiqaError(f"{file} is damaged ({error}); make it again") from None
+    if version != FORMAT_VERSION:
+        raise UiqaError(f"{file} has format version {version!r}, which needs a newer uiqa")
+    return record
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    with file.open("a") as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Give an empty folder, which takes this one's place only if the block succeeds."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as drafts:
+        new = Path(drafts, "new")
+        new.mkdir()
+        yield new
+        if folder.exists():
+            folder.rename(Path(drafts, "old"))
+        new.rename(folder)
+
+
+@contextmanager
+def scratch(project: Path) -> Iterator[Path]:
+    """Give a folder for one run. Those of runs that were killed, and so hold no lock, go first."""
+    parent = store(project, "tmp")
+    with ExitStack() as stack:
+        with locked(parent / ".lock"):
+            for lock in parent.glob("*/lock"):
+                _remove_if_abandoned(lock)
+            folder = Path(tempfile.mkdtemp(dir=parent))
+            stack.enter_context(locked(folder / "lock"))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
+
+
+def _remove_if_abandoned(lock: Path) -> None:
+    try:
+        with lock.open() as handle:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(lock.parent, ignore_errors=True)
+    except (BlockingIOError, FileNotFoundError):
+        pass  # Its run is alive, or has just ended.

@@ -1,0 +1,86 @@
+"""The steps of a run that succeeded, each as the code that would repeat it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import Page
+
+from uiqa._app import App
+
+# Anything shorter would be found inside ordinary words, and is hidden only where it was typed.
+_SHORTEST_SECRET = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    code: str
+    acts: bool = True
+    """Whether earlier events are old ones after it."""
+    needs_mark: bool = False
+    """Whether it is an action that a spec's event log would not know of."""
+    waits: bool = False
+    asserts: bool = False
+    files: tuple[Path, ...] = ()
+    """The arguments of `code`, which are written once the spec's place is known."""
+
+
+class Journal:
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self.secrets: dict[str, str] = {}
+        """The values that came from the environment, by variable."""
+        self.passwords: dict[str, str] = {}
+        """What was typed into password fields, by the variable that a spec will read."""
+        self.begin()
+
+    def begin(self) -> None:
+        self.steps: list[Step] = []
+        self.saved_states: set[str] = set()
+        self.needed_states: set[str] = set()
+        self.is_partial = False
+        self._page: Page | None = self._app.page if self._app._tabs.is_open else None
+
+    def add(self, code: str, **traits: Any) -> None:
+        self.steps.append(Step(code, **traits))
+
+    def follow(self, page: Page) -> None:
+        """Note a change of tab, whether it was asked for or the last one closed."""
+        if self._page is not None and page is not self._page:
+            number = page.context.pages.index(page) + 1
+            self.add(f"uiqa_page = uiqa_app.switch_tab({number})", acts=False)
+        self._page = page
+
+    def withdraw_dialog(self) -> None:
+        """An answer that was never used has been replaced."""
+        answers = [
+            n for n, step in enumerate(self.steps) if step.code.startswith("uiqa_page.once(")
+        ]
+        if answers:
+            del self.steps[answers[-1]]
+
+    def name_password(self, text: str) -> str:
+        for name, known in self.passwords.items():
+            if known == text:
+                return name
+        name = "UIQA_PASSWORD" + (f"_{len(self.passwords) + 1}" if self.passwords else "")
+        self.passwords[name] = text
+        return name
+
+    @staticmethod
+    def hidden(secrets: dict[str, str]) -> dict[str, str]:
+        return {value: name for name, value in secrets.items() if len(value) >= _SHORTEST_SECRET}
+
+    def redacted(self, output: Any) -> Any:
+        """A snapshot shows what was typed, even into a password field."""
+        if not self.secrets:
+            return output
+        if isinstance(output, dict):
+            return {key: self.redacted(value) for key, value in output.items()}
+        if isinstance(output, list | tuple):
+            return list(map(self.redacted, output))
+        if isinstance(output, str):
+            for value, name in self.hidden(self.secrets).items():
+                escaped = value.replace("\\", "\\\\").replace('"', '\\"')
+                output = output.replace(value, f"${name}").replace(escaped, f"${name}")
+        return output

@@ -1,0 +1,154 @@
+"""The commands `mark` and `promote`: a spec is kept only once it has been seen to pass."""
+
+import importlib.util
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from uiqa import _config
+from uiqa._app import App
+from uiqa._driver.request import Caller, Result
+from uiqa._errors import CheckError, UiqaError
+from uiqa._files import FORMAT_VERSION, replacing
+from uiqa._launch.process import Job, run
+from uiqa._promote import spec
+from uiqa._promote.journal import Journal
+from uiqa._promote.source import call
+
+_PROOF_TIMEOUT = 900
+
+
+class Promoter:
+    def __init__(self, app: App, journal: Journal) -> None:
+        self._app = app
+        self._journal = journal
+        self._folder = app._services.folder
+        self._overrides: dict[str, Any] = {}
+        self._start: dict[str, Any] | None = None
+        self._start_address = ""
+
+    def note_start(self, overrides: dict[str, Any]) -> None:
+        """`overrides` are the settings that `up` was given, which a spec must repeat."""
+        self._overrides = overrides
+        self._start_address = self._app.page.url
+        if self._app._data.is_shared:
+            with replacing(self._folder / "start") as folder:
+                self._start = self._app._data.save(folder)
+
+    def mark(self, _: Caller) -> Result:
+        self._journal.begin()
+        self._journal.is_partial = True
+        if (address := self._app.page.url) != self._start_address:
+            self._journal.add(call("uiqa_app.goto", self._relative(address)))
+        return Result("marked: `uiqa promote` will begin here")
+
+    def _relative(self, address: str) -> str:
+        rest = address.removeprefix(self._app.url)
+        return rest if rest.startswith("/") and not rest.startswith("//") else address
+
+    def promote(self, caller: Caller, file: str, force: bool) -> Result:
+        path = (caller.cwd / file).resolve()
+        if not re.fullmatch(r"test_[\w-]+\.py|[\w-]+_test\.py", path.name):
+            raise UiqaError(f"pytest would not collect {path.name}; name it test_SOMETHING.py")
+        if path.exists() and not force:
+            raise UiqaError(f"{file} exists; --force replaces it")
+        if not any(step.asserts for step in self._journal.steps):
+            raise CheckError(
+                "the steps assert nothing, so the spec could never fail for a good reason. "
+                "Add `uiqa expect` or `uiqa wait-event`, and promote again"
+            )
+        if importlib.util.find_spec("pytest") is None:
+            raise UiqaError(f"proving a spec needs pytest, which {sys.executable} does not have")
+        with ExitStack() as undo:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            config, settings, remarks = self._configuration(path, undo)
+            code = spec.render(self._journal.steps, path, settings, self._standing_for())
+            draft = path.with_name(f"{path.stem}_draft_{os.getpid()}.py")
+            undo.callback(draft.unlink, missing_ok=True)
+            draft.write_text(code, encoding="utf-8")
+            self._prove(draft, config, caller)
+            draft.replace(path)
+            undo.pop_all()
+        text = "\n".join(
+            [code, f"wrote {file}, which passed twice", *remarks, *self._remarks(code)]
+        )
+        return Result(text, {"file": str(path), "code": code})
+
+    def _configuration(self, path: Path, undo: ExitStack) -> tuple[Path, dict[str, Any], list[str]]:
+        """See that the spec will start the app as `up` did. Give its file, marker and remarks."""
+        settings, remarks = dict(self._overrides), []
+        file = self._app._config.file or self._app._config.folder / _config.FILE_NAME
+        if not file.exists():
+            lines = [f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in settings.items()]
+            file.write_text(
+                "\n".join([f"version = {FORMAT_VERSION}\n\n[app]", *lines, ""]), "utf-8"
+            )
+            undo.callback(file.unlink)
+            settings, remarks = {}, [f"wrote {file}, so that the spec can start the app"]
+        if _config.find(path.parent) != file:
+            settings["config"] = os.path.relpath(file, path.parent)
+        return file, settings, remarks
+
+    def _standing_for(self) -> dict[str, str]:
+        """What differs from run to run, and what is secret."""
+        journal, app = self._journal, self._app
+        texts = {url: f"uiqa_app.urls[{json.dumps(name)}]" for name, url in app.urls.items()}
+        texts |= {app.url: "uiqa_app.url", str(app.home): "str(uiqa_app.home)"}
+        secrets = journal.hidden(journal.passwords | journal.secrets)
+        return texts | {value: f"os.environ[{json.dumps(name)}]" for value, name in secrets.items()}
+
+    def _remarks(self, code: str) -> Iterator[str]:
+        if names := [name for name in self._journal.passwords if f'"{name}"' in code]:
+            yield f"It reads what was typed into password fields from {' and '.join(names)}."
+        if self._journal.needed_states and not self._app._config.state.folder:
+            yield (
+                f"It needs the saved state {', '.join(sorted(self._journal.needed_states))}, which "
+                "git ignores. For other checkouts, set state.folder or use a seed."
+            )
+
+    def _prove(self, draft: Path, config: Path, caller: Caller) -> None:
+        """Both runs share an app, as the tests of a suite do."""
+        report = self._folder / "proof.json"
+        report.unlink(missing_ok=True)
+        argv = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", str(draft)]
+        argv += ["-p", "no:cacheprovider", "-p", "uiqa._promote.twice"]
+        env = {**caller.env, **self._journal.passwords, **self._journal.secrets}
+        env |= {"PYTHONDONTWRITEBYTECODE": "1", "UIQA_PROOF": str(report)}
+        with self._making_room():
+            job = Job(argv, config.parent, env, grace=15)
+            done = run("the proof", job, self._folder / "proof.out", _PROOF_TIMEOUT)
+        passed = json.loads(report.read_text()) if report.exists() else 0
+        if passed == 2:
+            return
+        kept = self._folder / "refused.py"
+        kept.write_bytes(draft.read_bytes())
+        if passed == 1:
+            why = (
+                "passed once and then failed. It is flaky, or the app keeps state that is not "
+                'restored between tests; for that, set state.between_tests = "restart"'
+            )
+        else:
+            why = "did not pass from the starting state"
+            why += ". It may need steps from before the mark" * self._journal.is_partial
+        output = "\n".join(done.stdout.splitlines()[-60:])
+        raise CheckError(f"{output}\n\nThe spec {why}.\nIt was not written; see {kept}")
+
+    @contextmanager
+    def _making_room(self) -> Iterator[None]:
+        """The proof's own app may need our fixed ports, and shared data as it was at the start."""
+        app = self._app
+        with ExitStack() as afterwards:
+            if self._start is not None:
+                with replacing(self._folder / "present") as folder:
+                    present = app._data.save(folder)
+                afterwards.callback(app._data.restore, self._folder / "present", present)
+                app._data.restore(self._folder / "start", self._start)
+            if app._services.has_fixed_port:
+                afterwards.callback(app.restart)
+                app._stop_services(keep_page=True)
+            yield

@@ -1,0 +1,60 @@
+"""Copying and querying SQLite databases that a running app has open. Standard library only."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+LOCK_TIMEOUT = 5
+MOST_ROWS = 10_000
+
+
+def _open(file: Path, options: str) -> closing[sqlite3.Connection]:
+    uri = f"{file.absolute().as_uri()}?{options}"
+    return closing(sqlite3.connect(uri, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None))
+
+
+def _give_up_on_lock() -> Callable[[int, int, int], None]:
+    """Left to itself, `backup` would wait for a lock for ever."""
+    deadline = time.monotonic() + LOCK_TIMEOUT
+
+    def progress(status: int, _remaining: int, _total: int) -> None:
+        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) and time.monotonic() > deadline:
+            raise sqlite3.OperationalError(
+                f"the app has held a transaction open for {LOCK_TIMEOUT} s"
+            )
+
+    return progress
+
+
+def save(live: Path, copy: Path) -> None:
+    with _open(live, "mode=rw") as source, _open(copy, "mode=rwc") as target:
+        target.execute("PRAGMA synchronous = OFF")
+        source.backup(target, progress=_give_up_on_lock(), sleep=0.01)
+
+
+def restore(copy: Path, live: Path) -> None:
+    """Write through SQLite, in one transaction, so that the app's connections see the change."""
+    live.parent.mkdir(parents=True, exist_ok=True)
+    with _open(copy, "mode=ro&immutable=1") as source, _open(live, "mode=rwc") as target:
+        target.execute("PRAGMA synchronous = OFF")  # Only for this connection.
+        source.backup(target, progress=_give_up_on_lock(), sleep=0.01)
+
+
+def query(live: Path, sql: str, params: Sequence[Any]) -> dict[str, Any]:
+    """Run and commit one statement."""
+    with _open(live, "mode=rw") as connection:
+        connection.execute("PRAGMA foreign_keys = ON")
+        with closing(connection.execute(sql, params)) as cursor:
+            rows = cursor.fetchmany(MOST_ROWS + 1)
+            if len(rows) > MOST_ROWS:
+                raise sqlite3.DataError(f"there are more than {MOST_ROWS:,} rows; add a LIMIT")
+            columns = [column[0] for column in cursor.description or ()]
+            return {"columns": columns, "rows": rows, "changed": max(cursor.rowcount, 0)}
+
+
+def json_default(value: object) -> str:
+    """Blobs as hexadecimal, and whatever else a driver returns as text."""
+    return value.hex() if isinstance(value, bytes | memoryview) else str(value)

@@ -1,0 +1,1 @@
+"""Saving and restoring the data of an app."""
