@@ -18,7 +18,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@printf '\nNarrow a run:  make test PACKAGE=devstack ARGS="-k reload"\n'
 
-demo: | $(BOOTSTRAP) ## Boot the example app, use it over HTTP and close it
+demo: | $(BOOTSTRAP) ## Boot the example app, use it over HTTP, and take a screenshot
 	@$(NOX) --sessions demo
 
 test: | $(BOOTSTRAP) ## Run each package's tests on this Python

@@ -23,6 +23,7 @@
             pkgs.chromium
             pkgs.curl
             pkgs.dante
+            pkgs.firefox-esr
             pkgs.git
             pkgs.gnumake
             pkgs.microsocks

@@ -106,7 +106,7 @@ def uv(session: nox.Session, *arguments: str | Path) -> None:
 
 @nox.session
 def demo(session: nox.Session) -> None:
-    """Boot the example app, use it over HTTP and close it."""
+    """Boot the example app, use it over HTTP, and take a screenshot."""
     prepare(session, JUKEBOX)
     session.run("python", JUKEBOX.folder / "demo.py")
 

@@ -1,4 +1,4 @@
-"""Boot jukebox on some generated music, use it over HTTP, and close it."""
+"""Boot jukebox on some generated music, use it over HTTP and in a browser, and close it."""
 
 import logging
 import sys
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from httpx2 import Client
 
+import uiqa
 from jukebox.events import ScanFinished
 from jukebox.samples import write_samples
 from jukebox.stack import Config, app
@@ -39,7 +40,27 @@ def main() -> None:
             print(f"\n{stack.describe()}\n")
 
         expect("leftovers", [home] if home.exists() else [], [])
-        print("Closed cleanly.")
+        print("Closed cleanly.\n")
+
+    photograph(Path(__file__).resolve().with_name("uiqa.toml"))
+
+
+def photograph(config: Path) -> None:
+    with uiqa.start(config=config) as jukebox:
+        try:
+            page = jukebox.page
+        except uiqa.UiqaError as error:
+            if not str(error).startswith("found no browser"):
+                raise
+            print(
+                "With a browser, the demo ends with a screenshot. `make system-deps` installs one."
+            )
+            return
+        page.get_by_role("button", name="Scan library").click()
+        print(f"In a browser, a click on Scan library -> {jukebox.events.wait('scan.finished')}")
+        page.get_by_text("31 tracks").wait_for()
+        page.screenshot(path=(picture := config.with_name(".uiqa") / "demo.png"))
+    print(f"Screenshot: {picture}")
 
 
 def scan(client: Client) -> ScanFinished | None:

@@ -5,8 +5,8 @@
     let
       genAttrs = names: f: builtins.listToAttrs (map (name: { inherit name; value = f name; }) names);
       names = [
-        "actionlint" "chromium" "curl" "dante" "git" "gnumake" "microsocks" "nodejs" "postgresql"
-        "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
+        "actionlint" "chromium" "curl" "dante" "firefox-esr" "git" "gnumake" "microsocks" "nodejs"
+        "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
       ];
       pkgs = genAttrs names (name: "/store/${name}") // {
         mkShell = shell: shell;

@@ -79,7 +79,7 @@ class Project:
 
 @pytest.fixture(scope="session")
 def new_project(tmp_path_factory):
-    """For a fixture of any scope: `with new_project() as project`. Nothing may outlive the block."""
+    """For fixtures of any scope: `with new_project() as project`. Nothing may outlive that."""
     return lambda: contextlib.closing(Project(tmp_path_factory.mktemp("project")))
 
 
