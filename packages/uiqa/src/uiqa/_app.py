@@ -91,6 +91,7 @@ class App:
         page = self.page
         self._tabs.settle(_SETTLE_AFTER_LOAD)
         self.events.mark()
+        self._tabs.engine.forget_cache(page)
         page.reload()
         self._await_page()
 
@@ -134,6 +135,7 @@ class App:
         self._stop_services(keep_page=not fresh)
         self._boot(fresh=fresh)
         if self._tabs.is_open:
+            self._tabs.engine.forget_cache(self._tabs.page)
             self._load(self._start_url, None)
         elif had_page:
             self.page  # noqa: B018 - opens it
@@ -196,6 +198,9 @@ class App:
         self._tabs.pause(seconds)
 
     def _reopen(self, captured: Mapping[str, Any] | None) -> None:
+        if not self._tabs.is_open:
+            self._tabs.open(self.url)
+        self._tabs.engine.forget_cache(self._tabs.page)
         if captured is None:
             self._load(self._start_url, self._seeded)
         elif captured["boot"] == self._services.boot:

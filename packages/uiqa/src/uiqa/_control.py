@@ -84,7 +84,8 @@ class Control:
             route = _route(path if PREFIX in path else root + path)
             token = dict(scope.get("headers", ())).get(TOKEN_HEADER.lower().encode(), b"")
             peer = (scope.get("client") or [""])[0]
-            if app is not None and (scope["type"] != "http" or route is None):
+            ours = scope["type"] == "http" and path.removeprefix(root).startswith(PREFIX)
+            if app is not None and not ours:
                 return await app(scope, receive, send)
             if scope["type"] != "http":
                 return None
@@ -108,9 +109,10 @@ class Control:
         """A WSGI app to mount at /__test, or to serve in place of the `app` that it wraps."""
 
         def serve(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
-            route = _route(environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", ""))
-            if app is not None and route is None:
+            path = environ.get("PATH_INFO", "")
+            if app is not None and not path.startswith(PREFIX):
                 return app(environ, start_response)
+            route = _route(environ.get("SCRIPT_NAME", "") + path)
             token = environ.get("HTTP_X_UIQA_TOKEN", "").encode("latin-1")
             try:
                 _admit(route, environ.get("REMOTE_ADDR", ""), token)
@@ -230,7 +232,8 @@ def _table(result: Any) -> dict[str, Any]:
     if hasattr(result, "description"):
         columns = [column[0] for column in result.description or ()]
         rows = [list(row) for row in result.fetchall()] if columns else []
-        return {"columns": columns, "rows": rows, "changed": 0 if columns else result.rowcount}
+        changed = 0 if columns else max(result.rowcount, 0)
+        return {"columns": columns, "rows": rows, "changed": changed}
     mappings = [dict(row) for row in result or ()]
     columns = list(mappings[0]) if mappings else []
     return {"columns": columns, "rows": [list(row.values()) for row in mappings], "changed": 0}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from uiqa._errors import UiqaError
 
 # Other braces, as in JSON or in a shell's `${NAME}`, are plain text.
-_NAME = r"[A-Za-z_][\w-]*(?:\.[\w-]+)?"
+_NAME = r"(?:\w[\w.-]*\.)?[^\W\d][\w-]*"
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|(?<!\$)\{{({_NAME})\}}")
 _OPERATORS = {"&&", "||", "|", ";", "&", ">", ">>", "<", "2>&1"}
 
@@ -36,7 +36,7 @@ def fill_command(key: str, command: str | list[str], values: Mapping[str, str]) 
             words = shlex.split(words)
         except ValueError as error:
             raise UiqaError(f"{key}: {str(error).lower()}") from None
-        if operators := _OPERATORS.intersection(words):
+        if operators := _OPERATORS.intersection(words, str(command).split()):  # Unless quoted.
             raise UiqaError(
                 f'{key}: {min(operators)} needs a shell. Write ["sh", "-c", "..."] for one'
             )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 LOCK_TIMEOUT = 5
+QUERY_TIMEOUT = 30
 MOST_ROWS = 10_000
 
 
@@ -45,14 +46,22 @@ def restore(copy: Path, live: Path) -> None:
 
 def query(live: Path, sql: str, params: Sequence[Any]) -> dict[str, Any]:
     """Run and commit one statement."""
-    with _open(live, "mode=rw") as connection:
-        connection.execute("PRAGMA foreign_keys = ON")
-        with closing(connection.execute(sql, params)) as cursor:
-            rows = cursor.fetchmany(MOST_ROWS + 1)
-            if len(rows) > MOST_ROWS:
-                raise sqlite3.DataError(f"there are more than {MOST_ROWS:,} rows; add a LIMIT")
-            columns = [column[0] for column in cursor.description or ()]
-            return {"columns": columns, "rows": rows, "changed": max(cursor.rowcount, 0)}
+    deadline = time.monotonic() + QUERY_TIMEOUT
+    with _open(live, "mode=rw") as connection, closing(connection.cursor()) as cursor:
+        connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
+        cursor.execute("PRAGMA foreign_keys = ON")
+        try:
+            rows = cursor.execute(sql, params).fetchmany(MOST_ROWS + 1)
+        except (OverflowError, UnicodeEncodeError) as error:
+            raise sqlite3.DataError(str(error)) from None
+        except sqlite3.OperationalError as error:
+            if str(error) == "interrupted":
+                raise sqlite3.OperationalError(f"stopped after {QUERY_TIMEOUT} s") from None
+            raise
+        if len(rows) > MOST_ROWS:
+            raise sqlite3.DataError(f"there are more than {MOST_ROWS:,} rows; add a LIMIT")
+        columns = [column[0] for column in cursor.description or ()]
+        return {"columns": columns, "rows": rows, "changed": max(cursor.rowcount, 0)}
 
 
 def json_default(value: object) -> str:

@@ -86,9 +86,9 @@ class Instance:
             self._take(lock.fileno())
             for name in ("pid", "run.json", "runtime"):
                 (self.folder / name).unlink(missing_ok=True)
-            # Not under TMPDIR, which may be as deep as any checkout.
+            # Not under TMPDIR, which may be too deep for our socket and for Chromium's.
             base = os.environ.get("XDG_RUNTIME_DIR", "")
-            base = base if len(base) < 60 and os.access(base, os.W_OK) else "/tmp"
+            base = base if len(base) < 40 and os.access(base, os.W_OK) else "/tmp"
             runtime = Path(tempfile.mkdtemp(prefix="uiqa-", dir=base))
             listener = opened.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(str(runtime / "socket"))
@@ -99,6 +99,7 @@ class Instance:
             log = opened.enter_context((self.folder / "daemon.out").open("wb"))
             subprocess.Popen(  # It outlives us, so there is nothing to wait for.
                 WARDEN,
+                cwd=self.folder,
                 stdin=pipe,
                 stdout=log,
                 stderr=log,
@@ -106,7 +107,8 @@ class Instance:
                 start_new_session=True,
             ).returncode = 0
             argv = [sys.executable, "-Pm", "uiqa._daemon", str(self.folder), str(listener.fileno())]
-            remove = [str(runtime), str(self.folder / "pid"), str(self.folder / "runtime")]
+            # Relative, so that if this folder is deleted and made again, the new run's files stay.
+            remove = [str(runtime), "pid", "runtime"]
             job = Job(
                 argv, self.project, os.environ, _DAEMON_GRACE, False, [listener.fileno()], remove
             )

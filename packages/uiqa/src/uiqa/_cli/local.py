@@ -63,7 +63,9 @@ def _perform(command: Invocation, instance: Instance) -> Result:
 
 
 def _lost(instance: Instance) -> UiqaError:
-    output = logs.tail(instance.folder / "daemon.out", 20)
+    # Playwright's driver writes there too, and complains whenever the daemon ends before it.
+    found = logs.Tracebacks(instance.folder / "daemon.out").new()
+    output = "\n".join(each for each in found if each.startswith("Traceback"))
     return UiqaError(f"the daemon was stopped, or died, in the middle of that\n{output}".strip())
 
 

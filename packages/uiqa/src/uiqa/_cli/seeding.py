@@ -38,11 +38,11 @@ def _build(config: _config.Config, name: str, quiet: bool) -> Path:
     )
     with running(replace(config, app=replace(config.app, seed=None)), with_browser=True) as app:
         driver = Driver(app)
-        page = app.page
+        app.page  # noqa: B018 - opens it
         if driver.run_steps(steps, caller, as_json=False):
             raise CheckError(f"a step of the seed {name!r} failed, so it was not kept")
         app._tabs.settle(2)
-        browser = storage.capture(page, app.urls)
+        browser = storage.capture(app.page, app.urls)
         _stop_gracefully(app)
         return stored.keep(config, name, hashes, app.home, browser)
 

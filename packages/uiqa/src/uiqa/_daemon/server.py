@@ -43,14 +43,15 @@ class Daemon:
 
     def run(self) -> NoReturn:
         self._listener.set_inheritable(False)
-        (self._folder / "pid").write_text(f"{os.getpid()}\n")
+        pid_file, pid = self._folder / "pid", f"{os.getpid()}\n"
+        pid_file.write_text(pid)
         # This thread may be deep in Playwright, or behind a page that hangs, when it is time.
         threading.Thread(target=self._stop_when_told, daemon=True).start()
         signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())
         try:
             self._accept(_FIRST_COMMAND)
             # Whoever deletes .uiqa could no longer stop us.
-            while self._app and self._driver and (self._folder / "pid").exists():
+            while self._app and self._driver and pid_file.read_text() == pid:
                 self._publish(self._app)
                 if not self._accept(_IDLE):
                     with contextlib.suppress(Error, UiqaError):
@@ -71,6 +72,13 @@ class Daemon:
         finally:
             os._exit(0)  # Playwright closes the browser when its input ends.
 
+    def _stop_if_abandoned(self, channel: socket.socket) -> None:
+        """An `up` that was killed could not tell us to stop."""
+        with channel, contextlib.suppress(ConnectionError):
+            channel.recv(1)
+        if self._driver is None:
+            self._stopping.set()
+
     def _accept(self, seconds: float) -> bool:
         if not select.select([self._listener], [], [], seconds)[0]:
             return False
@@ -84,9 +92,15 @@ class Daemon:
             client.send(channel, (client.INPUT, None))
             return cast(bytes, client.receive(channel))
 
+        def write(stream: int, text: str) -> None:
+            if self._stopping.is_set():  # Its step has failed only because the browser is closing.
+                raise ConnectionAbortedError
+            client.send(channel, (stream, text))
+
         argv, cwd, env = cast(tuple[list[str], str, dict[str, str]], client.receive(channel))
-        caller = Caller(Path(cwd), env, read_input, lambda *output: client.send(channel, output))
-        driver = self._driver
+        caller = Caller(Path(cwd), env, read_input, write)
+        if (driver := self._driver) is None:
+            threading.Thread(target=self._stop_if_abandoned, args=[channel.dup()]).start()
         try:
             command = parse(argv)
             self._serving.append((channel, command.name))
@@ -97,8 +111,6 @@ class Daemon:
         except ConnectionError:
             raise
         except Exception as error:
-            if self._stopping.is_set():
-                return
             message = str(error) if isinstance(error, UiqaError) else traceback.format_exc()
             if "--json" in argv:
                 caller.write(1, to_json({"ok": False, "error": message}) + "\n")
@@ -118,6 +130,8 @@ class Daemon:
                 self._accept(0)
 
     def _up(self, command: Invocation, caller: Caller) -> int:
+        if command.name != "up":
+            raise UiqaError("the app is not running. Start it with `uiqa up`")
         overrides = {key: value for key, value in command.arguments.items() if value}
         file = overrides.pop("config", None)
         project = self._folder.parents[2]
@@ -126,6 +140,8 @@ class Daemon:
             overrides["cwd"] = os.path.relpath(caller.cwd, config.folder)
         app = self._app = App(config.with_app(**overrides), self._folder, RUNTIME.get)
         app._tabs.on_pause = self._while_waiting
+        # A Chromium that is signalled leaves its files, and our warden removes this folder.
+        app._tabs.engine.env["TMPDIR"] = str((self._folder / "runtime").resolve())
         driver = Driver(app)
         for log in self._folder.glob("*.log"):
             log.unlink()

@@ -33,6 +33,8 @@ _LOOPBACK_CHROMIUM = [
 ]
 _QUIET_FIREFOX: dict[str, str | float | bool] = {
     "app.normandy.enabled": False,
+    "browser.cache.disk.enable": False,  # It has no way to clear them while it runs.
+    "browser.cache.memory.enable": False,
     "browser.region.network.url": "",
     "browser.safebrowsing.malware.enabled": False,
     "browser.safebrowsing.phishing.enabled": False,
@@ -98,6 +100,8 @@ class BrowserEngine:
         self._context: BrowserContext | None = None
         self._is_system_firefox = False
         self.description = ""
+        self.env: dict[str, str] = {}
+        """Variables for the browser alone."""
 
     def warm_up(self) -> Browser:
         if self._browser is None or not self._browser.is_connected():
@@ -116,6 +120,7 @@ class BrowserEngine:
             "executable_path": choice.executable,
             "headless": settings.headless,
             "args": settings.args,
+            "env": {**os.environ, **self.env},
             "handle_sigint": False,  # After Ctrl-C, the app's owner closes things in order.
         }
         if choice.engine == "chromium":
@@ -154,6 +159,14 @@ class BrowserEngine:
             return self._context.new_page()
         except Error as error:
             raise self._failure(f"cannot open a page in {self.description}", error) from None
+
+    def forget_cache(self, page: Page) -> None:
+        """Or a page loaded after the data or the code has changed may be the old one."""
+        browser = page.context.browser
+        if browser and browser.browser_type.name == "chromium":
+            session = page.context.new_cdp_session(page)
+            session.send("Network.clearBrowserCache")
+            session.detach()
 
     def release(self) -> None:
         context, self._context = self._context, None

@@ -6,25 +6,24 @@ from pathlib import Path
 
 _MOST_BYTES = 1 << 20
 _MOST_LINES = 24
+_MOST_COLUMNS = 500
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
-_PYTHON = re.compile(
-    r"^.*Traceback \(most recent call last\):\n"
-    r"(?:  [ |+].*\n)+(?<=-\n)"  # An exception group ends with a rule,
-    r"|^.*Traceback \(most recent call last\):\n(?:[ \t].*\n)+.*\n",  # any other with its message.
-    re.M,
-)
-_OTHERS = re.compile(
-    r"^.+\n(?:(?:[ \t]+(?:at |\.\.\. \d+ more)|Caused by: ).*\n)*"
-    r"[ \t]+at .*(?:[:)]|\d)(?: \{)?\n"  # JavaScript, the JVM and .NET
-    r"|^.*panic(?: serving|:).*\n(?:\[.*\n)?\n?goroutine \d+ .*\n(?:.+\n\t.*\n)+"  # Go
-    r"|^thread '.*panicked at .*\n(?:.+\n)?"  # Rust
-    r"|^(?:.+\n\s*\n?)?(?:.*\.rb:\d+:in [`'].*\n)+"  # Ruby
-    r"|^.*PHP Fatal error: .*\n(?:Stack trace:\n(?:#\d+ .*\n)+)?"
-    r"|^\*\* \(\w[\w.]*\) .*\n(?:[ \t]+.*\n)+",  # Elixir
-    re.M,
-)
-_UNFINISHED = re.compile(r"^.*Traceback \(most recent call last\):\n(?:[ \t].*\n)*\Z", re.M)
+# Nothing can fail after a repeated line, so the search takes linear time. A named group matches
+# only where the text ends in the middle of a traceback.
+_HEADER = r"Traceback \(most recent call last\):\n"
+_FRAME = r"[ \t]+at .*[:)\d](?: \{)?\n"
+_LANGUAGES = {
+    "Python, a group": rf".*Group {_HEADER}(?: +[|+].*\n)*(?:(?<=-{{20}}\n)|(?P<no_rule>\Z))?",
+    "Python": rf".*{_HEADER}(?:[ \t].*\n)*(?:.*\n|(?P<no_message>\Z))",
+    "JS, JVM, .NET": rf".+\n\n?{_FRAME}(?:(?:[ \t]+(?:at |\.\.\. |\[cause)|Caused by).*\n)*",
+    "Go": r".*panic(?: serving |: ).*\n(?:\[.*\n)?\n?goroutine \d+ .*\n(?:.+\n\t.*\n)*",
+    "Rust": r"thread '.*panicked at .*\n(?:.+\n)?",
+    "Ruby": r"(?:.+\n(?: *\n)?)?(?:.*\.rb:\d+:in [`'].*\n)+",
+    "PHP": r".*PHP Fatal error: .*\n(?:Stack trace:\n(?:#\d+ .*\n)*)?",
+    "Elixir": r"\*\* \(\w[\w.]*\) .*\n(?:[ \t].*\n)+",
+}
+_TRACEBACK = re.compile(f"^(?:{'|'.join(_LANGUAGES.values())})", re.M)
 
 
 def read(log: Path, start: int = 0) -> tuple[str, int]:
@@ -51,18 +50,12 @@ class Tracebacks:
 
     def new(self) -> list[str]:
         text, self._offset = read(self._log, self._offset)
-        whole, newline, partial = (self._held + text).rpartition("\n")
-        whole = "".join(line[:500] + "\n" for line in (whole + newline).splitlines())
-        found = list(_PYTHON.finditer(whole))
-        unfinished = _UNFINISHED.search(whole, found[-1].end() if found else 0)
-        if found and not unfinished and found[-1][0].endswith("\n"):
-            last = found[-1][0].splitlines()[-1]
-            if last[:1].isspace() and not last.endswith("-"):  # Its message is still to come.
-                unfinished = found.pop()
-        cut = unfinished.start() if unfinished else len(whole)
-        self._held = (whole[cut:] + partial)[-_MOST_BYTES:]
-        others = _OTHERS.findall(_PYTHON.sub("\n", whole[:cut]))
-        return [_shortened(each) for each in [*(match[0] for match in found), *others]]
+        *lines, partial = (self._held + text).split("\n")
+        whole = "".join(line[:_MOST_COLUMNS].rstrip("\r") + "\n" for line in lines)
+        found = list(_TRACEBACK.finditer(whole))
+        unfinished = found.pop()[0] if found and found[-1].lastgroup else ""
+        self._held = (unfinished + partial)[-_MOST_BYTES:]
+        return [_shortened(match[0]) for match in found]
 
 
 def _shortened(traceback: str) -> str:

@@ -38,8 +38,11 @@ def _holder(port: int) -> str:
 
 def listening(ancestor: int) -> Iterator[tuple[str, int]]:
     """The addresses on which a process's descendants listen."""
+    family = []
     with contextlib.suppress(psutil.Error):
-        for process in psutil.Process(ancestor).children(recursive=True):
+        family = psutil.Process(ancestor).children(recursive=True)
+    for process in family:
+        with contextlib.suppress(psutil.Error):  # One that has ended must not hide the others.
             for connection in process.net_connections("tcp"):
                 if connection.status == psutil.CONN_LISTEN:
                     yield connection.laddr.ip, connection.laddr.port

@@ -4,6 +4,7 @@ import re
 import socket
 from urllib.parse import urljoin, urlsplit
 
+from uiqa._errors import UiqaError
 from uiqa._launch import http, logs
 from uiqa._launch.process import Job, Process, run
 
@@ -39,7 +40,11 @@ def has_logged(process: Process, pattern: str) -> str | None:
 
 
 def succeeds(key: str, job: Job, process: Process, seconds: float) -> str | None:
-    done = run(key, job, process.log.with_suffix(".ready"), seconds)
+    job.check(key)
+    try:
+        done = run(key, job, process.log.with_suffix(".ready"), seconds)
+    except UiqaError as error:  # The service's time is up, and its caller says so.
+        return str(error).strip()
     if done.returncode:
         return f"{key} exits with status {done.returncode}: {done.stdout.strip()[-300:]}"
     return None

@@ -89,20 +89,17 @@ def _report(job: dict[str, Any], number: int | None) -> None:
             os.write(job["report"], b"%d\n" % (number or 0))
 
 
-def _read_job() -> dict[str, Any]:
-    line = b""
-    while not line.endswith(b"\n"):
-        chunk = os.read(0, 1 << 16) or sys.exit()
-        line, newline, stop = (line + chunk).partition(b"\n")
-        if stop:
-            sys.exit()
-        line += newline
-    job: dict[str, Any] = json.loads(line)
-    return job
+def _read_job() -> tuple[dict[str, Any], bool]:
+    """Return the job, and whether it has been called off already."""
+    data = b""
+    while b"\n" not in data:
+        data += os.read(0, 1 << 16) or sys.exit()
+    line, _, stop = data.partition(b"\n")
+    return json.loads(line), bool(stop)
 
 
-def main() -> int:
-    job = _read_job()
+def _run(job: dict[str, Any]) -> bool:
+    """Return whether any process had to be killed."""
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -132,11 +129,18 @@ def main() -> int:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-    for path in map(Path, job["remove"]):
-        shutil.rmtree(path, ignore_errors=True)
-        with contextlib.suppress(OSError):
-            path.unlink()
-    return int(killed)
+    return killed
+
+
+def main() -> int:
+    job, called_off = _read_job()
+    try:
+        return int(not called_off and _run(job))
+    finally:
+        for path in map(Path, job["remove"]):
+            shutil.rmtree(path, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 if __name__ == "__main__":

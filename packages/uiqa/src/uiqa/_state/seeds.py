@@ -3,13 +3,14 @@
 import glob
 import hashlib
 import json
+import shlex
 import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from uiqa._config import FILE_NAME, Config, Seed
+from uiqa._config import FILE_NAME, Config, Seed, find, load
 from uiqa._errors import UiqaError
 from uiqa._files import locked, read_record, read_text, replacing, store, write_record
 
@@ -63,9 +64,10 @@ def keep(
 
 def require_fresh(config: Config, name: str) -> dict[str, Any]:
     """Return a seed's record, or refuse it with the command that builds it."""
-    hashes = fingerprint(config, name)
-    other_file = config.file is not None and config.file.name != FILE_NAME
-    rebuild = f"uiqa seed {name}" + (f" --config {config.file}" if other_file else "")
+    # From the file as it is now, which is what `uiqa seed` would build: not from this run's flags.
+    hashes = fingerprint(load(config.file, config.folder), name)
+    option = [] if config.file == find(Path.cwd()) else ["--config", str(config.file)]
+    rebuild = shlex.join(["uiqa", "seed", name, *option])
     file = store(config.folder, "seeds") / name / _RECORD
     if not file.exists():
         raise UiqaError(f"the seed {name!r} has not been built. Run `{rebuild}`")

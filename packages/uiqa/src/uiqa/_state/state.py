@@ -59,6 +59,8 @@ class State:
         self._data.check(folder, record)
         if not self._tabs.is_open:
             self._data.restore(folder, record)
+            if record["browser"] is not None:
+                self._reopen(record["browser"])
             return self._data.newer(record)
         # The page must not write while, or after, the data changes under it.
         before = self._tabs.page.url
