@@ -3,7 +3,7 @@
 import argparse
 import functools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -44,7 +44,7 @@ def _add_common(parser: argparse.ArgumentParser, default: Any) -> None:
 
 
 @functools.cache
-def _parser() -> _Parser:
+def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     plain: dict[str, Any] = {
         "formatter_class": argparse.RawDescriptionHelpFormatter,
         "allow_abbrev": False,
@@ -64,21 +64,31 @@ def _parser() -> _Parser:
         for name, options in arguments:
             command.add_argument(name, **options)
         _add_common(command, argparse.SUPPRESS)
-    return parser
+    return parser, commands.choices
 
 
 def parse(argv: Sequence[str]) -> Invocation:
     """Everything after the first `--` is passed on as it stands, a second `--` included."""
     words = list(argv)
     split = words.index("--") if "--" in words else len(words)
-    stand_ins = {f"\0{index}": word for index, word in enumerate(words[split + 1 :])}
+    words, rest = words[:split], words[split + 1 :]
+    stand_ins = {f"\0{word}": word for word in rest if word.startswith("-")}
+    # argparse would take `-hello` for -h, and end the daemon with its help.
+    if dashed := [word for word in words if word.startswith("-h") and word != "-h"]:
+        raise UiqaError(f"put -- before {shlex.quote(dashed[0])}, which begins with a dash")
+    words += [f"\0{word}" if word.startswith("-") else word for word in rest]
 
     def restored(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(restored, value))
         return stand_ins.get(value, value) if isinstance(value, str) else value
 
-    parsed, extra = _parser().parse_known_args([*words[:split], *stand_ins])
+    parser, commands = _parsers()
+    parsed, extra = parser.parse_known_args(words)
+    if extra:  # There may be an option between two operands, which only a command's parser allows.
+        words.remove(parsed.name)
+        common = argparse.Namespace(name=parsed.name, json=None, instance=None)
+        parsed, extra = commands[parsed.name].parse_known_intermixed_args(words, common)
     arguments = {key: restored(value) for key, value in vars(parsed).items()}
     if extra:
         raise UiqaError(

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from uiqa._app import App
-from uiqa._driver.request import Caller, Result, from_json, to_json
+from uiqa._driver.request import Caller, Result, from_json, plain, to_json
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
@@ -47,7 +47,7 @@ class BackendSteps:
 
     def call(self, _: Caller, method: str, arguments: list[str], timeout: float | None) -> Result:
         values = [from_json("an argument", argument) for argument in arguments]
-        value = self._app.call(method, *values, timeout=timeout)
+        value = plain(self._app.call(method, *values, timeout=timeout))
         self._journal.add(call("uiqa_app.call", method, *values, **_given(timeout=timeout)))
         return Result(to_json(value, indent=2), {"value": value})
 

@@ -6,6 +6,16 @@ async (element, forTyping) => {
   const control = element.closest("button, [role=button], a, [role=link]") ?? element;
   const middle = (from, to, limit) => (Math.max(from, 0) + Math.min(to, limit)) / 2;
 
+  // What covers a point of a frame, in the pages around it. One of another origin cannot be asked.
+  function outerCover(frame, [x, y]) {
+    if (!frame) return null;
+    const box = frame.getBoundingClientRect();
+    const scale = box.width / frame.offsetWidth;
+    const point = [box.left + (x + frame.clientLeft) * scale, box.top + (y + frame.clientTop) * scale];
+    const hit = frame.getRootNode().elementFromPoint(...point) ?? document.documentElement;
+    return hit === frame ? outerCover(frame.ownerDocument.defaultView.frameElement, point) : hit;
+  }
+
   function cover() {
     const box = [...element.getClientRects()].find(({ width, height }) => width * height > 1);
     if (!box || (forTyping && element.matches("body, :focus"))) return null;
@@ -16,7 +26,7 @@ async (element, forTyping) => {
     // A field's floating label or icon does not keep anyone from typing.
     const isSmall = inside(hit, parent(element)) && hit.getBoundingClientRect().height <= box.height;
     const isDecoration = forTyping && (isSmall || hit.closest("label")?.control === element);
-    return inside(hit, control) || isDecoration ? null : hit;
+    return inside(hit, control) || isDecoration ? outerCover(frameElement, point) : hit;
   }
 
   if (!cover()) return null;

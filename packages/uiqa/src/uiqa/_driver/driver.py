@@ -14,12 +14,11 @@ from uiqa._driver.aftermath import Aftermath, Note
 from uiqa._driver.backend_steps import BackendSteps
 from uiqa._driver.page_steps import PageSteps
 from uiqa._driver.request import Caller, Result, to_json
+from uiqa._driver.targets import MISTAKE
 from uiqa._errors import CheckError, UiqaError
 from uiqa._files import read_text
 from uiqa._promote.journal import Journal
 from uiqa._promote.promoter import Promoter
-
-_MISTAKE = re.compile(r"parsing (css )?selector|Unknown (engine|key)|is not a valid|invalid URL")
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Driver:
         except (UiqaError, OSError) as error:
             outcome = Outcome(2, error=str(error))
         except Error as error:
-            outcome = Outcome(2 if _MISTAKE.search(error.message) else 1, error=_brief(error))
+            outcome = Outcome(2 if MISTAKE.search(error.message) else 1, error=_brief(error))
         outcome.notes = self._aftermath.take()
         if name in ("events", "wait-event"):  # They have shown these themselves.
             shown = outcome.result.data.get("event", {}).get("number")
@@ -110,7 +109,7 @@ class Driver:
             lines = read_text(caller.cwd / file).split("\n")
         elif lines in ([], ["-"]):
             try:
-                lines = caller.read_input().decode("utf-8-sig").splitlines()
+                lines = re.split(r"\r\n?|\n", caller.read_input().decode("utf-8-sig"))
             except UnicodeDecodeError:
                 raise UiqaError("the steps are not UTF-8") from None
         return self.run_steps(parse_steps(lines), caller, as_json=batch.json)

@@ -10,8 +10,8 @@ from playwright.sync_api import Locator, Page, expect
 from uiqa import _scripts
 from uiqa._app import App
 from uiqa._driver.aftermath import Aftermath
-from uiqa._driver.request import Caller, Result, to_json
-from uiqa._driver.targets import Targets
+from uiqa._driver.request import Caller, Result, plain, to_json
+from uiqa._driver.targets import MISTAKE, Targets
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
@@ -143,7 +143,10 @@ class PageSteps:
                 found.locator.set_input_files(paths)
                 code = f"uiqa_page.{found.code}.set_input_files"
             else:  # A button that opens the chooser of a hidden field.
-                with page.expect_file_chooser() as chooser:
+                with (
+                    self._targets.acting_on(page, target, reach="pointer"),
+                    page.expect_file_chooser() as chooser,
+                ):
                     found.locator.click()
                 chooser.value.set_files(paths)
                 code = (
@@ -155,7 +158,7 @@ class PageSteps:
 
     def eval(self, _: Caller, expression: str, timeout: float | None) -> Result:
         self._app.events.mark()
-        value = _scripts.evaluate(self._page, expression, timeout or self._timeout)
+        value = plain(_scripts.evaluate(self._page, expression, timeout or self._timeout))
         self._journal.add(call("uiqa_page.evaluate", expression), needs_mark=True)
         return Result(to_json(value, indent=2), {"value": value})
 
@@ -186,30 +189,28 @@ class PageSteps:
         }
         if bool(target) == bool(checks.keys() & {"url", "title"}):
             raise UiqaError("give a ref or a selector, or else --url or --title")
-        if checks.get("text") == "":
+        if "text" in checks and not checks["text"].strip():
             raise UiqaError("--text is empty, which every element would pass")
         if str(checks.get("url")).startswith("/"):
             checks["url"] = self._app.url + checks["url"]
         began, page = time.monotonic(), self._page
         found = self._targets.find(page, target) if target else None
-        subject, code = (found.locator, f"uiqa_page.{found.code}") if found else (page, "uiqa_page")
-        limit, seconds = (
-            ({"timeout": round(timeout * 1000)} if timeout else {}),
-            timeout or self._timeout,
-        )
-        lines = []
+        subject = found.locator if found else page
+        passed = []
         for check, value in (checks or {"visible": True}).items():
-            left = max(seconds - (time.monotonic() - began), 0.1) * 1000
+            left = max((timeout or self._timeout) - (time.monotonic() - began), 0.1) * 1000
+            args = [] if value is True else [value]
             if isinstance(subject, Locator) and check in ("visible", "hidden"):
-                narrowed, method, args = (
-                    _expect_visibility(subject, check, left),
-                    f"to_be_{check}",
-                    [],
-                )
+                passed.append((_expect_visibility(subject, check, left), f"to_be_{check}", args))
             else:
-                narrowed, method, args = "", _ASSERTIONS[check], [] if value is True else [value]
-                _checked(subject, method, *args, timeout=left)
-            lines.append(call(f"expect({code}{narrowed}).{method}", *args, **limit))
+                _checked(subject, _ASSERTIONS[check], *args, timeout=left)
+                passed.append(("", _ASSERTIONS[check], args))
+        code = f"uiqa_page.{self._targets.renamed(found).code}" if found else "uiqa_page"
+        limit = {"timeout": round(timeout * 1000)} if timeout else {}
+        lines = [
+            call(f"expect({code}{narrowed}).{method}", *args, **limit)
+            for narrowed, method, args in passed
+        ]
         self._journal.add("\n".join(lines), acts=False, asserts=True)
         return Result("\n".join(f"ok: {line.replace('uiqa_page.', '', 1)}" for line in lines))
 
@@ -219,10 +220,12 @@ def _expect_visibility(locator: Locator, check: str, timeout: float) -> str:
     try:
         _checked(locator.filter(visible=True).first, f"to_be_{check}", timeout=timeout)
     except CheckError:
+        waited = f"after {round(timeout / 1000, 1):g} s"
+        matched = locator.count()  # This raises if the selector is to blame.
         if check == "hidden":
-            raise CheckError(f"it was still visible after {timeout / 1000:.0f} s") from None
-        state = "it matches only what is hidden" if locator.count() else "nothing matches it"
-        raise CheckError(f"{state} after {timeout / 1000:.0f} s") from None
+            raise CheckError(f"it was still visible {waited}") from None
+        state = "it matches only what is hidden" if matched else "nothing matches it"
+        raise CheckError(f"{state} {waited}") from None
     return ".filter(visible=True).first" if locator.count() > 1 else ""
 
 
@@ -231,5 +234,4 @@ def _checked(subject: Any, method: str, *args: Any, timeout: float) -> None:
         getattr(expect(subject), method)(*args, timeout=timeout)
     except AssertionError as error:
         message = str(error).partition("Call log:")[0].strip()
-        mistaken = re.search(r"parsing (css )?selector|Unknown engine|not a valid", message)
-        raise (UiqaError if mistaken else CheckError)(message) from None
+        raise (UiqaError if MISTAKE.search(message) else CheckError)(message) from None

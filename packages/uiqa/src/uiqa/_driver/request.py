@@ -1,10 +1,12 @@
 """What a command is given besides its arguments, and what it gives back."""
 
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import ParseResult
 
 from uiqa._errors import UiqaError
 from uiqa._sqlite import json_default
@@ -30,6 +32,21 @@ class Result:
 
 def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, default=json_default, indent=indent)
+
+
+def plain(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
+    """A value from the page, with text in place of what JSON cannot hold."""
+    if id(value) in ancestors:
+        return "[circular]"
+    if isinstance(value, dict):
+        return {key: plain(each, (*ancestors, id(value))) for key, each in value.items()}
+    if isinstance(value, list):
+        return [plain(each, (*ancestors, id(value))) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    if isinstance(value, ParseResult):
+        return value.geturl()
+    return value if isinstance(value, str | int | float | None) else str(value)
 
 
 def from_json(what: str, text: str) -> Any:

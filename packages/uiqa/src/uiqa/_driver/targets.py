@@ -3,16 +3,23 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 
 from playwright.sync_api import Error, Locator, Page
 from playwright.sync_api import TimeoutError as Timeout
 
-from uiqa._errors import CheckError
+from uiqa._errors import CheckError, UiqaError
 from uiqa._promote import source
 
 _REF = re.compile(r"(?:@|\[?(?:aria-)?ref=)?((?:f\d+)?e\d+)\]?")
+# As CSS this names a tag that no page has, and so would pass any check for absence.
+_PROSE = re.compile(r"[A-Z][a-z]+(?: \w+)*")
+MISTAKE = re.compile(
+    r"parsing (css )?selector|Unknown (attribute|engine|key)|is not a valid"
+    r"|[Ii]nvalid (URL|regular expression)"
+)
+"""Playwright's words for a step that is wrong in itself, whatever the page holds."""
 _COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
 
 
@@ -26,7 +33,7 @@ class Target:
 
 class Targets:
     def __init__(self) -> None:
-        self._scoped = False
+        self._scoped: set[Page] = set()
 
     def snapshot(self, page: Page, scope: str | None, depth: int | None) -> str:
         if scope is None:
@@ -36,12 +43,17 @@ class Targets:
             with _explained(scope, locator):
                 locator.wait_for(state="attached")
             tree = locator.aria_snapshot(mode="ai", depth=depth)
-        self._scoped = scope is not None or depth is not None
+        if scope is None and depth is None:
+            self._scoped.discard(page)
+        else:
+            self._scoped.add(page)
         return tree
 
     def find(self, page: Page, text: str) -> Target:
         ref = _REF.fullmatch(text)
         if not ref:
+            if _PROSE.fullmatch(text):
+                raise UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
             return Target(page.locator(text), source.locator(text), is_ref=False)
         locator = page.locator(f"aria-ref={ref[1]}")
         if not _exists(locator) and not (self._rearm(page) and _exists(locator)):
@@ -51,9 +63,15 @@ class Targets:
             )
         return Target(locator, source.checked(str(locator.normalize())), is_ref=True)
 
+    def renamed(self, target: Target) -> Target:
+        """A ref's locator goes by what its element says, which a wait may have seen change."""
+        if target.is_ref and _exists(target.locator):
+            return replace(target, code=source.checked(str(target.locator.normalize())))
+        return target
+
     def _rearm(self, page: Page) -> bool:
         """After a partial snapshot Playwright forgets other refs, until the next whole one."""
-        was_scoped = self._scoped
+        was_scoped = page in self._scoped
         if was_scoped:
             self.snapshot(page, None, None)
         return was_scoped

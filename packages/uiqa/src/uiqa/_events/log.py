@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from importlib.resources import files
+from itertools import islice
 from typing import Any
 
 from playwright.sync_api import BrowserContext, Error, Frame
@@ -70,8 +71,8 @@ class Events:
             self._size -= self._log.popleft()[1]
 
     def _after(self, number: int) -> list[Event]:
-        newer = min(self._count - number, len(self._log))
-        return [self._log[index][0] for index in range(-newer, 0)]
+        newest_first = islice(reversed(self._log), max(self._count - number, 0))
+        return [event for event, _ in newest_first][::-1]
 
     def _frames(self) -> Iterator[Frame]:
         return (frame for page in self._context().pages for frame in page.frames)
@@ -104,7 +105,7 @@ class Events:
         timeout = self._timeout if timeout is None else timeout
         began, (first, since) = time.monotonic(), self._mark
         accepts = match if callable(match) else lambda got: match is None or matches(match, got)
-        found, seen = 0, first
+        found, seen, is_late = 0, first, False
         while True:
             for event in self._after(seen):
                 seen = event.number
@@ -112,12 +113,13 @@ class Events:
                     found += 1
                     if found == count:
                         return event
-            waited = time.monotonic() - began
-            if waited > timeout:
+            if is_late:
                 wanted = name if match is None else f"{name} that matches {_shown(match)}"
                 summary = f"only {found} of {count} events" if found else "no event"
                 details = self._what_came(name, first, since)
                 raise CheckError(f"{summary} {wanted} in {timeout:g} s. {details}")
+            waited = time.monotonic() - began
+            is_late = waited > timeout  # One more look follows, so even a timeout of 0 has one.
             self._pause(min(0.002 + waited / 10, 0.1))
 
     def _what_came(self, name: str, first: int, since: float) -> str:

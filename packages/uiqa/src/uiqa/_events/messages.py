@@ -49,6 +49,11 @@ def _name_field(payload: Any, fields: Sequence[str]) -> str | None:
     return next((field for field in fields if isinstance(payload.get(field), str)), None)
 
 
+def _is_name(argument: Any) -> bool:
+    """A bridge's first argument is either the event's name, or the whole event, maybe as JSON."""
+    return isinstance(argument, str) and not isinstance(_parsed(argument), dict | list)
+
+
 def _from_arguments(arguments: list[Any]) -> tuple[str, Any]:
     name, *rest = arguments
     return str(name), rest if len(rest) > 1 else rest[0] if rest else None
@@ -65,7 +70,7 @@ def decode(kind: str, message: Mapping[str, Any], fields: Sequence[str]) -> tupl
     if kind == "bridge":
         arguments = message["args"]
         payload: Any = _parsed(arguments[0]) if arguments else None
-        if isinstance(payload, str):
+        if _is_name(arguments[0] if arguments else None):
             return _from_arguments(arguments)
     else:
         payload = _parsed(message["data"])
@@ -85,7 +90,7 @@ def encode(
         return {"data": f"42{namespace[1] if namespace else ''}{json.dumps(arguments)}"}
     if channel["kind"] == "bridge":
         sample = next(iter(last.get("args", ())), None)
-        if isinstance(_parsed(sample), str) if last else channel["arity"] != 1:
+        if _is_name(sample) if last else channel["arity"] != 1:
             return {"args": arguments}
         named = _with_name(name, payload, _parsed(sample), fields)
         return {"args": [json.dumps(named) if isinstance(sample, str) else named]}

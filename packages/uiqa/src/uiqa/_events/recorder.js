@@ -16,7 +16,7 @@
 
   // An app or a test may replace these later, with fake timers for one.
   const { now } = Date;
-  const { stringify } = JSON;
+  const { parse, stringify } = JSON;
   const later = setTimeout.bind(globalThis);
   const listen = Function.call.bind(EventTarget.prototype.addEventListener);
 
@@ -165,7 +165,7 @@
     const feed = safely(streamParser((message) => record(channel, message)));
     const pass = (bytes) => {
       between = feed(bytes);
-      if (bytes.byteLength) output.enqueue(bytes);
+      output.enqueue(bytes);
     };
     const source = {
       type: globalThis.ReadableByteStreamController && "bytes",
@@ -175,7 +175,8 @@
           state = "closed";
           throw error;
         });
-        if (!done) return pass(value);
+        // A pull that passes nothing on would never be followed by another.
+        if (!done) return value.byteLength ? pass(value) : this.pull();
         if (state === "closed") return;
         state = "closed";
         output.close();
@@ -224,6 +225,20 @@
     });
   }
 
+  /** A copy that JSON can hold, which the app's handlers cannot change afterwards. */
+  function plain(argument) {
+    const ancestors = [];
+    function replacer(_key, value) {
+      if (typeof value === "bigint") return String(value);
+      if (Object(value) !== value) return value;
+      ancestors.length = ancestors.indexOf(this) + 1;
+      if (ancestors.includes(value)) return "[circular]";
+      ancestors.push(value);
+      return value;
+    }
+    return parse(stringify(argument, replacer) ?? "null");
+  }
+
   // The function may not exist yet, nor the objects on its path. A setter on each step catches an
   // assignment. A declaration replaces the setter unseen, so the path is also looked at regularly.
   function watchBridge(path) {
@@ -234,7 +249,6 @@
     const state = () => (ours.has(target()) ? "open" : "absent");
     const channel = open("bridge", path, state, ({ args }) => target().apply(holder(), args));
     Object.defineProperty(channel, "arity", { get: () => target().length });
-    let depth = 0; // An app that wraps our wrapper would otherwise be recorded twice.
 
     const adopt = (value, step) => {
       if (step < names.length - 1) {
@@ -243,14 +257,12 @@
       }
       if (typeof value !== "function" || ours.has(value)) return value;
       const apply = (original, self, args) => {
-        if (depth === 0 || !Object.is(channel.args?.[0], args[0])) safely(record)(channel, { args });
-        channel.args = args;
-        depth++;
-        try {
-          return Reflect.apply(original, self, args);
-        } finally {
-          depth--;
-        }
+        safely(note)(args);
+        return Reflect.apply(original, self, args);
+      };
+      // If the app has wrapped this wrapper, a newer one stands at the path and has seen the call.
+      const note = (args) => {
+        if (target() === wrapper || state() !== "open") record(channel, { args: args.map(plain) });
       };
       const wrapper = new Proxy(value, { apply });
       ours.add(wrapper);

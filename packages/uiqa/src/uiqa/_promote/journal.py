@@ -1,8 +1,11 @@
 """The steps of a run that succeeded, each as the code that would repeat it."""
 
+import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 from playwright.sync_api import Page
 
@@ -71,16 +74,33 @@ class Journal:
     def hidden(secrets: dict[str, str]) -> dict[str, str]:
         return {value: name for name, value in secrets.items() if len(value) >= _SHORTEST_SECRET}
 
-    def redacted(self, output: Any) -> Any:
-        """A snapshot shows what was typed, even into a password field."""
-        if not self.secrets:
+    def redacted(self, output: Any, *, passwords: bool = False) -> Any:
+        """A snapshot shows what was typed, even into a password field.
+
+        A password that was on a command line is known to the caller, and is often a word that
+        the page has for other reasons, so it is hidden only where that is asked for.
+        """
+        secrets = self.hidden(self.passwords | self.secrets if passwords else self.secrets)
+        names = {form: name for value, name in secrets.items() for form in _spellings(value)}
+        if not names:
             return output
-        if isinstance(output, dict):
-            return {key: self.redacted(value) for key, value in output.items()}
-        if isinstance(output, list | tuple):
-            return list(map(self.redacted, output))
-        if isinstance(output, str):
-            for value, name in self.hidden(self.secrets).items():
-                escaped = value.replace("\\", "\\\\").replace('"', '\\"')
-                output = output.replace(value, f"${name}").replace(escaped, f"${name}")
-        return output
+        pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+
+        def hide(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {key: hide(value) for key, value in part.items()}
+            if isinstance(part, list | tuple):
+                return list(map(hide, part))
+            if isinstance(part, str):
+                return pattern.sub(lambda found: f"${names[found[0]]}", part)
+            return part
+
+        return hide(output)
+
+
+def _spellings(secret: str) -> set[str]:
+    """As a snapshot, JSON, Python, a form and `encodeURIComponent` would each write it."""
+    forms = {quote_plus(secret, "*").replace("~", "%7E"), quote(secret, "!'()*")}
+    for text in (secret, " ".join(secret.split())):
+        forms |= {text, json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1]}
+    return {form for form in forms if len(form) >= _SHORTEST_SECRET}

@@ -117,15 +117,21 @@ class Promoter:
         report.unlink(missing_ok=True)
         argv = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", str(draft)]
         argv += ["-p", "no:cacheprovider", "-p", "uiqa._promote.twice"]
-        env = {**caller.env, **self._journal.passwords, **self._journal.secrets}
+        secrets = self._journal.passwords | self._journal.secrets
+        argv += ["--uiqa-no-trace"] * bool(secrets)  # A trace holds all that was typed.
+        env = {**caller.env, **secrets}
         env |= {"PYTHONDONTWRITEBYTECODE": "1", "UIQA_PROOF": str(report)}
+        printed, kept = self._folder / "proof.out", self._folder / "refused.py"
+        kept.unlink(missing_ok=True)
         with self._making_room():
             job = Job(argv, config.parent, env, grace=15)
-            done = run("the proof", job, self._folder / "proof.out", _PROOF_TIMEOUT)
+            try:
+                done = run("the proof", job, printed, _PROOF_TIMEOUT)
+            finally:
+                printed.unlink(missing_ok=True)  # Playwright's errors quote what was typed.
         passed = json.loads(report.read_text()) if report.exists() else 0
         if passed == 2:
             return
-        kept = self._folder / "refused.py"
         kept.write_bytes(draft.read_bytes())
         if passed == 1:
             why = (
@@ -135,7 +141,7 @@ class Promoter:
         else:
             why = "did not pass from the starting state"
             why += ". It may need steps from before the mark" * self._journal.is_partial
-        output = "\n".join(done.stdout.splitlines()[-60:])
+        output = self._journal.redacted("\n".join(done.stdout.splitlines()[-60:]), passwords=True)
         raise CheckError(f"{output}\n\nThe spec {why}.\nIt was not written; see {kept}")
 
     @contextmanager

@@ -21,7 +21,7 @@ def render(
     steps: Sequence[Step], file: Path, settings: Mapping[str, Any], standing_for: Mapping[str, str]
 ) -> str:
     """`settings` go in a marker. `standing_for` maps texts to the expressions that replace them."""
-    body = tidy("\n".join(_lines(steps, file.parent)), standing_for)
+    body = tidy("\n".join(_lines(steps, file.parent, standing_for)), standing_for)
     marker = [tidy(call("@pytest.mark.uiqa", **settings))] if settings else []
     used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
     used |= {"uiqa_page", *["pytest"] * len(marker)}
@@ -36,7 +36,7 @@ def render(
     return "\n\n\n".join(filter(None, [imports, "\n".join(function)])) + "\n"
 
 
-def _lines(steps: Sequence[Step], folder: Path) -> Iterator[str]:
+def _lines(steps: Sequence[Step], folder: Path, standing_for: Mapping[str, str]) -> Iterator[str]:
     for index, step in enumerate(steps):
         if index and steps[index - 1].asserts and not step.asserts:
             yield ""
@@ -44,6 +44,9 @@ def _lines(steps: Sequence[Step], folder: Path) -> Iterator[str]:
         if step.needs_mark and following and following.waits:
             yield "uiqa_events.mark()"
         paths = [
-            f"Path(__file__).parent / {os.path.relpath(file, folder)!r}" for file in step.files
+            repr(str(file))  # It is in the app's home, and `tidy` will say so.
+            if any(map(file.is_relative_to, standing_for))
+            else f"Path(__file__).parent / {os.path.relpath(file, folder)!r}"
+            for file in step.files
         ]
         yield f"{step.code}([{', '.join(paths)}])" if paths else step.code
