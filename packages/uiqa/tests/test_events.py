@@ -139,6 +139,17 @@ def test_emit_asks_which_channel_if_there_are_several(app):
     app.run("emit", "novel", "--via", "second")
 
 
+def test_with_no_open_channel_a_wait_and_an_emit_say_so(app):
+    app.run("eval", "socket.close()")
+    assert "no open WebSocket" in missed(app, "saved")
+    assert "no open WebSocket" in app.run("emit", "saved", status=1).stderr
+
+
+def test_listing_some_events_leaves_the_others_to_be_told(app, until):
+    script(app, """setTimeout(() => socket.send('{"kind":"late"}'), 300)""")
+    until(lambda: "event: late" in app.run("events", "other").stderr)
+
+
 def test_socket_io_events_are_recorded_and_emitted(app):
     script(
         app,

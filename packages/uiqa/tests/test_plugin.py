@@ -130,7 +130,8 @@ def test_other_tests_can_run_an_event_loop(report):
 
 @pytest.mark.parametrize("order", [["ours", "theirs", "both"], ["theirs", "ours"]], ids="-".join)
 def test_it_runs_beside_pytest_playwright(project, order):
-    report = run(project, BESIDE, *(f"test_specs.py::test_{name}" for name in order))
+    tests = [f"test_specs.py::test_{name}" for name in order]
+    report = run(project, BESIDE, "-Wignore", *tests)  # pytest deprecates one of their fixtures.
     assert f"= {len(order)} passed in" in report, report
 
 

@@ -101,10 +101,10 @@ class Aftermath:
                 tabs.settle(_SETTLE)
         self._traffic = tabs.traffic
 
-    def take(self) -> list[Note]:
+    def take(self, shown: frozenset[int] = frozenset()) -> list[Note]:
         events = self._app.events._after(self._events_told)
         self._events_told = self._app.events._count
-        notes = [Note("event", str(event), asdict(event)) for event in events]
+        notes = [Note("event", str(e), asdict(e)) for e in events if e.number not in shown]
         notes += [self._notes.popleft() for _ in range(len(self._notes))]
         return _bounded([*self._new_address(), *notes, *self._from_services()])
 

@@ -26,7 +26,7 @@ class BackendSteps:
         if omitted := len(found) - len(shown):
             lines.insert(0, f"... {omitted} earlier ones; --limit shows more")
         data = {"events": list(map(asdict, shown)), "omitted": omitted}
-        return Result("\n".join(lines) or "(no events)", data)
+        return Result("\n".join(lines) or "(no events)", data, frozenset(e.number for e in found))
 
     def wait_event(
         self, _: Caller, event: str, match: list[str], count: int | None, timeout: float | None
@@ -37,7 +37,7 @@ class BackendSteps:
         code = call("uiqa_events.wait", *arguments, **options)
         # Waiting for what the spec itself injected proves nothing.
         self._journal.add(code, acts=False, waits=True, asserts=not found.injected)
-        return Result(f"ok: {found}", {"event": asdict(found)})
+        return Result(f"ok: {found}", {"event": asdict(found)}, frozenset([found.number]))
 
     def emit(self, _: Caller, event: str, payload: str | None, via: str | None) -> Result:
         arguments = [event] if payload is None else [event, from_json("the payload", payload)]

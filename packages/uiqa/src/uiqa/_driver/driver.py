@@ -72,15 +72,9 @@ class Driver:
             outcome = Outcome(2, error=str(error))
         except Error as error:
             outcome = Outcome(2 if MISTAKE.search(error.message) else 1, error=_brief(error))
-        outcome.notes = self._aftermath.take()
-        if name in ("events", "wait-event"):  # They have shown these themselves.
-            shown = outcome.result.data.get("event", {}).get("number")
-            every = name == "events" or outcome.status == 1
-            outcome.notes = [
-                note
-                for note in outcome.notes
-                if note.kind != "event" or not (every or note.details.get("number", 0) == shown)
-            ]
+        outcome.notes = self._aftermath.take(outcome.result.events)
+        if name == "wait-event" and outcome.status == 1:  # Its error lists what came.
+            outcome.notes = [note for note in outcome.notes if note.kind != "event"]
         return outcome
 
     def report(self, command: Invocation, caller: Caller, outcome: Outcome) -> int:

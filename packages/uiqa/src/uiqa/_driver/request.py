@@ -28,6 +28,8 @@ class Result:
     text: str = ""
     data: dict[str, Any] = field(default_factory=dict)
     """The fields of `--json`."""
+    events: frozenset[int] = frozenset()
+    """The numbers of the events that it accounts for, which need no note."""
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
