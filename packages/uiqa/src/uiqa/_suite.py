@@ -41,7 +41,10 @@ class Suite:
     def __init__(self, playwright: Playwright | None) -> None:
         self._playwright = playwright
         self._held = ExitStack()
-        self._held.enter_context(RUNTIME.held())
+        start_playwright = self._held.enter_context(RUNTIME.held())
+        if playwright is None:
+            with RUNTIME.awake():
+                start_playwright()  # Now, so that a leak check does not blame the first test.
         self._running = self._held.enter_context(ExitStack())
         self._app: App | None = None
         self._start: dict[str, Any] = {}
