@@ -6,6 +6,7 @@ followed by the click that causes it.
 
 import contextlib
 import os
+import queue
 import select
 import shlex
 import signal
@@ -39,7 +40,8 @@ class Daemon:
         self._driver: Driver | None = None
         self._serving: list[tuple[socket.socket, str]] = []
         self._published: dict[str, Any] = {}
-        self._stopping = threading.Event()
+        self._stopping = False
+        self._told: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def run(self) -> NoReturn:
         self._listener.set_inheritable(False)
@@ -47,7 +49,7 @@ class Daemon:
         pid_file.write_text(pid)
         # This thread may be deep in Playwright, or behind a page that hangs, when it is time.
         threading.Thread(target=self._stop_when_told, daemon=True).start()
-        signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())
+        signal.signal(signal.SIGTERM, lambda *_: self._stop())
         try:
             self._accept(_FIRST_COMMAND)
             # Whoever deletes .uiqa could no longer stop us.
@@ -57,14 +59,19 @@ class Daemon:
                     with contextlib.suppress(Error, UiqaError):
                         self._app._tabs.page.wait_for_timeout(0)
         except Exception:
-            if not self._stopping.is_set():
+            if not self._stopping:
                 traceback.print_exc()
-        self._stopping.set()
+        self._stop()
         while True:
             signal.pause()
 
+    def _stop(self) -> None:
+        """SIGTERM may interrupt this and call it again, which would deadlock an Event."""
+        self._stopping = True
+        self._told.put(None)
+
     def _stop_when_told(self) -> None:
-        self._stopping.wait()
+        self._told.get()
         try:
             if self._app:
                 self._app._services.cancelled.set()
@@ -77,7 +84,7 @@ class Daemon:
         with channel, contextlib.suppress(ConnectionError):
             channel.recv(1)
         if self._driver is None:
-            self._stopping.set()
+            self._stop()
 
     def _accept(self, seconds: float) -> bool:
         if not select.select([self._listener], [], [], seconds)[0]:
@@ -93,7 +100,7 @@ class Daemon:
             return cast(bytes, client.receive(channel))
 
         def write(stream: int, text: str) -> None:
-            if self._stopping.is_set():  # Its step has failed only because the browser is closing.
+            if self._stopping:  # Its step has failed only because the browser is closing.
                 raise ConnectionAbortedError
             client.send(channel, (stream, text))
 
