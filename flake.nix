@@ -27,6 +27,7 @@
             pkgs.git
             pkgs.gnumake
             pkgs.microsocks
+            pkgs.nodejs
             pkgs.postgresql
             pkgs.python311
             pkgs.python312

@@ -129,11 +129,18 @@ class Lease:
         context.tracing.start(screenshots=True, snapshots=True)
         self._traced = context
 
+    def _end_trace(self, file: Path | None) -> None:
+        context, self._traced = self._traced, None
+        if context:
+            with contextlib.suppress(Error):
+                context.tracing.stop(path=file)
+
     def _leave_page(self) -> None:
         if self.app._tabs.is_open:
             with contextlib.suppress(Error, UiqaError):
                 # A request that is under way would otherwise write after the restoration.
                 self.app._tabs.settle(0.5)
+        self._end_trace(None)
         self.app._tabs.release()
 
     def problem(self) -> str | None:
@@ -151,10 +158,7 @@ class Lease:
             with contextlib.suppress(Error, UiqaError):  # The page may be the thing that broke.
                 app._tabs.page.screenshot(path=folder / "screenshot.png")
                 app.events._catch_up()
-        if context := self._traced:
-            self._traced = None
-            with contextlib.suppress(Error):
-                context.tracing.stop(path=folder / "trace.zip")
+        self._end_trace(folder / "trace.zip")
         events = app.events._after(0)
         lines = (json.dumps(asdict(event)) + "\n" for event in events)
         (folder / "events.jsonl").write_text("".join(lines))

@@ -56,18 +56,18 @@ class Targets:
                 raise UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
             return Target(page.locator(text), source.locator(text), is_ref=False)
         locator = page.locator(f"aria-ref={ref[1]}")
-        if not _exists(locator) and not (self._rearm(page) and _exists(locator)):
+        code = _durable(locator) or (self._rearm(page) and _durable(locator))
+        if not code:
             raise CheckError(
                 f"{ref[1]} is stale: its element has left the page. Take a new snapshot, or use "
                 "a selector"
             )
-        return Target(locator, source.checked(str(locator.normalize())), is_ref=True)
+        return Target(locator, code, is_ref=True)
 
     def renamed(self, target: Target) -> Target:
         """A ref's locator goes by what its element says, which a wait may have seen change."""
-        if target.is_ref and _exists(target.locator):
-            return replace(target, code=source.checked(str(target.locator.normalize())))
-        return target
+        code = _durable(target.locator) if target.is_ref else None
+        return replace(target, code=code or target.code)
 
     def _rearm(self, page: Page) -> bool:
         """After a partial snapshot Playwright forgets other refs, until the next whole one."""
@@ -84,6 +84,13 @@ class Targets:
             if reach and (cover := target.locator.evaluate(_COVER, reach == "keys")):
                 raise CheckError(f"{text} is covered by {cover}")
             yield target
+
+
+def _durable(ref: Locator) -> str | None:
+    try:
+        return source.checked(str(ref.normalize()))
+    except Error:  # It does not wait for an element that has gone.
+        return None
 
 
 def _exists(locator: Locator) -> bool:

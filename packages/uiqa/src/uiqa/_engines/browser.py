@@ -125,7 +125,9 @@ class BrowserEngine:
         }
         if choice.engine == "chromium":
             loopback = _LOOPBACK_CHROMIUM if settings.loopback_only else []
-            options["args"] = [*_QUIET_CHROMIUM, *loopback, *settings.args]
+            # With no screen there is seldom a GPU, and emulating one slows every frame.
+            drawing = ["--disable-gpu-compositing"] if settings.headless else []
+            options["args"] = [*_QUIET_CHROMIUM, *loopback, *drawing, *settings.args]
         elif choice.engine == "firefox":
             prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})
             options["firefox_user_prefs"] = prefs
