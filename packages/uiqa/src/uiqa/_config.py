@@ -11,21 +11,17 @@ import msgspec
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from uiqa._components.settings import ComponentSettings
 from uiqa._errors import UiqaError
 from uiqa._files import FORMAT_VERSION, checked_name, read_text
+from uiqa._table import Command, Seconds, Table
 
 FILE_NAME = "uiqa.toml"
 
-Command = str | list[str]
-Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Pixels = Annotated[int, Meta(ge=1, le=16_384)]
 
 
-class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
-
-
-class Ready(_Table, frozen=True):
+class Ready(Table, frozen=True):
     """Conditions that must all hold. The last two are judged in the page."""
 
     http: str | None = None
@@ -37,7 +33,7 @@ class Ready(_Table, frozen=True):
     event: str | None = None
 
 
-class Service(_Table, frozen=True):
+class Service(Table, frozen=True):
     command: Command | None = None
     cwd: str = "."
     env: dict[str, Any] = {}
@@ -57,9 +53,11 @@ class Service(_Table, frozen=True):
 class AppService(Service, frozen=True):
     path: str | None = None
     seed: str | None = None
+    window: Literal["webkitgtk", "chromium"] | None = None
+    display: bool = False
 
 
-class BrowserSettings(_Table, frozen=True):
+class BrowserSettings(Table, frozen=True):
     engine: Literal["chromium", "firefox", "webkit"] | None = None
     executable: str | None = None
     args: list[str] = []
@@ -69,7 +67,7 @@ class BrowserSettings(_Table, frozen=True):
     timeout: Seconds = 5
 
 
-class EventSettings(_Table, frozen=True):
+class EventSettings(Table, frozen=True):
     name_fields: Annotated[list[str], Meta(min_length=1)] = field(
         default_factory=lambda: ["type", "event"]
     )
@@ -78,7 +76,7 @@ class EventSettings(_Table, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=1_000_000)] = 5000
 
 
-class StateSettings(_Table, frozen=True):
+class StateSettings(Table, frozen=True):
     databases: list[str] | None = None
     save: Command | None = None
     restore: Command | None = None
@@ -86,13 +84,13 @@ class StateSettings(_Table, frozen=True):
     between_tests: Literal["restore", "restart"] | None = None
 
 
-class Seed(_Table, frozen=True):
+class Seed(Table, frozen=True):
     steps: list[str] | None = None
     script: str | None = None
     inputs: list[str] = []
 
 
-class Config(_Table, frozen=True):
+class Config(Table, frozen=True):
     """A project's settings. Relative paths start at `folder`."""
 
     folder: Path
@@ -103,6 +101,7 @@ class Config(_Table, frozen=True):
     events: EventSettings = EventSettings()
     state: StateSettings = StateSettings()
     seeds: dict[str, Seed] = {}
+    components: ComponentSettings = ComponentSettings()
 
     @property
     def all_services(self) -> dict[str, Service]:
@@ -115,13 +114,14 @@ class Config(_Table, frozen=True):
         return replace(self, app=replace(self.app, **{key: getattr(checked, key) for key in given}))
 
 
-_TABLES: dict[str, type[_Table]] = {
+_TABLES: dict[str, type[Table]] = {
     "app": AppService,
     "browser": BrowserSettings,
     "events": EventSettings,
     "state": StateSettings,
+    "components": ComponentSettings,
 }
-_NAMED_TABLES: dict[str, type[_Table]] = {"services": Service, "seeds": Seed}
+_NAMED_TABLES: dict[str, type[Table]] = {"services": Service, "seeds": Seed}
 
 
 def find(start: Path) -> Path | None:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from uiqa._state.state import State
     from uiqa._suite import Lease, Suite
 
+pytest_plugins = ["uiqa._fixture_sets.plugin"]
+
 _LEASE: "pytest.StashKey[Lease]" = pytest.StashKey()
 
 

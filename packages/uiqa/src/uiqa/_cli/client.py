@@ -14,7 +14,7 @@ import marshal
 import os
 import sys
 
-LOCAL = ("doctor", "down", "init", "logs", "seed", "status", "up")
+LOCAL = ("bindings-check", "doctor", "down", "fixtures", "init", "logs", "seed", "status", "up")
 """The commands that the client runs itself."""
 
 INPUT, EXIT = 0, -1

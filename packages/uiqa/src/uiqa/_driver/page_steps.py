@@ -58,7 +58,7 @@ class PageSteps:
         return Result((tree or "(the page is empty)") + more * bool(omitted), data)
 
     def screenshot(
-        self, caller: Caller, file: str | None, target: str | None, full_page: bool
+        self, caller: Caller, file: str | None, target: str | None, full_page: bool, screen: bool
     ) -> Result:
         path = caller.cwd / file if file else self._app._services.folder / "screenshot.png"
         if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):

@@ -10,11 +10,12 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from uiqa._config import Command, Config, Service, key_of
+from uiqa._config import Config, Service, key_of
 from uiqa._errors import UiqaError
 from uiqa._launch import ports, ready
 from uiqa._launch.process import Job, Process, run
 from uiqa._placeholders import fill, fill_command
+from uiqa._table import Command
 
 _POLL = 0.01
 

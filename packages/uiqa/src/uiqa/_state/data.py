@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from uiqa import _sqlite
-from uiqa._config import Command, Config
+from uiqa._config import Config
 from uiqa._errors import UiqaError
 from uiqa._launch.control import ControlClient
 from uiqa._launch.services import Services
 from uiqa._placeholders import fill
+from uiqa._table import Command
 
 _MAGIC = b"SQLite format 3\0"
 _COMMAND_TIMEOUT = 600

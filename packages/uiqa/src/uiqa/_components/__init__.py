@@ -1,0 +1,1 @@
+"""Testing a component of the frontend, without the app."""

@@ -1,0 +1,5 @@
+from uiqa._table import Table
+
+
+class ComponentSettings(Table, frozen=True):
+    pass

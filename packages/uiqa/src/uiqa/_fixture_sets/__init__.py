@@ -1,0 +1,1 @@
+"""Sets of generated files, which tests ask for by case."""
