@@ -90,6 +90,37 @@ class Seed(Table, frozen=True):
     inputs: list[str] = []
 
 
+class Generator(Table, frozen=True):
+    """A program of the project's that writes files."""
+
+    command: Command | None = None
+    cwd: str = "."
+    env: dict[str, Any] = {}
+    timeout: Seconds = 300
+
+
+class Case(Table, frozen=True):
+    command: Command | None = None
+    data: dict[str, Any] = {}
+
+
+class Fixtures(Generator, frozen=True):
+    cases: dict[str, Case] = {}
+    inputs: list[str] = []
+    requires: list[str] = []
+    epoch: Annotated[int, Meta(ge=0, lt=2**32)] = 1_704_067_200  # The start of 2024.
+
+
+class Bindings(Generator, frozen=True):
+    output: str | list[str] = []
+    include: list[str] = field(default_factory=lambda: ["*"])
+    ignore: list[str] = []
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output] if isinstance(self.output, str) else self.output
+
+
 class Config(Table, frozen=True):
     """A project's settings. Relative paths start at `folder`."""
 
@@ -101,6 +132,8 @@ class Config(Table, frozen=True):
     events: EventSettings = EventSettings()
     state: StateSettings = StateSettings()
     seeds: dict[str, Seed] = {}
+    fixtures: dict[str, Fixtures] = {}
+    bindings: dict[str, Bindings] = {}
     components: ComponentSettings = ComponentSettings()
 
     @property
@@ -121,7 +154,12 @@ _TABLES: dict[str, type[Table]] = {
     "state": StateSettings,
     "components": ComponentSettings,
 }
-_NAMED_TABLES: dict[str, type[Table]] = {"services": Service, "seeds": Seed}
+_NAMED_TABLES: dict[str, type[Table]] = {
+    "services": Service,
+    "seeds": Seed,
+    "fixtures": Fixtures,
+    "bindings": Bindings,
+}
 
 
 def find(start: Path) -> Path | None:
@@ -155,12 +193,7 @@ def _tables(document: dict[str, Any]) -> dict[str, Any]:
         if key in _TABLES:
             tables[key] = _convert(key, table, _TABLES[key])
         elif key in _NAMED_TABLES:
-            tables[key] = {
-                checked_name(f"{key}: the name", name): _convert(
-                    f"{key}.{name}", each, _NAMED_TABLES[key]
-                )
-                for name, each in _convert(key, table, dict).items()
-            }
+            tables[key] = _named(key, table, _NAMED_TABLES[key])
         elif key in AppService.__struct_fields__:
             raise UiqaError(f"{key}: belongs under [app]")
         else:
@@ -169,6 +202,16 @@ def _tables(document: dict[str, Any]) -> dict[str, Any]:
 
 
 _T = TypeVar("_T")
+
+
+def _named(key: str, tables: object, kind: type[_T]) -> dict[str, _T]:
+    converted = {}
+    for name, table in _convert(key, tables, dict).items():
+        checked_name(f"{key}: the name", name)
+        if kind is Fixtures and isinstance(table, dict):  # msgspec would not say which case.
+            _named(f"{key}.{name}.cases", table.get("cases", {}), Case)
+        converted[name] = _convert(f"{key}.{name}", table, kind)
+    return converted
 
 
 def _convert(key: str, value: object, kind: type[_T]) -> _T:
@@ -205,6 +248,29 @@ def _check(config: Config) -> None:
     for name, seed in config.seeds.items():
         if (seed.steps is None) == (seed.script is None):
             raise UiqaError(f"seeds.{name}: give either steps or script")
+    for name, fixtures in config.fixtures.items():
+        _check_fixtures(f"fixtures.{name}", fixtures)
+    for name, bindings in config.bindings.items():
+        _check_env(f"bindings.{name}", bindings.env)
+        if bindings.command is None:
+            raise UiqaError(f"bindings.{name}.command is missing")
+        if not (bindings.outputs and all(bindings.outputs)):
+            raise UiqaError(f"bindings.{name}.output: name the generated file or folder")
+
+
+def _check_fixtures(key: str, fixtures: Fixtures) -> None:
+    _check_env(key, fixtures.env)
+    if not fixtures.cases:
+        raise UiqaError(f"{key}.cases: declare at least one, as [{key}.cases.NAME]")
+    for name, case in fixtures.cases.items():
+        if case.command is None and fixtures.command is None:
+            raise UiqaError(f"{key}.cases.{name}.command is missing, and so is {key}.command")
+
+
+def _check_env(key: str, env: dict[str, Any]) -> None:
+    for variable, value in env.items():
+        if type(value) not in (str, int):
+            raise UiqaError(f"{key}.env.{variable}: write the value as a string, in quotes")
 
 
 def _check_service(name: str, service: Service, names: list[str]) -> None:
@@ -217,9 +283,7 @@ def _check_service(name: str, service: Service, names: list[str]) -> None:
     for need in service.needs:
         if need not in names:
             raise UiqaError(f"{key}.needs: no service {need!r}. There are: {', '.join(names)}")
-    for variable, value in service.env.items():
-        if type(value) not in (str, int):
-            raise UiqaError(f"{key}.env.{variable}: write the value as a string, in quotes")
+    _check_env(key, service.env)
     if ready.http is not None and not ready.http.startswith(("/", "http://", "https://", "{")):
         raise UiqaError(f'{key}.ready: give a path such as "/health", or a table: {{ tcp = true }}')
     try:

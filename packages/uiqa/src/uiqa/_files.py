@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import re
 import shutil
 import tempfile
@@ -24,6 +25,13 @@ def store(project: Path, *parts: str) -> Path:
     folder = top.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def runtime_folder() -> Path:
+    """Make a private folder for sockets. Not under TMPDIR, which may be too deep for one."""
+    base = os.environ.get("XDG_RUNTIME_DIR", "")
+    usable = len(base) < 60 and os.access(base, os.W_OK)
+    return Path(tempfile.mkdtemp(prefix="uiqa-", dir=base if usable else "/tmp"))
 
 
 def checked_name(what: str, name: str) -> str:
@@ -59,10 +67,10 @@ def read_record(file: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def locked(file: Path) -> Iterator[None]:
+def locked(file: Path) -> Iterator[int]:
     with file.open("a") as handle:
         fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
+        yield handle.fileno()
 
 
 @contextmanager

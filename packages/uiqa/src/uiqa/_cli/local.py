@@ -57,6 +57,14 @@ def _perform(command: Invocation, instance: Instance) -> Result:
             from uiqa._cli.seeding import seed
 
             return seed(instance.project, quiet=command.json, **command.arguments)
+        case "fixtures":
+            from uiqa._fixture_sets.command import fixtures
+
+            return fixtures(instance.project, **command.arguments)
+        case "bindings-check":
+            from uiqa._bindings.check import bindings_check
+
+            return bindings_check(instance.project, **command.arguments)
     raise UiqaError(
         f"{instance} is not running in {instance.project}. Start it with `uiqa up{instance.option}`"
     )

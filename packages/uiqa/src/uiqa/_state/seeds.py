@@ -1,18 +1,17 @@
 """Seeds as they are stored: a home that the app made, and the hashes of what went into it."""
 
-import glob
 import hashlib
 import json
 import shlex
 import shutil
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from uiqa._config import FILE_NAME, Config, Seed, find, load
 from uiqa._errors import UiqaError
 from uiqa._files import locked, read_record, read_text, replacing, store, write_record
+from uiqa._inputs import input_hashes
 
 _RECORD = "seed.json"
 
@@ -34,22 +33,8 @@ def fingerprint(config: Config, name: str) -> dict[str, str]:
     commands = [(each.command, each.cwd, each.env) for each in config.all_services.values()]
     texts = {"its steps": script, "the app's command": json.dumps(commands, sort_keys=True)}
     hashes = {key: hashlib.sha256(text.encode()).hexdigest() for key, text in texts.items()}
-    for pattern in declaration(config, name).inputs:
-        files = list(_files(config.folder, pattern))
-        if not files:
-            raise UiqaError(f"seeds.{name}.inputs: {pattern!r} matches no file")
-        for file in files:
-            with (config.folder / file).open("rb") as handle:
-                hashes[file] = hashlib.file_digest(handle, "sha256").hexdigest()
-    return hashes
-
-
-def _files(folder: Path, pattern: str) -> Iterator[str]:
-    """Hidden files are left out, as is bytecode, which merely running the app would change."""
-    for each in (pattern, f"{pattern.rstrip('/')}/**"):
-        for found in glob.glob(each, root_dir=folder, recursive=True):  # noqa: PTH207
-            if (folder / found).is_file() and "__pycache__" not in Path(found).parts:
-                yield found
+    inputs = declaration(config, name).inputs
+    return hashes | input_hashes(f"seeds.{name}.inputs", config.folder, inputs)
 
 
 def keep(

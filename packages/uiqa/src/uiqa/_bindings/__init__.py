@@ -1,0 +1,1 @@
+"""Checking that generated code is what its generator writes today."""
