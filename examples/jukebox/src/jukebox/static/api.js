@@ -1,7 +1,8 @@
 // Everything that the page asks of the server. The sign-in cookie carries the token.
 
+import { createClient, EVENT_TYPES } from "./client.js";
+
 const BASE = "/v1";
-const EVENT_TYPES = ["scan.started", "scan.progress", "scan.finished", "scan.failed"];
 
 export class ApiError extends Error {
   constructor(status, detail) {
@@ -22,22 +23,16 @@ async function request(method, path, body) {
   return answer;
 }
 
-export const listTracks = (query) => request("GET", `/tracks?${new URLSearchParams(query)}`);
+const client = createClient({ request, stream: (path) => new EventSource(BASE + path) });
 
-export const listPlaylists = () => request("GET", "/playlists");
-export const createPlaylist = (name) => request("POST", "/playlists", { name });
-export const deletePlaylist = (playlistId) => request("DELETE", `/playlists/${playlistId}`);
-export const addEntry = (playlistId, trackId) =>
-  request("POST", `/playlists/${playlistId}/entries`, { track_id: trackId });
-export const removeEntry = (playlistId, entryId) =>
-  request("DELETE", `/playlists/${playlistId}/entries/${entryId}`);
-
-export const getScan = () => request("GET", "/scan");
-export const startScan = () => request("POST", "/scan");
+export const { listTracks, getScan, startScan } = client;
+export const { listPlaylists, deletePlaylist, removeEntry } = client;
+export const createPlaylist = (name) => client.createPlaylist({ name });
+export const addEntry = (playlistId, trackId) => client.addEntry(playlistId, { track_id: trackId });
 
 /** Follow events until the returned function is called. `onOpen` runs on each reconnection too. */
 export function streamEvents({ onOpen, onEvent, onError }) {
-  const source = new EventSource(`${BASE}/events`);
+  const source = client.streamEvents();
   source.addEventListener("open", onOpen);
   source.addEventListener("error", onError);
   for (const type of EVENT_TYPES) {
