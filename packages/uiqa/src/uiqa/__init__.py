@@ -1,14 +1,29 @@
 """Start any app headless, drive it, await its events, and keep the run as a test."""
 
-__all__ = ["App", "Control", "Event", "Events", "State", "UiqaError", "start"]
+__all__ = [
+    "App",
+    "Components",
+    "Control",
+    "Event",
+    "Events",
+    "FixtureSet",
+    "State",
+    "UiqaError",
+    "assert_accessible",
+    "fixture_set",
+    "start",
+]
 
 TYPE_CHECKING = False  # Importing `typing` would slow every command by several milliseconds.
 if TYPE_CHECKING:
     from uiqa._app import App
+    from uiqa._audit.audit import assert_accessible
+    from uiqa._components.components import Components
     from uiqa._control import Control
     from uiqa._errors import UiqaError
     from uiqa._events.log import Events
     from uiqa._events.messages import Event
+    from uiqa._fixture_sets.sets import FixtureSet, fixture_set
     from uiqa._start import start
     from uiqa._state.state import State
 else:
@@ -16,11 +31,15 @@ else:
     # should pay for Playwright.
     _MODULES = {
         "App": "_app",
+        "Components": "_components.components",
         "Control": "_control",
         "Event": "_events.messages",
         "Events": "_events.log",
+        "FixtureSet": "_fixture_sets.sets",
         "State": "_state.state",
         "UiqaError": "_errors",
+        "assert_accessible": "_audit.audit",
+        "fixture_set": "_fixture_sets.sets",
         "start": "_start",
     }
 

@@ -1,14 +1,17 @@
 """The pytest plugin. It loads in every run, so it imports little until a test wants an app."""
 
 from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Page
+    from playwright.sync_api import Page, Playwright
 
     from uiqa._app import App
+    from uiqa._components.components import Components
+    from uiqa._components.suite import ComponentSuite, Turn
     from uiqa._events.log import Events
     from uiqa._state.state import State
     from uiqa._suite import Lease, Suite
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 pytest_plugins = ["uiqa._fixture_sets.plugin"]
 
 _LEASE: "pytest.StashKey[Lease]" = pytest.StashKey()
+_TURN: "pytest.StashKey[Turn]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -36,13 +40,17 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
+def _their_playwright(request: pytest.FixtureRequest) -> "Playwright | None":
+    """A thread can run only one. Asked for here, pytest-playwright's stops after our browser."""
+    theirs = request.config.pluginmanager.hasplugin("playwright")
+    return request.getfixturevalue("playwright") if theirs else None
+
+
 @pytest.fixture(scope="session")
 def _uiqa_suite(request: pytest.FixtureRequest) -> "Iterator[Suite]":
     from uiqa._suite import Suite
 
-    # A thread can run only one Playwright. Asked for here, theirs is stopped after our browser.
-    theirs = request.config.pluginmanager.hasplugin("playwright")
-    suite = Suite(request.getfixturevalue("playwright") if theirs else None)
+    suite = Suite(_their_playwright(request))
     yield suite
     suite.close()
 
@@ -80,12 +88,42 @@ def uiqa_state(uiqa_app: "App") -> "State":
     return uiqa_app.state
 
 
+@pytest.fixture(scope="session")
+def _uiqa_component_suite(request: pytest.FixtureRequest) -> "Iterator[ComponentSuite]":
+    from uiqa._components.suite import ComponentSuite
+
+    suite = ComponentSuite(_their_playwright(request))
+    yield suite
+    suite.close()
+
+
+@pytest.fixture
+def uiqa_components(
+    request: pytest.FixtureRequest, _uiqa_component_suite: "ComponentSuite"
+) -> "Iterator[Components]":
+    """Mounts the frontend's components in a fresh frame, with no app behind them."""
+    from uiqa._errors import UiqaError
+
+    with ExitStack() as stack:
+        try:
+            turn = stack.enter_context(_uiqa_component_suite.lend(request.node))
+        except UiqaError as error:
+            raise pytest.fail.Exception(f"uiqa: {error}", pytrace=False) from None
+        request.node.stash[_TURN] = turn
+        yield turn.components
+        del request.node.stash[_TURN]
+
+
+def _in_use(item: pytest.Item) -> "list[Lease | Turn]":
+    return [each for each in (item.stash.get(_LEASE, None), item.stash.get(_TURN, None)) if each]
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     yield
-    if (lease := item.stash.get(_LEASE, None)) and (problem := lease.problem()):
-        pytest.fail(problem, pytrace=False)
+    if problems := [problem for each in _in_use(item) if (problem := each.problem())]:
+        pytest.fail("\n".join(problems), pytrace=False)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -93,8 +131,8 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and (lease := item.stash.get(_LEASE, None)):
-        evidence = lease.keep_evidence()
+    for each in _in_use(item) if report.failed else ():
+        evidence = each.keep_evidence()
         if add_section := getattr(report.longrepr, "addsection", None):
             add_section("uiqa", evidence)  # There, it also reaches a JUnit file.
         else:

@@ -8,6 +8,7 @@ from typing import Any
 from playwright.sync_api import Error
 
 from uiqa._app import App
+from uiqa._audit.steps import AuditSteps, FindingsError
 from uiqa._cli.commands import ACTIONS, DATA
 from uiqa._cli.grammar import Invocation, parse_steps
 from uiqa._driver.aftermath import Aftermath, Note
@@ -42,8 +43,10 @@ class Driver:
         self._journal = Journal(app)
         self._aftermath = Aftermath(app)
         self.promoter = Promoter(app, self._journal)
+        page_steps = PageSteps(app, self._journal, self._aftermath)
         self._steps = [
-            PageSteps(app, self._journal, self._aftermath),
+            page_steps,
+            AuditSteps(app, self._journal, page_steps._targets),
             BackendSteps(app, self._journal),
             self.promoter,
         ]
@@ -64,6 +67,8 @@ class Driver:
             outcome.result = step()
             if name in ACTIONS:
                 self._aftermath.await_consequences()
+        except FindingsError as error:
+            outcome = Outcome(1, error.result, str(error))
         except CheckError as error:
             outcome = Outcome(1, error=str(error))
         except BrokenPipeError:  # The caller has gone.

@@ -1,0 +1,1 @@
+"""Finding the controls that have no accessible name, or share one."""

@@ -1,0 +1,138 @@
+"""The audit itself, for any engine: it asks only what Playwright's locators know.
+
+The plain aria snapshot has the names that `get_by_role` goes by, which the one with refs shortens.
+Taking it makes Playwright forget the refs, until a whole one with refs brings them back unchanged.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from playwright.sync_api import ElementHandle, Frame, Locator, Page
+
+from uiqa._audit import tree
+from uiqa._errors import CheckError
+
+# The indexes of the elements that are in the scope, in the snapshot's order: that of rendering.
+_IN_SCOPE = """(elements, scope) => {
+  const indexes = new Map(elements.map((element, index) => [element, index]));
+  const seen = new Set();
+  const visit = (node) => {
+    if (!node || seen.has(node)) return;
+    seen.add(node);
+    const assigned = node.assignedElements?.() ?? [];
+    const owned = node.getAttribute("aria-owns")?.split(/\\s+/) ?? [];
+    [...(assigned.length ? assigned : (node.shadowRoot ?? node).children)].forEach(visit);
+    owned.forEach((id) => visit(node.ownerDocument.getElementById(id)));
+  };
+  visit(scope);
+  return [...seen].filter((node) => indexes.has(node)).map((node) => indexes.get(node));
+}"""
+_BY_TEST_ID = re.compile(r"(?:^|\.)get_by_test_id\(")
+_BY_POSITION = re.compile(r"\.(first|nth\(\d+\))$")
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Element:
+    locator: Locator
+    code: str
+    """Playwright's best locator for it."""
+    ref: str | None = None
+
+
+@dataclass(frozen=True)
+class Finding:
+    role: str
+    name: str
+    """Empty if the lack of one is what was found."""
+    elements: list[Element]
+
+    def __str__(self) -> str:
+        count = len(self.elements)
+        title = f"{self.role} with " + (
+            f"the shared name {self.name!r}" if self.name else "no name"
+        )
+        lines = [f"  {e.code}" + (f" [ref={e.ref}]" if e.ref else "") for e in self.elements]
+        more = [f"  ... and {count - _SHOWN} more"] * (count > _SHOWN)
+        return "\n".join([f"{title}:", *lines[:_SHOWN], *more])
+
+
+@dataclass
+class Audit:
+    controls: int = 0
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def problem(self) -> str | None:
+        if not self.controls:
+            return "there are no controls to check. Wait for the page to show them, or look wider"
+        if not self.findings:
+            return None
+        count = sum(len(finding.elements) for finding in self.findings)
+        title = f"{count} of {self.controls} controls cannot be found by role and name"
+        return "\n".join([title, *map(str, self.findings)])
+
+
+def audit(subject: Page | Frame | Locator, *, with_refs: bool = False) -> Audit:
+    scope = subject if isinstance(subject, Locator) else subject.locator(":root")
+    result, handle = Audit(), scope.element_handle()
+    try:
+        _audit_frame(scope, handle, result)
+        for finding in result.findings if with_refs else ():
+            finding.elements[:] = map(_with_ref, finding.elements)
+    finally:
+        handle.dispose()
+        scope.page.aria_snapshot(mode="ai")
+    return result
+
+
+def _audit_frame(scope: Locator, handle: ElementHandle, result: Audit) -> None:
+    frame = handle.owner_frame()
+    assert frame
+    groups: dict[tuple[str, str], list[tree.Control]] = {}
+    for control in tree.controls(scope.aria_snapshot()):
+        groups.setdefault((control.role, control.name), []).append(control)
+        result.controls += 1
+    for (role, name), group in groups.items():
+        suspects = tree.indistinct(group) if name else list(range(len(group)))
+        if suspects and (found := list(_elements(frame, handle, role, name, suspects))):
+            result.findings.append(Finding(role, name, found))
+    frames = frame.locator("iframe").filter(visible=True)
+    for index in frames.evaluate_all(_IN_SCOPE, handle) if frame.child_frames else ():
+        root = frames.nth(index).content_frame.locator(":root")
+        inner = root.element_handle()
+        _audit_frame(root, inner, result)
+        inner.dispose()
+
+
+def _elements(
+    frame: Frame, scope: ElementHandle, role: str, name: str, suspects: list[int]
+) -> Iterator[Element]:
+    pattern = ".".join(map(re.escape, name.split("\ufffd"))) if "\ufffd" in name else None
+    wanted = re.compile(f"^{pattern or ''}$") if pattern or not name else name
+    namesakes = frame.get_by_role(role, name=wanted, exact=True)  # type: ignore[arg-type]
+    indexes = namesakes.evaluate_all(_IN_SCOPE, scope)
+    # A snapshot leaves out a very long name, so there may be fewer without one than it seems.
+    for index in [indexes[each] for each in suspects if each < len(indexes)]:
+        locator = namesakes.nth(index)
+        code = str(locator.normalize())
+        if not name or not _BY_TEST_ID.search(code) or _BY_POSITION.search(code):
+            yield Element(locator, code)
+
+
+def _with_ref(element: Element) -> Element:
+    """An element that takes no pointer events has none."""
+    line = element.locator.aria_snapshot(mode="ai").partition("\n")[0]
+    refs = re.findall(r"\[ref=(\w+)\]", re.sub(r'"(?:[^"\\]|\\.)*"', "", line))
+    return Element(element.locator, element.code, next(iter(refs), None))
+
+
+def assert_accessible(subject: Page | Frame | Locator) -> None:
+    """Fail if a control has no accessible name, or shares one with a control just like it.
+
+    It looks once, at what is shown now, and fails too if there is no control at all.
+    """
+    __tracebackhide__ = True
+    if problem := audit(subject).problem:
+        raise CheckError(problem)

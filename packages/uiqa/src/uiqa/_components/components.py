@@ -1,0 +1,287 @@
+"""What a component test does: stub, mount, emit, and read the calls."""
+
+import base64
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import parse_qsl
+
+from msgspec.structs import replace
+from playwright.sync_api import Frame, Locator, Page, Playwright
+
+from uiqa import _config
+from uiqa._components.stage import Stage
+from uiqa._engines.runtime import RUNTIME
+from uiqa._errors import CheckError, UiqaError
+from uiqa._events.messages import encode
+
+_REQUEST = re.compile(r"[A-Z*]+ (/|\*|(http|ws)s?://).*")
+
+
+@dataclass(frozen=True)
+class Call:
+    """Something that the frontend asked of its backend."""
+
+    name: str
+    """`GET /v1/tracks`, `api.add`, `SSE /events`, `WS /ws` or `SEND /ws`."""
+    args: list[Any] = field(default_factory=list)
+    """A bridge function's arguments."""
+    query: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    body: Any = None
+    """Parsed, if it is JSON or a form."""
+
+
+class Components:
+    """A frontend's real modules in a browser, with only their transport faked.
+
+    Use it in a `with` block, whose end runs `check`. The settings are `[components]` of the nearest
+    uiqa.toml, or of `config`. `source` is a folder or a dev server's URL, in place of theirs. Pass
+    `playwright` if this thread is running one already.
+    """
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | None = None,
+        *,
+        config: str | os.PathLike[str] | None = None,
+        playwright: Playwright | None = None,
+    ) -> None:
+        self._config = _config.load(Path(config) if config else None, Path.cwd())
+        if source is not None:
+            url = str(source) if re.match("https?://", str(source)) else None
+            folder = None if url else str(Path(source).resolve())
+            settings = replace(self._config.components, folder=folder, url=url)
+            self._config = replace(self._config, components=settings)
+        self._playwright = playwright
+        self._stack = ExitStack()
+        self._opened: Stage | None = None
+        self._mounts = 0
+
+    @classmethod
+    def _on(cls, stage: Stage, config: _config.Config) -> Self:
+        """For one test of a suite, which owns the stage."""
+        self = cls.__new__(cls)
+        self._config, self._opened, self._mounts = config, stage, 0
+        return self
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(RUNTIME.awake())
+            own, given = stack.enter_context(RUNTIME.held()), self._playwright
+            self._opened = Stage(self._config, own if given is None else lambda: given, stack)
+            stack.callback(setattr, self, "_opened", None)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with self._stack:
+            if error is None:
+                self.check()
+            elif isinstance(error, Exception):
+                for problem in self._problems():
+                    error.add_note(f"uiqa: {problem}")
+
+    @property
+    def _stage(self) -> Stage:
+        if self._opened is None:
+            raise UiqaError("these Components are closed. Use them in their `with` block or test")
+        return self._opened
+
+    @property
+    def frame(self) -> Frame:
+        """This test's frame, for what a component puts outside its own element."""
+        return self._stage.frame
+
+    @property
+    def page(self) -> Page:
+        """The page around the frame. Whatever is done to it, the next test gets a new one."""
+        page = self._stage.page
+        self._stage.is_spoiled = True
+        return page
+
+    def mount(
+        self, module: str, name: str = "mount", props: Mapping[str, Any] | None = None
+    ) -> Locator:
+        """Import a module, and add a component to the frame.
+
+        A `name` with a hyphen is a custom element, which gets `props` as properties. Any other is
+        an export, called as `name(container, props)`, which may return a function that unmounts.
+        """
+        __tracebackhide__ = True
+        self._mounts += 1
+        try:
+            self._stage.run("mount", module, name, dict(props or {}), self._mounts)
+        except UiqaError as error:
+            raise UiqaError(f"cannot mount {name} of {module}: {error}") from None
+        return self.frame.locator(f'[data-uiqa-mount="{self._mounts}"]')
+
+    def unmount(self) -> None:
+        """Remove all that is mounted."""
+        self._stage.run("unmount")
+
+    def stub(
+        self,
+        name: str,
+        result: Any = None,
+        *,
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
+        sync: bool = False,
+        times: int | None = None,
+    ) -> None:
+        """Answer a request such as `GET /v1/tracks`, or a bridge function such as `api.add`.
+
+        A response holds `result` as JSON, or as it is if it is bytes. With `stream`, it is an event
+        stream for `emit`. A bridge function gives a promise of it, unless `sync` is set.
+        """
+        if not 200 <= status <= 599:
+            raise UiqaError(f"a response cannot have the status {status}")
+        answer: dict[str, Any] = {"result": result}
+        kind = "text/event-stream" if stream else "application/json"
+        if isinstance(result, bytes):
+            if not _REQUEST.fullmatch(name):
+                raise UiqaError(f"only a request can be answered with bytes, and {name} is none")
+            answer, kind = {"bytes": base64.b64encode(result).decode()}, "application/octet-stream"
+        given = {key.lower(): value for key, value in (headers or {}).items()}
+        answer |= {"status": status, "headers": {"content-type": kind, **given}}
+        self._add_stub(name, times, **answer, stream=stream, sync=sync)
+
+    def fail(
+        self, name: str, message: str = "Failed", *, sync: bool = False, times: int | None = None
+    ) -> None:
+        """Have a request meet a network error, a stream be refused, or a bridge function reject."""
+        self._add_stub(name, times, error=message, sync=sync)
+
+    def hold(self, name: str) -> None:
+        """Leave such calls unanswered until the next `stub` or `fail` for them."""
+        self._add_stub(name, None, hold=True)
+
+    def _add_stub(self, name: str, times: int | None, **answer: Any) -> None:
+        if times is not None and times < 1:
+            raise UiqaError(f"times must be at least 1, not {times}")
+        self._stage.send("stub", {"name": self._checked(name), "times": times, **answer})
+
+    def _checked(self, name: str) -> str:
+        """A name that no call can have would make `calls(name) == []` pass whatever happened."""
+        bridges = self._config.components.bridges
+        is_bridged = any(f"{name}.".startswith(f"{bridge}.") for bridge in bridges)
+        if not (is_bridged or name == "*" or _REQUEST.fullmatch(name)):
+            raise UiqaError(
+                f"{name!r} is not a request such as 'GET /items', nor is it under any of "
+                f"components.bridges ({', '.join(bridges) or 'there are none'})"
+            )
+        return name
+
+    def calls(self, name: str = "*") -> list[Call]:
+        """The calls of this test so far, oldest first."""
+        return self._calls(name, 0, 0)
+
+    def wait_for_call(self, name: str, *, count: int = 1, timeout: float | None = None) -> Call:
+        """Return this test's first such call, or the `count`th, once it has been made."""
+        __tracebackhide__ = True
+        if count < 1:
+            raise UiqaError(f"count must be at least 1, not {count}")
+        seconds = self._config.browser.timeout if timeout is None else timeout
+        found = self._calls(name, count, seconds)
+        if len(found) < count:
+            made = ", ".join(call.name for call in self.calls()[-20:]) or "none"
+            raise CheckError(
+                f"{name} was called {len(found)} of {count} times in {seconds:g} s. "
+                f"The last calls: {made}"
+            )
+        return found[count - 1]
+
+    def _calls(self, name: str, count: int, seconds: float) -> list[Call]:
+        return [
+            Call(**call | {"query": dict(parse_qsl(call["query"], keep_blank_values=True))})
+            for call in self._stage.run("calls", self._checked(name), count, seconds)
+        ]
+
+    def emit(self, name: str, payload: Any = None, *, via: str | None = None) -> None:
+        """Hand the frontend an event as if from its backend, once it has a channel open.
+
+        `via` chooses among channels, by their kind or a part of their URL.
+        """
+        __tracebackhide__ = True
+        if not name or not name.isprintable():
+            raise UiqaError(f"{name!r} is not the name of an event")
+        stage, timeout = self._stage, self._config.browser.timeout
+        deadline = time.monotonic() + timeout
+        is_current = False  # At first we go by the last round trip, which mostly saves one.
+        while (left := deadline - time.monotonic()) > 0:
+            known = stage.channels
+            likely = _likely(known, name, via)
+            if len({channel["url"] for channel in likely}) == 1:
+                try:
+                    messages = [encode(c, name, payload, self._fields) for c in likely]
+                except UiqaError:
+                    if is_current or not stage.run("awaitOtherChannels", known, 0):
+                        raise
+                else:
+                    ids = [channel["id"] for channel in likely]
+                    if stage.run("deliver", known, list(zip(ids, messages, strict=True))):
+                        return
+            elif likely and is_current:
+                raise UiqaError(
+                    f"use via to name one channel, by its kind or a part of its URL:{_list(likely)}"
+                )
+            else:
+                stage.run("awaitOtherChannels", known, 0 if likely else left)
+            is_current = True
+        raise CheckError(
+            f"no WebSocket, event stream or bridge was open for {name} in {timeout:g} s"
+            + (f". There are:{_list(stage.channels)}" if stage.channels else "")
+        )
+
+    @property
+    def _fields(self) -> list[str]:
+        return self._config.events.name_fields
+
+    def disconnect(self, via: str | None = None) -> None:
+        """Drop the open streams and sockets. An EventSource then connects again at once."""
+        __tracebackhide__ = True
+        if not self._stage.run("disconnect", via):
+            raise CheckError("there is no such open WebSocket or event stream to disconnect")
+
+    def check(self) -> None:
+        """Raise an AssertionError if a call had no stub or an error went uncaught, just once."""
+        __tracebackhide__ = True
+        if problems := self._problems():
+            raise CheckError("\n".join(problems))
+
+    def _problems(self) -> list[str]:
+        try:
+            return list(dict.fromkeys(self._stage.run("problems"))) if self._stage.is_begun else []
+        except UiqaError as error:
+            return [str(error)]
+
+    def reset(self) -> None:
+        """Run `check`, and begin another test: no stubs, no calls, and a fresh frame."""
+        __tracebackhide__ = True
+        keep = False
+        try:
+            self.check()
+            keep = self._config.components.keep_frame
+        finally:
+            self._stage.end_test(keep_frame=keep)
+
+
+def _likely(channels: list[dict[str, Any]], name: str, via: str | None) -> list[dict[str, Any]]:
+    asked = [c for c in channels if via in (None, c["kind"]) or via in c["url"]]
+    hearing = [c for c in asked if name in (c["types"] or ())]
+    # A subscriber hears only the names that it was given.
+    return hearing or [c for c in asked if not (c["kind"] == "bridge" and c["types"])]
+
+
+def _list(channels: list[dict[str, Any]]) -> str:
+    return "".join(
+        f"\n  {c['kind']} {c['url']}" + (f", for {', '.join(c['types'])}" if c["types"] else "")
+        for c in channels
+    )
