@@ -14,13 +14,16 @@ CONFIG = """
 [components]
 folder = "web"
 base = "/assets"
-head = '<script type="importmap">{"imports": {"store": "/assets/store.js"}}</script>'
+head = '''<script type="importmap">{"imports": {"store": "/assets/store.js"}}</script>
+<script type="module">import "/assets/preamble.js"; window.isPrepared = true</script>'''
 bridges = ["host.api"]
 subscribers = ["host.on"]
 reset = "store.js"
 """
 FILES = {
     ".env": "private",
+    "preamble.js": "",
+    "prepared.js": "export const mount = (node) => node.append(window.isPrepared)",
     "store.js": """export const store = { mounts: 0, fetch, add: host.api.add };
         export const reset = () => (store.resets = (store.resets ?? 0) + 1);""",
     "card.js": """import { store } from "store";
@@ -73,6 +76,12 @@ def test_a_custom_element_has_its_properties_when_it_connects(ui):
 def test_a_mount_function_is_undone_by_what_it_returns(ui, run):
     ui.unmount()
     assert run("return [undone, document.body.children.length]") == [True, 0]
+
+
+def test_the_heads_module_scripts_run_before_anything_is_mounted(ui):
+    for _ in range(2):
+        expect(ui.mount("prepared.js")).to_have_text("true")
+        ui.reset()
 
 
 def test_mistakes_are_named(ui):

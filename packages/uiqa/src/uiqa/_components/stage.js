@@ -86,11 +86,13 @@
     win.addEventListener("error", (event) => uncaught(event.error ?? event.message));
     win.addEventListener("unhandledrejection", (event) => uncaught(event.reason));
     win.addEventListener("pointermove", () => (wasPointedAt = true), true);
-    const loaded = new Promise((resolve) => win.addEventListener("load", resolve));
-    doc.write(`<!doctype html><html><head>${settings.head}</head><body></body></html>`);
+    // Such a document says that it is complete before its module scripts have run. They run in order.
+    const last = settings.head && `<script type="module">dispatchEvent(new Event("uiqa-head"))</script>`;
+    const ready = new Promise((resolve) => win.addEventListener("uiqa-head", resolve));
+    doc.write(`<!doctype html><html><head>${settings.head}${last}</head><body></body></html>`);
     doc.close();
     frame.load = new win.Function("url", "return import(url)");
-    if (doc.readyState !== "complete") await bounded(loaded, "loading components.head");
+    if (last) await bounded(ready, "loading components.head");
   }
 
   const load = (module) => bounded(frame.load(new URL(module, settings.modules).href), `loading ${module}`);
@@ -202,6 +204,9 @@
       return problems;
     },
   };
+
+  // The fakes are this page's functions, so a promise of theirs that nothing awaits is reported here.
+  addEventListener("unhandledrejection", ({ reason }) => test.problems.push(`uncaught ${described(reason)}`));
 
   globalThis.__uiqaStage = async (batch) => {
     let value;
