@@ -59,9 +59,10 @@ def test_namesakes_that_a_locator_can_tell_apart_pass(page, content):
         "<ul><li>A <input id=bad1 title=N><li>B <input title=N><li>A <input id=bad2 title=N></ul>",
         "<a id=bad1 href=/a>More</a> <a id=bad2 href=/b>More</a>",
         "<button id=bad1 data-testid=x>Go</button><button id=bad2 data-testid=x>Go</button>",
+        "<p data-testid=x><button id=bad1>Go</button><button id=bad2>Go</button></p>",
         SLOTS,
     ],
-    ids=["siblings", "equal-items", "two-targets", "equal-test-ids", "slots"],
+    ids=["siblings", "equal-items", "two-targets", "equal-test-ids", "one-ancestor", "slots"],
 )
 def test_namesakes_that_only_their_position_tells_apart_are_found(page, content):
     assert flagged(page, content) == ["bad1", "bad2"]

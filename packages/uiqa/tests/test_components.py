@@ -203,6 +203,7 @@ def test_nothing_in_the_frame_reaches_the_next_test(ui, run):
         return [localStorage.length, sessionStorage.length, window.a, location.pathname,
         document.querySelector(':hover, :focus'), document.hasFocus()]""")
     assert (left, ui.calls(), ui.frame.page) == ([0, 0, None, "/", None, True], [], page)
+    ui.check()
     assert run("return fetch('/a').then(() => 'stubbed', () => 'not')") == "not"
     with pytest.raises(AssertionError, match="GET /a"):
         ui.check()

@@ -28,8 +28,9 @@ _IN_SCOPE = """(elements, scope) => {
   visit(scope);
   return [...seen].filter((node) => indexes.has(node)).map((node) => indexes.get(node));
 }"""
-_BY_TEST_ID = re.compile(r"(?:^|\.)get_by_test_id\(")
-_BY_POSITION = re.compile(r"\.(first|nth\(\d+\))$")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+# A locator, less its strings, that needs only the element's test id or an ancestor's.
+_BY_TEST_ID = re.compile(r"get_by_test_id\(\)(\.get_by_\w+\([^()]*\))?$")
 _SHOWN = 5
 
 
@@ -117,14 +118,14 @@ def _elements(
     for index in [indexes[each] for each in suspects if each < len(indexes)]:
         locator = namesakes.nth(index)
         code = str(locator.normalize())
-        if not name or not _BY_TEST_ID.search(code) or _BY_POSITION.search(code):
+        if not name or not _BY_TEST_ID.search(_QUOTED.sub("", code)):
             yield Element(locator, code)
 
 
 def _with_ref(element: Element) -> Element:
     """An element that takes no pointer events has none."""
     line = element.locator.aria_snapshot(mode="ai").partition("\n")[0]
-    refs = re.findall(r"\[ref=(\w+)\]", re.sub(r'"(?:[^"\\]|\\.)*"', "", line))
+    refs = re.findall(r"\[ref=(\w+)\]", _QUOTED.sub("", line))
     return Element(element.locator, element.code, next(iter(refs), None))
 
 

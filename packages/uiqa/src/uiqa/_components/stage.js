@@ -79,7 +79,7 @@
     const doc = win.document.open();
     // A removed frame may have a last word, which is not the next test's.
     const current = () => (frame?.win === win ? test : newTest());
-    frame = { element, win, doc, mounted: [] };
+    frame = { element, win, doc, Promise: win.Promise, mounted: [] };
     frame.transport = fakeTransport(win, settings, current, changed);
     watchLastingState(win);
     const uncaught = (error) => current().problems.push(`uncaught ${described(error)}`);
@@ -206,7 +206,10 @@
   };
 
   // The fakes are this page's functions, so a promise of theirs that nothing awaits is reported here.
-  addEventListener("unhandledrejection", ({ reason }) => test.problems.push(`uncaught ${described(reason)}`));
+  addEventListener("unhandledrejection", ({ promise, reason }) => {
+    const isOurs = frame && promise instanceof frame.Promise; // And not a removed frame's.
+    if (isOurs) test.problems.push(`uncaught ${described(reason)}`);
+  });
 
   globalThis.__uiqaStage = async (batch) => {
     let value;
