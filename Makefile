@@ -5,17 +5,24 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
 export ONLY_PACKAGE := $(PACKAGE)
-GATES := lint types skill-check matrix e2e install flake workflow
+GATES := lint types skill-check bindings-check matrix ui-test e2e install flake workflow
 
-DEBIAN_PACKAGES := chromium curl dante-server firefox-esr git microsocks ncat nix-bin \
+DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
 	postgresql python3-venv redis-server
+# For desktop windows: a display and a bus, WebKitGTK, and what PyGObject is built with.
+DEBIAN_PACKAGES += dbus-bin dbus-daemon dbus-session-bus-common xdotool xvfb gir1.2-webkit2-4.1 \
+	python3-gi gcc libcairo2-dev libgirepository1.0-dev pkg-config python3-dev
+# For the Qt in PySide6's wheels.
+DEBIAN_PACKAGES += libegl1 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 \
+	libxcb-render-util0 libxcb-shape0 libxcb-xkb1 libxkbcommon-x11-0 libxkbfile1
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test fmt bench dist lock system-deps check $(GATES)
+.PHONY: help demo test dev-headless dev-stop testdata bindings fmt bench dist lock system-deps \
+	check $(GATES)
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@printf '\nNarrow a run:  make test PACKAGE=devstack ARGS="-k reload"\n'
 
 demo: | $(BOOTSTRAP) ## Boot the example app, use it over HTTP, and take a screenshot
@@ -27,8 +34,27 @@ test: | $(BOOTSTRAP) ## Run each package's tests on this Python
 matrix: | $(BOOTSTRAP) ## Run them on every supported Python, or on PYTHONS="3.12 3.13"
 	$(NOX) --sessions matrix $(if $(PYTHONS),--python $(PYTHONS)) -- $(ARGS)
 
-e2e: | $(BOOTSTRAP) ## Run the example app's specs in a real browser
+ui-test: | $(BOOTSTRAP) ## Run the example app's component tests, with no backend
+	$(NOX) --sessions ui-test -- $(ARGS)
+
+e2e: | $(BOOTSTRAP) ## Run its specs in Chromium, and in its own WebKitGTK window
 	$(NOX) --sessions e2e -- $(ARGS)
+
+dev-headless: | $(BOOTSTRAP) ## Start its window on a private display, for uiqa to drive
+	@$(NOX) --sessions dev -- up --config examples/jukebox/uiqa.desktop.toml
+	@echo 'Drive it from this folder:  export PATH="$$PWD/.nox/dev/bin:$$PATH"; uiqa snapshot'
+
+dev-stop: | $(BOOTSTRAP) ## Stop that, and all that it started
+	@$(NOX) --no-install --sessions dev -- down
+
+testdata: | $(BOOTSTRAP) ## Make its test tracks with ffmpeg
+	$(NOX) --sessions testdata
+
+bindings: | $(BOOTSTRAP) ## Generate its JavaScript client from its OpenAPI schema
+	$(NOX) --sessions bindings
+
+bindings-check: | $(BOOTSTRAP) ## Fail if that client is out of date
+	$(NOX) --sessions bindings-check
 
 lint: | $(BOOTSTRAP) ## Check all code with ruff
 	$(NOX) --sessions lint

@@ -88,7 +88,7 @@ def prepare(session: nox.Session, package: Package | None, *groups: str) -> None
 def run_tests(session: nox.Session, package: Package) -> None:
     prepare(session, package, "test")
     tests = package.folder / "tests"
-    options = ["-n=auto", f"--ignore={tests / 'e2e'}", *package.checks]
+    options = ["-n=auto", f"--ignore={tests / 'e2e'}", f"--ignore={tests / 'ui'}", *package.checks]
     session.run("pytest", "-q", tests, *options, *session.posargs)
 
 
@@ -134,9 +134,50 @@ def matrix(session: nox.Session, package: Package) -> None:
 
 @nox.session
 def e2e(session: nox.Session) -> None:
-    """Run the example app's specs in a real browser."""
+    """Run the example app's specs in Chromium, and in its own WebKitGTK window."""
+    prepare(session, JUKEBOX, "test", "desktop")
+    specs = JUKEBOX.folder / "tests" / "e2e"
+    for config, other in ("uiqa.toml", "test_desktop.py"), ("uiqa.desktop.toml", "test_shell.py"):
+        options = [f"--uiqa-config={JUKEBOX.folder / config}", f"--ignore={specs / other}"]
+        session.run("pytest", "-q", specs, *options, *JUKEBOX.checks, *session.posargs)
+
+
+@nox.session(name="ui-test")
+def ui_test(session: nox.Session) -> None:
+    """Run the example app's component tests."""
     prepare(session, JUKEBOX, "test")
-    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "e2e", *JUKEBOX.checks, *session.posargs)
+    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "ui", *JUKEBOX.checks, *session.posargs)
+
+
+@nox.session(reuse_venv=True)
+def dev(session: nox.Session) -> None:
+    """Run a uiqa command, in a venv that can start the example app's window."""
+    prepare(session, JUKEBOX, "test", "desktop")
+    session.run("uiqa", *session.posargs)
+
+
+def in_jukebox(session: nox.Session, *command: str) -> None:
+    prepare(session, JUKEBOX)
+    with session.chdir(JUKEBOX.folder):
+        session.run(*command)
+
+
+@nox.session
+def testdata(session: nox.Session) -> None:
+    """Make the example app's test tracks."""
+    in_jukebox(session, "uiqa", "fixtures")
+
+
+@nox.session
+def bindings(session: nox.Session) -> None:
+    """Generate the example app's JavaScript client."""
+    in_jukebox(session, "python", "-m", "jukebox.bindings")
+
+
+@nox.session(name="bindings-check")
+def bindings_check(session: nox.Session) -> None:
+    """Fail if the example app's JavaScript client is out of date."""
+    in_jukebox(session, "uiqa", "bindings-check")
 
 
 @nox.session

@@ -52,7 +52,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m jukebox.dev", description=__doc__)
     parser.add_argument("--home", type=Path, default=Path(".jukebox"), help="where data is kept")
     parser.add_argument("--port", type=int, default=0, help="by default, a free one")
+    parser.add_argument("--window", action="store_true", help="show it in a desktop window")
     arguments = parser.parse_args()
+    if arguments.window:
+        from jukebox.desktop import show
+
+        return show(assemble(arguments.home, arguments.port))
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     with assemble(arguments.home, arguments.port) as running:
         print(f"Sign in at {running['http'].sign_in_url}", flush=True)

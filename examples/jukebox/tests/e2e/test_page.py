@@ -23,7 +23,7 @@ def test_a_visitor_gets_a_sign_in_notice_that_stays(page):
     page.get_by_text("You are not signed in").click()
 
     expect(page.get_by_role("alert")).to_contain_text("You are not signed in")
-    expect(page.get_by_role("button")).to_have_count(0)
+    expect(page.get_by_role("main").get_by_role("button")).to_have_count(0)
 
 
 def test_a_scan_fills_the_library_and_names_the_broken_file(page, more_music, scan):

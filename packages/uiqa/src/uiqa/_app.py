@@ -1,5 +1,6 @@
 """One running app and its page. The commands and the pytest fixtures both work through this."""
 
+import contextlib
 import json
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ from playwright.sync_api import Error, Page, Playwright
 from uiqa import _scripts
 from uiqa._config import Config
 from uiqa._engines.browser import BrowserEngine
+from uiqa._engines.window import WindowEngine
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events.log import Events
 from uiqa._files import store
@@ -27,6 +29,8 @@ from uiqa._state.state import State
 from uiqa._tabs import Tabs
 
 _SETTLE_AFTER_LOAD = 2
+_HAS_LOADED = """document.readyState === "complete"
+  && (location.href !== "about:blank" || document.body?.childNodes.length > 0)"""
 
 
 class App:
@@ -46,7 +50,12 @@ class App:
         self._data = Data(config, self._services, self._control)
         self._seeded: Mapping[str, Any] = {}
         timeout = config.browser.timeout
-        engine = BrowserEngine(playwright, config.browser, config.folder)
+        self._window_address = ""
+        engine: BrowserEngine | WindowEngine
+        if (window := config.app.window) and (desktop := self._services.desktop):
+            engine = WindowEngine(playwright, window, self._services.inspector_port, desktop)
+        else:
+            engine = BrowserEngine(playwright, config.browser, config.folder)
         self._tabs = Tabs(engine, timeout, config.app.timeout)
         self.events = Events(
             config.events, self._control, lambda: self.page.context, self._pause, timeout
@@ -83,7 +92,7 @@ class App:
         page = self.page
         self._tabs.settle(_SETTLE_AFTER_LOAD)
         self.events.mark()
-        page.goto(urljoin(f"{self.url}/", url))
+        page.goto(self._resolved(url))
         self._tabs.settle(_SETTLE_AFTER_LOAD)
 
     def reload(self) -> None:
@@ -91,6 +100,10 @@ class App:
         page = self.page
         self._tabs.settle(_SETTLE_AFTER_LOAD)
         self.events.mark()
+        if not self._tabs.can_navigate:
+            raise UiqaError(
+                "a reload would empty this window, whose HTML came as a string; restart"
+            )
         self._tabs.engine.forget_cache(page)
         page.reload()
         self._await_page()
@@ -132,13 +145,14 @@ class App:
     def restart(self, *, fresh: bool = False) -> None:
         """Stop and start every service, on the same ports. `fresh` also renews home and cookies."""
         had_page = self._tabs.is_open
-        self._stop_services(keep_page=not fresh)
+        self._stop_services(keep_page=not (fresh or self._config.app.window))
         self._boot(fresh=fresh)
         if self._tabs.is_open:
             self._tabs.engine.forget_cache(self._tabs.page)
             self._load(self._start_url, None)
         elif had_page:
-            self.page  # noqa: B018 - opens it
+            self._tabs.open(self.url)
+            self._load(self._start_url, self._seeded if fresh else None)
 
     def _stop_services(self, *, keep_page: bool) -> list[str]:
         """The page leaves first: its open streams would hold up a server's graceful stop."""
@@ -167,7 +181,35 @@ class App:
                     raise
         else:
             self._services.start()
+        if self._config.app.window:
+            self._meet_window(fresh=fresh)
         self._control.discover()
+
+    def _meet_window(self, *, fresh: bool) -> None:
+        """Note what the app shows by itself, which is where each test will begin."""
+        page = self._tabs.engine.open(self.url, lambda _: None)
+        try:
+            page.wait_for_function(_HAS_LOADED, timeout=self._config.app.timeout * 1000)
+            self._window_address = page.evaluate("location.href")
+            self._tabs.can_navigate = self._window_address != "about:blank"
+            if self._tabs.can_navigate and not self._services.serves_http:
+                self._services.urls["app"] = storage.origin_of(self._window_address)
+            if fresh and not self._config.app.seed:
+                self._seeded = storage.capture(page, self.urls)
+        except Error as error:
+            self._services.check(" as its window was loading")
+            raise UiqaError(f"the app's window did not load: {error.message}") from None
+        finally:
+            self._tabs.release()
+
+    def _leave_page(self) -> None:
+        """A browser's context goes whole. A window stays, and has to be wiped."""
+        if self._config.app.window and self._tabs.is_open:
+            with contextlib.suppress(Error, UiqaError):  # A file: page may have no storage.
+                storage.wipe(self._tabs.page)
+            with contextlib.suppress(Error, UiqaError):
+                self._tabs.leave()
+        self._tabs.release()
 
     def _renew_home(self) -> None:
         new = self.home.with_name("new-home")  # So that a stale seed costs nothing.
@@ -186,12 +228,21 @@ class App:
             self._tabs.engine.close()
         finally:
             killed = self._services.stop()
+            if self._services.desktop:
+                self._services.desktop.stop()
         return killed
 
     @property
     def _start_url(self) -> str:
         path = self._config.app.path
-        return urljoin(f"{self.url}/", self._services.fill("app.path", path)) if path else self.url
+        if path:
+            return self._resolved(self._services.fill("app.path", path))
+        return self._window_address or self.url
+
+    def _resolved(self, url: str) -> str:
+        if url.startswith("/") and not self.url.startswith("http"):
+            return self.url + url  # urljoin knows nothing of wails:// or tauri://.
+        return urljoin(f"{self.url}/", url)
 
     def _pause(self, seconds: float) -> None:
         self.page  # noqa: B018 - opens it
@@ -215,7 +266,9 @@ class App:
         page = self._tabs.page
         self.events.mark()
         try:
-            if captured is None:
+            if not self._tabs.can_navigate:
+                page.evaluate(self.events._script)
+            elif captured is None:
                 page.goto(url)
             else:
                 with storage.applied(page, captured, url):

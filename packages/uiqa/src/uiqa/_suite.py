@@ -92,7 +92,7 @@ class Suite:
         alive = app._services.is_started and not app._services.deaths()
         # With no data to restore, whatever the app remembers is somewhere that we cannot reach.
         restores = wanted == "restore" or (wanted is None and data.exists)
-        if restores and alive and not data.newer(self._start):
+        if restores and alive and app._tabs.can_navigate and not data.newer(self._start):
             self._restore(app)
         else:
             if data.is_shared:
@@ -126,7 +126,7 @@ class Lease:
             during.callback(app._tabs.watchers.remove, self._trace)
 
     def _trace(self, context: BrowserContext) -> None:
-        context.tracing.start(screenshots=True, snapshots=True)
+        context.tracing.start(screenshots=self.app._tabs.engine.traces_screenshots, snapshots=True)
         self._traced = context
 
     def _end_trace(self, file: Path | None) -> None:
@@ -141,7 +141,7 @@ class Lease:
                 # A request that is under way would otherwise write after the restoration.
                 self.app._tabs.settle(0.5)
         self._end_trace(None)
-        self.app._tabs.release()
+        self.app._leave_page()
 
     def problem(self) -> str | None:
         try:

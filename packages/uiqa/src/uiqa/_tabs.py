@@ -8,6 +8,7 @@ from typing import Any
 from playwright.sync_api import BrowserContext, Error, Page, Request, Response
 
 from uiqa._engines.browser import BrowserEngine
+from uiqa._engines.window import WindowEngine
 from uiqa._errors import UiqaError
 
 _AWAITED = {"document", "fetch", "script", "xhr"}
@@ -15,7 +16,9 @@ _PULSE = "globalThis.__uiqa?.pulse() ?? {connecting: 0, sent: 0}"
 
 
 class Tabs:
-    def __init__(self, engine: BrowserEngine, timeout: float, load_timeout: float) -> None:
+    def __init__(
+        self, engine: BrowserEngine | WindowEngine, timeout: float, load_timeout: float
+    ) -> None:
         self.engine = engine
         self.watchers: list[Callable[[BrowserContext], None]] = []
         """Each is given a new context, before it has loaded anything."""
@@ -23,6 +26,8 @@ class Tabs:
         self.pending: dict[Request, float] = {}
         self.traffic = 0
         """Grows with each request, and with each message that the page sends."""
+        self.can_navigate = True
+        """A window that was given its HTML as a string has no address to come back to."""
         self._timeout = timeout
         self._load_timeout = load_timeout
         self._sent = 0
@@ -46,6 +51,12 @@ class Tabs:
 
     def open(self, base_url: str) -> None:
         self._current = self.engine.open(base_url, self._prepare)
+
+    def leave(self) -> None:
+        """Drop the cookies and the document. WebKitGTK sees cookies only from their own site."""
+        self.page.context.clear_cookies()
+        if self.can_navigate:
+            self.page.goto("about:blank", wait_until="commit")
 
     def release(self) -> None:
         self._current = None

@@ -10,10 +10,12 @@ from playwright.sync_api import Error
 
 from uiqa import _config
 from uiqa._driver.request import Result
+from uiqa._engines import canary
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.runtime import RUNTIME
 from uiqa._errors import UiqaError
 from uiqa._files import scratch
+from uiqa._launch.desktop import Desktop, require
 from uiqa._launch.services import Services
 from uiqa._state import seeds
 
@@ -44,7 +46,11 @@ def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
         yield "commands", partial(_commands, config)
     for name in config.seeds:
         yield f"seed {name}", partial(_seed, config, name)
-    yield "browser", partial(_browser, config)
+    if config.app.window or config.app.display:
+        yield "display", partial(_display, config)
+    if not config.app.window:
+        yield "browser", partial(_browser, config)
+    yield "WebKitGTK windows", partial(_webkit_route, needed=config.app.window == "webkitgtk")
     yield "pytest", _pytest
 
 
@@ -66,6 +72,28 @@ def _browser(config: _config.Config) -> str:
         finally:
             engine.close()
     return f"{engine.description}, driven by Playwright {version('playwright')}"
+
+
+def _display(config: _config.Config) -> str:
+    if config.app.window == "webkitgtk":
+        require("xdotool")
+    with scratch(config.folder) as folder:
+        desktop = Desktop(folder, folder)
+        try:
+            desktop.start()
+        finally:
+            desktop.stop()
+    return "a private display and bus can be started"
+
+
+def _webkit_route(*, needed: bool) -> str:
+    with RUNTIME.held() as playwright:
+        try:
+            return canary.check(playwright())
+        except UiqaError as error:
+            if needed:
+                raise
+            return f"unavailable, which this project does not mind. {error}"
 
 
 def _pytest() -> str:

@@ -15,7 +15,6 @@ import select
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,7 +22,7 @@ from typing import Any
 
 from uiqa._cli import client
 from uiqa._errors import UiqaError
-from uiqa._files import checked_name, read_record, store
+from uiqa._files import checked_name, read_record, runtime_folder, store
 from uiqa._launch.process import WARDEN, Job
 
 # The daemon stops each service within that service's own grace. This is for a daemon that is stuck.
@@ -86,10 +85,7 @@ class Instance:
             self._take(lock.fileno())
             for name in ("pid", "run.json", "runtime"):
                 (self.folder / name).unlink(missing_ok=True)
-            # Not under TMPDIR, which may be too deep for our socket and for Chromium's.
-            base = os.environ.get("XDG_RUNTIME_DIR", "")
-            base = base if len(base) < 40 and os.access(base, os.W_OK) else "/tmp"
-            runtime = Path(tempfile.mkdtemp(prefix="uiqa-", dir=base))
+            runtime = runtime_folder()
             listener = opened.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(str(runtime / "socket"))
             (runtime / "socket").chmod(0o600)

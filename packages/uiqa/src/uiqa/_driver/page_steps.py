@@ -63,7 +63,13 @@ class PageSteps:
         path = caller.cwd / file if file else self._app._services.folder / "screenshot.png"
         if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
             raise UiqaError(f"{file} must end in .png or .jpg. For one element, use --of")
-        if target is None:
+        if screen:
+            if (desktop := self._app._services.desktop) is None:
+                raise UiqaError("--screen needs a private display: set app.window or app.display")
+            if target or full_page or path.suffix.lower() != ".png":
+                raise UiqaError("--screen saves a .png, and takes neither --of nor --full-page")
+            desktop.screenshot(path)
+        elif target is None:
             self._page.screenshot(path=path, full_page=full_page)
         else:
             with self._targets.acting_on(self._page, target, reach=None) as found:

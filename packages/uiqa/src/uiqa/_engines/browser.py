@@ -89,7 +89,15 @@ def choose(playwright: Playwright, settings: BrowserSettings, project: Path) -> 
     )
 
 
+def clear_chromium_cache(page: Page) -> None:
+    session = page.context.new_cdp_session(page)
+    session.send("Network.clearBrowserCache")
+    session.detach()
+
+
 class BrowserEngine:
+    traces_screenshots = True
+
     def __init__(
         self, playwright: Callable[[], Playwright], settings: BrowserSettings, project: Path
     ) -> None:
@@ -166,9 +174,7 @@ class BrowserEngine:
         """Or a page loaded after the data or the code has changed may be the old one."""
         browser = page.context.browser
         if browser and browser.browser_type.name == "chromium":
-            session = page.context.new_cdp_session(page)
-            session.send("Network.clearBrowserCache")
-            session.detach()
+            clear_chromium_cache(page)
 
     def release(self) -> None:
         context, self._context = self._context, None

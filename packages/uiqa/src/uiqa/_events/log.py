@@ -52,11 +52,15 @@ class Events:
         self._count = 0
         self.mark()
 
-    def _attach(self, context: BrowserContext) -> None:
+    @property
+    def _script(self) -> str:
         recorder = files(__package__).joinpath("recorder.js").read_text("utf-8")
         settings = {key: getattr(self._settings, key) for key in ("bridge", "ignore", "limit")}
+        return f"(\n{recorder})({json.dumps(settings)})"
+
+    def _attach(self, context: BrowserContext) -> None:
         context.expose_function("__uiqaRecord", self._record)
-        context.add_init_script(f"(\n{recorder})({json.dumps(settings)})")
+        context.add_init_script(self._script)
 
     def _record(self, batch: str) -> None:
         entries = json.loads(batch)

@@ -28,7 +28,9 @@ class ControlClient:
         declared = [name for name, each in self._config.all_services.items() if each.control]
         name = declared[0] if declared else "app"
         self.routes, self.databases = [], []
-        if not (self._services.may_serve_control(name) and self._services.urls.get(name)):
+        if not (
+            self._services.may_serve_control(name) and self._services.urls[name].startswith("http")
+        ):
             return
         self._url = urljoin(self._services.urls[name], PREFIX)
         try:

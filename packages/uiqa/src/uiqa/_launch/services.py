@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 from uiqa._config import Config, Service, key_of
 from uiqa._errors import UiqaError
-from uiqa._launch import ports, ready
+from uiqa._launch import inspector, ports, ready
+from uiqa._launch.desktop import Desktop
 from uiqa._launch.process import Job, Process, run
 from uiqa._placeholders import fill, fill_command
 from uiqa._table import Command
@@ -40,12 +41,10 @@ class Services:
         self._adopted = False
         self._config = config
         self._declared = config.all_services
-        self._ports = {
-            name: service.port or free
-            for (name, service), free in zip(
-                self._declared.items(), ports.free_ports(len(self._declared)), strict=True
-            )
-        }
+        has_desktop = config.app.window or config.app.display
+        self.desktop = Desktop(folder, self.home) if has_desktop else None
+        self.inspector_port, *free = ports.free_ports(1 + len(self._declared))
+        self._ports = {name: each.port or free.pop() for name, each in self._declared.items()}
         self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self._ports.items()}
         for name, service in self._declared.items():
             if service.url is not None:
@@ -83,6 +82,8 @@ class Services:
         }
         for other, url in self.urls.items():
             values |= {f"{other}.url": url, f"{other}.port": str(self._ports[other])}
+        if self._config.app.window:
+            values["window.port"] = str(self.inspector_port)
         return values
 
     def fill(self, key: str, text: str, name: str = "app") -> str:
@@ -96,6 +97,8 @@ class Services:
             "PYTHONUNBUFFERED": "1",
             "UIQA_HOME": str(self.home),
         }
+        if self.desktop:
+            env = self.desktop.environment(env)
         env.pop("PYTEST_CURRENT_TEST", None)  # The app outlives the test that started it.
         if self.may_serve_control(name):
             env |= {"UIQA_TESTCTL": "1", "UIQA_TOKEN": self.token}
@@ -123,10 +126,13 @@ class Services:
         command = service.command if command is None else command
         if command is None:
             return None
+        env = self.environment(name)
+        if name == "app" and key == "command" and (window := self._config.app.window):
+            env |= inspector.variables(window, self.inspector_port)
         return Job(
             fill_command(f"{table}.{key}", command, self.values(name)),
             self._config.folder / self.fill(f"{table}.cwd", service.cwd, name),
-            self.environment(name),
+            env,
             service.grace,
             open_input=key == "command" and not service.conditions.exit,
         )
@@ -145,6 +151,8 @@ class Services:
                 ports.require_free(key_of(name), self._ports[name])
         self.boot = secrets.token_hex(8)
         try:
+            if self.desktop:
+                self.desktop.start()
             self._start()
         except BaseException:
             self.stop()
@@ -183,6 +191,10 @@ class Services:
                 key = f"{key_of(name)}.ready.command"
                 if missing := ready.succeeds(key, job, process, seconds):
                     return missing
+        if name == "app" and (window := self._config.app.window):
+            missing = inspector.why_no_page(window, self.inspector_port)
+            if missing or not self.serves_http:
+                return missing
         if wanted.http or (name == "app" and not wanted.tcp):
             path = wanted.http and self.fill(f"{key_of(name)}.ready", wanted.http, name)
             missing = ready.answers(self.urls[name], path, seconds)
@@ -191,6 +203,11 @@ class Services:
             return missing
         by_default = not (wanted.log or wanted.command) and self._is_addressed(name)
         return ready.accepts(self.urls[name]) if wanted.tcp or by_default else None
+
+    @property
+    def serves_http(self) -> bool:
+        """A window may show files, or pages from a server that the config knows nothing of."""
+        return not self._config.app.window or self._is_addressed("app")
 
     def _is_addressed(self, name: str) -> bool:
         """Whether the config says that a service has a port. A queue's worker has none."""

@@ -36,6 +36,7 @@ class Promoter:
         """`overrides` are the settings that `up` was given, which a spec must repeat."""
         self._overrides = overrides
         self._start_address = self._app.page.url
+        self._journal.follow(self._app.page)
         if self._app._data.is_shared:
             with replacing(self._folder / "start") as folder:
                 self._start = self._app._data.save(folder)

@@ -37,13 +37,14 @@ class State:
         folder = self._folders[0] / checked_name("a state's name", name)
         if folder.exists() and not (folder / _RECORD).exists():
             raise UiqaError(f"{folder} exists, and is not a saved state")
-        browser = None
-        if self._tabs.is_open:
-            self._tabs.settle(1)
-            browser = storage.capture(self._tabs.page, self._services.urls)
-            browser["boot"] = self._services.boot
+        browser = self._capture() if self._tabs.is_open else None
         with replacing(folder) as draft:
             write_record(draft / _RECORD, {**self._data.save(draft), "browser": browser})
+
+    def _capture(self) -> dict[str, Any]:
+        self._tabs.settle(1)
+        captured = storage.capture(self._tabs.page, self._services.urls)
+        return {**captured, "boot": self._services.boot}
 
     def restore(self, name: str) -> None:
         """Go back to a saved state, and load the page that was open then."""
@@ -63,13 +64,12 @@ class State:
                 self._reopen(record["browser"])
             return self._data.newer(record)
         # The page must not write while, or after, the data changes under it.
-        before = self._tabs.page.url
-        self._tabs.settle(1)
-        self._tabs.page.goto("about:blank", wait_until="commit")
+        before = self._capture()
+        self._tabs.leave()
         try:
             self._data.restore(folder, record)
         except UiqaError:
-            self._tabs.page.goto(before)
+            self._reopen(before)
             raise
         self._reopen(record["browser"])
         return self._data.newer(record)

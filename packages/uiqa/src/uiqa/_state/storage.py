@@ -20,10 +20,20 @@ _READ = """() => Object.fromEntries(["localStorage", "sessionStorage"].map((area
 _WRITE = """(origin, areas) => {
   if (window !== top || location.origin !== origin) return;
   for (const area of ["localStorage", "sessionStorage"]) {
+    if (!window[area]) continue; // A web view may be made without.
     window[area].clear();
     for (const [key, value] of areas[area] ?? []) window[area].setItem(key, value);
   }
 }"""
+_WIPE = """async () => {
+  for (const {name} of await indexedDB.databases()) indexedDB.deleteDatabase(name);
+  for (const name of await globalThis.caches?.keys() ?? []) await caches.delete(name);
+}"""
+
+
+def wipe(page: Page) -> None:
+    """Remove what a state does not hold. An open database goes once its page has."""
+    page.evaluate(_WIPE)
 
 
 def origin_of(url: str) -> str:

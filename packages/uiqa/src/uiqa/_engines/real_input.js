@@ -1,0 +1,92 @@
+// In a stock WebKit, Playwright ends each mouse and key action in a call to `__pwWebViewInput`,
+// which dispatches a synthetic event. This has those calls ask for a real one instead, and wait for
+// it to arrive. Playwright's own waiting and hit testing go on as before.
+(() => {
+  const input = globalThis.__pwWebViewInput;
+  if (!input || input.isReal) return;
+  input.isReal = true;
+
+  const PATIENCE = 400; // A native menu or a disabled control may swallow the event.
+  const later = setTimeout.bind(globalThis);
+  const waiting = new Map();
+  let origin = null; // Where this document's corner is on the screen.
+  let pointer = null; // Where the pointer is in this document.
+  let clicks = 1;
+
+  function onEvent(event) {
+    if (!event.isTrusted) return;
+    if (event.type === "pointermove") {
+      origin = [event.screenX - event.clientX, event.screenY - event.clientY];
+      pointer = [event.clientX, event.clientY];
+    }
+    waiting.get(event.type)?.();
+  }
+  for (const type of ["pointermove", "pointerdown", "pointerup", "keydown", "keyup"]) {
+    addEventListener(type, onEvent, true);
+  }
+  // Two separate clicks may come sooner after each other than any person's would.
+  const onDoubleClick = (event) => event.isTrusted && clicks !== 2 && event.stopImmediatePropagation();
+  addEventListener("dblclick", onDoubleClick, true);
+
+  async function send(type, ...action) {
+    const arrived = new Promise((resolve) => waiting.set(type, resolve));
+    const sent = __uiqaInput(...action).then(() => new Promise((resolve) => later(resolve, PATIENCE)));
+    await Promise.race([arrived, sent]);
+  }
+
+  // Playwright sends the parts of a click all at once.
+  let queue = Promise.resolve();
+  const inTurn = (step) => (parameters) => {
+    const result = queue.then(() => step(parameters));
+    queue = result.catch(() => {});
+    return result;
+  };
+
+  const isAt = (x, y) => pointer && Math.abs(pointer[0] - x) <= 1 && Math.abs(pointer[1] - y) <= 1;
+
+  // Each frame on the way to the point is told. The top one moves the pointer, and the others wait.
+  async function reach({ x, y }) {
+    if (window !== top) {
+      for (let tries = 0; !isAt(x, y) && tries < 20; tries++) {
+        await new Promise((resolve) => later(resolve, PATIENCE / 20));
+      }
+      return;
+    }
+    // The first guess puts all the window's chrome above the page. An event corrects it.
+    const move = () => {
+      const [left, top] = origin ?? [screenX, screenY + outerHeight - innerHeight];
+      return ["move", Math.floor(left + x), Math.floor(top + y)];
+    };
+    const isFrame = document.elementFromPoint(x, y)?.matches("iframe, frame");
+    if (!origin) await send("pointermove", ...move());
+    if (!origin) await send("pointermove", "move", screenX + outerWidth / 2, screenY + outerHeight / 2);
+    if (isFrame) {
+      pointer = null;
+      await __uiqaInput(...move());
+    }
+    for (let tries = 0; !isFrame && !isAt(x, y) && tries < 2; tries++) await send("pointermove", ...move());
+  }
+
+  let held = null; // The number, within its series, of the click whose button is down.
+  async function release(button) {
+    held = null;
+    await send("pointerup", "mouseup", button);
+  }
+
+  // Playwright follows "mouseup" with "click", and perhaps "dblclick". The button is let go at the
+  // last of these, after which the page may be gone.
+  input.mouseEvent = inTurn(async ({ type, x, y, button, clickCount }) => {
+    if (type === "mousedown") {
+      if (held !== null && clickCount > 1) await release(button);
+      await reach({ x, y });
+      held = clicks = clickCount;
+      return send("pointerdown", "mousedown", button);
+    }
+    const last = { 0: /^mouseup$/, 2: /^dblclick$/ }[clickCount] ?? /^(aux)?click$/;
+    if (last.test(type) && (held === null ? clickCount < 2 : held === clickCount)) await release(button);
+  });
+  input.mouseMove = inTurn(reach);
+  input.clearHover = () => {};
+  input.keydown = inTurn(({ key }) => send("keydown", "keydown", key));
+  input.keyup = inTurn(({ key }) => send("keyup", "keyup", key));
+})();

@@ -1,0 +1,235 @@
+import json
+import os
+import struct
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import Error
+
+from uiqa import UiqaError
+from uiqa._engines import canary
+from uiqa._engines.real_input import _arguments
+from uiqa._launch.desktop import Desktop
+
+# Debian's PyGObject needs no compiler. Debian 12's Qt is too old for Playwright.
+TOOLKITS = {
+    "gtk": ("/usr/bin/python3", "import gi; gi.require_version('WebKit2', '4.1')"),
+    "qt": (sys.executable, "import PySide6.QtWebEngineWidgets"),
+}
+THE_USERS = {"DISPLAY": ":4242", "WAYLAND_DISPLAY": "theirs", "DBUS_SESSION_BUS_ADDRESS": "theirs"}
+
+
+@pytest.fixture(scope="module")
+def desktop_programs(program):
+    for name in ("Xvfb", "dbus-daemon", "dbus-send", "xdotool"):
+        program(name)
+
+
+@pytest.fixture(scope="module")
+def configure(desktop_programs, program):
+    def configure(project, toolkit, *arguments, more=""):
+        python, probe = TOOLKITS[toolkit]
+        if subprocess.run([program(python), "-c", probe]).returncode:
+            program(f"a library that {toolkit} needs")
+        command = [python, str(project.programs / f"{toolkit}_window.py"), *arguments]
+        window = "webkitgtk" if toolkit == "gtk" else "chromium"
+        settings = more or f'window = "{window}"\n[events]\nbridge = "onBackend"'
+        project.write("uiqa.toml", f"[app]\ncommand = {json.dumps(command)}\n{settings}\n")
+
+    return configure
+
+
+@pytest.fixture(scope="module")
+def windows(new_project, configure):
+    with new_project() as gtk, new_project() as qt:
+
+        def window(toolkit):
+            project = {"gtk": gtk, "qt": qt}[toolkit]
+            if not (project.folder / "uiqa.toml").exists():
+                configure(project, toolkit)
+                project.run("up", env=THE_USERS)
+            project.run("eval", "notes.value = ''")
+            return project
+
+        yield window
+
+
+@pytest.fixture(params=["gtk", "qt"])
+def window(request, windows):
+    return windows(request.param)
+
+
+@pytest.fixture
+def gtk(windows):
+    return windows("gtk")
+
+
+def notes(project):
+    return project.json("eval", "notes.value")["value"]
+
+
+def test_clicks_are_real_and_only_a_double_click_is_one(window):
+    window.run("batch", "click text=Go", "click text=Go")
+    assert notes(window) == "click true;click true;"
+
+    window.run("batch", "hover h1", "click text=Go --double")
+    assert notes(window).endswith("click true;double;")
+
+
+def test_hover_keys_and_tab_are_real(window):
+    first = "role=textbox[name='First']"
+    window.run("hover", "h1")
+    assert window.json("eval", "document.querySelector('h1').matches(':hover')")["value"] is True
+
+    window.run("fill", first, "Zoë")
+    window.run("batch", "press Shift+A", "press ArrowLeft", "press Backspace", "press Enter")
+    window.run("expect", first, "--value", "ZoA")
+    window.run("batch", "press Tab", "expect 'role=textbox[name=\"Second\"]' --focused")
+    assert notes(window) == "enter true;"
+
+
+def test_frames_dialogs_selects_and_uploads_work(window):
+    window.write("big.bin", os.urandom(200_000).hex())
+    window.run(
+        "batch",
+        "click 'iframe >> internal:control=enter-frame >> text=Inner'",
+        "dialog accept",
+        "click text=Ask",
+        "select select Large",
+        "expect select --value Large",
+        "upload [type=file] big.bin",
+    )
+    assert notes(window) == "inner true;confirm true;file 400000;"
+
+
+def test_a_link_is_followed_and_refs_work_there(window):
+    window.run("batch", "click text=Next", "expect text=Hello", "expect --title Window")
+    snapshot = window.json("snapshot")
+    assert snapshot["url"].endswith("?next")
+    window.run("click", snapshot["snapshot"].partition('"Go" [ref=')[2].partition("]")[0])
+    assert notes(window) == "click true;"
+
+
+def test_the_real_bridge_is_called_and_its_event_awaited(gtk):
+    gtk.run(
+        "batch", "call webkit.messageHandlers.ping.postMessage 1", "wait-event pong --match n=1"
+    )
+    assert notes(gtk) == "pong 1;"
+
+
+def test_exec_runs_on_the_private_display_and_bus(gtk):
+    ask = "--session --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames"
+    assert "test.uiqa.Window" in gtk.run("exec", "--", "dbus-send", *ask.split()).stdout
+
+    variables = gtk.run("exec", "--", "env").stdout.splitlines()
+    assert not {f"{name}={value}" for name, value in THE_USERS.items()} & set(variables)
+    stranger = ["env", "XAUTHORITY=/dev/null", "xdotool", "getmouselocation"]
+    assert "open display" in gtk.run("exec", "--", *stranger, status=1).stderr
+
+
+def test_a_screenshot_of_the_screen_has_more_than_the_page(gtk):
+    def size(*options):
+        png = (gtk.folder / gtk.json("screenshot", *options)["file"]).read_bytes()
+        return struct.unpack(">II", png[16:24])
+
+    assert size("--screen") == (1920, 1200)
+    assert size()[0] == 900 - 2 * 20
+
+
+def test_what_an_engine_cannot_do_is_said(gtk):
+    assert "resizing the page is not possible" in gtk.run("viewport", "400x300", status=2).stderr
+
+
+def test_a_run_in_a_window_outlasts_a_restart_and_is_promoted(project, configure):
+    configure(project, "gtk", "string")
+    project.run("up")
+    assert "came as a string" in project.run("reload", status=2).stderr
+    project.run("batch", "restart", "click text=Go", "expect #notes --text 'click true'")
+    project.run("batch", "emit pong '{\"n\": 2}'", "expect #notes --text 'pong 2'")
+
+    assert "passed twice" in project.run("promote", "test_window.py").stdout
+
+
+def test_killing_the_daemon_takes_the_window_the_display_and_the_bus(project, configure, until):
+    configure(project, "gtk")
+    daemon = project.json("up")["pid"]
+    running = project.processes()
+    assert {"Xvfb", "dbus-daemon", "WebKitWebProcess"} <= {each.name() for each in running}
+    runtime = project.run("exec", "printenv", "XDG_RUNTIME_DIR").stdout.strip()
+
+    next(each for each in running if each.pid == daemon).kill()
+
+    until(lambda: not project.processes())
+    assert not os.path.lexists(runtime)
+
+
+def test_a_window_may_block_on_the_display_while_a_browser_drives_its_page(project, configure):
+    configure(project, "gtk", "{port}", more='display = true\npath = "/window.html"')
+
+    assert "chromium" in project.json("up")["browser"]
+
+    project.run("batch", "click text=Go", "expect #notes --text click")
+    project.run(
+        "exec", "--", "xdotool", "search", "--sync", "--onlyvisible", "--class", "gtk_window"
+    )
+
+
+@pytest.mark.parametrize("toolkit", ["gtk", "qt"])
+def test_cookies_and_storage_are_restored_in_a_window(project, configure, toolkit):
+    def keep(value):
+        project.run(
+            "eval", f"document.cookie = '{value}=1'; localStorage.clear(); localStorage.{value} = 1"
+        )
+
+    files = f'python -m http.server --bind 127.0.0.1 --directory "{project.programs}" {{port}}'
+    window = "webkitgtk" if toolkit == "gtk" else "chromium"
+    more = f'window = "{window}"\nneeds = ["web"]\n[services.web]\ncommand = \'{files}\''
+    configure(project, toolkit, "{web.url}/window.html", more=more)
+    project.run("up")
+    keep("old")
+    project.run("state", "save", "first")
+    keep("new")
+
+    project.run("state", "restore", "first")
+
+    seen = project.json("eval", "[document.cookie, ...Object.keys(localStorage)]")
+    assert seen["value"] == ["old=1", "old"]
+
+
+def test_an_app_that_opens_no_inspector_is_explained(project, desktop_programs):
+    done = project.run("up", "--window", "chromium", "--timeout", "0.3", "--", "cat", status=2)
+    assert "--remote-debugging-port={window.port}" in done.stderr
+
+
+def test_displays_that_start_together_get_numbers_of_their_own(desktop_programs, tmp_path_factory):
+    desktops = [Desktop(folder := tmp_path_factory.mktemp("desk"), folder) for _ in range(4)]
+    try:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Desktop.start, desktops))
+        assert len({desktop.environment({})["DISPLAY"] for desktop in desktops}) == 4
+    finally:
+        for desktop in desktops:
+            desktop.stop()
+
+
+@pytest.mark.parametrize("key", ["exec", "a b", "", "--file"])
+def test_a_page_cannot_pass_a_command_as_a_key(key):
+    with pytest.raises(UiqaError, match="cannot send"):
+        _arguments("keydown", key)
+
+
+def test_canary_this_playwright_has_its_way_into_webkit(project):
+    checks = {check["check"]: check["detail"] for check in project.json("doctor")["checks"]}
+    assert checks["WebKitGTK windows"].endswith("can attach to them")
+
+
+def test_the_canary_notices_when_the_way_or_the_input_hook_has_gone(tmp_path):
+    def refuse(*_, **__):
+        raise Error("Connecting over CDP is only supported in Chromium.")
+
+    with pytest.raises(UiqaError, match="no longer connects"):
+        canary.check(SimpleNamespace(webkit=SimpleNamespace(connect_over_cdp=refuse)))
+    assert not canary._has_input_hook(tmp_path)
