@@ -23,6 +23,8 @@
             pkgs.chromium
             pkgs.curl
             pkgs.dante
+            pkgs.dbus
+            pkgs.ffmpeg
             pkgs.firefox-esr
             pkgs.git
             pkgs.gnumake
@@ -34,6 +36,15 @@
             pkgs.python313
             pkgs.redis
             pkgs.uv
+            pkgs.xdotool
+            pkgs.xvfb
+            # PyGObject is built with these, for jukebox's window.
+            pkgs.cairo
+            pkgs.gobject-introspection
+            pkgs.gtk3
+            pkgs.ninja
+            pkgs.pkg-config
+            pkgs.webkitgtk_4_1
           ];
 
           env = {

@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-latest
     # Debian 12, with the Node.js that the checkout action needs. uv fetches the other Pythons.
     container: node:22-bookworm
-    timeout-minutes: 30
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:

@@ -7,6 +7,8 @@
       names = [
         "actionlint" "chromium" "curl" "dante" "firefox-esr" "git" "gnumake" "microsocks" "nodejs"
         "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
+        "cairo" "dbus" "ffmpeg" "gobject-introspection" "gtk3" "ninja" "pkg-config" "webkitgtk_4_1"
+        "xdotool" "xvfb"
       ];
       pkgs = genAttrs names (name: "/store/${name}") // {
         mkShell = shell: shell;

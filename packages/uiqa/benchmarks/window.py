@@ -1,4 +1,4 @@
-"""A click in a WebKitGTK window: ours, which is real, beside Playwright's own, which is synthetic."""
+"""A click in a WebKitGTK window: our real one, beside Playwright's synthetic one."""
 
 import contextlib
 import json

@@ -98,11 +98,14 @@ def test_frames_dialogs_selects_and_uploads_work(window):
         "click 'iframe >> internal:control=enter-frame >> text=Inner'",
         "dialog accept",
         "click text=Ask",
+        "click text=Ask",
+        "dialog accept Ada",
+        "click text=Prompt",
         "select select Large",
         "expect select --value Large",
         "upload [type=file] big.bin",
     )
-    assert notes(window) == "inner true;confirm true;file 400000;"
+    assert notes(window) == "inner true;confirm true;confirm false;prompt Ada;file 400000;"
 
 
 def test_a_link_is_followed_and_refs_work_there(window):

@@ -1,4 +1,4 @@
-"""Jukebox in a window of its own, on pywebview. The page gets two things that only a desktop has."""
+"""Jukebox in a window of its own, on pywebview. Its page can call `Bridge`."""
 
 import argparse
 import shutil

@@ -75,7 +75,7 @@ def _browser(config: _config.Config) -> str:
 
 
 def _display(config: _config.Config) -> str:
-    if config.app.window == "webkitgtk":
+    if config.app.window:
         require("xdotool")
     with scratch(config.folder) as folder:
         desktop = Desktop(folder, folder)

@@ -24,8 +24,13 @@
   for (const type of ["pointermove", "pointerdown", "pointerup", "keydown", "keyup"]) {
     addEventListener(type, onEvent, true);
   }
-  // Two separate clicks may come sooner after each other than any person's would.
-  const onDoubleClick = (event) => event.isTrusted && clicks !== 2 && event.stopImmediatePropagation();
+  // GTK goes by the clock, and our clicks are both quicker and less even than a person's. So a
+  // `dblclick` that nobody asked for is dropped, and one that fails to come is made up below.
+  let hasDoubled = false;
+  function onDoubleClick(event) {
+    if (clicks === 2) hasDoubled = true;
+    else if (event.isTrusted) event.stopImmediatePropagation();
+  }
   addEventListener("dblclick", onDoubleClick, true);
 
   async function send(type, ...action) {
@@ -75,15 +80,21 @@
 
   // Playwright follows "mouseup" with "click", and perhaps "dblclick". The button is let go at the
   // last of these, after which the page may be gone.
-  input.mouseEvent = inTurn(async ({ type, x, y, button, clickCount }) => {
+  const synthesize = input.mouseEvent.bind(input);
+  input.mouseEvent = inTurn(async (parameters) => {
+    const { type, x, y, button, clickCount } = parameters;
     if (type === "mousedown") {
       if (held !== null && clickCount > 1) await release(button);
       await reach({ x, y });
       held = clicks = clickCount;
+      hasDoubled = false;
       return send("pointerdown", "mousedown", button);
     }
     const last = { 0: /^mouseup$/, 2: /^dblclick$/ }[clickCount] ?? /^(aux)?click$/;
     if (last.test(type) && (held === null ? clickCount < 2 : held === clickCount)) await release(button);
+    if (type !== "dblclick") return;
+    await new Promise((resolve) => later(resolve));
+    if (!hasDoubled) await synthesize(parameters);
   });
   input.mouseMove = inTurn(reach);
   input.clearHover = () => {};

@@ -32,7 +32,7 @@ def install(context: BrowserContext, desktop: Desktop) -> None:
 
 
 def _arguments(action: str, first: Any, second: Any = None) -> list[str]:
-    """The page calls this, so whatever it passes becomes a number or a key's name, never a command."""
+    """The page calls this, so what it passes becomes a number or a key's name, and no command."""
     if action == "move":
         return ["mousemove", "--", str(int(first)), str(int(second))]
     if action in ("mousedown", "mouseup"):
@@ -46,8 +46,6 @@ def _arguments(action: str, first: Any, second: Any = None) -> list[str]:
 
 def focus(page: Page, desktop: Desktop) -> None:
     """With no window manager, nothing else gives the window the keyboard."""
-    size = "Geometry: {}x{}".format(*page.evaluate("[outerWidth, outerHeight]"))
-    top_level = ("search", "--onlyvisible", "--maxdepth", "1", "--name", "")
-    for window in desktop.xdotool(*top_level, "getwindowgeometry", "%@").split("Window ")[1:]:
-        if size in window:
-            desktop.xdotool("windowfocus", window.split()[0])
+    size = page.evaluate("`${outerWidth}x${outerHeight}`")
+    for window in (each for each, its in desktop.windows().items() if its == size):
+        desktop.xdotool("windowfocus", window)

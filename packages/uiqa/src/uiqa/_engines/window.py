@@ -7,7 +7,7 @@ from typing import Any
 
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
-from uiqa._engines import page_cookies, real_input
+from uiqa._engines import native_dialogs, page_cookies, real_input
 from uiqa._engines.browser import clear_chromium_cache
 from uiqa._engines.webkit_gate import Gate
 from uiqa._errors import UiqaError
@@ -30,8 +30,7 @@ class WindowEngine:
         self.env: dict[str, str] = {}
 
     def warm_up(self) -> None:
-        if self._is_webkit:
-            require("xdotool")
+        require("xdotool")
         self._playwright()
 
     def open(self, base_url: str, prepare: Callable[[BrowserContext], None]) -> Page:
@@ -44,7 +43,9 @@ class WindowEngine:
                 real_input.install(context, self._desktop)
                 page.evaluate(real_input.SCRIPT)
                 real_input.focus(page, self._desktop)
-            elif not page.evaluate("'checkVisibility' in Element.prototype"):
+            elif page.evaluate("'checkVisibility' in Element.prototype"):
+                native_dialogs.install(page, self._desktop)
+            else:
                 raise Error("Playwright needs Chromium 105 or newer, as in Qt 6.5 and Electron 21")
             prepare(context)
         except (Error, OSError, IndexError, StopIteration) as error:

@@ -1,6 +1,7 @@
 """A private X display and session bus, so that an app's windows never reach the user's own."""
 
 import os
+import re
 import secrets
 import select
 import shutil
@@ -108,11 +109,20 @@ class Desktop:
     def xdotool(self, *arguments: str) -> str:
         return self._run([require("xdotool"), *arguments])
 
+    def windows(self) -> dict[str, str]:
+        """The size of each top-level window that shows, by its id."""
+        search = ("search", "--onlyvisible", "--maxdepth", "1", "--name", "")
+        try:
+            listing = self.xdotool(*search, "getwindowgeometry", "%@")
+        except UiqaError:  # One closed in between.
+            return {}
+        return dict(re.findall(r"Window (\d+).*?Geometry: (\S+)", listing, re.S))
+
     def screenshot(self, file: Path) -> None:
-        """In a process of its own, since X libraries read their credentials from the environment."""
+        """In another process, since X libraries take their credentials from the environment."""
         file.parent.mkdir(parents=True, exist_ok=True)
         code = (
-            "import sys, mss, mss.tools; screen = mss.MSS(); shot = screen.grab(screen.monitors[0]);"
+            "import sys, mss.tools; screen = mss.MSS(); shot = screen.grab(screen.monitors[0]);"
             "mss.tools.to_png(shot.rgb, shot.size, output=sys.argv[1])"
         )
         self._run([sys.executable, "-Pc", code, str(file)])
