@@ -141,6 +141,14 @@ def test_down_ends_a_page_that_hangs_tells_its_step_and_leaves_no_files(project,
     assert list(temporary.iterdir()) == []
 
 
+def test_a_page_that_never_yields_fails_the_step_and_the_next(project):
+    project.write("uiqa.toml", "[browser]\ntimeout = 0.1")
+    project.run("up", "--", *PUPPET)
+
+    assert "does not answer" in project.run("eval", "for (;;);", status=2).stderr
+    assert "does not answer" in project.json("snapshot", status=2)["error"]
+
+
 def test_killing_the_caller_of_start_takes_the_app_and_the_browser(project, until):
     script = "import sys, uiqa\nwith uiqa.start(sys.argv[1:]) as app: input(app.page.url + '\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -190,7 +190,7 @@ def test_cookies_and_storage_are_restored_in_a_window(project, configure, toolki
     files = f'python -m http.server --bind 127.0.0.1 --directory "{project.programs}" {{port}}'
     window = "webkitgtk" if toolkit == "gtk" else "chromium"
     more = f'window = "{window}"\nneeds = ["web"]\n[services.web]\ncommand = \'{files}\''
-    configure(project, toolkit, "{web.url}/window.html", more=more)
+    configure(project, toolkit, "{web.url}/window.html#/route", more=more)
     project.run("up")
     keep("old")
     project.run("state", "save", "first")
@@ -200,6 +200,38 @@ def test_cookies_and_storage_are_restored_in_a_window(project, configure, toolki
 
     seen = project.json("eval", "[document.cookie, ...Object.keys(localStorage)]")
     assert seen["value"] == ["old=1", "old"]
+
+
+def test_a_suite_keeps_the_window_until_a_test_leaves_a_native_dialog_open(project, configure):
+    configure(project, "gtk", more='window = "webkitgtk"\n[state]\nbetween_tests = "restore"')
+    project.write(
+        "test_suite.py",
+        """
+seen = []
+
+def windows(app):
+    return app.run("xdotool search --onlyvisible --class gtk_window").stdout.split()
+
+def test_leaves_a_listener_and_some_text(uiqa_app, uiqa_page):
+    uiqa_page.on("dialog", lambda dialog: dialog.accept())
+    uiqa_page.get_by_label("First").fill("left over")
+    seen.append(uiqa_app._services.boot)
+
+def test_sees_neither_and_leaves_a_dialog(uiqa_app, uiqa_page):
+    assert [uiqa_app._services.boot] == seen
+    assert uiqa_page.get_by_label("First").input_value() == ""
+    uiqa_page.get_by_text("Ask").click()
+    assert uiqa_page.locator("#notes").inner_text() == "confirm false;"
+    uiqa_app.call("webkit.messageHandlers.about.postMessage", 1)
+    uiqa_app.run("xdotool search --sync --onlyvisible --name About", timeout=20).check_returncode()
+
+def test_has_no_dialog(uiqa_app, uiqa_page):
+    assert len(windows(uiqa_app)) == 1
+""",
+    )
+    command = [sys.executable, "-m", "pytest", "-q", "-pno:playwright"]
+    done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True)
+    assert "3 passed" in done.stdout, done.stdout
 
 
 def test_an_app_that_opens_no_inspector_is_explained(project, desktop_programs):

@@ -51,6 +51,7 @@ class App:
         self._seeded: Mapping[str, Any] = {}
         timeout = config.browser.timeout
         self._window_address = ""
+        self._own_windows: set[str] = set()
         engine: BrowserEngine | WindowEngine
         if (window := config.app.window) and (desktop := self._services.desktop):
             engine = WindowEngine(playwright, window, self._services.inspector_port, desktop)
@@ -144,6 +145,8 @@ class App:
 
     def restart(self, *, fresh: bool = False) -> None:
         """Stop and start every service, on the same ports. `fresh` also renews home and cookies."""
+        if fresh and (seed := self._config.app.seed):
+            seeds.require_fresh(self._config, seed)  # While a refusal still leaves the app running.
         had_page = self._tabs.is_open
         self._stop_services(keep_page=not (fresh or self._config.app.window))
         self._boot(fresh=fresh)
@@ -194,6 +197,7 @@ class App:
             self._tabs.can_navigate = self._window_address != "about:blank"
             if self._tabs.can_navigate and not self._services.serves_http:
                 self._services.urls["app"] = storage.origin_of(self._window_address)
+            self._own_windows = self._windows()
             if fresh and not self._config.app.seed:
                 self._seeded = storage.capture(page, self.urls)
         except Error as error:
@@ -201,6 +205,16 @@ class App:
             raise UiqaError(f"the app's window did not load: {error.message}") from None
         finally:
             self._tabs.release()
+
+    def _windows(self) -> set[str]:
+        desktop = self._services.desktop
+        return set(desktop.windows()) if desktop and self._config.app.window else set()
+
+    @property
+    def _is_reusable(self) -> bool:
+        """Whether restoring its data would be enough. A native dialog would stay open, for one."""
+        alive = self._services.is_started and not self._services.deaths()
+        return alive and self._tabs.can_navigate and self._windows() <= self._own_windows
 
     def _leave_page(self) -> None:
         """A browser's context goes whole. A window stays, and has to be wiped."""
@@ -268,11 +282,9 @@ class App:
         try:
             if not self._tabs.can_navigate:
                 page.evaluate(self.events._script)
-            elif captured is None:
-                page.goto(url)
             else:
                 with storage.applied(page, captured, url):
-                    page.goto(url, wait_until="commit")
+                    self._tabs.begin_loading(url)
                 page.wait_for_load_state()
             self._await_page()
             if event := self._config.app.conditions.event:

@@ -27,6 +27,8 @@ def config_for(item: pytest.Item) -> _config.Config:
     """The closest marker wins, key by key."""
     changes: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers("uiqa"))):
+        if marker.args:
+            raise UiqaError("the marker takes only keywords, as in uiqa(command=...)")
         changes |= marker.kwargs
     file = changes.pop("config", None)
     if file is None and (option := item.config.getoption("uiqa_config")):
@@ -89,10 +91,9 @@ class Suite:
 
     def _reset(self, app: App) -> None:
         data, wanted = app._data, app._config.state.between_tests
-        alive = app._services.is_started and not app._services.deaths()
         # With no data to restore, whatever the app remembers is somewhere that we cannot reach.
         restores = wanted == "restore" or (wanted is None and data.exists)
-        if restores and alive and app._tabs.can_navigate and not data.newer(self._start):
+        if restores and app._is_reusable and not data.newer(self._start):
             self._restore(app)
         else:
             if data.is_shared:

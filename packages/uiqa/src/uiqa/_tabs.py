@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urldefrag
 
 from playwright.sync_api import BrowserContext, Error, Page, Request, Response
 
@@ -55,8 +56,16 @@ class Tabs:
     def leave(self) -> None:
         """Drop the cookies and the document. WebKitGTK sees cookies only from their own site."""
         self.page.context.clear_cookies()
-        if self.can_navigate:
+        if self.page.url.startswith("http"):  # From a blank page, WebKitGTK would refuse a file.
             self.page.goto("about:blank", wait_until="commit")
+
+    def begin_loading(self, url: str) -> None:
+        """Load a new document, even where `goto` would only move to a fragment of this one."""
+        if urldefrag(url).url == urldefrag(self.page.url).url:
+            self.page.evaluate("(url) => history.replaceState(null, '', url)", url)
+            self.page.reload(wait_until="commit")
+        else:
+            self.page.goto(url, wait_until="commit")
 
     def release(self) -> None:
         self._current = None

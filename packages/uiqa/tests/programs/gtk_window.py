@@ -22,6 +22,8 @@ def show(app):
         "script-message-received::ping",
         lambda *_: view.evaluate_javascript("onBackend('pong', {n: 1})", -1),
     )
+    messages.register_script_message_handler("about")
+    messages.connect("script-message-received::about", lambda *_: Gtk.Dialog(title="About").show())
     if sys.argv[1:] == ["string"]:
         view.load_html(PAGE.read_text())
     elif "".join(sys.argv[1:]).isdecimal():  # A port, on which to serve the page too.

@@ -22,6 +22,7 @@ from uiqa import _config
 from uiqa._app import App
 from uiqa._cli import client
 from uiqa._cli.grammar import Invocation, parse
+from uiqa._daemon.watchdog import watching
 from uiqa._driver.driver import Driver
 from uiqa._driver.request import Caller, Result, to_json
 from uiqa._engines.runtime import RUNTIME
@@ -105,7 +106,12 @@ class Daemon:
             client.send(channel, (stream, text))
 
         argv, cwd, env = cast(tuple[list[str], str, dict[str, str]], client.receive(channel))
-        caller = Caller(Path(cwd), env, read_input, write)
+
+        def during(step: Invocation) -> contextlib.AbstractContextManager[None]:
+            assert self._app
+            return watching(step, self._app._config, channel, self._listener, "--json" in argv)
+
+        caller = Caller(Path(cwd), env, read_input, write, during)
         if (driver := self._driver) is None:
             threading.Thread(target=self._stop_if_abandoned, args=[channel.dup()]).start()
         try:

@@ -59,7 +59,8 @@ class Driver:
     def _perform(self, command: Invocation, caller: Caller) -> Outcome:
         name = command.name.replace("-", "_")
         step = next(getattr(steps, name) for steps in self._steps if hasattr(steps, name))
-        return self.attempt(command.name, lambda: step(caller, **command.arguments))
+        with caller.during(command):
+            return self.attempt(command.name, lambda: step(caller, **command.arguments))
 
     def attempt(self, name: str, step: Callable[[], Result]) -> Outcome:
         outcome = Outcome()

@@ -3,11 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import ParseResult
 
+from uiqa._cli.grammar import Invocation
 from uiqa._errors import UiqaError
 from uiqa._sqlite import json_default
 
@@ -21,6 +23,8 @@ class Caller:
     read_input: Callable[[], bytes]
     write: Callable[[int, str], None]
     """Takes 1 for standard output, or 2 for standard error."""
+    during: Callable[[Invocation], AbstractContextManager[object]] = nullcontext
+    """Is entered for each step."""
 
 
 @dataclass(frozen=True)

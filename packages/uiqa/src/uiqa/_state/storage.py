@@ -18,7 +18,7 @@ _READ = """() => Object.fromEntries(["localStorage", "sessionStorage"].map((area
   }
 }))"""
 _WRITE = """(origin, areas) => {
-  if (window !== top || location.origin !== origin) return;
+  if (window !== top || `${location.protocol}//${location.host}` !== origin) return;
   for (const area of ["localStorage", "sessionStorage"]) {
     if (!window[area]) continue; // A web view may be made without.
     window[area].clear();
@@ -59,8 +59,11 @@ def address_of(captured: Mapping[str, Any], urls: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def applied(page: Page, captured: Mapping[str, Any], url: str) -> Iterator[None]:
-    """Give this state to the document that the block loads, before its scripts run."""
+def applied(page: Page, captured: Mapping[str, Any] | None, url: str) -> Iterator[None]:
+    """Give any state to the document that the block loads, before its scripts run."""
+    if captured is None:
+        yield
+        return
     page.context.clear_cookies()
     if captured.get("cookies"):
         page.context.add_cookies(captured["cookies"])

@@ -1,0 +1,62 @@
+"""Answering for the daemon while a page that never yields holds its one thread.
+
+Playwright's `evaluate` has no timeout, and nothing can interrupt it. No shell should hang too.
+"""
+
+import contextlib
+import select
+import socket
+import threading
+from collections.abc import Iterator
+
+from uiqa._cli import client
+from uiqa._cli.grammar import Invocation
+from uiqa._config import Config
+from uiqa._driver.request import to_json
+
+# These wait on processes, each with a limit of its own, or let other steps run inside them.
+_UNWATCHED = {"exec", "promote", "restart", "sql", "state", "wait-event"}
+_STUCK = (
+    "the page does not answer. A script of its own may be in an endless loop, or a native dialog "
+    "may be open. `uiqa down` ends it"
+)
+
+
+def _allowance(step: Invocation, config: Config) -> float:
+    """A step may wait several times: for its element, for its action, and for a page to load."""
+    waits = 3 * config.browser.timeout + float(step.arguments.get("timeout") or 0)
+    return waits + 5 + (2 * config.app.timeout if step.name in ("goto", "reload", "tab") else 0)
+
+
+@contextlib.contextmanager
+def watching(
+    step: Invocation, config: Config, channel: socket.socket, listener: socket.socket, as_json: bool
+) -> Iterator[None]:
+    if step.name in _UNWATCHED:
+        yield
+        return
+    done = threading.Event()
+
+    def watch() -> None:
+        if not done.wait(_allowance(step, config)):
+            _refuse(channel, as_json)
+        while not done.is_set():
+            if select.select([listener], [], [], 0.1)[0]:
+                with listener.accept()[0] as other, contextlib.suppress(ConnectionError):
+                    match client.receive(other):
+                        case (list(argv), _, _):
+                            _refuse(other, "--json" in argv)
+
+    (thread := threading.Thread(target=watch, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _refuse(channel: socket.socket, as_json: bool) -> None:
+    error = (1, to_json({"ok": False, "error": _STUCK})) if as_json else (2, f"uiqa: {_STUCK}")
+    with contextlib.suppress(OSError):
+        client.send(channel, (error[0], f"{error[1]}\n"))
+        client.send(channel, (client.EXIT, 2))
