@@ -24,6 +24,11 @@ FILES = {
     ".env": "private",
     "preamble.js": "",
     "prepared.js": "export const mount = (node) => node.append(window.isPrepared)",
+    "broken.js": 'import "./absent.js"',
+    "loader.js": """export async function mount(node) {
+          node.textContent = "Loading";
+          node.textContent = await host.api.load();
+        }""",
     "store.js": """export const store = { mounts: 0, fetch, add: host.api.add };
         export const reset = () => (store.resets = (store.resets ?? 0) + 1);""",
     "card.js": """import { store } from "store";
@@ -88,7 +93,8 @@ def test_mistakes_are_named(ui):
     for mistake, message in [
         (lambda: ui.mount("card.js", "no-card"), "does not define <no-card>"),
         (lambda: ui.mount("card.js", "render"), "no function render. It has: mount"),
-        (lambda: ui.mount("gone.js"), "cannot mount mount of gone.js"),
+        (lambda: ui.mount("gone.js"), "cannot mount gone.js: GET /assets/gone.js -> 404"),
+        (lambda: ui.mount("broken.js"), "GET /assets/absent.js -> 404"),
         (lambda: ui.calls("/items"), "not a request such as 'GET /items'"),
         (lambda: ui.stub("host.api.add", {1}), "only JSON values"),
     ]:
@@ -132,6 +138,17 @@ def test_a_held_call_waits_for_its_stub_or_its_abort(ui, run):
     assert run(f"return {aborted}.catch((e) => e.name)") == "TimeoutError"
     ui.stub("GET /slow", 7)
     assert run("return answer") == 7
+
+
+def test_a_mount_that_awaits_a_held_call_shows_its_loading_state(ui):
+    ui.hold("host.api.load")
+    first, second = ui.mount("loader.js"), ui.mount("loader.js")
+    expect(second).to_have_text("Loading")
+    ui.stub("host.api.load", "Loaded", times=1)
+    expect(first).to_have_text("Loaded")
+    ui.fail("host.api.load", "too late")
+    with pytest.raises(AssertionError, match="too late"):
+        ui.check()
 
 
 def test_a_swallowed_unstubbed_call_and_an_uncaught_error_fail_the_check(ui, run):

@@ -267,3 +267,17 @@ def test_a_value_from_the_environment_is_never_shown(app):
     for done in outputs:
         assert "$KEY" in done.stdout + done.stderr
         assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_words_that_name_no_tag_cannot_pass_as_absent(app):
+    assert "use 'text=idle'" in app.run("expect", "idle", "--hidden", status=2).stderr
+    app.run("expect", "a small", "--count", "0")
+    app.run("batch", "expect 'svg path' --hidden", "expect css=idle --hidden")
+    app.run("expect", "buy it", "--count", "0", status=2)
+
+
+def test_a_secret_is_hidden_in_ascii_json_and_no_file_keeps_a_programs_output(app):
+    app.run("fill", "#who", "--env", "WORD", env={"WORD": "pässwort"})
+    script = "import json; print(json.dumps('pässwort'))"
+    assert app.run("exec", "--", "python", "-c", script).stdout == '"$WORD"\n'
+    assert not list(app.folder.glob(".uiqa/run/*/command.out"))

@@ -139,10 +139,9 @@ def test_emit_asks_which_channel_if_there_are_several(app):
     app.run("emit", "novel", "--via", "second")
 
 
-def test_with_no_open_channel_a_wait_and_an_emit_say_so(app):
+def test_with_no_open_channel_a_wait_says_so(app):
     app.run("eval", "socket.close()")
     assert "no open WebSocket" in missed(app, "saved")
-    assert "no open WebSocket" in app.run("emit", "saved", status=1).stderr
 
 
 def test_listing_some_events_leaves_the_others_to_be_told(app, until):

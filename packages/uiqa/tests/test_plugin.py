@@ -52,6 +52,10 @@ def test_restarted(uiqa_page, run):
 def test_bad_marker(uiqa_app):
     pass
 
+@pytest.mark.uiqa("python other.py")
+def test_positional_marker(uiqa_app):
+    pass
+
 def test_async_after():
     asyncio.run(asyncio.sleep(0))
 """
@@ -122,6 +126,10 @@ def test_the_apps_death_fails_that_test_alone(report):
 
 def test_a_wrong_key_in_a_marker_is_named(report):
     assert "app.sede: unknown key" in report
+
+
+def test_a_markers_positional_argument_is_refused(report):
+    assert "uiqa: the marker takes only keywords" in report
 
 
 def test_other_tests_can_run_an_event_loop(report):

@@ -153,3 +153,33 @@ def test_a_bridge_keeps_its_receiver_result_and_errors_whatever_it_is_given(load
     }""") == [7, True, True]
     loop = {"big": "1", "pair": [{}, {}], "self": "[circular]"}
     assert events() == [("thrown", None), ("loop", loop)]
+
+
+def test_an_emit_waits_for_a_channel_but_not_for_ever(running, load, monkeypatch):
+    page, _ = load()
+    events = running[1].events
+    with monkeypatch.context() as patch:
+        patch.setattr(events, "_timeout", 0.02)
+        with pytest.raises(AssertionError, match="no open WebSocket"):
+            events.emit("saved")
+    page.evaluate("""() => void setTimeout(() => {
+      new WebSocket(`ws://${location.host}/ws/`).onmessage = ({ data }) => (window.got = data);
+    }, 100)""")
+    events.emit("saved")
+    assert page.evaluate("got") == '{"type": "saved"}'
+
+
+def test_an_emit_follows_socket_ios_upgrade_and_keeps_its_namespace_over_a_ping(running, load):
+    page, _ = load()
+    page.evaluate("""async () => {
+      const socket = new WebSocket(`ws://${location.host}/ws/?EIO=4&sid=a`);  // It echoes.
+      const next = () => new Promise((resolve) => (socket.onmessage = resolve));
+      await new Promise((resolve) => (socket.onopen = resolve));
+      for (const packet of ["40/chat,{}", "2"]) await (socket.send(packet), next());
+      setTimeout(() => {
+        socket.onmessage = ({ data, isTrusted }) => isTrusted || (window.got = data);
+        socket.send("5");
+      }, 100);
+    }""")
+    running[1].events.emit("said")
+    assert page.evaluate("got") == '42/chat,["said"]'

@@ -41,6 +41,9 @@ def test_a_run_begins_with_what_the_app_made_and_the_browser_held(seeded):
     assert seeded.json("eval", "atLoad")["value"] == ["1", "1", "last=1"]
     seeded.run("batch", "click button", "expect 'text=2 entries'", "restart --fresh")
     seeded.run("expect", "text=1 entries")
+    seeded.write("schema/1.sql", "b")
+    assert "is stale" in seeded.run("restart", "--fresh", status=2).stderr
+    seeded.run("batch", "click button", "expect 'text=2 entries'")
 
 
 @pytest.mark.parametrize(

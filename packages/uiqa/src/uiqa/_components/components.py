@@ -118,7 +118,8 @@ class Components:
         try:
             self._stage.run("mount", module, name, dict(props or {}), self._mounts)
         except UiqaError as error:
-            raise UiqaError(f"cannot mount {name} of {module}: {error}") from None
+            what = module if name == "mount" else f"{name} of {module}"
+            raise UiqaError(f"cannot mount {what}: {error}") from None
         return self.frame.locator(f'[data-uiqa-mount="{self._mounts}"]')
 
     def unmount(self) -> None:

@@ -95,7 +95,39 @@
     if (last) await bounded(ready, "loading components.head");
   }
 
-  const load = (module) => bounded(frame.load(new URL(module, settings.modules).href), `loading ${module}`);
+  /** The browser blames the module that was asked for, even if the fault is in what that imports. */
+  async function load(module) {
+    const { performance } = frame.win;
+    const began = performance.now();
+    try {
+      return await bounded(frame.load(new URL(module, settings.modules).href), `loading ${module}`);
+    } catch (error) {
+      if (!/dynamically imported/.test(error?.message)) throw error;
+      const isFailure = ({ initiatorType, responseStatus, responseEnd }) =>
+        initiatorType === "script" && responseStatus >= 400 && responseEnd >= began;
+      await until(() => performance.getEntriesByType("resource").some(isFailure), 0.2);
+      const failed = performance.getEntriesByType("resource").filter(isFailure);
+      throw failed.map((each) => `GET ${new URL(each.name).pathname} -> ${each.responseStatus}`).join(", ") || error;
+    }
+  }
+
+  /** A mount function that awaits a held call could never end before the test has gone on. */
+  async function untilEndedOrHeld(start, what) {
+    const [current, heldBefore] = [test, test.held.size];
+    let isLeft = false;
+    const work = start().catch((error) => {
+      if (!isLeft) throw error;
+      current.problems.push(`uncaught ${described(error)}`);
+    });
+    const held = until(() => isLeft || current.held.size > heldBefore, Infinity).then(nextTask);
+    try {
+      await bounded(Promise.race([work, held]), what);
+    } finally {
+      isLeft = true;
+      changed();
+    }
+  }
+
   const hasLeft = () => frame.element.contentDocument !== frame.doc;
   const newTest = () => ({ stubs: [], calls: [], problems: [], held: new Set() });
   const channels = () =>
@@ -164,7 +196,8 @@
       if (isElement) Object.assign(entry.node, transport.own(props));
       mounted.push(entry);
       doc.body.append(entry.node);
-      if (!isElement) entry.undo = await bounded(exports[name](entry.node, transport.own(props)), name);
+      if (isElement) return;
+      await untilEndedOrHeld(async () => (entry.undo = await exports[name](entry.node, transport.own(props))), name);
     },
 
     unmount,

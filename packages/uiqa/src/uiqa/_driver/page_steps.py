@@ -201,6 +201,8 @@ class PageSteps:
             checks["url"] = self._app.url + checks["url"]
         began, page = time.monotonic(), self._page
         found = self._targets.find(page, target) if target else None
+        if target and ("hidden" in checks or checks.get("count") == 0):
+            self._targets.refuse_words(page, target)
         subject = found.locator if found else page
         passed = []
         for check, value in (checks or {"visible": True}).items():

@@ -15,6 +15,10 @@ from uiqa._promote import source
 _REF = re.compile(r"(?:@|\[?(?:aria-)?ref=)?((?:f\d+)?e\d+)\]?")
 # As CSS this names a tag that no page has, and so would pass any check for absence.
 _PROSE = re.compile(r"[A-Z][a-z]+(?: \w+)*")
+_WORDS = re.compile(r"[A-Za-z]\w*(?: +[A-Za-z]\w*)*")
+_IS_NO_TAG = """(words) => words.some((word) => !document.querySelector(word)
+  && document.createElement(word) instanceof HTMLUnknownElement && word !== "math"
+  && document.createElementNS("http://www.w3.org/2000/svg", word).constructor === SVGElement)"""
 MISTAKE = re.compile(
     r"parsing (css )?selector|Unknown (attribute|engine|key)|is not a valid"
     r"|[Ii]nvalid (URL|regular expression)"
@@ -53,7 +57,7 @@ class Targets:
         ref = _REF.fullmatch(text)
         if not ref:
             if _PROSE.fullmatch(text):
-                raise UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
+                raise _meant_as_text(text)
             return Target(page.locator(text), source.locator(text), is_ref=False)
         locator = page.locator(f"aria-ref={ref[1]}")
         code = _durable(locator) or (self._rearm(page) and _durable(locator))
@@ -63,6 +67,12 @@ class Targets:
                 "a selector"
             )
         return Target(locator, code, is_ref=True)
+
+    def refuse_words(self, page: Page, text: str) -> None:
+        """Before a check for absence: only the browser can tell `loading` from `dialog`."""
+        are_words = _WORDS.fullmatch(text) and not _REF.fullmatch(text)
+        if are_words and page.evaluate(_IS_NO_TAG, text.split()):
+            raise _meant_as_text(text)
 
     def renamed(self, target: Target) -> Target:
         """A ref's locator goes by what its element says, which a wait may have seen change."""
@@ -84,6 +94,10 @@ class Targets:
             if reach and (cover := target.locator.evaluate(_COVER, reach == "keys")):
                 raise CheckError(f"{text} is covered by {cover}")
             yield target
+
+
+def _meant_as_text(text: str) -> UiqaError:
+    return UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
 
 
 def _durable(ref: Locator) -> str | None:

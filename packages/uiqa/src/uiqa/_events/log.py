@@ -153,7 +153,7 @@ class Events:
                     yield frame, json.loads(channel)
 
     def emit(self, name: str, payload: Any = None, *, via: str | None = None) -> None:
-        """Hand the page an event, as if from its server.
+        """Hand the page an event, as if from its server, once it has a channel open.
 
         `via` chooses among open channels, by their kind or a part of their URL. With
         `via="backend"`, the app publishes the event on its real bus, through its control endpoint.
@@ -173,7 +173,15 @@ class Events:
         )
 
     def _choose(self, name: str, via: str | None) -> tuple[Frame, dict[str, Any]]:
-        found = list(self._channels())
+        __tracebackhide__ = True
+        deadline = time.monotonic() + self._timeout
+        while not (found := list(self._channels())):
+            if time.monotonic() > deadline:
+                raise CheckError(
+                    "the page had no open WebSocket, event stream or bridge to emit on in "
+                    f"{self._timeout:g} s"
+                )
+            self._pause(0.01)
         known = {event.url for event, _ in self._log if event.name == name}
         asked = [c for c in found if via in (None, c[1]["kind"]) or via in c[1]["url"]]
         likely = [
@@ -181,8 +189,6 @@ class Events:
         ] or asked
         if len({channel["url"] for _, channel in likely}) == 1:
             return likely[-1]
-        if not found:
-            raise CheckError("the page has no open WebSocket, event stream or bridge to emit on")
         choices = "".join(f"\n  {_described(channel)}" for _, channel in found)
         raise UiqaError(f"use via to name one channel, by its kind or a part of its URL:{choices}")
 

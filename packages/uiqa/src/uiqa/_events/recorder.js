@@ -46,12 +46,22 @@
   });
   listen(globalThis, "pagehide", flush);
 
+  // `emit` imitates a channel's last message. For Socket.IO that is its last packet, which has the
+  // namespace: never a ping, and maybe one that came by polling before the socket was there.
+  const lastPackets = new Map();
+  const serverOf = ({ url }) => url.replace(/^\w+:|\?.*/g, "");
+  const lastOf = (channel) => (channel.kind === "socket.io" ? lastPackets.get(serverOf(channel)) : channel.last);
+  function remember(channel, message) {
+    channel.last = message;
+    if (channel.kind === "socket.io" && message.data?.[0] === "4") lastPackets.set(serverOf(channel), message);
+  }
+
   function record(channel, message) {
     if (channel.ignored) return;
     const entry = { kind: channel.kind, url: channel.url, time: now(), injected: injecting };
     let line = stringify({ ...entry, ...message });
     if (line.length > LONGEST) line = stringify({ ...entry, type: message.type, size: line.length });
-    else if (!injecting) channel.last = message;
+    else if (!injecting) remember(channel, message);
     // Under a flood, messages wait here and travel together. The oldest go, as they do in the log.
     if (queue.push(line) > 2 * settings.limit) queue = queue.slice(-settings.limit);
     if (inFlight < MOST_IN_FLIGHT) flush();
@@ -88,20 +98,33 @@
     });
 
   function watchWebSockets() {
+    // Socket.IO's client drops what comes before its handshake ends. A socket that takes over from
+    // polling ends that by sending "5"; any other by the answers to its opening and to "40".
+    const greeting = new WeakSet();
+    const takesOver = (socket) => /[?&]sid=/.test(socket.url);
+    const isSocketIo = (socket) => /[?&]EIO=/.test(socket.url);
     watchInstances("WebSocket", (socket, _url, protocols) => {
-      const kind = /[?&]EIO=/.test(socket.url) ? "socket.io" : "websocket";
-      const channel = open(kind, socket.url, stateOf(socket), ({ data }) =>
+      const kind = isSocketIo(socket) ? "socket.io" : "websocket";
+      if (isSocketIo(socket)) greeting.add(socket);
+      const state = () => (socket.readyState === 1 && greeting.has(socket) ? "connecting" : stateOf(socket)());
+      const channel = open(kind, socket.url, state, ({ data }) =>
         socket.dispatchEvent(new MessageEvent("message", { data, origin: new URL(socket.url).origin })),
       );
       channel.ignored ||= [protocols].flat().some((each) => HOT_RELOAD_PROTOCOL.test(each));
       const onMessage = ({ data }) => {
+        if (!takesOver(socket)) greeting.delete(socket);
         if (typeof data !== "string") return record(channel, { size: data.byteLength ?? data.size });
         channel.ignored ||= !channel.last && HOT_RELOAD_GREETING.test(data);
         record(channel, { data });
       };
       listen(socket, "message", safely(onMessage));
     });
-    WebSocket.prototype.send = before(WebSocket.prototype.send, () => sent++);
+    WebSocket.prototype.send = before(WebSocket.prototype.send, function (data) {
+      sent++;
+      if (!isSocketIo(this)) return;
+      if (data === "5") greeting.delete(this);
+      else if (/^40/.test(data) && !takesOver(this)) greeting.add(this);
+    });
   }
 
   // A page is told only of the event types that it listens for, so we listen wherever it does.
@@ -306,9 +329,10 @@
         }),
       ),
     channels: () =>
-      inState("open").map(({ id, kind, url, types, last, arity }) =>
-        stringify({ id, kind, url, types, last, arity }),
-      ),
+      inState("open").map((channel) => {
+        const { id, kind, url, types, arity } = channel;
+        return stringify({ id, kind, url, types, last: lastOf(channel), arity });
+      }),
     deliver(id, message) {
       injecting = true;
       try {

@@ -119,7 +119,11 @@ class Services:
         """Run a command to its end, in the project's folder and the app's environment."""
         argv = fill_command(key, command, self.values() | values)
         job = Job(argv, self._config.folder, self.environment())
-        return run(key, job, self.folder / "command.out", timeout)
+        printed = self.folder / "command.out"
+        try:
+            return run(key, job, printed, timeout)
+        finally:
+            printed.unlink(missing_ok=True)  # It may hold secrets.
 
     def _job(self, name: str, command: Command | None = None, key: str = "command") -> Job | None:
         service, table = self._declared[name], key_of(name)

@@ -102,5 +102,6 @@ def _spellings(secret: str) -> set[str]:
     """As a snapshot, JSON, Python, a form and `encodeURIComponent` would each write it."""
     forms = {quote_plus(secret, "*").replace("~", "%7E"), quote(secret, "!'()*")}
     for text in (secret, " ".join(secret.split())):
-        forms |= {text, json.dumps(text, ensure_ascii=False)[1:-1], repr(text)[1:-1]}
+        quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)
+        forms |= {text, *(each[1:-1] for each in quoted)}
     return {form for form in forms if len(form) >= _SHORTEST_SECRET}
