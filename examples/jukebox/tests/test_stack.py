@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import threading
@@ -63,4 +64,5 @@ def test_the_demo_runs():
     assert demo.returncode == 0, demo.stderr
     assert "without a token -> 401" in demo.stdout
     assert "with the dev token -> 200" in demo.stdout
-    assert demo.stdout.endswith("Closed cleanly.\n")
+    assert "Closed cleanly.\n" in demo.stdout
+    assert re.search(r"(Screenshot: .*png|installs one\.)\n$", demo.stdout)

@@ -74,3 +74,11 @@ def test_the_systems_firefox_is_driven_from_end_to_end(project, program):
         "expect 'text=1 entries'",
     )
     assert project.json("eval", "atLoad")["value"] == ["1", "1", "last=1"]
+
+
+def test_a_browser_that_will_not_start_is_quoted(project):
+    broken = project.write("chromium", "#!/bin/sh\necho 'libgone.so is missing' >&2; exit 1")
+    broken.chmod(0o755)
+    report = project.run("doctor", env={"UIQA_BROWSER": str(broken)}, status=1).stdout
+    assert "libgone.so is missing" in report
+    assert "--no-first-run" not in report

@@ -189,7 +189,8 @@ def test_doctor_passes_what_init_wrote(project):
     project.run("init", "--", *PUPPET)
     assert "exists already" in project.run("init", status=2).stderr
     checks = project.json("doctor")["checks"]
-    assert [each["check"] for each in checks] == ["config", "commands", "browser", "pytest"]
+    names = ["config", "commands", "browser", "WebKitGTK windows", "pytest"]
+    assert [each["check"] for each in checks] == names
 
 
 def test_doctor_names_every_fault(project):

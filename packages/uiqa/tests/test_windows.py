@@ -257,6 +257,7 @@ def test_a_page_cannot_pass_a_command_as_a_key(key):
 
 
 def test_canary_this_playwright_has_its_way_into_webkit(project):
+    project.write("uiqa.toml", '[components]\nfolder = "."')  # A project needs no app for this.
     checks = {check["check"]: check["detail"] for check in project.json("doctor")["checks"]}
     assert checks["WebKitGTK windows"].endswith("can attach to them")
 

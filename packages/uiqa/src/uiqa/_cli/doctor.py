@@ -42,7 +42,8 @@ def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
         return str(config.file or "none here; `uiqa init` writes one")
 
     yield "config", read_config
-    if config.file:
+    other_uses = config.components.folder, config.components.url, config.fixtures, config.bindings
+    if config.app.command or (config.file and not any(other_uses)):
         yield "commands", partial(_commands, config)
     for name in config.seeds:
         yield f"seed {name}", partial(_seed, config, name)

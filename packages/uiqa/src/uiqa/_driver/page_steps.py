@@ -118,7 +118,7 @@ class PageSteps:
             self._journal.secrets[env] = text
         assert text is not None
         with self._targets.acting_on(self._page, target, reach="keys") as found:
-            if env is None and text and found.locator.get_attribute("type") == "password":
+            if env is None and text and found.is_password:
                 env = self._journal.name_password(text)
             self._app.events.mark()
             found.locator.fill(text)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.resources import files
 
 from playwright.sync_api import Error, Locator, Page
@@ -25,6 +26,7 @@ MISTAKE = re.compile(
 )
 """Playwright's words for a step that is wrong in itself, whatever the page holds."""
 _COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
+_INSPECT = f"async (e, typing) => [await (\n{_COVER})(e, typing), e.type === 'password']"
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ class Target:
     locator: Locator
     code: str
     """A durable locator, as Python that follows `page.`"""
-    is_ref: bool
+    ref: str | None = None
+    """Its selector, if it was given as a ref."""
+    is_password: bool = False
 
 
 class Targets:
@@ -58,15 +62,15 @@ class Targets:
         if not ref:
             if _PROSE.fullmatch(text):
                 raise _meant_as_text(text)
-            return Target(page.locator(text), source.locator(text), is_ref=False)
-        locator = page.locator(f"aria-ref={ref[1]}")
+            return Target(page.locator(text), source.locator(text))
+        locator = page.locator(selector := f"aria-ref={ref[1]}")
         code = _durable(locator) or (self._rearm(page) and _durable(locator))
         if not code:
             raise CheckError(
                 f"{ref[1]} is stale: its element has left the page. Take a new snapshot, or use "
                 "a selector"
             )
-        return Target(locator, code, is_ref=True)
+        return Target(locator, code, selector)
 
     def refuse_words(self, page: Page, text: str) -> None:
         """Before a check for absence: only the browser can tell `loading` from `dialog`."""
@@ -76,7 +80,7 @@ class Targets:
 
     def renamed(self, target: Target) -> Target:
         """A ref's locator goes by what its element says, which a wait may have seen change."""
-        code = _durable(target.locator) if target.is_ref else None
+        code = _durable(target.locator) if target.ref else None
         return replace(target, code=code or target.code)
 
     def _rearm(self, page: Page) -> bool:
@@ -90,10 +94,13 @@ class Targets:
     def acting_on(self, page: Page, text: str, *, reach: str | None) -> Iterator[Target]:
         """`reach` is "pointer" or "keys" if the element must be uncovered for that."""
         target = self.find(page, text)
+        # A ref needs no waiting for, which saves over half the time of this.
+        ask = partial(page.eval_on_selector, target.ref) if target.ref else target.locator.evaluate
         with _explained(text, target.locator):
-            if reach and (cover := target.locator.evaluate(_COVER, reach == "keys")):
+            cover, is_password = ask(_INSPECT, reach == "keys") if reach else (None, False)
+            if cover:
                 raise CheckError(f"{text} is covered by {cover}")
-            yield target
+            yield replace(target, is_password=is_password)
 
 
 def _meant_as_text(text: str) -> UiqaError:

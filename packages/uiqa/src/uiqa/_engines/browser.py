@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -146,7 +147,9 @@ class BrowserEngine:
         return options
 
     def _failure(self, what: str, error: Error) -> UiqaError:
-        message = f"{what}: {error.message[:1500]}"
+        # The browser's own complaints, and not the screenful of its arguments.
+        complaints = dict.fromkeys(re.findall(r"\[err\] (.*)", error.message))
+        message = "\n".join([f"{what}: {error.message.splitlines()[0]}", *list(complaints)[-10:]])
         if self._is_system_firefox:
             message += (
                 f"\nPlaywright {version('playwright')} may be unable to drive this Firefox: 1.64.1 "

@@ -320,14 +320,10 @@
   const inState = (state) => channels.filter((each) => !each.ignored && each.state() === state);
   const api = {
     flush,
-    /** Resolves after the tasks that are queued now. */
-    pulse: () =>
-      new Promise((resolve) =>
-        later(() => {
-          flush();
-          resolve({ connecting: inState("connecting").length, sent });
-        }),
-      ),
+    pulse() {
+      flush();
+      return { connecting: inState("connecting").length, sent };
+    },
     channels: () =>
       inState("open").map((channel) => {
         const { id, kind, url, types, arity } = channel;
