@@ -95,6 +95,7 @@ def test_frames_dialogs_selects_and_uploads_work(window):
     window.write("big.bin", os.urandom(200_000).hex())
     window.run(
         "batch",
+        "reload",  # So that the first move of the pointer is into the frame.
         "click 'iframe >> internal:control=enter-frame >> text=Inner'",
         "dialog accept",
         "click text=Ask",

@@ -49,6 +49,15 @@
 
   const isAt = (x, y) => pointer && Math.abs(pointer[0] - x) <= 1 && Math.abs(pointer[1] - y) <= 1;
 
+  async function findOrigin(guess) {
+    const noFrames = new CSSStyleSheet(); // One under the pointer would keep the event from us.
+    noFrames.replaceSync("iframe, frame { pointer-events: none !important }");
+    document.adoptedStyleSheets = [...document.adoptedStyleSheets, noFrames];
+    const middle = ["move", screenX + outerWidth / 2, screenY + outerHeight / 2];
+    for (const move of [guess, middle]) if (!origin) await send("pointermove", ...move);
+    document.adoptedStyleSheets = document.adoptedStyleSheets.filter((sheet) => sheet !== noFrames);
+  }
+
   // Each frame on the way to the point is told. The top one moves the pointer, and the others wait.
   async function reach({ x, y }) {
     if (window !== top) {
@@ -63,8 +72,7 @@
       return ["move", Math.floor(left + x), Math.floor(top + y)];
     };
     const isFrame = document.elementFromPoint(x, y)?.matches("iframe, frame");
-    if (!origin) await send("pointermove", ...move());
-    if (!origin) await send("pointermove", "move", screenX + outerWidth / 2, screenY + outerHeight / 2);
+    if (!origin) await findOrigin(move());
     if (isFrame) {
       pointer = null;
       await __uiqaInput(...move());
