@@ -4,6 +4,7 @@ import argparse
 import shutil
 import signal
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 import webview
@@ -24,12 +25,17 @@ class Bridge:
         return str(self._music)
 
     def import_files(self) -> list[str]:
-        """Ask for files in the desktop's own dialog, and copy in those whose names are new."""
+        """Ask for files in the desktop's own dialog, and copy them in."""
         chosen = webview.windows[0].create_file_dialog(allow_multiple=True) or ()
-        new = [file for file in map(Path, chosen) if not (self._music / file.name).exists()]
-        for file in new:
-            shutil.copy2(file, self._music)
-        return [file.name for file in new]
+        return copy_new(map(Path, chosen), self._music)
+
+
+def copy_new(files: Iterable[Path], music: Path) -> list[str]:
+    """Copy the files whose names are not taken, and return those names."""
+    new = [file for file in files if not (music / file.name).exists()]
+    for file in new:
+        shutil.copy2(file, music)
+    return [file.name for file in new]
 
 
 def show(stack: Stack) -> None:
