@@ -18,7 +18,7 @@ from uiqa._app import App
 from uiqa._engines.actions import before_each_action
 from uiqa._engines.runtime import RUNTIME
 from uiqa._errors import UiqaError
-from uiqa._files import replacing, store
+from uiqa._files import replacing
 from uiqa._launch import logs
 from uiqa._start import running
 
@@ -35,6 +35,15 @@ def config_for(item: pytest.Item) -> _config.Config:
         file = item.config.invocation_params.dir / option
     config = _config.load(file and Path(file), item.path.parent)
     return (config if config.file else _config.Config(item.config.rootpath)).with_app(**changes)
+
+
+def clear_evidence(config: _config.Config, item: pytest.Item) -> Path:
+    """Remove what an earlier run of a test kept, and return the folder for this run's."""
+    name = re.sub(r"\W+", "-", item.name).strip("-")[:80]
+    digest = hashlib.sha256(f"{item.path}{item.nodeid}".encode()).hexdigest()[:8]
+    folder = config.folder / ".uiqa" / "failures" / f"{name}-{digest}"
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
 
 
 class Suite:
@@ -116,10 +125,7 @@ class Lease:
         self._during = during
         self._traced: BrowserContext | None = None
         self._log_starts = {name: _size(app._services.log(name)) for name in app.urls}
-        name = re.sub(r"\W+", "-", item.name).strip("-")[:80]
-        digest = hashlib.sha256(f"{item.path}{item.nodeid}".encode()).hexdigest()[:8]
-        self._evidence = store(app._config.folder) / "failures" / f"{name}-{digest}"
-        shutil.rmtree(self._evidence, ignore_errors=True)  # That of an earlier run.
+        self._evidence = clear_evidence(app._config, item)
         during.enter_context(before_each_action(app.events.mark))
         during.callback(self._leave_page)
         if not item.config.getoption("uiqa_no_trace"):

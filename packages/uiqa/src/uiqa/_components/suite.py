@@ -1,9 +1,6 @@
 """One browser for a run's component tests, and a failure's evidence."""
 
 import contextlib
-import hashlib
-import re
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -16,7 +13,7 @@ from uiqa._config import Config
 from uiqa._engines.runtime import RUNTIME
 from uiqa._errors import UiqaError
 from uiqa._files import store
-from uiqa._suite import config_for
+from uiqa._suite import clear_evidence, config_for
 
 
 class ComponentSuite:
@@ -58,11 +55,7 @@ class Turn:
     def __init__(self, components: Components, item: pytest.Item) -> None:
         self.components = components
         self.has_failed = False
-        name = re.sub(r"\W+", "-", item.name).strip("-")[:80]
-        digest = hashlib.sha256(f"{item.path}{item.nodeid}".encode()).hexdigest()[:8]
-        self._name = f"{name}-{digest}"
-        earlier = components._config.folder / ".uiqa" / "failures" / self._name
-        shutil.rmtree(earlier, ignore_errors=True)
+        self._name = clear_evidence(components._config, item).name
 
     def problem(self) -> str | None:
         return "\n".join(f"uiqa: {each}" for each in self.components._problems()) or None
