@@ -1,0 +1,83 @@
+"""A budget of tokens for each tenant.
+
+A request's cost is known only afterwards. So it first reserves its estimated prompt and the most
+that its reply may take, and the reply is capped at that. A request that fits the budget, but not
+beside the reservations of others, waits for them: most of a reservation usually comes back.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from devstack.agent._errors import AgentError
+from devstack.agent._llm.chat import Completion, ProviderError, Request, Send, estimate_tokens
+
+_DEFAULT_REPLY_LIMIT = 4096
+
+
+@dataclass
+class _Account:
+    since: float
+    spent: int = 0
+    reserved: int = 0
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Budget:
+    def __init__(
+        self,
+        send: Send,
+        tokens: int,
+        period: float | None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._send = send
+        self._tokens = tokens
+        self._period = period
+        self._clock = clock
+        self._accounts: dict[str, _Account] = defaultdict(lambda: _Account(clock()))
+
+    async def __call__(self, request: Request) -> Completion:
+        account = self._accounts[request.tenant]
+        prompt = estimate_tokens([request.body["messages"], request.body.get("tools")])
+        reply = await self._reserve(account, prompt, request.body.get("max_tokens"))
+        cost = prompt  # What a request costs if it is cancelled, or its reply is lost.
+        try:
+            capped = replace(request, body={**request.body, "max_tokens": reply})
+            completion = await self._send(capped)
+            usage = completion.usage
+            cost = usage.total_tokens if usage else prompt + estimate_tokens(completion.message)
+            return completion
+        except ProviderError as error:
+            if not error.billed:
+                cost = 0
+            raise
+        finally:
+            self._renew(account)
+            account.spent += cost
+            account.reserved -= prompt + reply
+            account.settled.set()
+            account.settled.clear()
+
+    async def _reserve(self, account: _Account, prompt: int, wanted: int | None) -> int:
+        """Set aside the prompt and a reply, and return how long that reply may be."""
+        while True:
+            self._renew(account)
+            left = self._tokens - account.spent
+            if left <= prompt:
+                raise AgentError(
+                    "llm_budget_exceeded",
+                    f"the tenant has {max(left, 0)} of {self._tokens} tokens left "
+                    f"(llm.token_budget), and the prompt alone is about {prompt}",
+                )
+            reply = min(wanted or _DEFAULT_REPLY_LIMIT, left - prompt)
+            if account.reserved + prompt + reply <= left:
+                account.reserved += prompt + reply
+                return reply
+            await account.settled.wait()
+
+    def _renew(self, account: _Account) -> None:
+        if self._period is not None and (now := self._clock()) >= account.since + self._period:
+            account.since, account.spent = now, 0

@@ -1,0 +1,97 @@
+"""The value of the layer "llm", and the order of its chain.
+
+    structured output -> retry -> rate limit -> budget -> corrections -> HTTP
+
+The limits sit inside the two links that repeat a request, so that every attempt counts.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from devstack import Identity
+from devstack.agent._errors import AgentError
+from devstack.agent._identity import owner_of
+from devstack.agent._llm.budget import Budget
+from devstack.agent._llm.chat import Completion, Message, Request, Send
+from devstack.agent._llm.corrections import Corrections, provider_of
+from devstack.agent._llm.rate import RateLimit
+from devstack.agent._llm.retry import Retry
+from devstack.agent._llm.settings import LlmConfig
+from devstack.agent._llm.structured import StructuredOutput
+
+if TYPE_CHECKING:
+    from devstack.agent._llm.driver import HttpDriver
+
+
+class Llm:
+    """A model behind the chain. Use it on the stack's loop, as planners and ``stack.call`` do."""
+
+    def __init__(self, config: LlmConfig, api_key: str | None) -> None:
+        self._config = config
+        self._api_key = api_key
+        self._driver: HttpDriver | None = None
+        self._closed = False
+
+        provider = provider_of(config)
+        send: Send = Corrections(self._post, provider)
+        if config.token_budget is not None:
+            send = Budget(send, config.token_budget, config.budget_period)
+        if config.rate_limit is not None:
+            send = RateLimit(send, config.rate_limit, config.rate_period, config.max_wait)
+        send = Retry(send, config.retries, config.backoff, config.max_wait)
+        self._send = StructuredOutput(send, config.structured_output or provider.output)
+
+    async def complete(
+        self,
+        identity: Identity,
+        messages: Iterable[Message],
+        *,
+        tools: Iterable[Mapping[str, Any]] = (),
+        schema: Mapping[str, Any] | None = None,
+        max_tokens: int | None = None,
+        on_text: Callable[[str], object] | None = None,
+    ) -> Completion:
+        """Ask the model, at the cost of the identity's tenant. A failure is an `AgentError`.
+
+        ``messages`` and ``tools`` are as the Chat Completions API has them. With a JSON Schema in
+        ``schema``, the result's ``value`` fits it. ``on_text``, sync or async, is given the text
+        as it arrives, and never any of it twice.
+        """
+        tenant, _, _ = owner_of(identity)
+        body = {**self._config.parameters, "model": self._config.model, "messages": list(messages)}
+        if not body["messages"] or not all(isinstance(m, Mapping) for m in body["messages"]):
+            raise TypeError("messages must be a list such as [{'role': 'user', 'content': 'hi'}]")
+        if max_tokens is not None and max_tokens < 1:
+            raise ValueError(f"max_tokens must be at least 1, not {max_tokens}")
+        if limit := max_tokens or self._config.max_tokens:
+            body["max_tokens"] = limit
+        if offered := list(tools):
+            body["tools"] = offered
+        else:  # The API refuses these where there are no tools.
+            body.pop("tool_choice", None)
+            body.pop("parallel_tool_calls", None)
+
+        async def deliver(text: str) -> None:
+            if on_text is not None and inspect.isawaitable(result := on_text(text)):
+                await result
+
+        return await self._send(Request(tenant, body, schema, None if on_text is None else deliver))
+
+    async def _post(self, request: Request) -> Completion:
+        if self._closed:
+            raise AgentError("llm_unavailable", "the llm layer is closed")
+        if self._driver is None:
+            # A stack that never asks the model pays for neither httpx2 nor certificates.
+            from devstack.agent._llm.driver import HttpDriver
+
+            self._driver = HttpDriver(self._config.base_url, self._api_key, self._config.timeout)
+        return await self._driver(request)
+
+    async def _close(self) -> None:
+        self._closed = True
+        if self._driver is not None:
+            await self._driver.aclose()
+
+    def __repr__(self) -> str:
+        return f"<Llm {self._config.model!r}>"
