@@ -8,10 +8,9 @@ import pydantic
 import pytest
 
 from devstack import Assembly, ConfigError, Identity, Layer
-from devstack.agent._errors import AgentError
+from devstack.agent import AgentError, Reply, ScriptedLLM
 from devstack.agent._llm.corrections import provider_of
 from devstack.agent._llm.layer import llm
-from devstack.agent._llm.scripted import Reply, ScriptedLLM
 from devstack.agent._llm.settings import LlmConfig
 
 HI = [{"role": "user", "content": "hi"}]

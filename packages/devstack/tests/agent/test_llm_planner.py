@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from devstack import Identity
-from devstack.agent import LLMPlanner, ScriptedLLM, run_query, runtime, tool
-from devstack.agent._llm.scripted import Reply
+from devstack.agent import LLMPlanner, Reply, ScriptedLLM, run_query, runtime, tool
 
 
 @pytest.fixture

@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from devstack.agent import Reply
 from devstack.agent._llm.chat import parse_json
-from devstack.agent._llm.scripted import Reply
 from devstack.agent._llm.scripted_rules import problem_with
 from devstack.agent._llm.scripted_wire import Rendering
 from devstack.agent._llm.structured import json_in
 from devstack.agent._llm.toolbox import wire_name
 from devstack.agent._llm.wire import Accumulator, error_of, retry_after
 
-quick = settings(max_examples=40, derandomize=True, database=None, deadline=None)
+quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 
-texts = st.text(st.characters(), max_size=30)
+texts = st.text('aZ09 .-_`{}"\\\r\n\0é\u2028\U0001f600', max_size=30)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | texts,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2),

@@ -5,8 +5,7 @@ import json
 import openai
 import pytest
 
-from devstack.agent import Finish, ScriptedLLM, runtime, tool
-from devstack.agent._llm.scripted import Reply
+from devstack.agent import Finish, Reply, ScriptedLLM, runtime, tool
 
 
 class SdkAgent:

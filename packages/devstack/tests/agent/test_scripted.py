@@ -7,7 +7,7 @@ import openai
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from devstack.agent._llm.scripted import Reply, ScriptedLLM
+from devstack.agent import Reply, ScriptedLLM
 
 HI = {"role": "user", "content": "hi"}
 ASK = {"model": "m", "messages": [HI]}
