@@ -13,6 +13,7 @@ from typing import Any
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
 from uiqa._config import BrowserSettings
+from uiqa._engines.chromium_features import headless_switches
 from uiqa._errors import UiqaError
 
 _SYSTEM = {
@@ -135,7 +136,9 @@ class BrowserEngine:
         if choice.engine == "chromium":
             loopback = _LOOPBACK_CHROMIUM if settings.loopback_only else []
             # With no screen there is seldom a GPU, and emulating one slows every frame.
-            drawing = ["--disable-gpu-compositing"] if settings.headless else []
+            drawing = (
+                ["--disable-gpu-compositing", *headless_switches()] if settings.headless else []
+            )
             options["args"] = [*_QUIET_CHROMIUM, *loopback, *drawing, *settings.args]
         elif choice.engine == "firefox":
             prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})

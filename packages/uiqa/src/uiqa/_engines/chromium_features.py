@@ -1,0 +1,33 @@
+"""Turning off the parts of Chromium's own interface that cost time with no screen to show them.
+
+For each new context, Chromium renders its address bar's pop-ups in a process of their own, which
+takes more CPU than a small app's page. It heeds only the last `--disable-features`, so ours must
+repeat Playwright's list. That changes with each release and has no API, so it is read from the
+driver's source.
+"""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+_UNSEEN = ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup")
+
+
+@cache
+def headless_switches() -> tuple[str, ...]:
+    """Nothing, if Playwright's list is not to be found: slower is better than different."""
+    try:
+        source = files("playwright").joinpath("driver/package/lib/coreBundle.js").read_bytes()
+    except OSError:
+        return ()
+    theirs = listed_in(source)
+    return (f"--disable-features={','.join([*theirs, *_UNSEEN])}",) if theirs else ()
+
+
+def listed_in(source: bytes) -> list[str]:
+    """The features that Playwright turns off, provided that it lists them as plain names."""
+    found = re.search(rb"disabledFeatures = \[\n(.*?)\n\s*\]", source, re.S)
+    entries = re.sub(rb"//.*|\s", b"", found[1]) if found else b""
+    if not re.fullmatch(rb'("\w+",?)+', entries):
+        return []
+    return re.findall(r"\w+", entries.decode())
