@@ -126,14 +126,15 @@ class Assembly:
     ) -> Stack:
         """Plan a stack, or raise `PlanError`. Nothing starts until the stack is entered.
 
+        - ``config`` may be a dict, which is checked and turned into the declared type as a file is.
         - ``skip`` leaves out some layers, and all that need them.
         - ``only`` builds some layers and their needs, and nothing else.
         - ``override`` maps layers to values that stand in for them. They are never closed.
         - ``drivers`` maps slots to the names of drivers.
         - ``share`` is an open stack, whose layers are used where driver and needs are the same.
         """
-        if config is None and self._config_type is not None:
-            config = _default_config(self._config_type)
+        if self._config_type is not None:
+            config = _typed_config(config, self._config_type)
         planner = Planner(
             self._declared,
             config,
@@ -179,7 +180,13 @@ class Assembly:
         ).declare(scope, loop)
 
 
-def _default_config(config_type: type) -> Any:
+def _typed_config(config: Any, config_type: type) -> Any:
+    if isinstance(config, dict) and not issubclass(config_type, dict):
+        from devstack._config import validate
+
+        return validate(config, config_type, "config")
+    if config is not None:
+        return config
     try:
         return config_type()
     except (TypeError, ValueError) as error:

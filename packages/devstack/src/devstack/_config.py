@@ -23,7 +23,7 @@ def load(path: str | os.PathLike[str], config_type: type | None) -> Any:
         raise ConfigError(f"{path}: not UTF-8, which TOML requires; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path}: not valid TOML: {error}") from None
-    return _as_attributes(table) if config_type is None else _validate(table, config_type, path)
+    return _as_attributes(table) if config_type is None else validate(table, config_type, path)
 
 
 def _as_attributes(value: Any) -> Any:
@@ -32,7 +32,7 @@ def _as_attributes(value: Any) -> Any:
     return [_as_attributes(item) for item in value] if isinstance(value, list) else value
 
 
-def _validate(table: dict[str, Any], config_type: type, path: object) -> Any:
+def validate(table: dict[str, Any], config_type: type, path: object) -> Any:
     open_ended = getattr(config_type, "model_config", {}).get("extra") == "allow"
     try:
         adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(config_type)

@@ -16,13 +16,17 @@ class AuthError(Exception):
 
 @dataclass(frozen=True)
 class Identity:
-    """What a verified token says: its claims ``tenant``, ``sub``, ``sid`` and ``scope``."""
+    """What a verified token says: its claims ``tenant``, ``sub``, ``sid`` and ``scope``.
+
+    ``run`` is never from a token. An application sets it for a job that it does in this name.
+    """
 
     tenant: str | None
     user: str
     session: str | None
     scopes: frozenset[str] = frozenset()
     claims: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    run: str | None = field(default=None, kw_only=True)
 
 
 DEV_IDENTITY = Identity("dev", "dev", "dev")
