@@ -23,6 +23,7 @@ import mirakuru
 import uvicorn
 
 from devstack import Assembly, Layer, http_server, process
+from devstack.agent import runtime
 
 LAYERS = 20
 BATCH = 20
@@ -92,22 +93,34 @@ async def hello(scope, receive, send):
         await send({"type": "http.response.body"})
 
 
-def request(port):
+def request(port, path="/"):
     connection = http.client.HTTPConnection("127.0.0.1", port)
-    connection.request("GET", "/")
-    assert connection.getresponse().status == 204
+    connection.request("GET", path)
+    assert connection.getresponse().status in (200, 204)
     connection.close()
 
 
-def servers():
-    """Start, one request to prove it, and stop."""
+def plain_server():
     app = Assembly()
     app.add(http_server({"/": hello}))
+    return app.assemble
+
+
+def agent_runtime(driver):
+    def deploy(target: str) -> str:
+        return target
+
+    drivers = {"state": driver, "artifacts": driver}
+    return lambda: runtime.assemble({"memory": {}}, override={"tools": [deploy]}, drivers=drivers)
+
+
+def servers(assemble, path="/"):
+    """Start, one request to prove it, and stop."""
 
     def ours():
         began = now()
-        with app.assemble() as stack:
-            request(stack["http"].port)
+        with assemble() as stack:
+            request(stack["http"].port, path)
         return now() - began
 
     def theirs():
@@ -203,7 +216,9 @@ def main():
         row("20 async layers (dishka)", layers(runner, graph), 10)
         row("20 async layers in a chain (dishka)", layers(runner, chain), 10)
         row("20 sync layers (dishka)", layers(runner, graph, sync=True))
-        row("HTTP start and stop (uvicorn)", servers(), 10)
+        row("HTTP start and stop (uvicorn)", servers(plain_server()), 10)
+        row("The agent runtime (uvicorn)", servers(agent_runtime("memory"), "/readyz"), 4)
+        row("The same on SQLite (uvicorn)", servers(agent_runtime("sqlite"), "/readyz"), 4)
         row("Ready-lag and stop (mirakuru)", processes(Path(name), whole=False), 10)
         row("Launch, ready and stop (mirakuru)", processes(Path(name), whole=True))
         cost = plugin_cost(Path(name))

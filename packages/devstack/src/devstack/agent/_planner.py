@@ -1,0 +1,28 @@
+"""Choosing the planner."""
+
+from devstack import Layer
+from devstack.agent._context import Context
+from devstack.agent._errors import AgentError
+from devstack.agent._llm.planner import LLMPlanner
+from devstack.agent._loading import load
+from devstack.agent._planning import Planner, Step
+from devstack.agent._settings import AgentConfig
+
+
+class _NoPlanner:
+    async def next(self, ctx: Context) -> Step:
+        raise AgentError(
+            "no_planner",
+            "there is no planner: configure [llm] or planner.use, or override the layer 'planner'",
+        )
+
+
+async def _open(config: AgentConfig, llm: object = None) -> Planner:
+    if config.planner.use is None:
+        return _NoPlanner() if llm is None else LLMPlanner()
+    found = load(config.planner.use, "planner.use")
+    chosen: Planner = found() if isinstance(found, type) else found
+    return chosen
+
+
+planner = Layer("planner", _open)

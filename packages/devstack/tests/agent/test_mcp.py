@@ -1,0 +1,114 @@
+import json
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from devstack import Assembly, ConfigError, Identity, process
+from devstack.agent import Finish, run_query, runtime
+
+SERVER = [sys.executable, str(Path(__file__).parents[1] / "programs" / "mcp_server.py")]
+
+
+async def obedient(ctx):
+    seen = await ctx.call_tool(*json.loads(ctx.query))
+    return Finish(seen.result if seen.status == "ok" else seen.text)
+
+
+def call(stack, name, arguments=None, **options):
+    return run_query(stack, json.dumps([name, arguments]), **options).result
+
+
+@pytest.fixture(scope="module")
+def remote():
+    app = Assembly()
+    app.add(process("server", [*SERVER, "{port}"]))
+    with app.assemble() as stack:
+        yield {"url": f"http://127.0.0.1:{stack['server'].port}/mcp"}
+
+
+@pytest.fixture(params=["stdio", "http"])
+def server(request):
+    return {"command": SERVER} if request.param == "stdio" else request.getfixturevalue("remote")
+
+
+def test_a_servers_tools_are_listed_called_and_wrapped(boot, server, names):
+    policies = {"m_add": {"approval": True}, "m_hang": {"timeout": 0.05, "retries": 1}}
+    stack = boot({"mcp": {"m": {**server, "prefix": "m_"}}, "tools": policies}, planner=obedient)
+    listed = {each["name"]: each for each in stack.client().get("/v1/tools").json()["tools"]}
+    assert (listed["m_add"]["source"], listed["m_add"]["approval"]) == ("mcp:m", True)
+    assert listed["m_add"]["schema"]["required"] == ["a", "b"]
+
+    assert "'b' is a required property" in call(stack, "m_add", {"a": 1})
+    assert "rejected" in call(stack, "m_add", {"a": 1, "b": 2}, approve=False)
+    assert "tool.invoked" not in names(stack)
+    assert "no result within 0.05 s" in call(stack, "m_hang")
+    assert names(stack).count("tool.invoked") == 2
+    assert call(stack, "m_add", {"a": 1, "b": 2}, approve=True) == {"sum": 3}
+    assert "not today" in call(stack, "m_refuse")
+    assert call(stack, "m_whoami", identity=Identity("acme", "u", "s"))["tenant"] == "acme"
+    assert stack.health()["mcp"].ok
+
+    pid = int(call(stack, "m_pid"))
+    stack.close()
+    assert psutil.pid_exists(pid) == ("url" in server)
+
+
+def test_a_server_gets_each_users_own_token(boot, server, provider, start):
+    config = {
+        "mcp": {"m": server},
+        "oauth": {"hub": provider.settings()},
+        "tools": {"whoami": {"oauth": "hub"}},
+    }
+    stack = boot(config, planner=obedient)
+    for tenant in ("a", "b"):
+        client, identity = stack.client(tenant=tenant), Identity(tenant, "dev", "dev")
+        start(client, '["whoami"]')
+        client.get(provider.consent(stack["events"].wait("tool.auth_required", identity=identity)))
+        seen = stack["events"].wait("task.completed", identity=identity).payload["result"]
+        token = provider.issued[-1]
+        expected = (f"Bearer {token}", "") if "url" in server else ("", token)
+        assert (seen["header"][::-1], seen["meta"][::-1]) == expected
+    stack.close()
+
+
+def test_configured_headers_are_sent(boot, remote):
+    server = {**remote, "headers": {"Authorization": "Bearer service-key"}}
+    stack = boot({"mcp": {"m": server}}, planner=obedient)
+    assert call(stack, "whoami")["header"][::-1] == "Bearer service-key"
+
+
+def test_a_dead_server_fails_its_calls_and_the_readiness_until_it_is_restarted(boot):
+    stack = boot({"mcp": {"m": {"command": SERVER}}}, planner=obedient)
+    assert "failed" in call(stack, "die")
+    assert "failed" in call(stack, "pid")
+    assert "mcp.m" in stack.client().get("/readyz").json()["layers"]["mcp"]["detail"]
+    with stack.stopped("mcp"):
+        assert "no tool named" in call(stack, "pid")
+    assert call(stack, "pid").isdigit()
+    stack.close()
+
+
+def test_an_unknown_name_or_a_clash_fails_the_boot(boot, remote):
+    with pytest.raises(ConfigError, match="Did you mean 'add'"):
+        boot({"mcp": {"m": remote}, "tools": {"ad": {"approval": True}}})
+    with pytest.raises(ConfigError, match="from mcp:m and mcp:n"):
+        boot({"mcp": {"m": remote, "n": remote}})
+
+
+@pytest.mark.parametrize(
+    ("server", "message"),
+    [
+        ({"command": ["no-such-program"]}, "No such file"),
+        ({"command": ["true"]}, "cannot list its tools"),
+        ({"command": ["sh", "-c", "cat >/dev/null"], "start_timeout": 0.1}, "within 0.1 s"),
+    ],
+)
+def test_a_server_that_does_not_start_fails_the_boot_and_ends_the_others(server, message):
+    before = set(psutil.Process().children())
+    slow = {"command": ["sh", "-c", "cat >/dev/null"]}
+    stack = runtime.assemble({"mcp": {"slow": slow, "bad": server}})
+    with pytest.raises(ConfigError, match=f"mcp.bad: .*{message}"), stack:
+        pass
+    assert set(psutil.Process().children()) <= before
