@@ -1,11 +1,13 @@
 """Redaction. Events pass through it on their way in, and logs and spans are made from events."""
 
 import functools
+import json
 import logging
 import re
 import traceback
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote_plus
 
 from devstack import Layer
 from devstack.agent._json import plain
@@ -16,6 +18,8 @@ log = logging.getLogger("devstack.agent")
 REDACTED = "[redacted]"
 _SHORTEST_ECHO = 4
 """A shorter secret is not looked for in other text, where it would match by chance."""
+_PLACEHOLDER = re.compile(r"[A-Za-z]{,7}")
+"""Such as "test" or "ollama", given as the key of a server that needs none."""
 
 _KEYS = (
     *("access key", "api key", "private key", "secret key", "authorization", "cookie"),
@@ -47,23 +51,33 @@ class Audit:
         self._hidden: set[str] = set()
 
     def hide(self, secret: str) -> None:
-        """Redact this very text from now on, wherever it appears."""
-        self._hidden.add(secret)
+        """Redact this very text from now on, wherever it appears, unless it is a placeholder."""
+        if not _PLACEHOLDER.fullmatch(secret):
+            self._hidden.add(secret)
+
+    def hide_secrets_of(self, value: Any) -> None:
+        """Hide whatever is under a secret key."""
+        for secret in self._secrets_in(value, under_secret_key=False):
+            self.hide(secret)
 
     def redact(self, value: Any) -> Any:
         """Return a JSON copy without secrets. What is under a secret key goes from all its text."""
         value = plain(value)
-        echoes = {*self._hidden, *self._secrets_in(value, under_secret_key=False)}
-        longest_first = sorted(echoes, key=len, reverse=True)
-        return self._clean(value, [echo for echo in longest_first if len(echo) >= _SHORTEST_ECHO])
+        secrets = {*self._hidden, *self._secrets_in(value, under_secret_key=False)}
+        echoes = {echo for s in secrets if len(s) >= _SHORTEST_ECHO for echo in _spellings(s)}
+        return self._clean(value, sorted(echoes, key=len, reverse=True))
+
+    def redact_text(self, text: str, *, beside: Any) -> str:
+        """Redact a text that may repeat the secrets of the data `beside`."""
+        try:
+            return str(self.redact([text, beside])[0])
+        except Exception:
+            return "(it could not be redacted)"
 
     def log_crash(self, what: str, error: BaseException, *, beside: Any = None) -> None:
         """Log a traceback. `beside` is data whose secrets it may repeat."""
-        try:
-            text, _ = self.redact(["".join(traceback.format_exception(error)), beside])
-        except Exception:
-            text = "(its traceback could not be redacted)"
-        log.warning("%s\n%s", what, text)
+        text = "".join(traceback.format_exception(error))
+        log.warning("%s\n%s", what, self.redact_text(text, beside=beside))
 
     def _secrets_in(self, value: Any, *, under_secret_key: bool) -> Iterator[str]:
         if isinstance(value, dict):
@@ -73,8 +87,8 @@ class Audit:
         elif isinstance(value, list):
             for item in value:
                 yield from self._secrets_in(item, under_secret_key=under_secret_key)
-        elif under_secret_key and isinstance(value, str):
-            yield value
+        elif under_secret_key and type(value) in (str, int):
+            yield str(value)
 
     def _clean(self, value: Any, echoes: list[str]) -> Any:
         if isinstance(value, dict):
@@ -92,6 +106,13 @@ class Audit:
             for pattern in self._patterns:
                 value = pattern.sub(_blank, value)
         return value
+
+
+def _spellings(secret: str) -> set[str]:
+    """An error often quotes a value by its repr, as JSON or in a URL."""
+    in_url = quote_plus(secret, errors="replace")
+    quoted = repr(secret)[1:-1], json.dumps(secret)[1:-1], in_url, in_url.replace("+", "%20")
+    return {secret, *quoted}
 
 
 def without(secret: str | None, value: Any) -> Any:
