@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -80,7 +81,9 @@ def test_configured_headers_are_sent(boot, remote):
 
 
 def test_a_dead_server_fails_its_calls_and_the_readiness_until_it_is_restarted(boot):
-    stack = boot({"mcp": {"m": {"command": SERVER}}}, planner=obedient)
+    env = {"HUB_TOKEN": "hub-7731", "REGION": "eu-west-1"}
+    stack = boot({"mcp": {"m": {"command": SERVER, "env": env}}}, planner=obedient)
+    assert stack["audit"].redact("hub-7731 in eu-west-1") == "[redacted] in eu-west-1"
     assert "failed" in call(stack, "die")
     assert "failed" in call(stack, "pid")
     assert "mcp.m" in stack.client().get("/readyz").json()["layers"]["mcp"]["detail"]
@@ -100,7 +103,7 @@ def test_an_unknown_name_or_a_clash_fails_the_boot(boot, remote):
 @pytest.mark.parametrize(
     ("server", "message"),
     [
-        ({"command": ["no-such-program"]}, "No such file"),
+        ({"command": ["no-such-program"]}, "no executable 'no-such-program'"),
         ({"command": ["true"]}, "cannot list its tools"),
         ({"command": ["sh", "-c", "cat >/dev/null"], "start_timeout": 0.1}, "within 0.1 s"),
     ],
@@ -112,3 +115,17 @@ def test_a_server_that_does_not_start_fails_the_boot_and_ends_the_others(server,
     with pytest.raises(ConfigError, match=f"mcp.bad: .*{message}"), stack:
         pass
     assert set(psutil.Process().children()) <= before
+
+
+def test_a_server_that_ignores_its_input_does_not_outlive_a_killed_runtime(python):
+    server = ["sh", "-c", "(trap '' TERM; echo up >&2; exec sleep 20) & wait"]
+    code = (
+        "from devstack.agent import runtime\n"
+        f"with runtime.assemble({{'mcp': {{'m': {{'command': {server}}}}}}}, only=['mcp']): pass"
+    )
+    with subprocess.Popen(python(code), stderr=subprocess.PIPE) as run:
+        try:
+            assert run.stderr.readline() == b"up\n"
+        finally:
+            run.kill()
+        run.communicate(timeout=10)  # The pipe ends when every process that holds it has.

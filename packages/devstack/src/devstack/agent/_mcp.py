@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import functools
+import os
+import shutil
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from devstack import ConfigError, Layer
@@ -19,6 +22,8 @@ from devstack.agent._tool import Tool, ToolContext
 if TYPE_CHECKING:  # The SDK takes most of a second to import.
     import mcp
     from mcp.types import CallToolResult
+
+_TETHER = Path(__file__).with_name("_tether.py")
 
 
 class _Server:
@@ -37,7 +42,7 @@ class _Server:
         settings = self._settings
         async with contextlib.AsyncExitStack() as held:
             if settings.url is None:
-                command, *arguments = settings.command
+                command, *arguments = _tethered(settings)
                 parameters = mcp.StdioServerParameters(
                     command=command, args=arguments, env=settings.env, cwd=settings.cwd
                 )
@@ -133,6 +138,16 @@ class _Server:
             raise ConnectionError(f"mcp.{self.name}: {summary(error)}") from None
 
 
+def _tethered(settings: McpConfig) -> list[str]:
+    """Return a command that runs the server, and does not let it outlive this process."""
+    program = settings.command[0]
+    if os.sep in program:
+        program = str(Path(settings.cwd or "", program).absolute())
+    if shutil.which(program, path=settings.env.get("PATH")) is None:
+        raise FileNotFoundError(f"there is no executable {program!r}")
+    return [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *settings.command]
+
+
 def _value_of(result: "CallToolResult") -> Any:
     texts = [block.text for block in result.content if block.type == "text"]
     if result.is_error:
@@ -148,6 +163,7 @@ async def _open(
     config: AgentConfig, audit: Audit, catalog: Catalog
 ) -> AsyncIterator[list[_Server]]:
     for settings in config.mcp.values():
+        audit.hide_secrets_of(settings.env)
         for value in settings.headers.values():
             audit.hide(value.get_secret_value().rpartition(" ")[2])
     stop = asyncio.Event()
