@@ -151,6 +151,19 @@ def test_a_revoked_grant_asks_for_a_new_sign_in(agent, sign_in, provider, used):
     assert len(set(used)) == 2
 
 
+def test_a_token_that_is_forgotten_during_its_refresh_stays_forgotten(agent, sign_in, provider):
+    provider.lifetime = 1
+    sign_in(stack := agent())
+
+    class Forgetting(set):
+        def remove(self, token):
+            stack.client().delete("/v1/oauth/tokens/hub").raise_for_status()
+
+    provider.refreshable = Forgetting(provider.refreshable)
+    with pytest.raises(AssertionError, match="waits for a sign-in"):
+        run_query(stack, "again")
+
+
 def test_a_token_outlives_a_restart(agent, sign_in, used, tmp_path):
     config = {"state": {"path": tmp_path / "state.db"}}
     sign_in(first := agent(config))

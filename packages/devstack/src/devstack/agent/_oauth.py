@@ -97,6 +97,8 @@ class OAuth:
                 granted = await client.refresh_token(
                     provider.settings.token_url, refresh_token=token["refresh_token"]
                 )
+            if (current := self._state.get(user, "oauth_token", provider.name)) != token:
+                return dict(current) if current else None  # Replaced or forgotten meanwhile.
             return self._keep(user, provider, granted)
         except Exception as error:
             if getattr(error, "error", None) != "invalid_grant":
