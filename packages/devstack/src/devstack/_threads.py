@@ -201,6 +201,12 @@ async def run_on(loop: asyncio.AbstractEventLoop, function: Callable[[], Awaitab
 
     future = submit(loop, function)
     try:
-        return await anyio.to_thread.run_sync(future.result, abandon_on_cancel=True)
+        # Under anyio's shared limit, 40 long waits would hold up the call that ends them.
+        error = await anyio.to_thread.run_sync(
+            future.exception, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+        )
+        if error is not None:  # `result` would overlook one that is falsy.
+            raise error
+        return future.result()
     finally:
         future.cancel()

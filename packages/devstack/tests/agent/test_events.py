@@ -2,10 +2,11 @@ import asyncio
 import itertools
 import json
 
+import anyio.to_thread
 import pytest
 
 from devstack import Identity
-from devstack.agent import AgentError, Finish, Script, run_query, runtime
+from devstack.agent import AgentError, Finish, Script, async_run_query, run_query, runtime
 
 DEV, OTHER = Identity("dev", "dev", "dev"), Identity("other", "dev", "dev")
 
@@ -128,3 +129,16 @@ def test_a_stream_ends_when_its_token_expires(boot, until):
 def test_a_bad_cursor_is_refused(boot, refusal):
     reply = boot().client().get("/v1/events", headers={"Last-Event-ID": "-1"})
     assert refusal(reply) == (400, "bad_request")
+
+
+def test_many_async_waits_do_not_hold_up_the_call_that_ends_them(boot):
+    stack = boot(planner=Script(Finish()))
+
+    async def main():
+        anyio.to_thread.current_default_thread_limiter().total_tokens = 1
+        waiting = asyncio.create_task(stack["events"].async_wait("task.completed", timeout=5))
+        await asyncio.sleep(0)
+        await async_run_query(stack, "go")
+        return await waiting
+
+    assert asyncio.run(main()).name == "task.completed"
