@@ -85,3 +85,9 @@ def test_memory_holds_a_sessions_recent_turns(boot):
     assert run_query(stack, "e", identity=Identity("dev", "dev", "another")).result == []
     forgetful = boot(planner=planner)
     assert [run_query(forgetful, query).result for query in "ab"] == [[], []]
+
+
+def test_a_yaml_error_gives_its_line_in_the_file(boot, tmp_path):
+    (tmp_path / "SKILL.md").write_text("---\nname: a\ndescription: Use when: asked\n---\n")
+    with pytest.raises(ConfigError, match="at line 3, column 22"):
+        boot({"skills": {"folders": [tmp_path]}})

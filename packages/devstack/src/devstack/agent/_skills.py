@@ -39,13 +39,15 @@ def read(path: Path) -> Skill:
         if not (parts := _FRONT_MATTER.fullmatch(path.read_text(encoding="utf-8-sig"))):
             raise ConfigError(f"{path}: it must begin with YAML front matter, between --- lines")
         # Every scalar stays text, so a skill named "no" or "1.10" keeps its name.
-        front = yaml.load(parts[1], yaml.BaseLoader)
+        lines_above = "\n" * parts.string.count("\n", 0, parts.start(1))  # For errors' numbers.
+        front = yaml.load(lines_above + parts[1], yaml.BaseLoader)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: not UTF-8; save it as UTF-8") from None
     except (yaml.YAMLError, RecursionError) as error:
-        raise ConfigError(f"{path}: its front matter is not valid YAML: {error}") from None
+        reason = str(error).replace('in "<unicode string>", ', "at ")
+        raise ConfigError(f"{path}: its front matter is not valid YAML: {reason}") from None
     for key in ("name", "description"):
         if not (isinstance(front, dict) and isinstance(front.get(key), str) and front[key].strip()):
             raise ConfigError(f"{path}: its front matter needs a {key}")
