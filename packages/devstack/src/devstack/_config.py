@@ -57,7 +57,9 @@ def _explain(kind: str, message: str, key: Sequence[str | int], config_type: typ
         return "this key is required."
     if kind in ("extra_forbidden", "unexpected_keyword_argument"):
         return "unknown key." + suggest(str(key[-1]), _fields_at(config_type, key[:-1]))
-    return f"{message}."
+    if kind in ("tuple_type", "list_type"):
+        return "it must be a list, in [brackets]."
+    return f"{message.removeprefix('Value error, ')}."
 
 
 def _dotted(key: Sequence[str | int]) -> str:

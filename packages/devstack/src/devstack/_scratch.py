@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from devstack._declarations import Layer
+from devstack._errors import ConfigError
 from devstack._injection import Setting, required_by, wanted_by
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -42,7 +43,10 @@ def scratch_dir(
                 yield folder
         else:
             folder = Path(chosen).expanduser().absolute()
-            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise ConfigError(f"cannot make the folder {folder}: {error.strerror}") from None
             yield folder
 
     return Layer(name, scratch, needs=required_by(given), optional=wanted_by(given))

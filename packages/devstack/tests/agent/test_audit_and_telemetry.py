@@ -1,5 +1,6 @@
 import json
 import logging
+from urllib.parse import quote_plus
 
 import pytest
 from hypothesis import given, settings
@@ -170,3 +171,24 @@ def test_configured_exporters_are_flushed_at_close(boot, gated, start, monkeypat
     stack.close()
     (span,) = stack["span_exporter"].get_finished_spans()
     assert (span.attributes["agent.outcome"], len(exported)) == ("cancelled", 1)
+
+
+@pytest.mark.parametrize("spell", [repr, json.dumps, quote_plus])
+@pytest.mark.parametrize("secret", ["Zq81 é\\x7Lm", 4111111111111111])
+def test_an_echo_is_found_however_it_is_quoted(redact, spell, secret):
+    shown = redact({"password": secret, "error": spell(str(secret))})
+    assert shown["error"].strip("'\"") == "[redacted]"
+
+
+def test_a_placeholder_key_does_not_garble_events():
+    config = {"llm": {"base_url": "http://127.0.0.1:1/v1", "model": "m", "api_key": "test"}}
+    with runtime.assemble(config, only=["audit", "llm"]) as stack:
+        assert stack["audit"].redact("the latest test") == "the latest test"
+
+
+def test_a_planners_error_does_not_repeat_the_secret_of_a_call(boot):
+    async def planner(ctx):
+        await ctx.call_tool("log_in", {"password": SECRET})
+        raise RuntimeError(f"{SECRET} did not work")
+
+    assert SECRET not in repr(run_query(boot(planner=planner), "go").events)

@@ -166,3 +166,43 @@ async def test_200_tasks_of_20_tenants_at_once_neither_cross_nor_get_lost(driver
         assert_isolated(
             stack, {Identity(f"tenant{n}", "dev", "dev"): f"tenant{n}" for n in range(20)}
         )
+
+
+def forbidden():
+    pytest.fail("it must not run")
+
+
+def test_pytest_fail_in_a_tool_fails_the_test_that_runs_the_query(boot, names):
+    stack = boot(tools=[forbidden], planner=Script(CallTool("forbidden"), Finish()))
+    with pytest.raises(pytest.fail.Exception, match="it must not run"):
+        run_query(stack, "go")
+    with pytest.raises(pytest.fail.Exception, match="it must not run"):
+        asyncio.run(async_run_query(stack, "go"))
+    assert names(stack).count("tool.failed") == 2
+
+
+def test_pytest_fail_that_no_query_has_raised_fails_the_close(boot, start):
+    stack = boot(tools=[forbidden], planner=Script(CallTool("forbidden"), Finish()))
+    stack["events"].wait("task.failed", task_id=start(stack.client()))
+    with pytest.RaisesGroup(pytest.RaisesExc(AssertionError, match="Failed: it must not run")):
+        stack.close()
+
+
+def test_an_async_approver_can_refuse(boot, gated, deployed):
+    async def refuse(event):
+        return False
+
+    assert "rejected" in run_query(boot(**gated), "go", approve=refuse).result
+    assert deployed == []
+
+
+@pytest.mark.parametrize(
+    ("result", "marker"),
+    [(json.dumps({"rows": "id\nacme-7"}), "acme-7"), ("これは秘密です", "秘密")],
+)
+def test_assert_isolated_finds_a_marker_with_no_space_around_it(boot, result, marker):
+    stack = boot(planner=Script(Finish(result)))
+    run_query(stack, marker, identity=A)
+    run_query(stack, "go", identity=B)
+    with pytest.raises(AssertionError, match="of a/u/s reached b/u/s"):
+        assert_isolated(stack, {A: marker})

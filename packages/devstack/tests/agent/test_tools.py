@@ -151,6 +151,10 @@ def opaque(stream: asyncio.StreamReader): ...
         ({"tools": {"buok": {"approval": True}}}, [book], ConfigError, "Did you mean 'book'"),
         ({"tools": {"book": {"oauth": "hub"}}}, [book], ConfigError, "no OAuth provider named"),
         ({"tools": {"book": {"aproval": True}}}, [book], ConfigError, "Did you mean 'approval'"),
+        ({"planner": {"use": "devstack.agent:Skill"}}, [], ConfigError, "use: cannot call"),
+        ({"planner": {"use": "json:loads"}}, [], ConfigError, "use: a planner has"),
+        ({"catalog": {"functions": "mine:book"}}, [], ConfigError, "it must be a list"),
+        ({"drafts": {"root": __file__}}, [], ConfigError, "cannot make the folder"),
         ({}, [book, book], ConfigError, "two tools are named 'book'"),
         ({}, [variadic], TypeError, "by name"),
         ({}, [opaque], TypeError, "no JSON schema"),
@@ -160,6 +164,11 @@ def opaque(stream: asyncio.StreamReader): ...
 def test_a_mistake_in_the_catalog_fails_the_boot(boot, config, tools, error, message):
     with pytest.raises(error, match=message):
         boot(config, tools=tools)
+
+
+def test_config_must_name_functions_and_not_their_module(boot):
+    with pytest.raises(ConfigError, match=r"catalog\.functions: <module 'json'.* is not a func"):
+        boot({"catalog": {"functions": ["json"]}})
 
 
 def test_config_cannot_lift_a_gate(boot, gated):
@@ -245,3 +254,31 @@ def test_trajectories_are_bounded_and_private(boot):
         stack["run_loop"].trajectory(first)
     with pytest.raises(KeyError):
         stack["run_loop"].trajectory(third, identity=Identity("other", "dev", "dev"))
+
+
+def test_a_second_decorator_keeps_the_gate(call):
+    @tool(timeout=5)
+    @tool(approval=True)
+    def wipe(): ...
+
+    assert "tool.approved" in [event.name for event in call(wipe).events]
+
+
+def test_a_tool_that_awaits_something_cancelled_fails_alone(call):
+    async def fetch():
+        (future := asyncio.Future()).cancel()
+        await future
+
+    outcome = call(fetch)
+    assert (outcome.status, outcome.observations[0].status) == ("complete", "failed")
+
+
+def test_a_cancel_interrupts_a_call_in_the_planners_own_asyncio_task(boot, latch, start, control):
+    async def planner(ctx):
+        await asyncio.wait([asyncio.create_task(ctx.call_tool("hold"))])
+
+    stack = boot(tools=[latch.hold], planner=planner)
+    task_id = start(client := stack.client())
+    assert latch.entered.wait(10)
+    control(client, "cancel", task_id=task_id)
+    assert stack["events"].wait("tool.failed").payload["code"] == "cancelled"

@@ -1,5 +1,6 @@
 """The registry of tools, each under the policy that the config adds to it."""
 
+import inspect
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -45,7 +46,12 @@ class Catalog:
 
 async def _configured(config: AgentConfig) -> Functions:
     found = [load(target, "catalog.functions") for target in config.catalog.functions]
-    return [f for some in found for f in (some if isinstance(some, list | tuple) else [some])]
+    listed = [f for some in found for f in (some if isinstance(some, list | tuple) else [some])]
+    for function in listed:
+        if not inspect.isroutine(function):
+            message = f'{function!r} is not a function; name one as "module:name"'
+            raise ConfigError(f"catalog.functions: {message}")
+    return listed
 
 
 async def _open(config: AgentConfig, tools: Functions) -> Catalog:

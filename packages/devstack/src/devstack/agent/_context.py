@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from devstack import Identity
 from devstack.agent._errors import AgentError
 from devstack.agent._identity import run_of
-from devstack.agent._invoker import Invoker
+from devstack.agent._invoker import Invoker, this_task
 from devstack.agent._memory import Memory, Turn
 from devstack.agent._pauses import Pauses
 from devstack.agent._planning import Observation
@@ -47,6 +47,7 @@ class Context:
         self.llm = parts.llm
         self._parts = parts
         self._observations: list[Observation] = []
+        self._callers: set[asyncio.Task[Any]] = set()
         self._steps = 0
         self._known_query = ""
         self._known_notes = 0
@@ -107,7 +108,11 @@ class Context:
             self._parts.tasks.move(self.identity, "failed", code="step_limit", error=error)
             raise asyncio.CancelledError
         arguments = {} if arguments is None else arguments
-        observation = await self._parts.invoker.call(self.identity, name, arguments)
+        self._callers.add(caller := this_task())
+        try:
+            observation = await self._parts.invoker.call(self.identity, name, arguments)
+        finally:
+            self._callers.discard(caller)
         self._observations.append(observation)
         await self._parts.pauses.until_released(self.identity)
         return observation

@@ -63,7 +63,7 @@ class Invoker:
     _threads: Threads = field(default_factory=Threads)
 
     async def call(self, run: Identity, name: str, arguments: Any) -> Observation:
-        """Whatever goes wrong with the tool is an observation. Only cancellation is raised."""
+        """A tool's error is an observation. Cancellation and the like of pytest.fail are raised."""
         call = _Call(run, name)
         try:
             call.arguments = plain(arguments)
@@ -80,6 +80,9 @@ class Invoker:
             raise
         except (Exception, SystemExit) as error:
             return self._failed(call, error)
+        except BaseException as error:
+            self._failed(call, error)
+            raise
 
     async def _pass_gates(self, tool: Tool, call: _Call) -> Refusal | None:
         if tool.approval:
@@ -124,6 +127,8 @@ class Invoker:
             context.cancelled.set()
             if isinstance(error, TimeoutError) and deadline.expired():
                 raise AgentError("timeout", f"no result within {tool.timeout:g} s") from None
+            if isinstance(error, asyncio.CancelledError) and not this_task().cancelling():
+                raise AgentError("tool_error", "something that it awaited was cancelled") from None
             raise
 
     def _completed(self, call: _Call, value: Any) -> Observation:
@@ -151,6 +156,12 @@ class Invoker:
         outcome = {"code": code, "error": message, "retrying": retrying}
         self._events.publish(call.run, "tool.failed", **call.details, **outcome)
         return Observation(call.tool, call.arguments, "failed", error=message)
+
+
+def this_task() -> "asyncio.Task[Any]":
+    task = asyncio.current_task()
+    assert task is not None
+    return task
 
 
 async def _open(

@@ -1,5 +1,6 @@
 """Finding the objects that the config names."""
 
+import inspect
 import pkgutil
 from typing import Any
 
@@ -12,3 +13,13 @@ def load(target: str, key: str) -> Any:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
         raise ConfigError(f"{key}: cannot import {target!r}: {error}") from error
+
+
+def make(target: str, key: str) -> Any:
+    """Import a class or a factory, and call it with no arguments."""
+    factory = load(target, key)
+    try:
+        inspect.signature(factory).bind()
+    except TypeError as error:
+        raise ConfigError(f"{key}: cannot call {target!r} with no arguments: {error}") from None
+    return factory()

@@ -1,11 +1,11 @@
 """Choosing the planner."""
 
-from devstack import Layer
+from devstack import ConfigError, Layer
 from devstack.agent._context import Context
 from devstack.agent._errors import AgentError
 from devstack.agent._llm.planner import LLMPlanner
-from devstack.agent._loading import load
-from devstack.agent._planning import Planner, Step
+from devstack.agent._loading import load, make
+from devstack.agent._planning import Planner, Step, decider
 from devstack.agent._settings import AgentConfig
 
 
@@ -21,7 +21,11 @@ async def _open(config: AgentConfig, llm: object = None) -> Planner:
     if config.planner.use is None:
         return _NoPlanner() if llm is None else LLMPlanner()
     found = load(config.planner.use, "planner.use")
-    chosen: Planner = found() if isinstance(found, type) else found
+    chosen: Planner = make(config.planner.use, "planner.use") if isinstance(found, type) else found
+    try:
+        decider(chosen)
+    except TypeError as error:
+        raise ConfigError(f"planner.use: {error}") from None
     return chosen
 
 

@@ -1,7 +1,8 @@
 """What a planner decides, what it learns in return, and the planner that follows a script."""
 
+import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -53,6 +54,16 @@ class Planner(Protocol):
 
 
 Step = CallTool | Finish
+Decide = Callable[["Context"], Awaitable[object]]
+
+
+def decider(planner: Any) -> Decide:
+    decide: Decide = getattr(planner, "next", planner)
+    if isinstance(planner, type) or not inspect.iscoroutinefunction(decide):
+        raise TypeError(
+            f"a planner has `async def next(ctx)`, or is such a function; not {planner!r}"
+        )
+    return decide
 
 
 class Script:

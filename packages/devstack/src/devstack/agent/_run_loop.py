@@ -2,8 +2,7 @@
 
 import asyncio
 import contextvars
-import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from devstack import Identity, Layer
@@ -15,13 +14,11 @@ from devstack.agent._invoker import Invoker
 from devstack.agent._json import plain
 from devstack.agent._memory import Memory, Turn
 from devstack.agent._pauses import Pauses
-from devstack.agent._planning import CallTool, Finish, Observation
+from devstack.agent._planning import CallTool, Decide, Finish, Observation, decider
 from devstack.agent._settings import LONGEST_DRAIN, AgentConfig
 from devstack.agent._skills import Skill
 from devstack.agent._stores.interface import Artifacts
 from devstack.agent._tasks import Task, Tasks
-
-Decide = Callable[[Context], Awaitable[object]]
 
 
 class RunLoop:
@@ -32,6 +29,9 @@ class RunLoop:
         self._audit = audit
         self._drivers: dict[str, tuple[Context, asyncio.Task[None]]] = {}
         self._finished: dict[str, Context] = {}
+        self._strays: set[asyncio.Task[Any]] = set()
+        self._aborts: dict[str, BaseException] = {}
+        """By task, what is meant to get past `except Exception`, such as pytest.fail's error."""
         self._draining = False
 
     def trajectory(self, task_id: str, *, identity: Identity = DEV) -> tuple[Observation, ...]:
@@ -61,6 +61,10 @@ class RunLoop:
     def _retire(self, ctx: Context) -> None:
         self._finished[ctx.task_id] = ctx
         del self._drivers[ctx.task_id]
+        for stray in ctx._callers:  # The planner made these calls in asyncio tasks of its own.
+            self._strays.add(stray)
+            stray.add_done_callback(self._strays.discard)
+            stray.cancel()
         if len(self._finished) > self._parts.config.run_loop.trajectories:
             del self._finished[next(iter(self._finished))]
 
@@ -75,6 +79,8 @@ class RunLoop:
                 self._fail(ctx, error)
             if isinstance(error, KeyboardInterrupt):
                 raise
+            if not isinstance(error, Exception | SystemExit | asyncio.CancelledError):
+                self._aborts[ctx.task_id] = error
 
     async def _plan(self, ctx: Context) -> Any:
         while True:
@@ -92,11 +98,16 @@ class RunLoop:
             await ctx.call_tool(decision.name, decision.arguments)
 
     def _fail(self, ctx: Context, error: BaseException) -> None:
+        arguments = [observation.arguments for observation in ctx.observations]
         if not isinstance(error, AgentError):
-            arguments = [observation.arguments for observation in ctx.observations]
             self._audit.log_crash(f"task {ctx.task_id} failed", error, beside=arguments)
         code = error.code if isinstance(error, AgentError) else "planner_error"
-        self._tasks.move(ctx.identity, "failed", code=code, error=summary(error))
+        message = self._audit.redact_text(summary(error), beside=arguments)
+        self._tasks.move(ctx.identity, "failed", code=code, error=message)
+
+    def _raise_abort(self, task_id: str) -> None:
+        if task_id in self._aborts:
+            raise self._aborts.pop(task_id)
 
     def _give_up(self, run: Identity) -> None:
         if not self._tasks.get(run).ended:
@@ -112,19 +123,12 @@ class RunLoop:
         for ctx, _ in list(self._drivers.values()):
             self._give_up(ctx.identity)
         await self._drivers_ended(None)
+        if self._strays:
+            await asyncio.wait(self._strays)
 
     async def _drivers_ended(self, timeout: float | None) -> None:
         if drivers := [driver for _, driver in self._drivers.values()]:
             await asyncio.wait(drivers, timeout=timeout)
-
-
-def _decider(planner: Any) -> Decide:
-    decide: Decide = getattr(planner, "next", planner)
-    if isinstance(planner, type) or not inspect.iscoroutinefunction(decide):
-        raise TypeError(
-            f"a planner has `async def next(ctx)`, or is such a function; not {planner!r}"
-        )
-    return decide
 
 
 async def _open(
@@ -142,12 +146,15 @@ async def _open(
     if not all(isinstance(skill, Skill) for skill in skills):
         raise TypeError(f"the layer 'skills' is a list of Skill objects, not {skills!r}")
     parts = Parts(config, tasks, pauses, invoker, artifacts, memory, skills, llm)
-    loop = RunLoop(_decider(planner), parts, audit)
+    loop = RunLoop(decider(planner), parts, audit)
     with tasks.watching(loop._on_move):
         for run, task in tasks.unfinished():
             loop._on_move(run, task)
         yield loop
         await loop._drain()
+    for task_id, error in loop._aborts.items():  # No test has seen it, so one might pass wrongly.
+        reason = audit.redact_text(summary(error), beside=None)
+        raise AssertionError(f"a tool or the planner aborted task {task_id} with {reason}")
 
 
 run_loop = Layer("run_loop", _open, needs=["steering"], close_timeout=LONGEST_DRAIN + 10)

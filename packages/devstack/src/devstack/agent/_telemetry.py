@@ -25,7 +25,7 @@ from opentelemetry.trace import Span, StatusCode, set_span_in_context
 from devstack import Layer, Stack
 from devstack.agent._events import ENDINGS, FOR_THE_OWNER, Event, Events, as_json
 from devstack.agent._identity import owner_of
-from devstack.agent._loading import load
+from devstack.agent._loading import make
 from devstack.agent._settings import AgentConfig
 
 log = logging.getLogger("devstack.agent.events")
@@ -124,7 +124,7 @@ def _loggable(event: Event) -> dict[str, Any]:
 
 def _configured_exporter(config: AgentConfig) -> SpanExporter:
     assert config.telemetry.span_exporter is not None
-    exporter: SpanExporter = load(config.telemetry.span_exporter, "telemetry.span_exporter")()
+    exporter: SpanExporter = make(config.telemetry.span_exporter, "telemetry.span_exporter")
     return exporter
 
 
@@ -133,7 +133,7 @@ def _open(
 ) -> Iterator[Telemetry]:
     readers: list[MetricReader] = []
     if target := config.telemetry.metric_exporter:
-        readers.append(PeriodicExportingMetricReader(load(target, "telemetry.metric_exporter")()))
+        readers.append(PeriodicExportingMetricReader(make(target, "telemetry.metric_exporter")))
     recorder = Telemetry(config.telemetry.service, readers)
     # An injected exporter has each span by the time its event is seen, and is left open.
     ours = stack.plan.steps["span_exporter"].action == "build"

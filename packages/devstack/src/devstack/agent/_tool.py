@@ -70,7 +70,8 @@ def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Ca
     def mark(function: F) -> F:
         if not inspect.isfunction(function):
             raise TypeError(f"@tool decorates a function, and takes keywords; not {function!r}")
-        setattr(function, _OPTIONS, options)
+        # Added to any earlier ones, so that a second decorator cannot drop a gate unawares.
+        setattr(function, _OPTIONS, {**getattr(function, _OPTIONS, {}), **options})
         return function
 
     return mark if function is None else mark(function)

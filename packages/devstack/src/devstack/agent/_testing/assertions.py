@@ -1,6 +1,7 @@
 """Assertions on what a stack's events show."""
 
 import contextlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -94,8 +95,11 @@ def _strings(values: Iterable[Any]) -> Iterator[str]:
             yield from _strings(value)
         else:
             yield str(value)
+            if isinstance(value, str) and "\\" in value:  # Escapes would hide a sign in JSON text.
+                with contextlib.suppress(ValueError):
+                    yield from _strings([json.loads(value)])
 
 
 def _mentions(text: str, sign: str) -> bool:
-    """So that "tenant 1" is not found in "tenant 12"."""
-    return sign in text and bool(re.search(rf"(?<![^\W_]){re.escape(sign)}(?![^\W_])", text))
+    """So that "tenant 1" is not found in "tenant 12". By ASCII, as some scripts have no spaces."""
+    return sign in text and bool(re.search(rf"(?a)(?<![^\W_]){re.escape(sign)}(?![^\W_])", text))

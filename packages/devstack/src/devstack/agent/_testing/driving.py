@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+import inspect
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from devstack.agent._tasks import Status
 
 __tracebackhide__ = True
 
-Approve = bool | Callable[[Event], bool] | None
+Approve = bool | Callable[[Event], bool | Awaitable[bool]] | None
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ async def _run(
     finally:
         if not (task := stack["tasks"].get(run)).ended:
             await steering.apply(identity, "cancel", {"task_id": task_id})
+    run_loop._raise_abort(task_id)
     observations = run_loop.trajectory(task_id, identity=identity)
     history = events.history(identity=run)
     return Outcome(task_id, task.status, task.code, task.error, history, observations, task.result)
@@ -98,6 +100,7 @@ async def _follow(stack: Stack, run: Identity, approve: Approve) -> None:
                 if approve is None:
                     raise AssertionError(f"the task waits for approval; pass approve=: {event}")
                 yes = approve(event) if callable(approve) else approve
+                yes = await yes if inspect.isawaitable(yes) else yes
                 answer = {"task_id": run.run, "pause_token": event.payload["pause_token"]}
                 with contextlib.suppress(AgentError):  # The planner has given up on the call.
                     await stack["steering"].apply(run, "approve" if yes else "reject", answer)
