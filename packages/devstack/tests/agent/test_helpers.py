@@ -9,6 +9,7 @@ from devstack.agent import (
     CallTool,
     Finish,
     Script,
+    ScriptedLLM,
     ToolContext,
     assert_isolated,
     assert_order,
@@ -206,3 +207,9 @@ def test_assert_isolated_finds_a_marker_with_no_space_around_it(boot, result, ma
     run_query(stack, "go", identity=B)
     with pytest.raises(AssertionError, match="of a/u/s reached b/u/s"):
         assert_isolated(stack, {A: marker})
+
+
+def test_pytest_fail_in_a_models_reply_fails_the_test(boot):
+    model = ScriptedLLM(lambda request: forbidden(), "a retry would get this")
+    with pytest.raises(AssertionError, match="it must not run"), model:
+        run_query(boot({"llm": {"base_url": model.url, "model": "m", "backoff": 0}}), "go")

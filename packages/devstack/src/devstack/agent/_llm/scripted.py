@@ -1,5 +1,6 @@
 """An OpenAI-compatible server on loopback, which answers from a script."""
 
+import asyncio
 import inspect
 import threading
 from collections import deque
@@ -86,7 +87,9 @@ class ScriptedLLM:
                 reply = await reply
             if not isinstance(reply, str | Reply):
                 raise TypeError(f"a reply function must return a str or a Reply, not {reply!r}")
-        except Exception as error:
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # Such as pytest.fail's, which a retry would cover up.
             failure = AssertionError(f"ScriptedLLM's reply to request {number} raised {error!r}")
             failure.__cause__ = error
             return self._fail(failure, "script_failed")
