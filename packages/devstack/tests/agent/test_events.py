@@ -138,6 +138,7 @@ def test_many_async_waits_do_not_hold_up_the_call_that_ends_them(boot):
         anyio.to_thread.current_default_thread_limiter().total_tokens = 1
         waiting = asyncio.create_task(stack["events"].async_wait("task.completed", timeout=5))
         await asyncio.sleep(0)
+        await stack.async_health()
         await async_run_query(stack, "go")
         return await waiting
 
