@@ -47,6 +47,15 @@ def test_a_task_shows_its_open_gate(waiting):
     assert gate["pause_token"] == waiting.gate["pause_token"]
 
 
+def test_redaction_hides_nothing_from_the_approver(boot, gated, start):
+    arguments = {"target": "token=$(anything)"}
+    stack = boot(tools=gated["tools"], planner=Script(CallTool("deploy", arguments)))
+    task_id = start(stack.client())
+    assert stack["events"].wait("tool.approval_requested").payload["arguments"] != arguments
+    (gate,) = stack.client().get(f"/v1/tasks/{task_id}").json()["gates"]
+    assert gate["arguments"] == arguments
+
+
 def test_a_rejection_reaches_the_planner(waiting, control, deployed):
     control(waiting.client, "reject", **waiting.gate, reason="not on a Friday").raise_for_status()
     result = waiting.stack["events"].wait("task.completed").payload["result"]

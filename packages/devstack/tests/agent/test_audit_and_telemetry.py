@@ -47,6 +47,11 @@ def test_a_secret_is_redacted(redact, value):
     assert "[redacted]" in shown
 
 
+def test_a_secret_of_the_config_is_redacted_as_a_key_too(boot):
+    stack = boot({"llm": {"base_url": "http://127.0.0.1:1/v1", "model": "m", "api_key": SECRET}})
+    assert stack["audit"].redact({SECRET: SECRET}) == {"[redacted]": "[redacted]"}
+
+
 def test_a_configured_pattern_is_redacted(redact):
     assert redact("it is 078-05-1120, yes") == "it is [redacted], yes"
 

@@ -74,6 +74,18 @@ def test_a_server_gets_each_users_own_token(boot, server, provider, start):
     stack.close()
 
 
+def test_a_users_token_is_not_sent_in_the_clear(boot, remote, provider, start, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    server = {"url": remote["url"].replace("127.0.0.1", "127.1")}  # Loopback, but not known as it.
+    server["headers"] = {"Host": remote["url"].split("/")[2]}
+    oauth = {"oauth": {"hub": provider.settings()}, "tools": {"whoami": {"oauth": "hub"}}}
+    stack = boot({"mcp": {"m": server}, **oauth}, planner=obedient)
+    start(stack.client(), '["whoami"]')
+    stack.client().get(provider.consent(stack["events"].wait("tool.auth_required")))
+    assert "needs https" in stack["events"].wait("tool.failed").payload["error"]
+    stack.close()
+
+
 def test_configured_headers_are_sent(boot, remote):
     server = {**remote, "headers": {"Authorization": "Bearer service-key"}}
     stack = boot({"mcp": {"m": server}}, planner=obedient)

@@ -93,7 +93,7 @@ class Audit:
     def _clean(self, value: Any, echoes: list[str]) -> Any:
         if isinstance(value, dict):
             return {
-                self._clean(key, []): (
+                self._clean(key, list(self._hidden)): (
                     REDACTED if self._secret_key.search(key) else self._clean(item, echoes)
                 )
                 for key, item in value.items()

@@ -16,7 +16,7 @@ from devstack.agent._audit import Audit
 from devstack.agent._catalog import Catalog
 from devstack.agent._errors import AgentError, summary
 from devstack.agent._identity import owner_of
-from devstack.agent._settings import AgentConfig, McpConfig, is_local
+from devstack.agent._settings import AgentConfig, McpConfig, is_local, is_secure
 from devstack.agent._tool import Tool, ToolContext
 
 if TYPE_CHECKING:  # The SDK takes most of a second to import.
@@ -119,6 +119,8 @@ class _Server:
         assert self._client is not None
         connection: AbstractAsyncContextManager[mcp.Client] = contextlib.nullcontext(self._client)
         if context.token is not None and self._settings.url is not None:
+            if not is_secure(self._settings.url):  # RFC 6750, 5.3
+                raise AgentError("tool_error", f"mcp.{self.name}: a user's token needs https")
             # A connection of its own, so that no request can carry another user's token.
             connection = self._connect(context.token)
         elif context.token is not None:  # MCP has no authorization over stdio.

@@ -33,8 +33,12 @@ def is_local(url: str) -> bool:
         return host == "localhost"
 
 
+def is_secure(url: str) -> bool:
+    return url.startswith("https://") or (url.startswith("http://") and is_local(url))
+
+
 def _safe_for_tokens(url: str) -> str:
-    if not (url.startswith("https://") or (url.startswith("http://") and is_local(url))):
+    if not is_secure(url):
         raise ValueError("must be an https URL, or an http one on loopback")
     return url
 

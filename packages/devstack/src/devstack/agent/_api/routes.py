@@ -87,9 +87,9 @@ class _Core:
         return reply(self._shown(run, self.tasks.get(run)))
 
     def _shown(self, owner: Identity, task: Task) -> dict[str, Any]:
+        # Not redacted, or a model could hide a part of a command from whoever approves it.
         gates = [
-            {"kind": gate.kind, "pause_token": gate.token, **gate.extras}
-            | self.audit.redact(gate.call)
+            {"kind": gate.kind, "pause_token": gate.token, **gate.extras, **gate.call}
             for gate in self.pauses.open_gates(replace(owner, run=task.task_id))
         ]
         return {**plain(task), "error": self.audit.redact(task.error), "gates": gates}
