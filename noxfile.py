@@ -4,6 +4,7 @@ Packages, their Pythons and their dependency groups all come from the pyproject.
 session's venv holds one package, so that an undeclared dependency cannot hide behind a sibling.
 """
 
+import getpass
 import os
 import shutil
 import sys
@@ -60,6 +61,11 @@ PACKAGES = [
 ]
 TOOLS = [package for package in PACKAGES if package.is_tool]
 JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
+# Programs that belong to no package, by the package whose venv can check their types.
+BESIDE_SOURCE = {
+    "devstack": ["examples/helpdesk/helpdesk.py"],
+    "jukebox": ["examples/jukebox/demo.py"],
+}
 
 # nox's own --keywords would replace --sessions, rather than narrow it.
 ONLY = os.environ.get("ONLY_PACKAGE")
@@ -72,23 +78,49 @@ def each(packages: list[Package]) -> Any:
     return nox.parametrize("package", [nox.param(p, id=p.name) for p in packages if p in CHOSEN])
 
 
-def prepare(session: nox.Session, package: Package | None, *groups: str) -> None:
-    """Install a package with all its extras, and these groups of its own and of the workspace."""
+def cache_bytecode(session: nox.Session) -> None:
+    """Compile what is imported, once: the tests start hundreds of interpreters.
+
+    Compiling at install would spend seconds on unused modules, and miss both the editable sources
+    and pytest's rewritten plugins.
+    """
+    cache = session.cache_dir.absolute() / "bytecode"
+    session.env.update(PYTHONPYCACHEPREFIX=str(cache), PYTHONDONTWRITEBYTECODE="")
+    # Bytecode would hide a test's edit to its own module, if of the same size and second. With a
+    # file in the place of their folder in the cache, those modules get none.
+    written = Path(tempfile.gettempdir()).resolve() / f"pytest-of-{getpass.getuser()}"
+    obstacle = cache / written.relative_to(written.anchor)
+    obstacle.parent.mkdir(parents=True, exist_ok=True)
+    obstacle.touch()
+
+
+def prepare(
+    session: nox.Session, package: Package | None, *groups: str, compiled: bool = False
+) -> None:
+    """Install a package with all its extras, and these groups of its own and of the workspace.
+
+    A `compiled` venv holds its own bytecode, as a user's does.
+    """
     arguments = []
+    if compiled:
+        arguments.append("--compile-bytecode")
+    else:
+        cache_bytecode(session)
     if package is not None:
         for member in [package] if package.is_tool else [*TOOLS, package]:
             arguments += ["--editable", member.requirement]
     for pyproject in [WORKSPACE] if package is None else [WORKSPACE, package.pyproject]:
         present = [group for group in groups if group in pyproject.get("dependency-groups", ())]
         arguments += nox.project.dependency_groups(pyproject, *present) if present else []
-    # With bytecode, as users have it: the tests start many interpreters.
-    session.install(*CONSTRAINTS, "--compile-bytecode", *arguments, log=False)
+    session.install(*CONSTRAINTS, *arguments, log=False)
 
 
 def run_tests(session: nox.Session, package: Package) -> None:
     prepare(session, package, "test")
     tests = package.folder / "tests"
-    options = ["-n=auto", f"--ignore={tests / 'e2e'}", f"--ignore={tests / 'ui'}", *package.checks]
+    # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
+    workers = ["-n=auto", "--dist=worksteal"]
+    options = [*workers, f"--ignore={tests / 'e2e'}", f"--ignore={tests / 'ui'}", *package.checks]
     session.run("pytest", "-q", tests, *options, *session.posargs)
 
 
@@ -152,7 +184,7 @@ def ui_test(session: nox.Session) -> None:
 @nox.session(reuse_venv=True)
 def dev(session: nox.Session) -> None:
     """Run a uiqa command, in a venv that can start the example app's window."""
-    prepare(session, JUKEBOX, "test", "desktop")
+    prepare(session, JUKEBOX, "test", "desktop", compiled=True)
     session.run("uiqa", *session.posargs)
 
 
@@ -197,7 +229,8 @@ def fmt(session: nox.Session) -> None:
 def types(session: nox.Session, package: Package) -> None:
     """Check a package's source with strict mypy."""
     prepare(session, package, "test", "types")
-    session.run("mypy", f"--cache-dir={session.cache_dir / package.name}", package.folder / "src")
+    sources = [package.folder / "src", *BESIDE_SOURCE.get(package.name, ())]
+    session.run("mypy", f"--cache-dir={session.cache_dir / package.name}", *sources)
 
 
 @nox.session(venv_backend="none")
@@ -257,7 +290,7 @@ def frame(session: nox.Session, part: str) -> None:
 @each(TOOLS)
 def bench(session: nox.Session, package: Package) -> None:
     """Measure a tool beside its peers, and fail if it misses a target."""
-    prepare(session, package, "bench")
+    prepare(session, package, "bench", compiled=True)
     if (peers := package.folder / "benchmarks" / "package.json").exists():
         folder = Path(shutil.copy(peers, session.create_tmp())).parent.absolute()
         session.run("npm", "install", "--silent", "--prefix", folder, external=True)
