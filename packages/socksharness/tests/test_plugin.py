@@ -38,7 +38,7 @@ def test_the_plugin_imports_nothing_heavy():
 def test_every_public_name_can_be_imported_and_no_module_is_public():
     assert all(getattr(socksharness, name) for name in socksharness.__all__)
     modules = Path(socksharness.__file__).parent.iterdir()
-    assert [path.name for path in modules if not path.name.startswith("_")] == ["py.typed"]
+    assert [path.name for path in modules if path.name[0] not in "_."] == ["py.typed"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,4 +21,4 @@ def test_every_public_name_is_documented_and_no_module_is_public():
     manual = "".join(page.read_text() for page in ROOT.glob("docs/uiqa/*.md"))
     assert [name for name in uiqa.__all__ if getattr(uiqa, name).__name__ not in manual] == []
     entries = Path(uiqa.__file__).parent.iterdir()
-    assert [entry.name for entry in entries if entry.name[0] != "_"] == ["py.typed"]
+    assert [entry.name for entry in entries if entry.name[0] not in "_."] == ["py.typed"]

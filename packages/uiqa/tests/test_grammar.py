@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from uiqa import UiqaError
-from uiqa._cli.commands import COMMANDS
-from uiqa._cli.grammar import parse, parse_steps
+from uiqa._protocol.commands import COMMANDS
+from uiqa._protocol.grammar import parse, parse_steps
 
 
 @pytest.mark.parametrize("example", COMMANDS)

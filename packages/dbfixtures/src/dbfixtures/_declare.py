@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
 from dbfixtures._database import PostgresDatabase, SqliteDatabase
+from dbfixtures._engine import Engine
 from dbfixtures._errors import GoldenError
-from dbfixtures._golden import Engine, Golden
+from dbfixtures._golden import Golden
 from dbfixtures._recipe import Recipe, StrPath
 from dbfixtures._sqlite.engine import SqliteEngine
 

@@ -6,50 +6,23 @@ import inspect
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Generic, Literal, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, TypeAlias
 
 from dbfixtures import _clock, _evidence, _run
 from dbfixtures._cache import Label
 from dbfixtures._database import Database
+from dbfixtures._engine import D_co, Engine, Order, Source
 from dbfixtures._errors import GoldenError
 from dbfixtures._proofs.checks import schema_version
-from dbfixtures._recipe import Key, Recipe
+from dbfixtures._recipe import Recipe
 from dbfixtures._session import session
 from dbfixtures._store import AcceptanceStore
 
 __tracebackhide__ = True  # pytest then shows the builder's own frames.
 
-D_co = TypeVar("D_co", bound=Database, covariant=True)
 Scope: TypeAlias = Literal["function", "class", "module", "package", "session"]
-
-
-class Source(Protocol[D_co]):
-    """A built golden, as one process has it."""
-
-    def clone(self) -> D_co: ...
-
-
-@dataclass(frozen=True)
-class Order:
-    """All that an engine needs to find a golden, or to build it."""
-
-    key: Key
-    label: Label
-    parent: "Order | None"
-    fill: Callable[[Path | str], None]
-    """Runs the builder on a draft."""
-    check: Callable[[Source[Database]], None]
-    """Raises unless the finished draft is fit to be stored."""
-
-
-class Engine(Protocol[D_co]):
-    name: str
-
-    def version(self) -> str: ...
-    def obtain(self, order: Order) -> Source[D_co]: ...
 
 
 class Golden(Generic[D_co]):

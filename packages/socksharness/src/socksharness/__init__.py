@@ -35,13 +35,13 @@ if TYPE_CHECKING:
     from socksharness import _seams as seams
     from socksharness._blocking import Client
     from socksharness._channels.calls import CallError
-    from socksharness._channels.harness import Harness, harness
     from socksharness._client import AsyncClient, NoReplyError
     from socksharness._conformance.client import check_client
     from socksharness._conformance.results import CaseResult
     from socksharness._conformance.server import SERVER_CASES, check_server
     from socksharness._errors import RefusedError
     from socksharness._faults import Fault
+    from socksharness._harness import Harness, harness
     from socksharness._identity import BIND_ONLY, OPEN_AND_BIND, OPEN_ONLY, Identity, accounts
     from socksharness._proxy import Proxy
     from socksharness._server import Server
@@ -58,7 +58,7 @@ else:
         "Client": "_blocking",
         "Command": "_wire",
         "Fault": "_faults",
-        "Harness": "_channels.harness",
+        "Harness": "_harness",
         "Identity": "_identity",
         "NoReplyError": "_client",
         "OPEN_AND_BIND": "_identity",
@@ -73,7 +73,7 @@ else:
         "accounts": "_identity",
         "check_client": "_conformance.client",
         "check_server": "_conformance.server",
-        "harness": "_channels.harness",
+        "harness": "_harness",
     }
 
     def __getattr__(name: str) -> object:

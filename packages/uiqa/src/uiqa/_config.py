@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from uiqa._components.settings import ComponentSettings
+from uiqa._component_settings import ComponentSettings
 from uiqa._errors import UiqaError
 from uiqa._files import FORMAT_VERSION, checked_name, read_text
 from uiqa._table import Command, Seconds, Table

@@ -13,7 +13,7 @@ from psycopg import sql
 from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.queries import PreparedQueries
-from dbfixtures._proofs.reader import quoted
+from dbfixtures._reader import quoted
 from dbfixtures._run import new_id
 
 _SESSIONS_END_WITHIN = 10.0

@@ -15,11 +15,12 @@ from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres import dumps
 from dbfixtures._postgres.admin import Admin, Properties
 from dbfixtures._postgres.baseline import Baseline
+from dbfixtures._postgres.reader import reading
 from dbfixtures._postgres.restoration import CannotReuseError, Restoration
 from dbfixtures._postgres.shared import kept_name
 from dbfixtures._postgres.wal import Mark, WalReader
-from dbfixtures._proofs.checks import digest
 from dbfixtures._session import session
+from dbfixtures._snapshot import Snapshot
 
 log = logging.getLogger("dbfixtures")
 
@@ -93,7 +94,9 @@ class Clones:
             slot.mark = self._wal.mark()
 
     def _digest(self, slot: _Slot) -> str:
-        return digest(self.admin.address.url(slot.name), sequences=True)
+        url = self.admin.address.url(slot.name)
+        with reading(url, watch_writers=False, sequences=True) as reader:
+            return Snapshot(reader).digest()
 
     def _create(self, name: str) -> _Slot:
         """Nobody else knows the name yet, so the baseline that is read here is the golden's."""

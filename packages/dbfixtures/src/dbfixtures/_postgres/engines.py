@@ -17,8 +17,8 @@ from psycopg import errors
 
 from dbfixtures import _cache, _run
 from dbfixtures._database import PostgresDatabase
+from dbfixtures._engine import Engine, Order
 from dbfixtures._errors import DatabaseError, GoldenError
-from dbfixtures._golden import Engine, Order
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.clones import Clones
 from dbfixtures._postgres.dropped import dropped_writes

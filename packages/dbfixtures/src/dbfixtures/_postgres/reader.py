@@ -10,7 +10,7 @@ import psycopg
 
 from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres.address import Address, Connection
-from dbfixtures._proofs.reader import Part, Table, quoted
+from dbfixtures._reader import Part, Table, quoted
 
 _SCHEMA = Path(__file__).with_name("schema.sql")
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}

@@ -27,7 +27,7 @@ from dbfixtures import _cache, _clock, _evidence, _run
 from dbfixtures._cache import Label
 from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.admin import Admin
-from dbfixtures._proofs.reader import quoted
+from dbfixtures._reader import quoted
 from dbfixtures._target import locate
 
 log = logging.getLogger("dbfixtures")

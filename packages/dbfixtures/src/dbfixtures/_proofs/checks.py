@@ -12,8 +12,8 @@ from pathlib import Path
 
 from dbfixtures._errors import DatabaseError
 from dbfixtures._proofs.diff import Change, new_name, row_changes, schema_changes
-from dbfixtures._proofs.reader import Reader, quoted
-from dbfixtures._proofs.snapshot import Snapshot
+from dbfixtures._reader import Reader, quoted
+from dbfixtures._snapshot import Snapshot
 from dbfixtures._sqlite import looking
 from dbfixtures._sqlite import reader as sqlite_reader
 from dbfixtures._target import Target, locate

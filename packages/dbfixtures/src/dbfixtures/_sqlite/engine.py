@@ -12,8 +12,8 @@ from typing import Any
 
 from dbfixtures import _cache, _evidence, _run
 from dbfixtures._database import SqliteDatabase
+from dbfixtures._engine import Order
 from dbfixtures._errors import DatabaseError, GoldenError
-from dbfixtures._golden import Order
 from dbfixtures._locks import remove
 from dbfixtures._sqlite import looking
 from dbfixtures._sqlite.files import copy_database

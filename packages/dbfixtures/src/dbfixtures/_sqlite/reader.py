@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dbfixtures._proofs.reader import Part, Table, quoted
+from dbfixtures._reader import Part, Table, quoted
 from dbfixtures._sqlite import looking
 
 _OWN = r"name NOT LIKE 'sqlite\_%' ESCAPE '\'"

@@ -11,11 +11,11 @@ from pathlib import Path
 from uiqa import _config
 from uiqa._bindings import backup
 from uiqa._bindings.diff import differences
-from uiqa._cli import client
-from uiqa._driver.request import Result
 from uiqa._errors import UiqaError
 from uiqa._files import locked, scratch, store
 from uiqa._generators import chosen, filled, generate
+from uiqa._protocol import client
+from uiqa._protocol.request import Result
 
 
 def bindings_check(project: Path, config: str | None, names: list[str]) -> Result:

@@ -9,7 +9,6 @@ from pathlib import Path
 from playwright.sync_api import Error
 
 from uiqa import _config
-from uiqa._driver.request import Result
 from uiqa._engines import canary
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.runtime import RUNTIME
@@ -17,6 +16,7 @@ from uiqa._errors import UiqaError
 from uiqa._files import scratch
 from uiqa._launch.desktop import Desktop, require
 from uiqa._launch.services import Services
+from uiqa._protocol.request import Result
 from uiqa._state import seeds
 
 _Check = tuple[str, Callable[[], str]]

@@ -20,10 +20,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from uiqa._cli import client
 from uiqa._errors import UiqaError
 from uiqa._files import checked_name, read_record, runtime_folder, store
 from uiqa._launch.process import WARDEN, Job
+from uiqa._protocol import client
 
 # The daemon stops each service within that service's own grace. This is for a daemon that is stuck.
 _DAEMON_GRACE = 60

@@ -5,12 +5,12 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
-from uiqa._cli import client
-from uiqa._cli.grammar import Invocation, parse
 from uiqa._cli.instance import Instance
-from uiqa._driver.request import Result, to_json
 from uiqa._errors import CheckError, UiqaError
 from uiqa._launch import logs
+from uiqa._protocol import client
+from uiqa._protocol.grammar import Invocation, parse
+from uiqa._protocol.request import Result, to_json
 
 
 def run(argv: list[str], *, as_json: bool, daemon_lost: bool) -> int:

@@ -2,7 +2,7 @@
 
 import sys
 
-from uiqa._cli import client
+from uiqa._protocol import client
 
 
 def main(argv: list[str] | None = None) -> int:

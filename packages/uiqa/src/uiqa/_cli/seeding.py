@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from uiqa import _config
 from uiqa._app import App
-from uiqa._cli import client
-from uiqa._cli.grammar import parse_steps
 from uiqa._driver.driver import Driver
-from uiqa._driver.request import Caller, Result
 from uiqa._errors import CheckError, UiqaError
+from uiqa._protocol import client
+from uiqa._protocol.grammar import parse_steps
+from uiqa._protocol.request import Caller, Result
 from uiqa._start import running
 from uiqa._state import seeds as stored
 from uiqa._state import storage

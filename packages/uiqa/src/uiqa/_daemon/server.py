@@ -20,14 +20,14 @@ from playwright.sync_api import Error
 
 from uiqa import _config
 from uiqa._app import App
-from uiqa._cli import client
-from uiqa._cli.grammar import Invocation, parse
 from uiqa._daemon.watchdog import watching
 from uiqa._driver.driver import Driver
-from uiqa._driver.request import Caller, Result, to_json
 from uiqa._engines.runtime import RUNTIME
 from uiqa._errors import UiqaError
 from uiqa._files import write_record
+from uiqa._protocol import client
+from uiqa._protocol.grammar import Invocation, parse
+from uiqa._protocol.request import Caller, Result, to_json
 
 _IDLE = 0.1
 _FIRST_COMMAND = 30

@@ -9,10 +9,10 @@ import socket
 import threading
 from collections.abc import Iterator
 
-from uiqa._cli import client
-from uiqa._cli.grammar import Invocation
 from uiqa._config import Config
-from uiqa._driver.request import to_json
+from uiqa._protocol import client
+from uiqa._protocol.grammar import Invocation
+from uiqa._protocol.request import to_json
 
 # These wait on processes, each with a limit of its own, or let other steps run inside them.
 _UNWATCHED = {"exec", "promote", "restart", "sql", "state", "wait-event"}

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from uiqa._app import App
-from uiqa._driver.request import Caller, Result, from_json, plain, to_json
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
+from uiqa._protocol.request import Caller, Result, from_json, plain, to_json
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from playwright.sync_api import Locator, Page, expect
 from uiqa import _scripts
 from uiqa._app import App
 from uiqa._driver.aftermath import Aftermath
-from uiqa._driver.request import Caller, Result, plain, to_json
 from uiqa._driver.targets import MISTAKE, Targets
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
+from uiqa._protocol.request import Caller, Result, plain, to_json
 
 _LONGEST_LINE = 500
 _ASSERTIONS = {

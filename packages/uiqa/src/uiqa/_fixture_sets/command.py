@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 from uiqa import _config
-from uiqa._cli import client
-from uiqa._driver.request import Result
 from uiqa._errors import UiqaError
 from uiqa._fixture_sets.building import Builder
 from uiqa._generators import chosen
+from uiqa._protocol import client
+from uiqa._protocol.request import Result
 
 
 def fixtures(

@@ -12,13 +12,13 @@ from typing import Any
 
 from uiqa import _config
 from uiqa._app import App
-from uiqa._driver.request import Caller, Result
 from uiqa._errors import CheckError, UiqaError
 from uiqa._files import FORMAT_VERSION, replacing
 from uiqa._launch.process import Job, run
 from uiqa._promote import spec
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
+from uiqa._protocol.request import Caller, Result
 
 _PROOF_TIMEOUT = 900
 

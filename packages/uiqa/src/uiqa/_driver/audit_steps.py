@@ -2,10 +2,10 @@
 
 from uiqa._app import App
 from uiqa._audit.audit import audit
-from uiqa._driver.request import Caller, Result
 from uiqa._driver.targets import Targets
 from uiqa._errors import CheckError
 from uiqa._promote.journal import Journal
+from uiqa._protocol.request import Caller, Result
 
 
 class FindingsError(CheckError):

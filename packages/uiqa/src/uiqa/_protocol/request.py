@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import ParseResult
 
-from uiqa._cli.grammar import Invocation
 from uiqa._errors import UiqaError
+from uiqa._protocol.grammar import Invocation
 from uiqa._sqlite import json_default
 
 

@@ -5,15 +5,17 @@ import functools
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NoReturn
 
-from uiqa._cli.client import LOCAL
-from uiqa._cli.commands import COMMANDS
 from uiqa._errors import UiqaError
+from uiqa._protocol.client import LOCAL
+from uiqa._protocol.commands import COMMANDS
 
-_EPILOG = """\
-example:
-  uiqa up -- python -m myapp --port {port}
+_MANUAL = Path(__file__).parents[1] / ".agents/skills/uiqa/SKILL.md"
+_EPILOG = f"""\
+examples:
+  uiqa up -- python -m myapp --port {{port}}
   uiqa snapshot
   uiqa click e7
   uiqa wait-event scan.finished
@@ -21,7 +23,8 @@ example:
   uiqa promote tests/e2e/test_scan.py
   uiqa down
 
-exit status: 0 fine, 1 the step or check failed, 2 could not run"""
+exit status: 0 fine, 1 the step or check failed, 2 could not run
+manual for agents: {_MANUAL}"""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ def _parsers() -> tuple[_Parser, Mapping[str, _Parser]]:
     }
     description = "Start an app headless, drive it, await its events, and keep the run as a test."
     parser = _Parser("uiqa", description=description, epilog=_EPILOG, **plain)
+    # Only listed here: `uiqa --version` is answered before any parsing.
+    parser.add_argument(
+        "--version", action="store_true", default=argparse.SUPPRESS, help="show the version"
+    )
     _add_common(parser, None)
     commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
     for example, (summary, *arguments) in COMMANDS.items():
@@ -89,6 +96,8 @@ def parse(argv: Sequence[str]) -> Invocation:
         words.remove(parsed.name)
         common = argparse.Namespace(name=parsed.name, json=None, instance=None)
         parsed, extra = commands[parsed.name].parse_known_intermixed_args(words, common)
+    if "version" in parsed:
+        raise UiqaError("--version goes alone")
     arguments = {key: restored(value) for key, value in vars(parsed).items()}
     if extra:
         raise UiqaError(

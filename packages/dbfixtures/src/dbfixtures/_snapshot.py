@@ -10,7 +10,7 @@ import json
 from collections.abc import Container, Iterator
 from typing import IO, Any
 
-from dbfixtures._proofs.reader import Reader, Table
+from dbfixtures._reader import Reader, Table
 
 _FORMAT = "dbfixtures digest 1"
 

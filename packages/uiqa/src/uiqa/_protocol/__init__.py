@@ -1,0 +1,1 @@
+"""What the command line and the daemon share: commands, their results, and the socket."""
