@@ -1,78 +1,142 @@
-"""Boot jukebox on some generated music, use it over HTTP and in a browser, and close it."""
+"""All five tools at work on jukebox. The demo fails unless each shows what it should."""
 
-import logging
+import base64
+import shutil
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
+from anyio.abc import ByteStream
 from httpx2 import Client
 
+import dbfixtures
+import skill_check
 import uiqa
+from devstack import Stack
+from jukebox.covers import CoverConfig
+from jukebox.database import open_database
 from jukebox.events import ScanFinished
 from jukebox.samples import write_samples
 from jukebox.stack import Config, app
+from socksharness import Fault, Proxy
+
+HERE = Path(__file__).resolve().parent
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGNgaGgAAAGEAQFWjyAjAAAAAElFTkSuQmCC"
+)
+
+
+@dbfixtures.sqlite_golden
+def library(path: Path) -> None:
+    with open_database(f"sqlite:///{path}"):  # It applies the migrations.
+        pass
 
 
 def main() -> None:
-    logging.basicConfig(stream=sys.stdout, format="(%(name)s logs: %(message)s)")
-    with tempfile.TemporaryDirectory(prefix="jukebox-demo-") as music:
-        files = write_samples(Path(music))
-        print(f"Wrote {len(files)} tagged WAV files.")
-
-        with app.assemble(Config(music=Path(music))) as stack:
-            home = stack["home"]
-            print(f"Jukebox is up at {stack['http'].url}\n")
-            expect("scan", scan(stack.client()), ScanFinished(added=len(files)))
-
-            print()
-            refused = stack.client(token=None).get("/v1/tracks")
-            print(f"GET /v1/tracks without a token -> {refused.status_code}")
-            expect("status", refused.status_code, 401)
-
-            answered = stack.client().get("/v1/tracks")
-            print(f"GET /v1/tracks with the dev token -> {answered.status_code}")
-            expect("status", answered.status_code, 200)
-            tracks = answered.json()["items"]
-            for track in tracks:
-                print(f"  {track['title']:<15}{track['artist']:<17}{track['album']}")
-            expect("number of tracks", len(tracks), len(files))
-
-            print(f"\n{stack.describe()}\n")
-
-        expect("leftovers", [home] if home.exists() else [], [])
-        print("Closed cleanly.\n")
-
-    photograph(Path(__file__).resolve().with_name("uiqa.toml"))
+    with dbfixtures.no_leaks(), library.clone() as db, Proxy() as proxy:
+        covers = CoverConfig("http://covers.test/front", proxy.url)
+        with app.assemble(Config(database_url=db.sqlalchemy_url(), covers=covers)) as stack:
+            show_devstack(stack)
+            show_socksharness(stack, proxy)
+            show_dbfixtures(stack.client(), db)
+    say("The stack has closed, and no thread, process, file or socket is left.")
+    show_uiqa()
+    show_skill_check()
 
 
-def photograph(config: Path) -> None:
-    with uiqa.start(config=config) as jukebox:
+def show_devstack(stack: Stack) -> None:
+    print(f"devstack: the stack that production boots, at {stack['http'].url}")
+    say(stack.describe())
+    for who, client, status in [
+        ("without a token", stack.client(token=None), 401),
+        ("with the dev token", stack.client(), 200),
+    ]:
+        answer = client.get("/v1/tracks")
+        say(f"GET /v1/tracks {who} -> {answer.status_code}")
+        expect("status", answer.status_code, status)
+
+
+def show_socksharness(stack: Stack, proxy: Proxy) -> None:
+    async def cover_service(stream: ByteStream) -> None:
+        await stream.receive()
+        await stream.send(b"HTTP/1.0 200 OK\r\nContent-Type: image/png\r\n\r\n" + PIXEL)
+
+    print("\nsocksharness: a scan fetches covers through a proxy, which fails the first time")
+    proxy.route("covers.test", cover_service)
+    proxy.inject(Fault.code("reply", 5, connection=1))
+    files = write_samples(stack["music"])
+
+    first = scan(stack.client())
+    say(f"The first scan adds {first.added} tracks, and says: {first.problems[0].reason}")
+    say(str(proxy.transcripts[0]))
+    expect("number of tracks", first.added, len(files))
+
+    expect("second scan", scan(stack.client()), ScanFinished())
+    tracks = stack.client().get("/v1/tracks").json()["items"]
+    covered = sum(track["cover_id"] is not None for track in tracks)
+    say(f"After the second, {covered} tracks have a cover.")
+    expect("number of covers", covered, len(files))
+
+
+def show_dbfixtures(client: Client, db: dbfixtures.Database) -> None:
+    print(
+        f"\ndbfixtures: a private copy of the database, at revision {dbfixtures.schema_version(db)}"
+    )
+    with dbfixtures.unchanged(db):
+        client.get("/v1/tracks", params={"q": "concert"}).raise_for_status()
+    say("A search changes nothing.")
+    try:
+        with dbfixtures.unchanged(db):
+            client.post("/v1/playlists", json={"name": "Tuning"}).raise_for_status()
+    except AssertionError as caught:
+        say(f"After a new playlist, {caught}")
+    else:
+        sys.exit("The demo failed: a new playlist went unnoticed.")
+
+
+def show_uiqa() -> None:
+    print("\nuiqa: the real page, and what its backend pushed")
+    with uiqa.start(config=HERE / "uiqa.toml") as jukebox:
         try:
             page = jukebox.page
         except uiqa.UiqaError as error:
             if not str(error).startswith("found no browser"):
                 raise
-            print(
-                "With a browser, the demo ends with a screenshot. `make system-deps` installs one."
-            )
+            say(f"It started the app at {jukebox.url}, but this machine has no browser.")
+            say("`make system-deps` installs one.")
             return
         page.get_by_role("button", name="Scan library").click()
-        print(f"In a browser, a click on Scan library -> {jukebox.events.wait('scan.finished')}")
+        say(f"A click on Scan library -> {jukebox.events.wait('scan.finished')}")
         page.get_by_text("31 tracks").wait_for()
-        page.screenshot(path=(picture := config.with_name(".uiqa") / "demo.png"))
-    print(f"Screenshot: {picture}")
+        page.screenshot(path=(picture := HERE / ".uiqa" / "demo.png"))
+    say(f"Screenshot: {picture}")
 
 
-def scan(client: Client) -> ScanFinished | None:
+def show_skill_check() -> None:
+    print("\nskill-check: do the commands in jukebox's README exist?")
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copy(HERE / "README.md", copy)
+        makefile = Path(shutil.copy(HERE.parent.parent / "Makefile", copy))
+        report = skill_check.check(copy)
+        say(f"{len(report.citations)} citations, {len(report.findings)} stale.")
+        expect("findings", list(report.findings), [])
+
+        makefile.write_text(makefile.read_text().replace("ui-test", "ui-tests"))
+        [stale] = [each for each in skill_check.check(copy).citations if each.verdict != "exists"]
+        say("After a rename in a copy of the Makefile:")
+        say(f"  {stale.path}:{stale.line}: make {stale.target}: {stale.reason}")
+
+
+def scan(client: Client) -> ScanFinished:
     with client.sse("/v1/events") as events:
-        started = client.post("/v1/scan")
-        print(f"POST /v1/scan -> {started.status_code}")
-        expect("status", started.status_code, 202)
-        for event in events:
-            print(f"  {event.data}")
-            if event.event == "scan.finished":
-                return ScanFinished.model_validate_json(event.data)
-    return None
+        client.post("/v1/scan").raise_for_status()
+        last = next(each for each in events if each.event in {"scan.finished", "scan.failed"})
+    return ScanFinished.model_validate_json(last.data)
+
+
+def say(text: str) -> None:
+    print(textwrap.indent(text.rstrip(), "  "), flush=True)
 
 
 def expect(what: str, actual: object, expected: object) -> None:

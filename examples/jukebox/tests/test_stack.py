@@ -64,5 +64,6 @@ def test_the_demo_runs():
     assert demo.returncode == 0, demo.stderr
     assert "without a token -> 401" in demo.stdout
     assert "with the dev token -> 200" in demo.stdout
-    assert "Closed cleanly.\n" in demo.stdout
-    assert re.search(r"(Screenshot: .*png|installs one\.)\n$", demo.stdout)
+    tools = re.findall(r"^([\w-]+): ", demo.stdout, re.M)
+    assert tools == ["devstack", "socksharness", "dbfixtures", "uiqa", "skill-check"]
+    assert re.search(r"Screenshot: .*png|installs one", demo.stdout)
