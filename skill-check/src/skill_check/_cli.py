@@ -8,17 +8,20 @@ import os
 import signal
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from skill_check import _baseline, _report
 from skill_check._check import Check
 from skill_check._findings import CheckError
 
-_EPILOG = """examples:
+_MANUAL = Path(__file__).parent / ".agents/skills/skill-check/SKILL.md"
+_EPILOG = f"""examples:
   skill-check                   check the repository that you are in
   skill-check -v AGENTS.md      one document, with the reason for each unknown verdict
   skill-check --write-baseline  accept today's findings, and fail only on new ones
 
-exit status: 0 clean, 1 findings, 2 could not run or could not read a file"""
+exit status: 0 fine, 1 findings, 2 could not run or could not read a file
+manual for agents: {_MANUAL}"""
 
 
 class _Version(argparse.Action):

@@ -8,13 +8,15 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from pathlib import Path
 
 from dbfixtures import _cache, _cleanup, _evidence
 from dbfixtures._errors import DatabaseError
 from dbfixtures._proofs.checks import changes, check_known, digest, snapshot
 from dbfixtures._shell import open_shell, reached
 
-_EXAMPLES = """\
+_MANUAL = Path(__file__).parent / ".agents/skills/dbfixtures/SKILL.md"
+_EPILOG = f"""\
 A DATABASE is a SQLite file, a URL, or a golden or kept database from `dbfixtures list`.
 
 examples:
@@ -22,7 +24,8 @@ examples:
   dbfixtures digest postgresql://localhost/shop
   dbfixtures open 20261225101500_3fa9c1 --sql 'SELECT * FROM orders'
 
-exit status: 0 fine, 1 the databases differ or the query failed, 2 could not run"""
+exit status: 0 fine, 1 the databases differ or the query failed, 2 could not run
+manual for agents: {_MANUAL}"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dbfixtures",
         description="Look at goldens, at failed tests' databases, and at what databases hold.",
-        epilog=_EXAMPLES,
+        epilog=_EPILOG,
         formatter_class=layout,
     )
     parser.add_argument(
@@ -58,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
         name: str, run: Callable[[argparse.Namespace], int], summary: str
     ) -> argparse.ArgumentParser:
         added = commands.add_parser(
-            name, help=summary, description=summary, epilog=_EXAMPLES, formatter_class=layout
+            name, help=summary, description=summary, epilog=_EPILOG, formatter_class=layout
         )
         added.set_defaults(run=run)
         return added

@@ -14,13 +14,15 @@ from devstack._errors import ConfigError, PlanError
 from devstack._imports import import_target, split_target
 from devstack._stack import Stack
 
-_EXAMPLES = """\
+_MANUAL = Path(__file__).parent / ".agents/skills/devstack/SKILL.md"
+_EPILOG = f"""\
 examples:
   devstack up shop.stack:app --config shop.toml --host 0.0.0.0 --port 8000
   devstack up shop.stack:app --dev --reload
   devstack plan shop.stack:app --skip cache --mermaid
 
-exit status: 0 fine, 1 a layer crashed or failed to close, 2 could not start"""
+exit status: 0 fine, 1 a layer crashed or failed to close, 2 could not start
+manual for agents: {_MANUAL}"""
 
 
 class _UsageError(Exception):
@@ -60,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="devstack",
         description="Boot or inspect the stack that an application declares.",
-        epilog=_EXAMPLES,
+        epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"devstack {version('devstack')}")
@@ -72,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
             parents=[common],
             help=summary,
             description=summary,
-            epilog=_EXAMPLES,
+            epilog=_EPILOG,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
 

@@ -14,12 +14,14 @@ from socksharness._conformance.results import select
 from socksharness._identity import BIND, OPEN, Identity, accounts
 from socksharness._proxy import Proxy
 
-_EPILOG = """examples:
+_MANUAL = Path(__file__).parent / ".agents/skills/socksharness/SKILL.md"
+_EPILOG = f"""examples:
   socksharness serve --port 0 --route shop.test=8000
   socksharness check-server 127.0.0.1:1080
-  socksharness check-client -- curl -fsS -m 3 -x {proxy} {url}
+  socksharness check-client -- curl -fsS -m 3 -x {{proxy}} {{url}}
 
-exit status: 0 fine, 1 a case failed, 2 could not run"""
+exit status: 0 fine, 1 a case failed, 2 could not run
+manual for agents: {_MANUAL}"""
 
 
 def _port(text: str) -> int:
@@ -59,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--version", action="version", version=f"%(prog)s {version('socksharness')}"
     )
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     add = commands.add_parser("serve", help="run a proxy, and print its URL").add_argument
     add("--host", default="127.0.0.1", help="the IP address to listen on")
