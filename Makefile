@@ -5,7 +5,8 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
 export ONLY_PACKAGE := $(PACKAGE)
-GATES := lint types skill-check bindings-check matrix ui-test e2e install flake workflow
+GATES := lint types skill-check bindings-check matrix ui-test e2e stress install flake workflow \
+	release-check
 
 DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
 	postgresql python3-venv redis-server
@@ -18,14 +19,14 @@ DEBIAN_PACKAGES += libegl1 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-key
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test dev-headless dev-stop testdata bindings fmt bench dist lock system-deps \
-	check $(GATES)
+.PHONY: help demo test dev-headless dev-stop testdata bindings fmt bench lowest dist release lock \
+	system-deps check $(GATES)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@printf '\nNarrow a run:  make test PACKAGE=devstack ARGS="-k reload"\n'
 
-demo: | $(BOOTSTRAP) ## Boot the example app, use it over HTTP, and take a screenshot
+demo: | $(BOOTSTRAP) ## Show all five tools at work on the example app
 	@$(NOX) --sessions demo
 
 test: | $(BOOTSTRAP) ## Run each package's tests on this Python
@@ -40,7 +41,13 @@ ui-test: | $(BOOTSTRAP) ## Run the example app's component tests, with no backen
 e2e: | $(BOOTSTRAP) ## Run its specs in Chromium, and in its own WebKitGTK window
 	$(NOX) --sessions e2e -- $(ARGS)
 
-dev-headless: | $(BOOTSTRAP) ## Start its window on a private display, for uiqa to drive
+stress: | $(BOOTSTRAP) ## Run all the plugins together: shuffled, remote, side by side and killed
+	$(NOX) --sessions stress -- $(ARGS)
+
+lowest: | $(BOOTSTRAP) ## Run each tool's tests on the lowest versions that it declares
+	$(NOX) --sessions lowest -- $(ARGS)
+
+dev-headless: | $(BOOTSTRAP) ## Start the example app's window on a private display, for uiqa to drive
 	@$(NOX) --sessions dev -- up --config examples/jukebox/uiqa.desktop.toml
 	@echo 'Drive it from this folder:  export PATH="$$PWD/.nox/dev/bin:$$PATH"; uiqa snapshot'
 
@@ -56,7 +63,7 @@ bindings: | $(BOOTSTRAP) ## Generate its JavaScript client from its OpenAPI sche
 bindings-check: | $(BOOTSTRAP) ## Fail if that client is out of date
 	$(NOX) --sessions bindings-check
 
-lint: | $(BOOTSTRAP) ## Check all code with ruff
+lint: | $(BOOTSTRAP) ## Check all code with ruff, and its imports against the architecture
 	$(NOX) --sessions lint
 
 fmt: | $(BOOTSTRAP) ## Format all code, and apply ruff's safe fixes
@@ -74,8 +81,11 @@ install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel and
 flake: | $(BOOTSTRAP) ## Evaluate flake.nix against a stand-in for nixpkgs
 	$(NOX) --sessions "frame(flake)"
 
-workflow: | $(BOOTSTRAP) ## Check the CI workflow with actionlint
-	$(NOX) --sessions "frame(workflow)"
+workflow: | $(BOOTSTRAP) ## Check the workflows with actionlint, and see the import check fail
+	$(NOX) --sessions "frame(workflow)" "frame(imports)"
+
+release-check: | $(BOOTSTRAP) ## Publish to a Gitea on loopback, and install from it as documented
+	$(NOX) --sessions "frame(release)"
 
 check: $(filter-out $(WITHOUT),$(GATES)) ## Run all that CI gates on, less any WITHOUT="e2e ..."
 
@@ -84,6 +94,9 @@ bench: | $(BOOTSTRAP) ## Measure each tool beside its peers
 
 dist: | $(BOOTSTRAP) ## Build each tool's wheel and sdist into dist/
 	$(NOX) --sessions dist
+
+release: | $(BOOTSTRAP) ## Check TAG=dbfixtures-v0.1.0, and with INDEX=URL publish that tool
+	$(UV) run --quiet --no-project --python '>=3.11' scripts/release.py "$$TAG" "$$INDEX"
 
 lock: | $(BOOTSTRAP) ## Pin the newest versions in constraints.txt
 	$(UV) export --quiet --upgrade --no-emit-workspace --no-hashes --no-header --no-annotate \

@@ -27,6 +27,7 @@
             pkgs.ffmpeg
             pkgs.firefox-esr
             pkgs.git
+            pkgs.gitea
             pkgs.gnumake
             pkgs.microsocks
             pkgs.nodejs

@@ -64,8 +64,9 @@ JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
 # Programs that belong to no package, by the package whose venv can check their types.
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
-    "jukebox": ["examples/jukebox/demo.py"],
+    "jukebox": ["examples/jukebox/demo.py", "scripts"],
 }
+FRAME = [file.stem.removeprefix("test_") for file in sorted(ROOT.glob("tests/test_*.py"))]
 
 # nox's own --keywords would replace --sessions, rather than narrow it.
 ONLY = os.environ.get("ONLY_PACKAGE")
@@ -115,19 +116,19 @@ def prepare(
     session.install(*CONSTRAINTS, *arguments, log=False)
 
 
-def run_tests(session: nox.Session, package: Package) -> None:
-    prepare(session, package, "test")
+def run_tests(session: nox.Session, package: Package, *options: str) -> None:
     tests = package.folder / "tests"
+    apart = [f"--ignore={tests / folder}" for folder in ("e2e", "stress", "ui")]
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
-    options = [*workers, f"--ignore={tests / 'e2e'}", f"--ignore={tests / 'ui'}", *package.checks]
-    session.run("pytest", "-q", tests, *options, *session.posargs)
+    session.run(
+        "pytest", "-q", tests, *workers, *apart, *package.checks, *options, *session.posargs
+    )
 
 
 def ruff(session: nox.Session, *commands: str) -> None:
+    prepare(session, None, "lint")
     given = os.environ.get("RUFF")  # Nix's, since the wheel's binary does not run on NixOS.
-    if not given:
-        prepare(session, None, "lint")
     for command in commands:
         session.run(given or "ruff", *command.split(), external=True)
 
@@ -138,7 +139,7 @@ def uv(session: nox.Session, *arguments: str | Path) -> None:
 
 @nox.session
 def demo(session: nox.Session) -> None:
-    """Boot the example app, use it over HTTP, and take a screenshot."""
+    """Show all five tools at work on the example app."""
     prepare(session, JUKEBOX)
     session.run("python", JUKEBOX.folder / "demo.py")
 
@@ -147,6 +148,7 @@ def demo(session: nox.Session) -> None:
 @each(PACKAGES)
 def test(session: nox.Session, package: Package) -> None:
     """Run a package's tests on the Python that runs nox."""
+    prepare(session, package, "test")
     run_tests(session, package)
 
 
@@ -161,7 +163,30 @@ def test(session: nox.Session, package: Package) -> None:
 )
 def matrix(session: nox.Session, package: Package) -> None:
     """Run a package's tests on one of the Pythons in its classifiers."""
+    prepare(session, package, "test")
     run_tests(session, package)
+
+
+@nox.session
+@each(TOOLS)
+def lowest(session: nox.Session, package: Package) -> None:
+    """Run a tool's tests with each of its dependencies at the lowest version that it declares."""
+    project = package.pyproject["project"]
+    extras = project.get("optional-dependencies", {})
+    tests = [
+        requirement
+        for pyproject in (WORKSPACE, package.pyproject)
+        for requirement in nox.project.dependency_groups(pyproject, "test")
+    ]
+    cache_bytecode(session)
+
+    def install(requirements: list[str]) -> None:
+        exact = [requirement.replace(">=", "==") for requirement in requirements]
+        session.install("--editable", package.requirement, *exact, *tests)
+
+    install([*project["dependencies"], *(each for extra in extras.values() for each in extra)])
+    # Old libraries warn of each other, which is no fault of ours.
+    run_tests(session, package, "-Wdefault::DeprecationWarning")
 
 
 @nox.session
@@ -179,6 +204,13 @@ def ui_test(session: nox.Session) -> None:
     """Run the example app's component tests."""
     prepare(session, JUKEBOX, "test")
     session.run("pytest", "-q", JUKEBOX.folder / "tests" / "ui", *JUKEBOX.checks, *session.posargs)
+
+
+@nox.session
+def stress(session: nox.Session) -> None:
+    """Run all the plugins together, in hard conditions."""
+    prepare(session, JUKEBOX, "test", "stress")
+    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "stress", *session.posargs)
 
 
 @nox.session(reuse_venv=True)
@@ -214,8 +246,10 @@ def bindings_check(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check all code with ruff."""
+    """Check all code with ruff, and its imports against the architecture."""
     ruff(session, "check", "format --check")
+    sources = os.pathsep.join(str(tool.folder / "src") for tool in TOOLS)
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources}, silent=True)
 
 
 @nox.session
@@ -253,7 +287,12 @@ def install(session: nox.Session, package: Package, source: str) -> None:
         uv(session, "venv", "--python", sys.executable, "venv")
         uv(session, "pip", "install", "--python", "venv", *CONSTRAINTS, requirement)
         job = shutil.copy(ROOT / package.folder / "tests" / "programs" / "main_job.py", outside)
-        session.run(Path(outside, "venv", "bin", "python"), "-W", "error", job, external=True)
+        programs = Path(outside, "venv", "bin")
+        session.run(programs / "python", "-W", "error", job, external=True)
+        usage = session.run(programs / package.name, "--help", external=True, silent=True)
+        shipped = Path(str(usage).rpartition("manual for agents: ")[2].strip())
+        if shipped.read_text() != (ROOT / "skills" / package.name / "SKILL.md").read_text():
+            session.error(f"{shipped} is not the manual in skills/")
 
 
 @nox.session
@@ -279,10 +318,11 @@ def skill_check(session: nox.Session) -> None:
 
 
 @nox.session
-@nox.parametrize("part", [nox.param(part, id=part) for part in ("flake", "workflow")])
+@nox.parametrize("part", [nox.param(part, id=part) for part in FRAME])
 def frame(session: nox.Session, part: str) -> None:
-    """Check flake.nix or the CI workflow, as far as can be done without running it."""
-    prepare(session, None, "test")
+    """Test a part of the repository that belongs to no package."""
+    prepare(session, None, "test", "frame")
+    session.install(*CONSTRAINTS, "--editable", "packages/devstack", log=False)  # To run Gitea.
     session.run("pytest", "-q", f"tests/test_{part}.py", *session.posargs)
 
 

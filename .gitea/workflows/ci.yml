@@ -19,8 +19,8 @@ jobs:
         with:
           fetch-depth: 0 # The install check clones this checkout.
       - run: make system-deps
-      # e2e has its own job, and a runner that has come this far has accepted the workflow.
-      - run: make check WITHOUT="e2e workflow"
+      # e2e has its own job. The other two need actionlint and Gitea, which Debian lacks.
+      - run: make check WITHOUT="e2e workflow release-check"
 
   e2e:
     runs-on: ubuntu-latest

@@ -5,10 +5,10 @@
     let
       genAttrs = names: f: builtins.listToAttrs (map (name: { inherit name; value = f name; }) names);
       names = [
-        "actionlint" "chromium" "curl" "dante" "firefox-esr" "git" "gnumake" "microsocks" "nodejs"
+        "actionlint" "chromium" "curl" "dante" "firefox-esr" "git" "gitea" "gnumake" "microsocks"
         "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
         "cairo" "dbus" "ffmpeg" "gobject-introspection" "gtk3" "ninja" "pkg-config" "webkitgtk_4_1"
-        "xdotool" "xvfb"
+        "nodejs" "xdotool" "xvfb"
       ];
       pkgs = genAttrs names (name: "/store/${name}") // {
         mkShell = shell: shell;

@@ -1,0 +1,28 @@
+name: release
+
+on:
+  push:
+    tags: ["*-v*"]
+
+env:
+  CI: "true"
+  TAG: ${{ github.ref_name }}
+
+jobs:
+  publish:
+    runs-on: ubuntu-latest
+    container: node:22-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The install check clones this checkout.
+      - name: Check that the tag, the version and the changelog agree
+        run: make release
+      - run: make system-deps
+      - run: make test install PACKAGE="${TAG%-v*}"
+      - name: Publish
+        run: make release
+        env:
+          INDEX: ${{ github.server_url }}/api/packages/${{ github.repository_owner }}/pypi
+          UV_PUBLISH_TOKEN: ${{ secrets.PACKAGE_TOKEN }}
