@@ -13,7 +13,7 @@ SCHEMA = ["../src/jukebox/migrations", "../src/jukebox/database.py"]
 def golden(engine, revision):
     """A library as the production opener leaves it. An old one has a track, to be upgraded."""
 
-    def build(address):
+    def library(address):
         sqlite = engine == "sqlite"
         url = f"sqlite:///{address}" if sqlite else address.replace(":", "+psycopg:", 1)
         with open_database(url, revision) as db, db.begin() as connection:
@@ -25,7 +25,9 @@ def golden(engine, revision):
 
     declare = dbfixtures.sqlite_golden if engine == "sqlite" else dbfixtures.postgres_golden
     superseded = None if revision == "head" else revision
-    return declare(build, inputs=SCHEMA, packages=["alembic", "sqlalchemy"], superseded=superseded)
+    return declare(
+        library, inputs=SCHEMA, packages=["alembic", "sqlalchemy"], superseded=superseded
+    )
 
 
 GOLDENS = {(e, r): golden(e, r) for e in ("sqlite", "postgres") for r in ("0001", "head")}

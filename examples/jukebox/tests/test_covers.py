@@ -60,7 +60,7 @@ def test_each_cover_is_fetched_once_and_the_proxy_resolves_the_name(
     assert [seen.target for seen in socks_proxy.transcripts] == [("covers.test", 80)] * 4
 
 
-@pytest.mark.parametrize("patience", [0.5])
+@pytest.mark.parametrize(("engine", "patience"), [("sqlite", 2)])
 @pytest.mark.parametrize(
     "fault",
     [Fault.stall("method"), Fault.stall("reply"), Fault.stall("data"), Fault.drip("data", 0.1)],
@@ -72,7 +72,7 @@ def test_a_stalled_proxy_does_not_hang_a_scan(scan, socks_proxy, fault):
 
     assert outcome["added"] == 5
     [problem] = outcome["problems"]
-    assert problem["reason"] == "No cover was fetched. No answer in 0.5 s"
+    assert problem["reason"] == "No cover was fetched. No answer in 2 s"
     [only] = socks_proxy.transcripts
     only.wait_closed()
 

@@ -33,8 +33,7 @@ class CoverError(Exception):
 def fetch_cover(config: CoverConfig, artist: str, album: str) -> tuple[str, bytes] | None:
     """Return the media type and the image, or None if the service has none that we can use."""
     try:
-        # httpx's own timeouts are for each read, and a SOCKS handshake has none.
-        return asyncio.run(asyncio.wait_for(_fetch(config, artist, album), config.timeout))
+        return asyncio.run(_fetch(config, artist, album))
     except TimeoutError:
         raise CoverError(f"No answer in {config.timeout:g} s") from None
     except httpx2.HTTPStatusError as error:
@@ -54,6 +53,8 @@ async def _fetch(config: CoverConfig, artist: str, album: str) -> tuple[str, byt
     async with (
         AsyncExitStack() as connections,
         httpx2.AsyncClient(proxy=config.proxy, timeout=None, trust_env=False) as client,
+        # httpx's own timeouts are for each read, and a SOCKS handshake has none.
+        asyncio.timeout(config.timeout),
         client.stream("GET", url, follow_redirects=True, extensions={"trace": trace}) as response,
     ):
         if response.status_code == httpx2.codes.NOT_FOUND:
