@@ -82,6 +82,33 @@ def test_check_client_runs_a_command(run, program):
     )
 
 
+def test_a_client_that_does_not_know_socks5h_is_tested_with_socks5(run, program):
+    script = 'case {proxy}$all_proxy in *socks5h:*) exit 1; esac; "$0" -fsS -x {proxy} {url}'
+    rest = ["--case", "re*-dns", "--case", "password", "--", "sh", "-c", script, program("curl")]
+    status, output = run("check-client", *rest)
+    assert (status, "--scheme socks5" in output) == (2, True)
+    status, output = run("check-client", "--strict", "--scheme", "socks5", *rest)
+    assert (status, output.splitlines()[-1]) == (
+        0,
+        "2 cases: 1 pass, 0 fail, 0 warn, 1 unsupported",
+    )
+
+
+def test_a_command_in_one_pair_of_quotes_is_explained(run):
+    status, output = run("check-client", "--", "curl -x {proxy} {url}")
+    assert (status, "separate words" in output) == (2, True)
+
+
+def test_the_list_heeds_case_and_json(run):
+    [case] = json.loads(run("check-client", "--list", "--json", "--case", "connect")[1])["cases"]
+    assert (case["id"], case["source"]) == ("connect", "RFC 1928 §4")
+
+
+@pytest.mark.parametrize("command", ["serve", "check-server", "check-client"])
+def test_each_commands_help_has_an_example(run, command):
+    assert f"\n  socksharness {command} " in run(command, "--help")[1]
+
+
 @pytest.mark.parametrize(("command", "least"), [("check-server", 40), ("check-client", 20)])
 def test_every_case_cites_its_source(run, command, least):
     lines = run(command, "--list")[1].splitlines()
@@ -100,6 +127,7 @@ def test_every_case_cites_its_source(run, command, least):
         ("check-server 127.0.0.1:{closed} --target-host shop.test", "IP address"),
         ("check-client -- curl", "{url}"),
         ("check-client -- no-such-program {{url}}", "no-such-program"),
+        ("check-server 127.0.0.1:{closed} --timeout 0", "more than 0"),
         ("serve --port 70000", "not a port"),
         ("serve --host shop.test", "IP address"),
     ],

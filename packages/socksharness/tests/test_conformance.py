@@ -102,3 +102,8 @@ def test_our_proxy_binds_and_relays_datagrams_over_ipv6():
             ("::1", proxy.port), ["bind*", "udp*"], target_host="::1", timeout=10
         )
     assert not_passed(results) == []
+
+
+def test_a_server_may_be_named_as_on_the_command_line(socks_proxy):
+    for place in (socks_proxy.url, f"127.0.0.1:{socks_proxy.port}"):
+        assert [result.verdict for result in check_server(place, ["greeting"])] == ["pass"]

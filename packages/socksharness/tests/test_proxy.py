@@ -176,3 +176,22 @@ def test_a_failed_check_spares_the_proxy_and_is_raised_at_its_end(dial, failure,
     with pytest.raises(failure, match="mine"), Proxy(dial=check) as proxy:
         method = use(proxy)
     assert method == 0
+
+
+def test_a_url_takes_the_login_that_a_client_takes(socks_proxy):
+    assert socks_proxy.url_for("socks5", ("ann", "p@ss")).startswith("socks5://ann:p%40ss@")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Proxy().inject(Fault.coalesce), "such as Fault.stall"),
+        (lambda: Proxy().inject([Fault.coalesce()]), r"not \["),
+        (lambda: Proxy().inject(Fault.stall("reply", target="http://shop.test")), "URL"),
+        (lambda: Proxy().route("http://shop.test/", 8000), "not a URL"),
+        (lambda: Identity("ann", "secret", ["socks5:connect"]), "socks5:open"),
+    ],
+)
+def test_a_mistake_is_raised_where_it_is_made(mistake, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mistake()

@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import json
 import signal
 import sys
 import time
@@ -15,26 +16,29 @@ from socksharness._identity import BIND, OPEN, Identity, accounts
 from socksharness._proxy import Proxy
 
 _MANUAL = Path(__file__).parent / ".agents/skills/socksharness/SKILL.md"
-_EPILOG = f"""examples:
-  socksharness serve --port 0 --route shop.test=8000
-  socksharness check-server 127.0.0.1:1080
-  socksharness check-client -- curl -fsS -m 3 -x {{proxy}} {{url}}
+_EXAMPLES = {
+    "serve": "--port 0 --route shop.test=8000",
+    "check-server": "127.0.0.1:1080",
+    "check-client": "-- curl -fsS -m 3 -x {proxy} {url}",
+}
+_CLIENT_RULES = """
 
-exit status: 0 fine, 1 a case failed, 2 could not run
-manual for agents: {_MANUAL}"""
+The command runs once for each case. It must fetch {url} by HTTP through {proxy}, which is also
+in the environment, exit with 0 only if it did, and time out by itself before --timeout."""
+
+
+def _epilog(*commands: str) -> str:
+    examples = "".join(f"  socksharness {name} {_EXAMPLES[name]}\n" for name in commands)
+    return (
+        f"examples:\n{examples}\nexit status: 0 fine, 1 a case failed, 2 could not run\n"
+        f"manual for agents: {_MANUAL}"
+    )
 
 
 def _port(text: str) -> int:
     if not (text.isdecimal() and int(text) <= 65535):
         raise argparse.ArgumentTypeError(f"{text!r} is not a port")
     return int(text)
-
-
-def _place(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition("://")[2].rstrip("/").rpartition(":")
-    if not host or "@" in text:
-        raise argparse.ArgumentTypeError("give HOST:PORT, and any login with --login")
-    return host.strip("[]"), _port(port)
 
 
 def _login(text: str) -> tuple[str, str]:
@@ -55,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="socksharness",
         description="Test any SOCKS client or server.",
-        epilog=_EPILOG,
+        epilog=_epilog(*_EXAMPLES),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
@@ -63,20 +67,37 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    add = commands.add_parser("serve", help="run a proxy, and print its URL").add_argument
+    def command(name: str, summary: str, more: str = "") -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=summary + more,
+            epilog=_epilog(name),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    add = command("serve", "run a proxy, and print its URL").add_argument
     add("--host", default="127.0.0.1", help="the IP address to listen on")
     add("--port", type=_port, default=0, help="by default a free one")
     add("--login", type=_login, metavar="USER:PASSWORD", help="demand this login")
-    add("--route", type=_route, action="append", default=[], metavar="HOST=PORT")
+    add(
+        "--route",
+        type=_route,
+        action="append",
+        default=[],
+        metavar="HOST=PORT",
+        help="send this host to a port on 127.0.0.1",
+    )
     add("--allow", action="append", default=[], metavar="GLOB", help="also reach these hosts")
 
-    add = _check_parser(commands.add_parser("check-server", help="test a server"), 2).add_argument
-    add("server", type=_place, nargs="?", metavar="HOST:PORT")
+    add = _check_parser(command("check-server", "test a running server"), 2).add_argument
+    add("server", nargs="?", metavar="HOST:PORT")
     add("--login", type=_login, metavar="USER:PASSWORD", help="log in, and test that too")
     add("--target-host", default="127.0.0.1", metavar="IP", help="where the server can reach us")
 
-    add = _check_parser(commands.add_parser("check-client", help="test a client"), 10).add_argument
+    add = _check_parser(command("check-client", "test a client", _CLIENT_RULES), 10).add_argument
     add("program", nargs="*", metavar="COMMAND", help="after --, with {proxy} and {url}")
+    add("--scheme", choices=client.SCHEMES, default="socks5h", help="of {proxy}; default socks5h")
     return parser
 
 
@@ -132,17 +153,28 @@ def _show_closed(proxy: Proxy, shown: set[int]) -> set[int]:
     return set(closed)
 
 
+def _list(cases: list[tuple[str, str, str]], *, as_json: bool) -> None:
+    if as_json:
+        listed = [{"id": name, "source": source, "detail": text} for name, source, text in cases]
+        print(json.dumps({"cases": listed}, indent=2))
+    else:
+        print("\n".join(f"{name:<25}{source:<13}{text}" for name, source, text in cases))
+
+
 def _check(options: argparse.Namespace) -> int:
     is_server = options.command == "check-server"
     cases = server.descriptions() if is_server else client.descriptions()
     if options.list:
-        print("\n".join(f"{name:<25}{source:<13}{text}" for name, source, text in cases))
+        chosen = select((name for name, *_ in cases), options.case)
+        _list([case for case in cases if case[0] in chosen], as_json=options.json)
         return 0
     select((name for name, *_ in cases), options.known)
     if not is_server:
         if sys.stderr.isatty():
             print("Running the client once for each case...", file=sys.stderr)
-        results = client.check_client(options.program, options.case, timeout=options.timeout)
+        results = client.check_client(
+            options.program, options.case, timeout=options.timeout, scheme=options.scheme
+        )
     elif options.server is None:
         raise ValueError("give the server's HOST:PORT")
     else:

@@ -38,6 +38,8 @@ class Fault:
             raise ValueError(f"{self.phase!r} is not a phase: {', '.join(get_args(Phase))}")
         if self.target is not None and self.phase in ("method", "authentication"):
             raise ValueError(f"no target is known in the {self.phase} phase; use connection=n")
+        if self.target is not None:
+            check_glob(self.target)
         if self.connection is not None and self.connection < 1:
             raise ValueError("connections are counted from 1")
         if self.action == "code" and not (0 <= self.amount <= 255 and self.phase != "data"):
@@ -97,6 +99,11 @@ class Fault:
         if phase != self.phase or self.connection not in (None, connection):
             return False
         return self.target is None or (target is not None and matches(self.target, target))
+
+
+def check_glob(glob: str) -> None:
+    if "/" in glob:
+        raise ValueError(f"give a glob for a host or for host:port, not a URL: {glob!r}")
 
 
 def matches(glob: str, target: Address) -> bool:

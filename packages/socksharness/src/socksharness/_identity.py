@@ -19,6 +19,9 @@ class Identity:
 
     def __post_init__(self) -> None:
         scopes = [self.scopes] if isinstance(self.scopes, str) else self.scopes
+        for scope in scopes:  # Those of other services are no mistake.
+            if scope.startswith("socks") and scope not in (OPEN, BIND):
+                raise ValueError(f"there is no scope {scope!r}; SOCKS has {OPEN} and {BIND}")
         object.__setattr__(self, "scopes", frozenset(scopes))
 
     def may(self, command: Command) -> bool:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Collection
 from concurrent.futures import Future
 from functools import partial
-from typing import Self
+from typing import Self, TypeAlias
 from urllib.parse import quote
 
 import anyio
@@ -18,6 +18,8 @@ from socksharness._seams import Accept, Dial, Egress
 from socksharness._server import Server
 from socksharness._sockets import Listener
 from socksharness._wire import as_ip
+
+Login: TypeAlias = Identity | tuple[str, str]
 
 _SCHEMES = ("socks5h", "socks5", "socks4a", "socks4")
 _VARIABLES = ("all", "http", "https", "ftp", "ws", "wss", "socks", "grpc")
@@ -67,10 +69,13 @@ class Proxy(Server):
         """With the scheme socks5h, under which a client leaves names for the proxy to resolve."""
         return self.url_for()
 
-    def url_for(self, scheme: str = "socks5h", identity: Identity | None = None) -> str:
+    def url_for(self, scheme: str = "socks5h", identity: Login | None = None) -> str:
+        """``identity`` is an `Identity`, or a `(user, password)`."""
         if scheme not in _SCHEMES:
             raise ValueError(f"{scheme!r} is not one of {', '.join(_SCHEMES)}")
         login = ""
+        if isinstance(identity, tuple):
+            identity = Identity(*identity)
         if identity is not None:  # SOCKS 4 has only a user, which carries the token.
             parts = [identity.secret] if "4" in scheme else [identity.name, identity.secret]
             login = ":".join(quote(part, safe="") for part in parts) + "@"
@@ -82,7 +87,7 @@ class Proxy(Server):
         """Variables that send a program's traffic here, whatever its own environment says."""
         return self.env_for()
 
-    def env_for(self, scheme: str = "socks5h", identity: Identity | None = None) -> dict[str, str]:
+    def env_for(self, scheme: str = "socks5h", identity: Login | None = None) -> dict[str, str]:
         names = [f"{prefix}_proxy" for prefix in (*_VARIABLES, "no")]
         names += [name.upper() for name in names]
         names += (name for name in os.environ if name.lower().endswith("_proxy"))

@@ -5,7 +5,7 @@ from collections import deque
 
 from anyio.abc import ByteStream
 
-from socksharness._faults import Fault, matches
+from socksharness._faults import Fault, check_glob, matches
 from socksharness._identity import Identity, Provider
 from socksharness._link import Link
 from socksharness._observers import announce
@@ -52,12 +52,16 @@ class Server:
 
         ``host`` is a glob for a host or for ``host:port``. The newest route that matches wins.
         """
+        check_glob(host)
         if not callable(to) and not (isinstance(to, int) and 0 < to < 65536):
             raise TypeError(f"a route leads to an async function or to a port, not to {to!r}")
         older = {glob: place for glob, place in self._routes.items() if glob != host}
         self._routes = {host: to if callable(to) else Address.of(("127.0.0.1", to)), **older}
 
     def inject(self, *faults: Fault) -> None:
+        for fault in faults:
+            if not isinstance(fault, Fault):
+                raise TypeError(f'give faults such as Fault.stall("reply"), not {fault!r}')
         self._faults += faults
 
     def clear_faults(self) -> None:

@@ -13,13 +13,15 @@ from typing import Literal, NamedTuple
 
 from anyio.abc import ByteStream
 
-from socksharness._conformance.results import ROBUSTNESS, CaseResult, Verdict, select
+from socksharness._conformance.results import ROBUSTNESS, CaseResult, Verdict, check_timeout, select
 from socksharness._errors import describe_code
 from socksharness._faults import Fault
 from socksharness._identity import Identity, accounts
 from socksharness._proxy import Proxy
 from socksharness._sockets import bound_socket
 from socksharness._wire import Address, encode_answer
+
+SCHEMES = ("socks5h", "socks5")
 
 _AT_ONCE = 3
 _RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\nConnection: close\r\n\r\nok\n"
@@ -92,29 +94,50 @@ def _describe(case: _Case) -> str:
 
 
 def check_client(
-    command: Sequence[str], cases: Collection[str] | None = None, *, timeout: float = 10
+    command: Sequence[str],
+    cases: Collection[str] | None = None,
+    *,
+    timeout: float = 10,
+    scheme: str = "socks5h",
 ) -> list[CaseResult]:
     """Run a program once for each case that matches these globs.
 
     It must fetch ``{url}`` through ``{proxy}``, exit with 0 only if it did, and have a timeout of
     its own that is shorter than ``timeout``. If it fails with no fault at all, this raises
-    `ConnectionError`, since it would seem to pass every case that expects a failure.
+    `ConnectionError`, since it would seem to pass every case that expects a failure. ``scheme``
+    may be "socks5", for a client that does not know socks5h.
     """
-    if isinstance(command, str) or not any("{url}" in word for word in command):
-        raise ValueError("the command must be a list of words, with {url} and usually {proxy}")
+    _check_command(command)
+    check_timeout(timeout)
+    if scheme not in SCHEMES:
+        raise ValueError(f"the cases are for {' and '.join(SCHEMES)}, not for {scheme!r}")
     chosen = select(_CASES, cases)
     stop = threading.Event()
-    if (plain := _run_case("connect", command, timeout, stop)).verdict != "pass":
-        raise ConnectionError(f"the client cannot be tested, as with no fault {plain.detail}")
+
+    def run(name: str, scheme: str = scheme) -> CaseResult:
+        return _run_case(name, command, scheme, timeout, stop)
+
+    if (plain := run("connect")).verdict != "pass":
+        message = f"the client cannot be tested, as with no fault {plain.detail}"
+        if scheme == "socks5h" and run("connect", "socks5").verdict == "pass":
+            message += '. It works with socks5://, so pass --scheme socks5 or scheme="socks5"'
+        raise ConnectionError(message)
     with ThreadPoolExecutor(_AT_ONCE, "socksharness") as pool:
         try:
-            return list(pool.map(lambda name: _run_case(name, command, timeout, stop), chosen))
+            return list(pool.map(run, chosen))
         finally:
             stop.set()  # Ctrl-C does not reach the programs, each in its own process group.
 
 
+def _check_command(command: Sequence[str]) -> None:
+    if isinstance(command, str) or (len(command) == 1 and " " in command[0]):
+        raise ValueError("give the command as separate words, not as one string")
+    if not any("{url}" in word for word in command):
+        raise ValueError("give a command with {url} in it, and usually {proxy}")
+
+
 def _run_case(
-    name: str, command: Sequence[str], timeout: float, stop: threading.Event
+    name: str, command: Sequence[str], scheme: str, timeout: float, stop: threading.Event
 ) -> CaseResult:
     case, request = _CASES[name], bytearray()
 
@@ -131,13 +154,15 @@ def _run_case(
         proxy.route("*", website)
         proxy.inject(*filter(None, [case.fault]))
         url = f"http://{case.host}:{reserved.getsockname()[1]}/"
-        proxy_url = proxy.url_for(identity=case.identity)
+        proxy_url = proxy.url_for(scheme, case.identity)
         words = [word.replace("{proxy}", proxy_url).replace("{url}", url) for word in command]
-        status, output = _run(words, proxy.env_for(identity=case.identity), timeout, stop)
+        status, output = _run(words, proxy.env_for(scheme, case.identity), timeout, stop)
         for transcript in proxy.transcripts:
             with contextlib.suppress(TimeoutError):
                 transcript.wait_closed(1)
     verdict, detail = _judge(name, proxy, status, output, fetched=bool(request))
+    if name == "remote-dns" and scheme == "socks5" and verdict == "warn" and status == 0:
+        verdict, detail = "unsupported", f"{detail}, as socks5 allows"
     return CaseResult(name, verdict, detail, case.source)
 
 

@@ -34,7 +34,8 @@ class Report:
             lines.append(f"{verdict}{result.id:<25}{result.source:<13}{result.detail}{note}")
         counts = Counter(result.verdict for result in self.results)
         summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict))
-        return "\n".join([*lines, f"{len(self.results)} cases: {summary}"])
+        noun = "case" if len(self.results) == 1 else "cases"
+        return "\n".join([*lines, f"{len(self.results)} {noun}: {summary}"])
 
     def as_json(self) -> str:
         cases = [

@@ -31,3 +31,8 @@ def select(ids: Iterable[str], globs: Collection[str] | None) -> list[str]:
         if not any(fnmatchcase(case, glob) for case in ids):
             raise ValueError(f"no case matches {glob!r}; --list shows them")
     return [case for case in ids if any(fnmatchcase(case, glob) for glob in wanted)]
+
+
+def check_timeout(seconds: float) -> None:
+    if not seconds > 0:
+        raise ValueError(f"the timeout must be more than 0 seconds, and is {seconds}")

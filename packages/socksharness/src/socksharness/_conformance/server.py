@@ -11,7 +11,13 @@ from anyio.abc import ByteStream, TaskGroup
 from socksharness import _wire
 from socksharness._client import AsyncClient, NoReplyError
 from socksharness._conformance import data_cases, handshake_cases
-from socksharness._conformance.results import CaseResult, Verdict, VerdictError, select
+from socksharness._conformance.results import (
+    CaseResult,
+    Verdict,
+    VerdictError,
+    check_timeout,
+    select,
+)
 from socksharness._conformance.trial import CASES, Trial
 from socksharness._pipes import GONE, PipeStream, duplex
 from socksharness._seams import Handler
@@ -31,31 +37,33 @@ def descriptions() -> list[tuple[str, str, str]]:
 
 
 def check_server(
-    server: tuple[str, int] | Handler,
+    server: str | tuple[str, int] | Handler,
     cases: Collection[str] | None = None,
     *,
     login: tuple[str, str] | None = None,
     timeout: float = 2,
     target_host: str = "127.0.0.1",
 ) -> list[CaseResult]:
-    """Run the cases that match these globs against a `(host, port)`, or an async stream handler.
+    """Run the cases that match these globs against a server, or an async stream handler.
 
-    The targets listen on ``target_host``. It blocks, and runs an event loop of its own. If the
-    server cannot be tested at all, it raises `ConnectionError`.
+    A server is a `(host, port)`, a ``"host:port"`` or a URL. The targets listen on ``target_host``.
+    It blocks, and runs an event loop of its own. If the server cannot be tested at all, it raises
+    `ConnectionError`.
     """
+    check_timeout(timeout)
     chosen = [n for n in select(_IN_ORDER, cases) if CASES[n].needs_login in (None, bool(login))]
     if not chosen:
         raise ValueError(f"those cases run only {'without' if login else 'with'} a login")
     _check_target_host(target_host)
     trial = functools.partial(Trial, login=login, host=target_host, timeout=timeout)
-    if not callable(server):
-        server = anyio.run(_reach, server, login, timeout)
+    given = _place(server) if isinstance(server, str) else server
+    tested = given if callable(given) else anyio.run(_reach, given, login, timeout)
     results: dict[str, CaseResult] = {}
 
     async def run_all() -> None:
         async def run(name: str) -> None:
             async with limit:
-                results[name] = await _run_case(name, server, trial)
+                results[name] = await _run_case(name, tested, trial)
 
         limit = anyio.Semaphore(_AT_ONCE)
         async with anyio.create_task_group() as group:
@@ -64,6 +72,15 @@ def check_server(
 
     anyio.run(run_all)
     return [results[name] for name in chosen]
+
+
+def _place(text: str) -> tuple[str, int]:
+    if "@" in text:
+        raise ValueError("give the login apart from the address, with --login or login=")
+    host, _, port = text.rpartition("://")[2].rstrip("/").rpartition(":")
+    if not (host and port.isdecimal() and int(port) <= 65535):
+        raise ValueError(f"give the server as HOST:PORT, not as {text!r}")
+    return host.strip("[]"), int(port)
 
 
 def _check_target_host(host: str) -> None:
