@@ -67,6 +67,10 @@ def test_list_shows_where_each_target_is(repo):
     assert repo.run("--list") == (0, listed)
 
 
+def test_an_empty_list_says_where_it_looked(repo):
+    assert repo.run("--list") == (0, f"skill-check: there are no targets under {repo.root}\n")
+
+
 def test_undocumented_targets_are_reported_on_request(repo):
     repo.write({**STALE, "README.md": "`make test`"})
     assert repo.run()[0] == 0

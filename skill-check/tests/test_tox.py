@@ -95,3 +95,8 @@ def test_generated_environments_agree_with_real_tox(repo, seed):
     refused = {line.split()[0] for line in refusal.splitlines() if line.strip()}
     verdicts = repo.verdicts({"README.md": "\n\n".join(f"`tox -e {n}`" for n in sorted(names))})
     assert verdicts == {name: "missing" if name in refused else "exists" for name in names}
+
+
+def test_a_file_that_serves_several_folders_is_named_once(repo):
+    [citation] = repo.check({"tox.ini": INI, ".github/CONTRIBUTING.md": "`tox -e gone`"}).citations
+    assert citation.reason == "no such environment in tox.ini"

@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("paths", nargs="*", metavar="PATH", help="a folder of the repository, or documents in it")
     add("--strict", action="store_true", help="fail on unknown verdicts too")
     add("--undocumented", action="store_true", help="report make targets that no manual mentions")
-    add("--format", choices=("text", "json", "github"), default="text")
+    add("--format", choices=("text", "json", "github"), default="text", help="default text")
     add("--json", dest="format", action="store_const", const="json", help="--format json")
     add("-v", "--verbose", action="store_true", help="show the unknown verdicts")
     add("--version", action=_Version, nargs=0, help="show the version")
@@ -102,8 +102,11 @@ def _list(check: Check, *, as_json: bool) -> int:
             {"runner": r, "target": d.name, "path": d.path, "line": d.line} for r, d in found
         ]
         print(json.dumps({"version": 1, "targets": targets}, indent=2))
-    else:
+    elif found:
         _print(_report.printable(f"{d.path}:{d.line}: {runner} {d.name}") for runner, d in found)
+    elif not check.repository.problems:
+        root = _report.printable(str(check.repository.root))
+        print(f"skill-check: there are no targets under {root}", file=sys.stderr)
     for problem in check.repository.problems:
         print(f"skill-check: {_report.printable(problem.message)}", file=sys.stderr)
     return 2 if check.repository.problems else 0

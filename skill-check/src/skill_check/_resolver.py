@@ -133,7 +133,7 @@ class Resolver:
         answers, sites = [], []
         for folder in folders:
             site = self._site(folder, call.file)
-            if site is not None:
+            if site is not None and site not in sites:
                 sites.append(site)
                 answers.append(self._judge(site, target, call.detail))
             if (site is None or place.is_configured) and not call.file:
