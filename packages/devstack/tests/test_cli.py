@@ -211,7 +211,47 @@ def test_bad_arguments_get_the_usage(capsys, arguments):
 def test_a_module_that_fails_to_import_shows_its_traceback(pytester, capsys):
     pytester.makepyfile(broken="import missing_dependency")
     assert main(["plan", "broken:app"]) == 2
-    assert 'broken.py", line 1' in capsys.readouterr().err
+    first_frame = capsys.readouterr().err.splitlines()[1]
+    assert 'broken.py", line 1' in first_frame
+
+
+@pytest.mark.parametrize(
+    ("mount", "output"),
+    [
+        ("shops:api", "devstack: No module named 'shops'\n"),
+        ("json:api", "devstack: module 'json' has no attribute 'api'."),
+        ("unfinished:api", r'  File ".*unfinished.py", line 1'),
+        ("broken:api", r'Traceback .*\n  File ".*broken.py", line 1'),
+    ],
+)
+def test_a_mount_that_cannot_be_imported_shows_none_of_our_frames(up, pytester, mount, output):
+    shop = f"from devstack import *\napp = Assembly()\napp.add(http_server({{'/': {mount!r}}}))"
+    pytester.makepyfile(shop=shop, broken="import missing_dependency", unfinished="api = (")
+    run = up()
+    assert run.wait() == 2
+    assert re.match(output, run.output())
+
+
+def test_up_gives_a_programs_address_and_does_not_log_its_probes(up, pytester):
+    pytester.makepyfile(
+        shop="""
+        import sys
+        from devstack import *
+        app = Assembly()
+        files = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "{port}"]
+        app.add(process("files", files, ready=Ready.http()))
+        """
+    )
+    run = up()
+    run.sees("^devstack: ready")
+    (port,) = re.findall(r"^files: 127.0.0.1:(\d+), pid \d+", run.output(), re.M)
+    assert httpx2.get(f"http://127.0.0.1:{port}/shop.py", trust_env=False).is_success
+    assert "HTTP Request" not in run.output()
+
+
+def test_layers_may_be_named_before_the_target(capsys):
+    assert main(["plan", "--skip", "idle", "--only", "db,auth", "--only", "idle", "shop:app"]) == 0
+    assert "idle   absent: skipped" in capsys.readouterr().out
 
 
 def test_plan_shows_order_drivers_and_skips(capsys):

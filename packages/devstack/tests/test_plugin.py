@@ -260,6 +260,27 @@ def test_a_failures_report_shows_the_plan_and_the_logs(run, tcp_server, workers)
     assert result.stdout.str().count("the layers of") == 1
 
 
+def test_a_report_sets_earlier_output_apart_from_the_tests_own(run):
+    result = run(
+        """
+        def test_first(stack):
+            with stack["cache"].log.open("a") as log:
+                log.write("from the first\\n")
+
+        def test_second(stack):
+            with stack["cache"].log.open("a") as log:
+                log.write("from the second\\n")
+            assert False
+        """,
+        fixture="app.add(devstack.process('cache', ['tail', '-f', '/dev/null']))\n"
+        "stack = app.fixture(share=['cache'])",
+    )
+    result.stdout.fnmatch_lines(
+        ["*the log of 'cache'*", "from the first", "(the test began here)", "from the second"],
+        consecutive=True,
+    )
+
+
 def test_a_failed_boots_report_shows_the_plan_too(run):
     result = run(
         "def test(stack): pass",

@@ -333,3 +333,16 @@ def test_a_runner_may_have_many_descriptors_open(python, tcp_server):
             print(stack.health()["server"].status)
         """
     assert subprocess.check_output(python(code), stdin=subprocess.DEVNULL) == b"ok\n"
+
+
+def test_a_program_that_serves_http_has_clients(app):
+    files = [sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "{port}"]
+    app.add(process("http", files, cwd="{dir}"))
+    with app.assemble() as stack:
+        (stack["http"].dir / "note").write_text("hello")
+        client = stack.client()
+        assert client.get("/note").text == "hello"
+        with stack.stopped("http"):
+            pass
+        assert client.get("/note").text == "hello"
+        assert stack.call(stack["http"].async_client().get, "/note").text == "hello"

@@ -12,6 +12,7 @@ from devstack._assembly import Assembly
 from devstack._declarations import Layer
 from devstack._errors import ConfigError, PlanError
 from devstack._imports import import_target, split_target
+from devstack._process.handle import ProcessError
 from devstack._stack import Stack
 
 _MANUAL = Path(__file__).parent / ".agents/skills/devstack/SKILL.md"
@@ -29,20 +30,35 @@ class _UsageError(Exception):
     pass
 
 
+_MISTAKES = (_UsageError, PlanError, ConfigError)
+_SURROUNDINGS = (ImportError, OSError, ProcessError)
+_PLUMBING = ("devstack", "asyncio", "concurrent", "contextlib", "importlib")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     arguments = _parser().parse_args(argv)
     try:
         status: int = arguments.run(arguments, argv)
-    except (_UsageError, PlanError, ConfigError) as error:
-        print(f"devstack: {error}", file=sys.stderr)
-        return 2
-    except Exception:  # From the application's own code, whose author needs the traceback.
-        traceback.print_exc()
+    except Exception as error:
+        _print_error(error)
         return 2
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def _print_error(error: Exception) -> None:
+    """Show a traceback from where the application's code begins. A mistake needs none."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _PLUMBING:
+        trace = trace.tb_next
+    if isinstance(error, _MISTAKES) or (trace is None and isinstance(error, _SURROUNDINGS)):
+        print(f"devstack: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    elif trace is None and not isinstance(error, SyntaxError):
+        traceback.print_exception(error)
+    else:
+        traceback.print_exception(type(error), error, trace)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -96,7 +112,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_names(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
-    parser.add_argument(flag, nargs="+", action="extend", default=[], metavar="LAYER", help=summary)
+    parser.add_argument(
+        flag, type=_names, action="extend", default=[], metavar="LAYER,...", help=summary
+    )
+
+
+def _names(text: str) -> list[str]:
+    return text.split(",")
 
 
 def _target(text: str) -> str:
@@ -161,14 +183,10 @@ def _load(target: str) -> Assembly:
 def _assemble(assembly: Assembly, arguments: argparse.Namespace) -> Stack:
     return assembly.assemble(
         None if arguments.config is None else assembly.load_config(arguments.config),
-        skip=_split(arguments.skip),
-        only=_split(arguments.only) or None,
+        skip=arguments.skip,
+        only=arguments.only or None,
         drivers=dict(arguments.driver),
     )
-
-
-def _split(names: Sequence[str]) -> list[str]:
-    return [name for listed in names for name in listed.split(",")]
 
 
 def _at_address(assembly: Assembly, arguments: argparse.Namespace) -> Assembly:

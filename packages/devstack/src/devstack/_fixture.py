@@ -6,6 +6,7 @@ import types
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -14,6 +15,7 @@ from devstack._declarations import by_name, names_of
 from devstack._errors import PlanError, suggest
 from devstack._injection import parameters
 from devstack._plugin import OPEN_STACKS, OWN_STACKS
+from devstack._process.handle import Process
 from devstack._stack import Stack
 
 if TYPE_CHECKING:
@@ -160,15 +162,22 @@ class _Lender:
             stack.close()
 
 
-def evidence(fixture: str, stack: Stack) -> Iterator[tuple[str, str]]:
-    """Yield the titled sections for a failed test's report."""
-    from devstack._process.handle import Process
+def log_sizes(stack: Stack) -> dict[Path, int]:
+    return {process.log: process._log_size() for _, process in _processes(stack)}
 
+
+def evidence(fixture: str, stack: Stack, began: Mapping[Path, int]) -> Iterator[tuple[str, str]]:
+    """Yield the titled sections for a failed test's report. `began` has its first `log_sizes`."""
     yield f"devstack: the layers of {fixture!r}", stack.describe()
+    for name, process in _processes(stack):
+        yield f"devstack: the end of the log of {name!r}", process._tail(began.get(process.log, 0))
+
+
+def _processes(stack: Stack) -> Iterator[tuple[str, Process]]:
     for name in stack.plan.steps:
         owner = stack._supervisor.owner(name)
         if owner is not None and isinstance(owner.value, Process):
-            yield f"devstack: the end of the log of {name!r}", owner.value._tail()
+            yield name, owner.value
 
 
 @contextlib.contextmanager

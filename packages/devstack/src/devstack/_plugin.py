@@ -1,6 +1,7 @@
 """The pytest plugin. It loads in every run, so it imports nothing else until a test has a stack."""
 
 from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -13,6 +14,9 @@ OPEN_STACKS = pytest.StashKey["dict[Stack, str]"]()
 
 OWN_STACKS = pytest.StashKey["dict[Stack, str]"]()
 """On a test: the stacks that were planned for it alone, whether or not they came to open."""
+
+_LOG_SIZES = pytest.StashKey[dict[Path, int]]()
+"""On a test: how long each process's log was when it began."""
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,6 +42,10 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             "the devstack marker cannot change a stack whose scope is wider than one test",
             pytrace=False,
         )
+    for stack in _stacks_of(item):
+        from devstack._fixture import log_sizes
+
+        item.stash.setdefault(_LOG_SIZES, {}).update(log_sizes(stack))
     # A crash fails the test itself. Left to the teardown, it would follow a test that "passed".
     try:
         yield
@@ -60,7 +68,7 @@ def pytest_runtest_makereport(
 
             # On the traceback, unlike `report.sections`, these also reach a JUnit file.
             add = getattr(report.longrepr, "addsection", lambda *s: report.sections.append(s))
-            for title, text in evidence(name, stack):
+            for title, text in evidence(name, stack, item.stash.get(_LOG_SIZES, {})):
                 add(title, text)
     if report.when == "teardown" and OWN_STACKS in item.stash:
         del item.stash[OWN_STACKS]  # pytest keeps every item until the run ends.

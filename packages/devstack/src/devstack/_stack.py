@@ -260,12 +260,12 @@ class Stack:
         return _Outage(self, step.name)
 
     def client(self, **options: Any) -> "httpx2.Client":
-        """Return a client for the layer "http"; see `HttpServer.client`."""
+        """Return a client for the layer "http", which is an `HttpServer` or a `Process`."""
         client: httpx2.Client = self["http"].client(**options)
         return client
 
     def async_client(self, **options: Any) -> "httpx2.AsyncClient":
-        """Return an async client for the layer "http"; see `HttpServer.client`."""
+        """Like `client`, for async code on any loop."""
         client: httpx2.AsyncClient = self["http"].async_client(**options)
         return client
 

@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import signal
-import sys
 import traceback
 
-from devstack._errors import ConfigError
 from devstack._http.server import HttpServer
 from devstack._loops import run_to_the_end
-from devstack._process.handle import Process, ProcessError
+from devstack._process.handle import Process
 from devstack._stack import Stack
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -47,9 +45,6 @@ async def _run(stack: Stack) -> int:
         failures = getattr(interruption, "__notes__", ())
         print(*failures, "devstack: stopped", sep="\n", flush=True)
         return 1 if failures else 0
-    except (ConfigError, ProcessError, OSError) as error:
-        _print_briefly(error)
-        return 2
     print(_banner(stack), flush=True)
     try:
         # /readyz tells of a crash. Without it, only an exit can.
@@ -66,21 +61,13 @@ async def _run(stack: Stack) -> int:
     return 0
 
 
-def _print_briefly(error: Exception) -> None:
-    """Give a traceback only if the error comes from the application, not from its surroundings."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    if frame.f_globals["__name__"].startswith("devstack."):
-        print(f"devstack: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
-    else:
-        traceback.print_exception(error)
-
-
 def _banner(stack: Stack) -> str:
     lines = [stack.describe(), ""]
     values = {name: stack[name] for name in stack.plan.steps if name in stack}
     for name, value in values.items():
         if isinstance(value, Process):
-            lines.append(f"{name}: pid {value.pid}, log {value.log}")
+            address = f"{value.url.removeprefix('http://')}, " if value._port else ""
+            lines.append(f"{name}: {address}pid {value.pid}, log {value.log}")
         elif isinstance(value, HttpServer):
             lines.append(f"{name}: {value.url}")
     if getattr(values.get("auth"), "dev", False):

@@ -1,7 +1,6 @@
 """What an `http_server` layer gives to its users: its address, and clients for it."""
 
 import asyncio
-import ssl
 import weakref
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from starlette.types import ASGIApp
 
 from devstack._auth.identity import Auth
+from devstack._clients import client_options
 from devstack._http.gate import SIGN_IN_PATH
 from devstack._http.listener import Listener
 from devstack._threads import refuse_to_block, running_loop
@@ -75,17 +75,7 @@ class HttpServer:
         headers = httpx2.Headers(options.pop("headers", None))
         if (token := self._token(options)) is not None:
             headers.setdefault("Authorization", f"Bearer {token}")
-        return {
-            "base_url": self.url,
-            "headers": headers,
-            "timeout": 30.0,
-            "trust_env": False,
-            # Loading certificates is most of a client's cost, and this server has no TLS.
-            "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            # With no idle connection, none can leak, outlive an outage or belong to a dead loop.
-            "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-            **options,
-        }
+        return {**client_options(self.url), "headers": headers, **options}
 
     def _token(self, options: dict[str, Any]) -> str | None:
         identity = {name: options.pop(name) for name in _IDENTITY if name in options}

@@ -2,9 +2,14 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from devstack._clients import client_options
 from devstack._ports import http_url
 from devstack._process.child import Child
+
+if TYPE_CHECKING:
+    import httpx2
 
 _TAIL_LINES = 30
 _TAIL_BYTES = 8192
@@ -49,13 +54,35 @@ class Process:
         """The ``http://`` URL of the port."""
         return http_url(self.host, self.port)
 
-    def _tail(self) -> str:
+    def client(self, **options: Any) -> "httpx2.Client":
+        """Return a client with `url` as its base. It carries no token, and need not be closed."""
+        import httpx2
+
+        return httpx2.Client(**client_options(self.url) | options)
+
+    def async_client(self, **options: Any) -> "httpx2.AsyncClient":
+        """Like `client`, for async code on any loop."""
+        import httpx2
+
+        return httpx2.AsyncClient(**client_options(self.url) | options)
+
+    def _log_size(self) -> int:
+        try:
+            return self.log.stat().st_size
+        except FileNotFoundError:
+            return 0
+
+    def _tail(self, test_began: int = 0) -> str:
+        """`test_began` is the size that the log had then."""
         try:
             with self.log.open("rb") as log:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-                lines = log.read().decode(errors="replace").splitlines()
+                start = log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+                earlier, later = log.read(max(0, test_began - start)), log.read()
         except FileNotFoundError:
             return self._final_tail
+        lines = later.decode(errors="replace").splitlines()
+        if earlier:
+            lines[:0] = [*earlier.decode(errors="replace").splitlines(), "(the test began here)"]
         return "\n".join(lines[-_TAIL_LINES:]) or "(nothing)"
 
     def __repr__(self) -> str:

@@ -108,15 +108,14 @@ async def _answering(process: Process, path: str, status: int | None) -> None:
     import httpx2  # Slow to import, and most programs are ready by TCP.
 
     await _listening(process)
-    no_certificates = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    async with (
-        httpx2.AsyncClient(
-            verify=no_certificates, trust_env=False, timeout=_HTTP_TIMEOUT
-        ) as client,
-        client.stream("GET", process.url + path) as response,
-    ):
-        if response.status_code >= 400 if status is None else response.status_code != status:
-            raise NotReadyError(f"GET {path} answered {response.status_code}")
+    timeout = httpx2.Timeout(_HTTP_TIMEOUT).as_dict()
+    request = httpx2.Request("GET", process.url + path, extensions={"timeout": timeout})
+    # A client would log each probe at INFO, among the application's own requests.
+    async with httpx2.AsyncHTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)) as direct:
+        response = await direct.handle_async_request(request)
+        await response.aclose()
+    if response.status_code >= 400 if status is None else response.status_code != status:
+        raise NotReadyError(f"GET {path} answered {response.status_code}")
 
 
 class _LogReader:
