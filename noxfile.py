@@ -5,6 +5,7 @@ session's venv holds one package, so that an undeclared dependency cannot hide b
 """
 
 import getpass
+import itertools
 import os
 import shutil
 import sys
@@ -79,6 +80,11 @@ def each(packages: list[Package]) -> Any:
     return nox.parametrize("package", [nox.param(p, id=p.name) for p in packages if p in CHOSEN])
 
 
+def group(pyproject: dict[str, Any], name: str) -> tuple[str, ...]:
+    present = name in pyproject.get("dependency-groups", ())
+    return nox.project.dependency_groups(pyproject, name) if present else ()
+
+
 def cache_bytecode(session: nox.Session) -> None:
     """Compile what is imported, once: the tests start hundreds of interpreters.
 
@@ -111,19 +117,16 @@ def prepare(
         for member in [package] if package.is_tool else [*TOOLS, package]:
             arguments += ["--editable", member.requirement]
     for pyproject in [WORKSPACE] if package is None else [WORKSPACE, package.pyproject]:
-        present = [group for group in groups if group in pyproject.get("dependency-groups", ())]
-        arguments += nox.project.dependency_groups(pyproject, *present) if present else []
+        arguments += [requirement for name in groups for requirement in group(pyproject, name)]
     session.install(*CONSTRAINTS, *arguments, log=False)
 
 
-def run_tests(session: nox.Session, package: Package, *options: str) -> None:
+def run_tests(session: nox.Session, package: Package) -> None:
     tests = package.folder / "tests"
     apart = [f"--ignore={tests / folder}" for folder in ("e2e", "stress", "ui")]
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
-    session.run(
-        "pytest", "-q", tests, *workers, *apart, *package.checks, *options, *session.posargs
-    )
+    session.run("pytest", "-q", tests, *workers, *apart, *package.checks, *session.posargs)
 
 
 def ruff(session: nox.Session, *commands: str) -> None:
@@ -172,21 +175,12 @@ def matrix(session: nox.Session, package: Package) -> None:
 def lowest(session: nox.Session, package: Package) -> None:
     """Run a tool's tests with each of its dependencies at the lowest version that it declares."""
     project = package.pyproject["project"]
-    extras = project.get("optional-dependencies", {})
-    tests = [
-        requirement
-        for pyproject in (WORKSPACE, package.pyproject)
-        for requirement in nox.project.dependency_groups(pyproject, "test")
-    ]
+    extras = project.get("optional-dependencies", {}).values()
+    declared = itertools.chain(project["dependencies"], *extras, group(WORKSPACE, "test"))
+    exact = [requirement.replace(">=", "==") for requirement in declared]
     cache_bytecode(session)
-
-    def install(requirements: list[str]) -> None:
-        exact = [requirement.replace(">=", "==") for requirement in requirements]
-        session.install("--editable", package.requirement, *exact, *tests)
-
-    install([*project["dependencies"], *(each for extra in extras.values() for each in extra)])
-    # Old libraries warn of each other, which is no fault of ours.
-    run_tests(session, package, "-Wdefault::DeprecationWarning")
+    session.install("--editable", package.requirement, *exact, *group(package.pyproject, "test"))
+    run_tests(session, package)
 
 
 @nox.session
