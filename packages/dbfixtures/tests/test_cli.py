@@ -70,6 +70,8 @@ def test_a_kept_database_can_be_compared_with_its_golden(cache, sql, capsys, eng
     @getattr(dbfixtures, engine)(inputs=[__file__])
     def compared(target):
         sql(target, "CREATE TABLE t (a int PRIMARY KEY)")
+        # PostgreSQL spells this another way once it has been dumped and restored.
+        sql(target, "CREATE TABLE states (s varchar(9) CHECK (s IN ('new', 'old')))")
         if isinstance(target, str):
             name = sql(target, "SELECT current_database()")[0][0]
             sql(target, f"ALTER DATABASE {name} SET work_mem = '9MB'")
@@ -83,7 +85,7 @@ def test_a_kept_database_can_be_compared_with_its_golden(cache, sql, capsys, eng
         fail()
     kept = raised.value.__notes__[0].split()[-1]
     assert main(["diff", "compared", kept]) == 1
-    assert "a=7" in capsys.readouterr().out
+    assert capsys.readouterr().out == "t: added: a=7\n"
     if engine == "postgres_golden":
         with reached(kept) as url:
             assert sql(url, "SHOW work_mem") == [("9MB",)]

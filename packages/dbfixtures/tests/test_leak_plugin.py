@@ -311,3 +311,19 @@ def test_a_run_that_will_hang_says_on_which_thread(pytester):
             assert "threading.Thread(target=" in running.stdout.readline()
         finally:
             running.kill()
+
+
+def test_a_driver_that_a_fixture_imports_gives_lines_from_the_first_test_on(run, server):
+    tests = f"""
+        import sys, pytest
+
+        assert "psycopg" not in sys.modules
+        kept = []
+
+        @pytest.fixture
+        def driver(): return __import__("psycopg")
+
+        def test_first(driver): kept.append(driver.connect({server.address.url("postgres")!r}))
+        """
+    result = run(tests, "-p", "no:pytest_postgresql")
+    result.stdout.fnmatch_lines(["*test_it.py:* in test_first: *driver.connect*"])

@@ -127,6 +127,46 @@ def test_a_failure_keeps_its_database_and_the_report_says_how_to_open_it(run, en
     assert "4242" in subprocess.check_output(shell, input="SELECT * FROM t;", text=True)
 
 
+def test_a_wider_database_that_is_asked_for_at_run_time_is_kept(run):
+    """As pytest-django asks for `django_db_setup`."""
+    tests = """
+        import pytest
+
+        @pytest.fixture(scope="session")
+        def setup(run_db): pass
+
+        @pytest.fixture
+        def helper(request): request.getfixturevalue("setup")
+
+        def test_first(helper): pass
+        def test_later(helper): assert False
+        def test_unrelated(request): assert False
+        """
+    result = run(tests)
+    result.assert_outcomes(passed=1, failed=2)
+    result.stdout.fnmatch_lines(["*_ test_later _*", "*'shop' is kept*", "*_ test_unrelated _*"])
+    assert result.stdout.str().count("is kept") == 1
+
+
+def test_a_failed_proof_is_shown_at_the_tests_own_line(run):
+    result = run("""
+        import contextlib, sqlite3
+        import dbfixtures
+        from conftest import sql
+
+        def test_changed(db):
+            with dbfixtures.unchanged(db): sql(db, "INSERT INTO t VALUES (1)")
+        def test_lost(db):
+            sql(db, "INSERT INTO t VALUES (1)")
+            with dbfixtures.rows_kept(db): sql(db, "DELETE FROM t")
+        def test_uncommitted(db):
+            with contextlib.closing(sqlite3.connect(db.path)) as open_:
+                with dbfixtures.unchanged(db): open_.execute("INSERT INTO t VALUES (1)")
+        """)
+    result.assert_outcomes(failed=3)
+    assert len(re.findall(r"(?m)^test_it.py:\d+: AssertionError", result.stdout.str())) == 3
+
+
 def test_only_the_last_few_failures_are_kept(run, cache):
     result = run("""
         import pytest

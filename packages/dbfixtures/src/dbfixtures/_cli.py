@@ -13,7 +13,7 @@ from pathlib import Path
 from dbfixtures import _cache, _cleanup, _evidence
 from dbfixtures._errors import DatabaseError
 from dbfixtures._proofs.checks import changes, check_known, digest, snapshot
-from dbfixtures._shell import open_shell, reached
+from dbfixtures._shell import is_dump, open_shell, reached
 
 _MANUAL = Path(__file__).parent / ".agents/skills/dbfixtures/SKILL.md"
 _EPILOG = f"""\
@@ -139,7 +139,10 @@ def _digest(arguments: argparse.Namespace) -> int:
 
 
 def _diff(arguments: argparse.Namespace) -> int:
-    with reached(arguments.a) as a, reached(arguments.b) as b:
+    with (
+        reached(arguments.a, beside_a_dump=is_dump(arguments.b)) as a,
+        reached(arguments.b, beside_a_dump=is_dump(arguments.a)) as b,
+    ):
         if isinstance(a, str) != isinstance(b, str):
             raise DatabaseError("one database is SQLite and the other PostgreSQL")
         with (

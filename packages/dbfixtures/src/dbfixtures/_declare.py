@@ -41,7 +41,7 @@ def sqlite_golden(builder: Any = None, /, **options: Unpack[_Options]) -> Any:
 
     - ``inputs``: files, folders and globs, from the declaring file's folder. With none, the golden
       lasts for this run only.
-    - ``packages``: distributions whose versions also count as inputs.
+    - ``packages``: distributions whose versions count too, beside ``inputs``.
     - ``extends``: a golden that the builder starts from.
     - ``validate``: called like the builder, on a copy. It raises or returns False to reject it.
     - ``superseded``: the old schema version at which the builder stops, for migration tests. It is

@@ -158,11 +158,13 @@ def pytest_fixture_setup(fixturedef: "pytest.FixtureDef[Any]") -> Generator[None
 def _databases_of(item: pytest.Item) -> "list[Database]":
     """The clones that were made for this test, and those of a wider scope that it asks for."""
     asked = getattr(item, "funcargs", None) or {}
+    # The request also knows what `getfixturevalue` has asked for, which is pytest-django's way.
+    names = asked["request"].fixturenames if "request" in asked else asked
     earlier = item.stash.get(_EARLIER, [])
     return [
         db
         for db in session.databases
-        if db not in earlier or db._fixture in asked or any(db is v for v in asked.values())
+        if db not in earlier or db._fixture in names or any(db is v for v in asked.values())
     ]
 
 

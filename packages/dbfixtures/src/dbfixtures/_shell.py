@@ -16,11 +16,15 @@ from dbfixtures._sqlite import looking
 from dbfixtures._target import locate
 
 
+def is_dump(text: str) -> bool:
+    return (folder := _evidence.find(text)) is not None and (folder / _evidence.DUMP_FILE).exists()
+
+
 @contextlib.contextmanager
-def reached(text: str) -> Iterator[Path | str]:
+def reached(text: str, *, beside_a_dump: bool = False) -> Iterator[Path | str]:
     """Give the path or URL of a kept database, of a copy of a stored golden, or of any other."""
     if (folder := _evidence.find(text)) is None:
-        with _copy_of_golden(text) as copy:
+        with _copy_of_golden(text, beside_a_dump) as copy:
             yield copy or locate(text)
     elif (folder / _evidence.SQLITE_FILE).exists():
         yield folder / _evidence.SQLITE_FILE
@@ -40,7 +44,7 @@ def reached(text: str) -> Iterator[Path | str]:
 
 
 @contextlib.contextmanager
-def _copy_of_golden(text: str) -> Iterator[Path | str | None]:
+def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str | None]:
     if "://" in text or Path(text).exists():
         yield None
         return
@@ -62,7 +66,8 @@ def _copy_of_golden(text: str) -> Iterator[Path | str | None]:
         else:
             from dbfixtures._postgres.engines import serving
 
-            yield held.enter_context(serving(_cache.folder_of(label)))
+            stored = _cache.folder_of(label)
+            yield held.enter_context(serving(stored, through_a_dump=through_a_dump))
 
 
 def open_shell(address: Path | str, sql: str | None) -> int:

@@ -75,6 +75,7 @@ class LeakCheck:
             outer.append(self._ledger.switch_to(owner))
 
         def leave() -> None:
+            watching.wrap_new_imports()  # A database's fixture is often first to import its driver.
             if wider:
                 self._scan()
             self._ledger.switch_to(outer.pop())

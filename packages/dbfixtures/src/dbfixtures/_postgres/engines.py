@@ -19,6 +19,7 @@ from dbfixtures import _cache, _run
 from dbfixtures._database import PostgresDatabase
 from dbfixtures._engine import Engine, Order
 from dbfixtures._errors import DatabaseError, GoldenError
+from dbfixtures._postgres import dumps
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.clones import Clones
 from dbfixtures._postgres.dropped import dropped_writes
@@ -53,11 +54,20 @@ def join_shared_server(url: str) -> SharedServer:
 
 
 @contextlib.contextmanager
-def serving(stored: Path) -> Iterator[str]:
-    """Give the URL of a copy of a golden in the cache."""
+def serving(stored: Path, *, through_a_dump: bool) -> Iterator[str]:
+    """Give the URL of a copy of a golden in the cache.
+
+    Restoring a dump respells some expressions, such as ``IN`` on a varchar. So a golden can be
+    compared with a dump only if it has gone ``through_a_dump`` too.
+    """
     with contextlib.closing(PrivateServer(server_programs(), {}, stored / "data")) as server:
         server.admin.allow_connections(_TEMPLATE, True)
-        yield server.admin.address.url(_TEMPLATE)
+        if not through_a_dump:
+            yield server.admin.address.url(_TEMPLATE)
+            return
+        dumps.dump(server.admin, _TEMPLATE, file := _run.run_folder() / "golden.sql")
+    with dumps.restored(file) as url:
+        yield url
 
 
 def _finish(order: Order, admin: Admin, draft: str) -> None:

@@ -84,10 +84,9 @@ def _natural_order(version: object) -> list[int | str]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
 
-@contextlib.contextmanager
 def unchanged(
     database: Target, *, allow: Iterable[str] = (), sequences: bool = False
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Raise AssertionError, with the differences, if the block changes the schema or any row.
 
     ``allow`` lists tables, and ``"table.column"``s, whose rows may change. It also fails if
@@ -101,14 +100,12 @@ def unchanged(
             check_known("allow", allowed, before, after)
             _fail_on(changes(before, after, allowed), "the database changed")
 
-    with snapshot(database, sequences=sequences) as before, _followed_by(lambda: check(before)):
-        yield
+    return _Proof(lambda: snapshot(database, sequences=sequences), check)
 
 
-@contextlib.contextmanager
 def rows_kept(
     database: Target, *, allow: Iterable[str] = (), renamed: Mapping[str, str] | None = None
-) -> Iterator[None]:
+) -> AbstractContextManager[None]:
     """Raise AssertionError if the block, such as an upgrade, loses or alters any stored value.
 
     It may add tables, columns and rows. ``renamed`` maps a table or a ``"table.column"`` to its
@@ -124,27 +121,42 @@ def rows_kept(
             lost = _dropped(before, after, allowed, renames)
             _fail_on(itertools.chain(lost, altered), "not every row was kept")
 
-    with snapshot(database) as before, _followed_by(lambda: check(before)):
-        yield
+    return _Proof(lambda: snapshot(database), check)
 
 
-@contextlib.contextmanager
-def _followed_by(check: Callable[[], None]) -> Iterator[None]:
-    """Check after the block even if it raises, since a `pytest.raises` may be waiting outside."""
-    try:
-        yield
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:
+class _Proof(AbstractContextManager[None]):
+    """Checks after the block even if it raises, since a `pytest.raises` may be waiting outside.
+
+    As a generator, it would have pytest show a failure in contextlib's source, not in the test's.
+    """
+
+    def __init__(
+        self,
+        take: Callable[[], AbstractContextManager[Snapshot]],
+        check: Callable[[Snapshot], None],
+    ) -> None:
+        self._take = take
+        self._check = check
+        self._held = contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        self._before = self._held.enter_context(self._take())
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         try:
-            check()
+            if not isinstance(error, KeyboardInterrupt | GeneratorExit):
+                self._check(self._before)
         except Exception as finding:
+            if error is None:
+                if isinstance(finding, AssertionError):
+                    raise finding.with_traceback(None) from None
+                raise
             if isinstance(error, Exception) and not isinstance(error, AssertionError):
                 # Even a check that could not run: its own error might pass for the expected one.
                 raise AssertionError(str(finding)) from error
             error.add_note(str(finding))  # The test's own failure comes first.
-        raise
-    check()
+        finally:
+            self._held.close()
 
 
 @contextlib.contextmanager
