@@ -42,8 +42,8 @@ def run_examples(pytester, program, monkeypatch):
         blocks = re.findall(r"^```(python|console|yaml)\n(.*?)^```", page.read_text(), re.M | re.S)
         assert blocks, f"{page} has no examples"
         for language, text in blocks:
-            if "redis-server" in text:
-                program("redis-server")
+            for name in re.findall(r"\b(?:curl|redis-server)\b", text):
+                program(name)
             if language == "console":
                 for command, output in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", text, re.M):
                     expect_output(command, output)

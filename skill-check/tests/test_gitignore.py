@@ -8,7 +8,8 @@ PARTS = [*NAMES, "*", "**", "a*", "*.md", "?.md", "[ab]", "[a-b].md", "[!a]", r"
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_the_documents_that_are_read_are_those_that_git_would_add(repo, seed):
+def test_the_documents_that_are_read_are_those_that_git_would_add(repo, program, seed):
+    git = program("git")
     rng = random.Random(seed)
 
     def pattern():
@@ -22,7 +23,7 @@ def test_the_documents_that_are_read_are_those_that_git_would_add(repo, seed):
     files = {"/".join([*folder, rng.choice(NAMES[5:])]): "`make x`" for folder in folders}
     report = repo.check(files | {".gitignore": lines(), "a/.gitignore": lines()})
 
-    subprocess.run(["git", "init", "--quiet"], check=True)
-    listing = ["git", "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore", "*.md"]
+    subprocess.run([git, "init", "--quiet"], check=True)
+    listing = [git, "ls-files", "-z", "--others", "--exclude-per-directory=.gitignore", "*.md"]
     kept = subprocess.check_output(listing, text=True).split("\0")[:-1]
     assert sorted(citation.path for citation in report.citations) == sorted(kept)

@@ -12,11 +12,11 @@ from skill_check._runners.interface import NOT_A_TARGET, Answer, Definition
 FILES = (".justfile", "JUSTFILE", "Justfile", "justfile")
 _TOKEN = re.compile(
     r"""(?P<string>'{3}.*?'{3}|"{3}(?:\\.|[^\\])*?"{3}|`{3}.*?`{3}
-        |'[^']*'|"(?:\\.|[^"\\])*+"|`[^`]*`)
+        |'[^']*'|"(?>(?:\\.|[^"\\])*)"|`[^`]*`)
     |(?P<blank>\#[^\n]*|\\\n)|(?P<open>[(\[{])|(?P<close>[)\]}])|[^'"`\#\\()\[\]{}\n]+|.""",
     re.X | re.S,
 )
-_BODY = re.compile(r"(?:[ \t][^\n]*\n|\n)*+")
+_BODY = re.compile(r"(?>(?:[ \t][^\n]*\n|\n)*)")
 _NAME = r"[A-Za-z_][\w-]*"
 _PARAMETER = re.compile(rf'([+*]?)\s*\$?{_NAME}(?:\s*=\s*[\w-]*(?:""|\(\))?)?')
 _DEEPEST_MODULE = 20

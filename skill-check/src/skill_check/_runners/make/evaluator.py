@@ -15,7 +15,7 @@ from skill_check._runners.make.rules import Rule, Rules, Where
 from skill_check._runners.make.syntax import logical_lines, masked, without_comment
 from skill_check._runners.make.values import ROOT, UNKNOWN, LimitError, either
 
-_MODIFIERS = r"\s*+(?P<modifiers>(?:(?:export|override|private|unexport)\s+(?![:+?!]*=))*+)"
+_MODIFIERS = r"\s*+(?P<modifiers>(?>(?:(?:export|override|private|unexport)\s+(?![:+?!]*=))*))"
 _OPERATOR = r"(?P<operator>:{1,3}=|[+?!]?=)"
 _ASSIGNMENT = re.compile(rf"{_MODIFIERS}(?P<name>[^\s:=]+?)\s*{_OPERATOR}\s*")
 _DEFINE = re.compile(rf"{_MODIFIERS}define\s+(?P<name>[^\s:=]+?)\s*{_OPERATOR}?\s*$")
