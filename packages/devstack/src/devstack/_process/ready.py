@@ -68,7 +68,8 @@ async def _listening(process: Process) -> None:
             if _is_ours(process, host):
                 process.host = host
                 return
-            problem = f"port {process.port} is held by a process that is not ours"
+            if await _accepts(host, process.port):  # Or it was ours, and has just closed.
+                problem = f"port {process.port} is held by a process that is not ours"
     raise NotReadyError(problem)
 
 
