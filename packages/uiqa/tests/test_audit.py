@@ -109,3 +109,17 @@ def test_the_command_gives_refs_that_work_and_a_pass_is_promoted(project):
     project.run("batch", f"audit {delete}", f"fill {box} x", "audit form")
     spec = project.run("promote", "test_page.py").stdout
     assert 'assert_accessible(uiqa_page.locator("form"))' in spec
+
+
+def test_controls_in_a_shadow_host_with_no_box_are_checked_once_each(page):
+    def host(inside, light=""):
+        shadow = f"<template shadowrootmode=open>{inside}<slot></slot></template>"
+        return f"<div style='display: contents'>{shadow}{light}</div>"
+
+    content = [
+        host(f"{host('<input id=a>')}<button id=b>Go</button><button id=c>Go</button>"),
+        host("<input id=d>", light="<button>Slotted</button>"),
+        f"<div hidden>{host('<input>')}</div><input id=e>",
+    ]
+    assert flagged(page, "".join(content)) == list("abcde")
+    assert audit(page).controls == 6

@@ -83,7 +83,7 @@ def test_the_template_parses_as_it_is_and_with_its_examples(project, load):
     template = (project.folder / "uiqa.toml").read_text()
     assert load(template).app.command is None
     config = load(re.sub(r"^# (?=\w+ = |\[)", "", template, flags=re.M))
-    assert (list(config.services), list(config.seeds)) == (["api"], ["demo"])
+    assert (list(config.services), list(config.seeds)) == (["api", "migrate"], ["demo"])
 
 
 def test_init_keeps_each_word_of_a_command(project):

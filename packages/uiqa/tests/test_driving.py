@@ -281,3 +281,26 @@ def test_a_secret_is_hidden_in_ascii_json_and_no_file_keeps_a_programs_output(ap
     script = "import json; print(json.dumps('pässwort'))"
     assert app.run("exec", "--", "python", "-c", script).stdout == '"$WORD"\n'
     assert not list(app.folder.glob(".uiqa/run/*/command.out"))
+
+
+def test_exec_keeps_the_output_and_the_status_of_a_program_that_fails(app):
+    command = "exec", "--", "sh", "-c", "echo partial; exit 7"
+    done = app.run(*command, status=1)
+    assert (done.stdout, done.stderr) == ("partial\n", "uiqa: sh exited with status 7\n")
+    answer = app.json(*command, status=1)
+    assert (answer["ok"], answer["returncode"], answer["output"]) == (False, 7, "partial\n")
+    assert app.json("exec", "true")["returncode"] == 0
+    assert "sh died of signal 9" in app.run("exec", "--", "sh", "-c", "kill -9 $$", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "step", [["click", "label=Name"], ["expect", 'get_by_role("button", name="Buy")', "--enabled"]]
+)
+def test_what_is_no_selector_is_answered_with_some_that_are(app, step):
+    assert """'role=button[name="Save"]'""" in app.run(*step, status=2).stderr
+
+
+def test_select_says_how_to_use_a_list_that_a_script_draws(app):
+    add(app, "<div role=combobox id=kind>Kind</div>")
+    error = app.run("select", "#kind", "Large", status=1).stderr
+    assert """Click it, and then 'role=option[name="Large"]'""" in error

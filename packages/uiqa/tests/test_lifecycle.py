@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import socket
@@ -12,6 +13,12 @@ import pytest
 
 PUPPET = [sys.executable, str(Path(__file__).with_name("programs") / "puppet.py"), "{port}"]
 RUN = ".uiqa/run/default"
+SERVICES = f"""
+[services]
+api = {{ command = {json.dumps(PUPPET)} }}
+migrate = {{ command = "true", ready.exit = true }}
+worker = {{ command = "cat" }}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +33,17 @@ def test_up_returns_once_the_app_answers(running):
     assert (status["state"], status["url"]) == ("up", running.up["url"])
     assert Path(status["home"]).is_dir()
     assert "GET / " in running.run("logs").stdout
+
+
+def test_only_a_service_with_a_port_is_shown_with_an_address(project):
+    project.write("uiqa.toml", SERVICES)
+    services = project.json("up", "--", *PUPPET)["services"]
+    assert [name for name in services if services[name]["url"]] == ["api", "app"]
+    assert project.run("status").stdout.splitlines()[1:4] == [
+        f"api: {services['api']['url']}, pid {services['api']['pid']}",
+        "migrate: exited with status 0",
+        f"worker: pid {services['worker']['pid']}",
+    ]
 
 
 def test_pid_and_log_are_in_a_folder_that_ignores_itself(running, program):
@@ -194,8 +212,30 @@ def test_doctor_passes_what_init_wrote(project):
 
 
 def test_doctor_names_every_fault(project):
-    project.write("uiqa.toml", "[app]\ncommand = 'no-such-app'\n[seeds.demo]\nsteps = []")
+    seeds = "seeds = { demo.steps = [], other.steps = [], lost.script = 'gone.txt' }"
+    project.write("uiqa.toml", f"app = {{ command = 'no-such-app', seed = 'demo' }}\n{seeds}")
     output = project.run("doctor", status=1, env={"UIQA_BROWSER": "no-such-browser"}).stdout
     assert "FAIL commands: app.command: 'no-such-app' is not on PATH" in output
     assert "FAIL seed demo: the seed 'demo' has not been built. Run `uiqa seed demo`" in output
+    assert "ok   seed other: the seed 'other' has not been built. Run `uiqa seed other`" in output
+    assert "FAIL seed lost: " in output
     assert "FAIL browser: UIQA_BROWSER: there is no program 'no-such-browser'" in output
+
+
+def test_doctor_finds_that_the_apps_seed_is_not_declared(project):
+    project.write("uiqa.toml", "app = { command = 'true', seed = 'demo' }")
+    output = project.run("doctor", status=1, env={"UIQA_BROWSER": "no-such-browser"}).stdout
+    assert "FAIL seed demo: there is no [seeds.demo]" in output
+
+
+def test_init_quotes_only_what_needs_it(project):
+    project.run("init", "--", "serve", "127.0.0.1:{port}", "{home}/my app")
+    line = """command = "serve 127.0.0.1:{port} '{home}/my app'"\n"""
+    assert line in (project.folder / "uiqa.toml").read_text()
+
+
+def test_a_page_that_never_gets_ready_fails_up_with_what_it_gave(project):
+    project.write("uiqa.toml", "[app]\ntimeout = 3\nready.page = 'window.booted ?? 0'")
+    error = project.run("up", "--", *PUPPET, status=2).stderr
+    assert "app.ready.page did not hold after 3 s (app.timeout): it gives 0" in error
+    assert project.processes() == []

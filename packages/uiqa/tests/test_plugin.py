@@ -1,6 +1,8 @@
+import contextlib
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import zipfile
@@ -149,6 +151,26 @@ def test_each_worker_has_its_own_app(project):
     )
     report = run(project, specs, "-n2", "--dist=each", "-pno:playwright")
     assert len({link.readlink() for link in project.folder.glob("gw?")}) == 2, report
+
+
+def test_a_database_outside_the_home_serves_one_run_at_a_time(project):
+    with contextlib.closing(sqlite3.connect(project.folder / "dev.db")) as database:
+        database.execute("CREATE TABLE notes (text)")
+    command = "python -m http.server --bind 127.0.0.1 {port}"
+    project.write("shared.toml", f"app.command = '{command}'\nstate.databases = ['dev.db']")
+    specs = """
+import subprocess, sys
+
+def test_outer(uiqa_app):
+    argv = [sys.executable, "-m", "pytest", *sys.argv[1:], "-k", "inner"]
+    print(subprocess.run(argv, capture_output=True, text=True).stdout)
+
+def test_inner(uiqa_app):
+    pass
+"""
+    report = run(project, specs, "--uiqa-config=shared.toml", "-pno:playwright", "-s")
+    assert re.search(r"another pytest process is using \S+/dev.db", report), report
+    assert "= 2 passed in" in report
 
 
 def test_loading_the_plugin_does_not_import_playwright():

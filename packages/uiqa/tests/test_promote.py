@@ -113,8 +113,18 @@ def test_steps_that_assert_nothing_are_refused(running):
 
 def test_a_spec_that_passes_only_once_is_refused(running):
     running.run("batch", "mark", "click #visit", "expect 'text=Visit 1'")
-    assert "passed once" in running.run("promote", "test_x.py", status=1).stderr
+    error = running.run("promote", "test_x.py", status=1).stderr
+    assert "passed once" in error
+    assert 'expect(uiqa_page.get_by_text("Visit 1")).to_be_visible()' in error
+    assert "Aria snapshot" not in error
     assert list(running.folder.glob("test_*")) == []
+
+
+def test_a_refusal_points_to_data_that_nothing_restores(project):
+    project.write("index.html", "<title>Plain</title>")
+    project.run("up", "--", "python", "-m", "http.server", "--bind", "127.0.0.1", "{port}")
+    project.run("batch", "exec mkdir data", "expect --title Plain")
+    assert "state.databases" in project.run("promote", "test_x.py", status=1).stderr
 
 
 def test_a_spec_that_fails_is_refused_and_its_secrets_stay_unsaid(running):

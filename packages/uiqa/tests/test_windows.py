@@ -131,7 +131,7 @@ def test_exec_runs_on_the_private_display_and_bus(gtk):
     variables = gtk.run("exec", "--", "env").stdout.splitlines()
     assert not {f"{name}={value}" for name, value in THE_USERS.items()} & set(variables)
     stranger = ["env", "XAUTHORITY=/dev/null", "xdotool", "getmouselocation"]
-    assert "open display" in gtk.run("exec", "--", *stranger, status=1).stderr
+    assert "open display" in gtk.run("exec", "--", *stranger, status=1).stdout
 
 
 def test_a_screenshot_of_the_screen_has_more_than_the_page(gtk):

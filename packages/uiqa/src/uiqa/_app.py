@@ -300,7 +300,8 @@ class App:
             while (missing := self._why_unready(expression, deadline)) is not None:
                 self._services.check(" as its page was loading")
                 if time.monotonic() > deadline:
-                    raise CheckError(f"app.ready.page: {missing}")
+                    waited = f"after {self._config.app.timeout:g} s (app.timeout)"
+                    raise CheckError(f"app.ready.page did not hold {waited}: {missing}")
                 self._tabs.pause(0.02)
         self._tabs.settle(_SETTLE_AFTER_LOAD)
 

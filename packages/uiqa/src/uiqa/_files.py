@@ -67,9 +67,10 @@ def read_record(file: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def locked(file: Path) -> Iterator[int]:
+def locked(file: Path, *, wait: bool = True) -> Iterator[int]:
+    """Without `wait`, a lock that is held raises `BlockingIOError`."""
     with file.open("a") as handle:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+        fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield handle.fileno()
 
 

@@ -18,7 +18,7 @@ from uiqa._app import App
 from uiqa._engines.actions import before_each_action
 from uiqa._engines.runtime import RUNTIME
 from uiqa._errors import UiqaError
-from uiqa._files import replacing
+from uiqa._files import locked, replacing, store
 from uiqa._launch import logs
 from uiqa._start import running
 
@@ -81,13 +81,27 @@ class Suite:
             app = self._running.enter_context(
                 running(config, self._playwright, with_browser=with_browser, private_states=True)
             )
+            for file in app._data.shared_files():
+                self._claim(config, file)
         except UiqaError as error:
+            self._running.close()
             self._failure = config, error
             raise
         self._note_start(app)
         if app._data.is_shared:  # It outlives the run, so leave it as it was found.
             self._running.callback(self._restore, app)
         self._app = app
+
+    def _claim(self, config: _config.Config, database: Path) -> None:
+        """Two runs would each restore it in the middle of the other's tests."""
+        lock = store(config.folder, "locks") / hashlib.sha256(bytes(database)).hexdigest()[:16]
+        try:
+            self._running.enter_context(locked(lock, wait=False))
+        except BlockingIOError:
+            raise UiqaError(
+                f"another pytest process is using {database}, and each would undo the other's "
+                "writes. Have the app keep it in {home}, or run one process, as with -n0"
+            ) from None
 
     def _note_start(self, app: App) -> None:
         with replacing(app._services.folder / "start") as folder:

@@ -14,11 +14,11 @@ from uiqa._audit import tree
 from uiqa._errors import CheckError
 
 # The indexes of the elements that are in the scope, in the snapshot's order: that of rendering.
-_IN_SCOPE = """(elements, scope) => {
+_IN_SCOPE = """(elements, [scope, ...leftOut]) => {
   const indexes = new Map(elements.map((element, index) => [element, index]));
   const seen = new Set();
   const visit = (node) => {
-    if (!node || seen.has(node)) return;
+    if (!node || seen.has(node) || (node !== scope && leftOut.includes(node))) return;
     seen.add(node);
     const assigned = node.assignedElements?.() ?? [];
     const owned = node.getAttribute("aria-owns")?.split(/\\s+/) ?? [];
@@ -28,6 +28,8 @@ _IN_SCOPE = """(elements, scope) => {
   visit(scope);
   return [...seen].filter((node) => indexes.has(node)).map((node) => indexes.get(node));
 }"""
+_BOXLESS_HOSTS = """(elements) => elements.flatMap((element, index) =>
+  element.shadowRoot && getComputedStyle(element).display === "contents" ? [index] : [])"""
 _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 # A locator, less its strings, that needs only the element's test id or an ancestor's.
 _BY_TEST_ID = re.compile(r"get_by_test_id\(\)(\.get_by_\w+\([^()]*\))?$")
@@ -91,24 +93,47 @@ def audit(subject: Page | Frame | Locator, *, with_refs: bool = False) -> Audit:
 def _audit_frame(scope: Locator, handle: ElementHandle, result: Audit) -> None:
     frame = handle.owner_frame()
     assert frame
-    groups: dict[tuple[str, str], list[tree.Control]] = {}
-    for control in tree.controls(scope.aria_snapshot()):
-        groups.setdefault((control.role, control.name), []).append(control)
-        result.controls += 1
-    for (role, name), group in groups.items():
-        suspects = tree.indistinct(group) if name else list(range(len(group)))
-        if suspects and (found := list(_elements(frame, handle, role, name, suspects))):
-            result.findings.append(Finding(role, name, found))
+    hosts = list(_overlooked_hosts(frame, handle))
+    apart = [host.element_handle() for host in hosts]
+    try:
+        _audit_part(frame, scope.aria_snapshot(), [handle, *apart], result)
+        for host, own in zip(hosts, apart, strict=True):
+            parts = [child.aria_snapshot() for child in host.locator(":scope > *").all()]
+            _audit_part(frame, "\n".join(parts), [own, *apart], result)
+    finally:
+        for own in apart:
+            own.dispose()
     frames = frame.locator("iframe").filter(visible=True)
-    for index in frames.evaluate_all(_IN_SCOPE, handle) if frame.child_frames else ():
+    for index in frames.evaluate_all(_IN_SCOPE, [handle]) if frame.child_frames else ():
         root = frames.nth(index).content_frame.locator(":root")
         inner = root.element_handle()
         _audit_frame(root, inner, result)
         inner.dispose()
 
 
+def _overlooked_hosts(frame: Frame, scope: ElementHandle) -> Iterator[Locator]:
+    """Playwright judges `display: contents` by the light children, and so hides a shadow root."""
+    everything = frame.locator("*")
+    boxless = set(everything.evaluate_all(_BOXLESS_HOSTS))
+    for index in everything.evaluate_all(_IN_SCOPE, [scope]) if boxless else ():
+        if index in boxless and not everything.nth(index).aria_snapshot():
+            yield everything.nth(index)
+
+
+def _audit_part(frame: Frame, snapshot: str, scope: list[ElementHandle], result: Audit) -> None:
+    """`scope` is the snapshot's root, and then the elements that it leaves out."""
+    groups: dict[tuple[str, str], list[tree.Control]] = {}
+    for control in tree.controls(snapshot):
+        groups.setdefault((control.role, control.name), []).append(control)
+        result.controls += 1
+    for (role, name), group in groups.items():
+        suspects = tree.indistinct(group) if name else list(range(len(group)))
+        if suspects and (found := list(_elements(frame, scope, role, name, suspects))):
+            result.findings.append(Finding(role, name, found))
+
+
 def _elements(
-    frame: Frame, scope: ElementHandle, role: str, name: str, suspects: list[int]
+    frame: Frame, scope: list[ElementHandle], role: str, name: str, suspects: list[int]
 ) -> Iterator[Element]:
     pattern = ".".join(map(re.escape, name.split("\ufffd"))) if "\ufffd" in name else None
     wanted = re.compile(f"^{pattern or ''}$") if pattern or not name else name

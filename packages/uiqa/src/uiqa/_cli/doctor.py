@@ -45,7 +45,7 @@ def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
     other_uses = config.components.folder, config.components.url, config.fixtures, config.bindings
     if config.app.command or (config.file and not any(other_uses)):
         yield "commands", partial(_commands, config)
-    for name in config.seeds:
+    for name in filter(None, dict.fromkeys([*config.seeds, config.app.seed])):
         yield f"seed {name}", partial(_seed, config, name)
     if config.app.window or config.app.display:
         yield "display", partial(_display, config)
@@ -57,11 +57,16 @@ def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
 
 def _commands(config: _config.Config) -> str:
     with scratch(config.folder) as folder:
-        return f"found {', '.join(Services(config, folder).programs())}"
+        return f"found {', '.join(dict.fromkeys(Services(config, folder).programs()))}"
 
 
 def _seed(config: _config.Config, name: str) -> str:
-    seeds.require_fresh(config, name)
+    try:
+        seeds.require_fresh(config, name)
+    except seeds.NeedsBuildingError as error:
+        if name == config.app.seed:  # A plain `up` can do without the others.
+            raise
+        return str(error)
     return "up to date"
 
 

@@ -1,6 +1,7 @@
 """The commands that do not go to a running daemon."""
 
 import json
+import re
 import shlex
 from importlib.resources import files
 from pathlib import Path
@@ -102,9 +103,9 @@ def _status(instance: Instance) -> Result:
         data = {"ok": False, "state": state, "others": names}
         return Result("\n".join([f"{instance} is {state}", *also]), data)
     lines = [
-        f"{name}: {service['url']}, " + (service["fate"] or f"pid {service['pid']}")
-        for name, service in record["services"].items()
-        if service["pid"]
+        f"{name}: " + ", ".join(filter(None, [each["url"], each["fate"] or f"pid {each['pid']}"]))
+        for name, each in record["services"].items()
+        if each["pid"]
     ]
     lines += [f"{key}: {record[key]}" for key in ("home", "browser")]
     healthy = not record["dead"]
@@ -125,7 +126,7 @@ def _logs(instance: Instance, service: str | None, lines: int) -> Result:
 
 def _init(command: list[str]) -> Result:
     file = Path("uiqa.toml").absolute()
-    line = shlex.join(command).replace("'{port}'", "{port}").replace("'{home}'", "{home}")
+    line = " ".join(w if re.fullmatch(r"[\w@%+=:,./{}-]+", w) else shlex.quote(w) for w in command)
     setting = f"command = {json.dumps(line, ensure_ascii=False)}"
     template = files(__package__).joinpath("template.toml").read_text("utf-8")
     if command:

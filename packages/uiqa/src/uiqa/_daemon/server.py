@@ -165,7 +165,8 @@ class Daemon:
             driver.promoter.note_start(overrides)
             self._publish(app)
             lines = [f"up: {app.page.url} {title!r}", f"home: {app.home}"]
-            lines += [f"{name}: {url}" for name, url in app.urls.items() if name != "app"]
+            urls = {name: app._services.address(name) for name in config.services}
+            lines += [f"{name}: {url}" for name, url in urls.items() if url]
             return Result("\n".join(lines), self._published)
 
         outcome = driver.attempt("up", start)
@@ -178,10 +179,10 @@ class Daemon:
     def _publish(self, app: App) -> None:
         """`status` reads this, so that it answers even while a step is running."""
         services: dict[str, Any] = {}
-        for name, url in app.urls.items():
+        for name in app.urls:
             process = app._services.processes.get(name)
             services[name] = {
-                "url": url,
+                "url": app._services.address(name),
                 "pid": process and process.pid,
                 "fate": process and process.fate(),
                 "command": process and shlex.join(process.job.argv),

@@ -3,17 +3,8 @@
 from uiqa._app import App
 from uiqa._audit.audit import audit
 from uiqa._driver.targets import Targets
-from uiqa._errors import CheckError
 from uiqa._promote.journal import Journal
-from uiqa._protocol.request import Caller, Result
-
-
-class FindingsError(CheckError):
-    """A failed check that still has fields for `--json`."""
-
-    def __init__(self, message: str, result: Result) -> None:
-        super().__init__(message)
-        self.result = result
+from uiqa._protocol.request import Caller, FindingsError, Result
 
 
 class AuditSteps:

@@ -4,10 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from uiqa._app import App
-from uiqa._errors import CheckError, UiqaError
+from uiqa._errors import UiqaError
+from uiqa._launch.process import ending
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
-from uiqa._protocol.request import Caller, Result, from_json, plain, to_json
+from uiqa._protocol.request import Caller, FindingsError, Result, from_json, plain, to_json
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -85,12 +86,14 @@ class BackendSteps:
 
     def exec(self, _: Caller, command: list[str], timeout: float | None) -> Result:
         done = self._app.run(command, **_given(timeout=timeout))
+        data = {"output": done.stdout, "returncode": done.returncode}
+        result = Result(done.stdout.removesuffix("\n"), data)
         if done.returncode:
-            raise CheckError(f"{command[0]} exited with status {done.returncode}\n{done.stdout}")
+            raise FindingsError(f"{command[0]} {ending(done.returncode)}", result)
         self._journal.add(
             call("uiqa_app.run", command, **_given(timeout=timeout)) + ".check_returncode()"
         )
-        return Result(done.stdout.removesuffix("\n"), {"output": done.stdout})
+        return result
 
     def restart(self, _: Caller, fresh: bool) -> Result:
         self._app.restart(fresh=fresh)

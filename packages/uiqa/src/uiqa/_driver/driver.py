@@ -9,17 +9,17 @@ from playwright.sync_api import Error
 
 from uiqa._app import App
 from uiqa._driver.aftermath import Aftermath, Note
-from uiqa._driver.audit_steps import AuditSteps, FindingsError
+from uiqa._driver.audit_steps import AuditSteps
 from uiqa._driver.backend_steps import BackendSteps
 from uiqa._driver.page_steps import PageSteps
-from uiqa._driver.targets import MISTAKE
+from uiqa._driver.targets import MISTAKE, advised
 from uiqa._errors import CheckError, UiqaError
 from uiqa._files import read_text
 from uiqa._promote.journal import Journal
 from uiqa._promote.promoter import Promoter
 from uiqa._protocol.commands import ACTIONS, DATA
 from uiqa._protocol.grammar import Invocation, parse_steps
-from uiqa._protocol.request import Caller, Result, to_json
+from uiqa._protocol.request import Caller, FindingsError, Result, to_json
 
 
 @dataclass
@@ -77,7 +77,8 @@ class Driver:
         except (UiqaError, OSError) as error:
             outcome = Outcome(2, error=str(error))
         except Error as error:
-            outcome = Outcome(2 if MISTAKE.search(error.message) else 1, error=_brief(error))
+            status = 2 if MISTAKE.search(error.message) else 1
+            outcome = Outcome(status, error=advised(_brief(error)))
         outcome.notes = self._aftermath.take(outcome.result.events)
         if name == "wait-event" and outcome.status == 1:  # Its error lists what came.
             outcome.notes = [note for note in outcome.notes if note.kind != "event"]

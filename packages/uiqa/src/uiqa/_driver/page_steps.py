@@ -1,16 +1,17 @@
 """The steps that see the page or act on it. Each method is the command of its name."""
 
 import re
+import shlex
 import time
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import Error, Locator, Page, expect
 
 from uiqa import _scripts
 from uiqa._app import App
 from uiqa._driver.aftermath import Aftermath
-from uiqa._driver.targets import MISTAKE, Targets
+from uiqa._driver.targets import MISTAKE, Targets, advised
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
@@ -135,7 +136,14 @@ class PageSteps:
         return Result(f"press: {key}")
 
     def select(self, _: Caller, target: str, options: list[str]) -> Result:
-        return self._act(target, "keys", "select_option", options if options[1:] else options[0])
+        chosen = options if options[1:] else options[0]
+        try:
+            return self._act(target, "keys", "select_option", chosen)
+        except Error as error:
+            if "not a <select>" not in error.message:
+                raise
+            option = shlex.quote(f"role=option[name={to_json(options[0])}]")
+            raise CheckError(f"{target} is not a <select>. Click it, and then {option}") from None
 
     def upload(self, caller: Caller, target: str, files: list[str]) -> Result:
         paths = [(caller.cwd / self._app._services.fill("a file", f)).resolve() for f in files]
@@ -242,4 +250,4 @@ def _checked(subject: Any, method: str, *args: Any, timeout: float) -> None:
         getattr(expect(subject), method)(*args, timeout=timeout)
     except AssertionError as error:
         message = str(error).partition("Call log:")[0].strip()
-        raise (UiqaError if MISTAKE.search(message) else CheckError)(message) from None
+        raise (UiqaError if MISTAKE.search(message) else CheckError)(advised(message)) from None

@@ -103,6 +103,14 @@ class Targets:
             yield replace(target, is_password=is_password)
 
 
+def advised(message: str) -> str:
+    """Playwright says why it cannot read a selector, but not what it could."""
+    if not re.search(r"while parsing (css )?selector", message):
+        return message
+    examples = """e7, '#save', 'text=Save' or 'role=button[name="Save"]'"""
+    return f"{message}\nA target is a ref or a selector, such as {examples}"
+
+
 def _meant_as_text(text: str) -> UiqaError:
     return UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
 

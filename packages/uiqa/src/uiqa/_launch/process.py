@@ -93,9 +93,7 @@ class Process:
 
     def fate(self) -> str | None:
         code = self.wait()
-        if code is None:
-            return None
-        return f"exited with status {code}" if code >= 0 else f"died of signal {-code}"
+        return None if code is None else ending(code)
 
     def output(self, lines: int = 30) -> str:
         return tail(self.log, lines, self.log_start)
@@ -108,6 +106,10 @@ class Process:
         graceful = self._warden.wait() == 0
         self._reports.close()
         return graceful
+
+
+def ending(code: int) -> str:
+    return f"exited with status {code}" if code >= 0 else f"died of signal {-code}"
 
 
 def run(key: str, job: Job, log: Path, timeout: float) -> subprocess.CompletedProcess[str]:

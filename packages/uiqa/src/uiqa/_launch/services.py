@@ -221,6 +221,12 @@ class Services:
             ("{port}" in own, f"{{{name}.url}}" in everything, f"{{{name}.port}}" in everything)
         )
 
+    def address(self, name: str) -> str | None:
+        """Every service is offered a port, but a migration or a worker makes no use of it."""
+        wanted = self._declared[name].conditions
+        listens = wanted.http or wanted.tcp or (self._is_addressed(name) and not wanted.exit)
+        return self.urls[name] if name == "app" or listens else None
+
     def _picks_its_port(self, name: str) -> bool:
         """A bare `uiqa up -- npm run dev` listens wherever it likes."""
         return name == "app" and not self._is_addressed(name)

@@ -21,6 +21,7 @@ from uiqa._promote.source import call
 from uiqa._protocol.request import Caller, Result
 
 _PROOF_TIMEOUT = 900
+_LINES_AT_EACH_END = 30
 
 
 class Promoter:
@@ -134,16 +135,27 @@ class Promoter:
         if passed == 2:
             return
         kept.write_bytes(draft.read_bytes())
-        if passed == 1:
+        output = _abridged(self._journal.redacted(done.stdout, passwords=True))
+        raise CheckError(f"{output}\n\n{self._why(passed)}\nIt was not written; see {kept}")
+
+    def _why(self, passed: int) -> str:
+        has_data = self._app._data.exists
+        if not passed:
+            why = "The spec did not pass from the starting state."
+            why += " It may need steps from before the mark." * self._journal.is_partial
+        elif has_data:
             why = (
-                "passed once and then failed. It is flaky, or the app keeps state that is not "
-                'restored between tests; for that, set state.between_tests = "restart"'
+                "The spec passed once and then failed. It is flaky, or the app keeps state that is "
+                'not restored between tests; for that, set state.between_tests = "restart".'
             )
         else:
-            why = "did not pass from the starting state"
-            why += ". It may need steps from before the mark" * self._journal.is_partial
-        output = self._journal.redacted("\n".join(done.stdout.splitlines()[-60:]), passwords=True)
-        raise CheckError(f"{output}\n\nThe spec {why}.\nIt was not written; see {kept}")
+            why = "The spec passed once and then failed. It may be flaky."
+        if not has_data:
+            why += (
+                "\nuiqa knows of no database, so what the steps stored outside {home} is still "
+                "there. Have the app keep its data in {home}, or set state.databases or state.save."
+            )
+        return why
 
     @contextmanager
     def _making_room(self) -> Iterator[None]:
@@ -159,3 +171,11 @@ class Promoter:
                 afterwards.callback(app.restart)
                 app._stop_services(keep_page=True)
             yield
+
+
+def _abridged(output: str) -> str:
+    """Keep the failing step, with which pytest's report begins, and the evidence, which ends it."""
+    lines = re.sub(r"(?m)^E +Aria snapshot:\n(E.*\n)*", "", output).splitlines()
+    if len(lines) > 2 * _LINES_AT_EACH_END:
+        lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = ["..."]
+    return "\n".join(lines)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import ParseResult
 
-from uiqa._errors import UiqaError
+from uiqa._errors import CheckError, UiqaError
 from uiqa._protocol.grammar import Invocation
 from uiqa._sqlite import json_default
 
@@ -34,6 +34,14 @@ class Result:
     """The fields of `--json`."""
     events: frozenset[int] = frozenset()
     """The numbers of the events that it accounts for, which need no note."""
+
+
+class FindingsError(CheckError):
+    """A failed check that still has output, or fields for `--json`."""
+
+    def __init__(self, message: str, result: Result) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -34,9 +34,12 @@ class Data:
     @property
     def is_shared(self) -> bool:
         """Whether another run of the app might use the same data."""
+        return bool(self.shared_files()) or self._settings.save is not None
+
+    def shared_files(self) -> list[Path]:
+        """The SQLite files that lie outside the home."""
         files = [*self.databases(), *map(Path, self._control.databases)]
-        outside = any(not file.is_relative_to(self._services.home) for file in files)
-        return outside or self._settings.save is not None
+        return sorted({f.resolve() for f in files if not f.is_relative_to(self._services.home)})
 
     @property
     def _through_control(self) -> bool:

@@ -16,6 +16,10 @@ from uiqa._inputs import input_hashes
 _RECORD = "seed.json"
 
 
+class NeedsBuildingError(UiqaError):
+    """A seed is soundly declared, but missing or stale."""
+
+
 def declaration(config: Config, name: str) -> Seed:
     if name not in config.seeds:
         known = ", ".join(config.seeds) or "none"
@@ -55,11 +59,11 @@ def require_fresh(config: Config, name: str) -> dict[str, Any]:
     rebuild = shlex.join(["uiqa", "seed", name, *option])
     file = store(config.folder, "seeds") / name / _RECORD
     if not file.exists():
-        raise UiqaError(f"the seed {name!r} has not been built. Run `{rebuild}`")
+        raise NeedsBuildingError(f"the seed {name!r} has not been built. Run `{rebuild}`")
     record = read_record(file)
     if changed := sorted({key for key, _ in hashes.items() ^ record["inputs"].items()}):
         more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
-        raise UiqaError(
+        raise NeedsBuildingError(
             f"the seed {name!r} is stale: {', '.join(changed[:3])}{more} changed. Run `{rebuild}`"
         )
     return record
