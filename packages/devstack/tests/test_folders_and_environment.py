@@ -54,8 +54,7 @@ def test_a_later_run_removes_a_killed_runs_folder_but_not_a_live_ones(python, tm
         kept, abandoned = (Path(run.stdout.readline().strip()) for run in (live, killed))
         killed.send_signal(signal.SIGKILL)
         killed.wait()
-        for folder in (kept, abandoned):
-            os.utime(folder, (0, 0))
+        assert abandoned.exists()
         with start() as later:
             later.communicate()
         assert list(tmp_path.iterdir()) == [kept]

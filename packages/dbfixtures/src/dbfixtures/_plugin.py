@@ -21,7 +21,7 @@ _SWITCHES = {
     "hermetic": "run with an empty home and XDG folders, from before conftest.py is imported",
 }
 _EARLIER = pytest.StashKey["list[Database]"]()
-_WORKERS_HAD_A_RUN = pytest.StashKey[bool]()
+_MAY_HAVE_RUN: "pytest.StashKey[set[object]]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -99,12 +99,14 @@ def pytest_xdist_newgateway(gateway: Any) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["dbfixtures_host"] = socket.gethostname()
+    node.config.stash.setdefault(_MAY_HAVE_RUN, set()).add(node)
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
-    if getattr(node, "workeroutput", {}).get("dbfixtures_ran", True):  # A crashed one says nothing.
-        node.config.stash[_WORKERS_HAD_A_RUN] = True
+    """A worker that crashes says nothing, and after Ctrl-C this is not called at all."""
+    if not getattr(node, "workeroutput", {}).get("dbfixtures_ran", True):
+        node.config.stash[_MAY_HAVE_RUN].discard(node)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -118,7 +120,7 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None, None, None]
 
 
 def _end_run(config: pytest.Config) -> None:
-    if config.stash.get(_WORKERS_HAD_A_RUN, False):
+    if config.stash.get(_MAY_HAVE_RUN, None):
         from dbfixtures._cleanup import after_workers
 
         after_workers()

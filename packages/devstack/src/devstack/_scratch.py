@@ -10,7 +10,6 @@ import functools
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -22,8 +21,6 @@ from devstack._injection import Setting, required_by, wanted_by
 StrPath: TypeAlias = str | os.PathLike[str]
 
 _PREFIX = "devstack-scratch-"
-_SECONDS_TO_LOCK = 60
-"""A younger folder may belong to a run that is about to lock it."""
 
 
 def scratch_dir(
@@ -55,9 +52,15 @@ def scratch_dir(
 @contextlib.contextmanager
 def temporary_folder() -> Iterator[Path]:
     _remove_abandoned(tempfile.gettempdir())
-    # Unlike rmtree, TemporaryDirectory also removes what a test made read-only.
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, _locked(Path(name), fcntl.LOCK_SH):
-        yield Path(name)
+    while True:
+        with contextlib.ExitStack() as held:
+            # Unlike rmtree, TemporaryDirectory also removes what a test made read-only.
+            folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix=_PREFIX)))
+            with contextlib.suppress(FileNotFoundError):
+                held.enter_context(_locked(folder, fcntl.LOCK_SH))
+            if folder.exists():  # Before the lock, another run may take it for a killed one's.
+                yield folder
+                return
 
 
 @contextlib.contextmanager
@@ -74,6 +77,5 @@ def _locked(folder: Path, mode: int) -> Iterator[None]:
 def _remove_abandoned(parent: str) -> None:
     for folder in Path(parent).glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            status = folder.stat()
-            if status.st_uid == os.getuid() and time.time() - status.st_mtime > _SECONDS_TO_LOCK:
+            if folder.stat().st_uid == os.getuid():
                 shutil.rmtree(folder)

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -87,24 +87,23 @@ def replacing(folder: Path) -> Iterator[Path]:
         new.rename(folder)
 
 
+def scratch(project: Path) -> AbstractContextManager[Path]:
+    """Give a folder in the project for one run."""
+    return temporary(store(project, "tmp"), "")
+
+
 @contextmanager
-def scratch(project: Path) -> Iterator[Path]:
-    """Give a folder for one run. Those of runs that were killed, and so hold no lock, go first."""
-    parent = store(project, "tmp")
-    with ExitStack() as stack:
-        with locked(parent / ".lock"):
-            for lock in parent.glob("*/lock"):
-                _remove_if_abandoned(lock)
-            folder = Path(tempfile.mkdtemp(dir=parent))
-            stack.enter_context(locked(folder / "lock"))
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+def temporary(parent: Path, prefix: str) -> Iterator[Path]:
+    """Give a locked folder. Those of runs that were killed, and so hold no lock, go first."""
+    for lock in parent.glob(f"{prefix}*/lock"):
+        with suppress(OSError):  # Its run is alive, or has just ended.
+            if lock.parent.lstat().st_uid == os.getuid():
+                with lock.open() as handle:
+                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(lock.parent)
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    with ExitStack() as held:
+        held.callback(shutil.rmtree, folder, ignore_errors=True)
+        held.enter_context(locked(draft := folder / "lock.draft"))
+        draft.rename(folder / "lock")  # No neighbour may see it before it is held.
         yield folder
-
-
-def _remove_if_abandoned(lock: Path) -> None:
-    try:
-        with lock.open() as handle:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(lock.parent, ignore_errors=True)
-    except (BlockingIOError, FileNotFoundError):
-        pass  # Its run is alive, or has just ended.

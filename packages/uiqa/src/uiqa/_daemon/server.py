@@ -151,7 +151,9 @@ class Daemon:
         config = _config.load(file and caller.cwd / file, project)
         if "command" in overrides and caller.cwd != config.folder:
             overrides["cwd"] = os.path.relpath(caller.cwd, config.folder)
-        app = self._app = App(config.with_app(**overrides), self._folder, RUNTIME.get)
+        runtime = (self._folder / "runtime").resolve()  # Our warden removes it.
+        settings = config.with_app(**overrides)
+        app = self._app = App(settings, self._folder, lambda: RUNTIME.get(runtime))
         app._tabs.on_pause = self._while_waiting
         # A Chromium that is signalled leaves its files, and our warden removes this folder.
         app._tabs.engine.env["TMPDIR"] = str((self._folder / "runtime").resolve())

@@ -1,13 +1,17 @@
 """Playwright itself, of which a thread can run only one."""
 
 import asyncio
+import os
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from playwright.sync_api import Playwright, sync_playwright
 
 from uiqa._errors import UiqaError
+from uiqa._files import temporary
 
 
 class Runtime(threading.local):
@@ -15,17 +19,25 @@ class Runtime(threading.local):
 
     def __init__(self) -> None:
         self._users = 0
+        self._running = ExitStack()
         self._playwright: Playwright | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def get(self) -> Playwright:
+    def get(self, within: Path | None = None) -> Playwright:
+        """Its temporary files go `within` a folder, by default the system's."""
         if self._playwright is None:
             if asyncio._get_running_loop():
                 raise UiqaError(
                     "an event loop is running in this thread, so Playwright's sync API cannot. "
                     "Use a sync test, or pass the Playwright that you have to `start`"
                 )
-            self._playwright = sync_playwright().start()
+            with ExitStack() as starting:
+                # A killed driver leaves the browser's profile and the traces behind.
+                parent = within or Path(tempfile.gettempdir())
+                folder = starting.enter_context(temporary(parent, "uiqa-playwright-"))
+                with _as_tmpdir(folder):
+                    self._playwright = starting.enter_context(sync_playwright())
+                self._running = starting.pop_all()
             self._loop = asyncio.get_running_loop()
         return self._playwright
 
@@ -38,7 +50,7 @@ class Runtime(threading.local):
             self._users -= 1
             if not self._users and self._playwright:
                 with self.awake():
-                    self._playwright.stop()
+                    self._running.close()
                     self._playwright = self._loop = None
 
     @contextmanager
@@ -55,6 +67,20 @@ class Runtime(threading.local):
         finally:
             if before is None and asyncio._get_running_loop() is self._loop:
                 asyncio._set_running_loop(None)
+
+
+@contextmanager
+def _as_tmpdir(folder: Path) -> Iterator[None]:
+    """Playwright has no other way to give its driver an environment."""
+    before = os.environ.get("TMPDIR")
+    os.environ["TMPDIR"] = str(folder)
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["TMPDIR"]
+        else:
+            os.environ["TMPDIR"] = before
 
 
 RUNTIME = Runtime()
