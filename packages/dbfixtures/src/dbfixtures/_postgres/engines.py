@@ -6,7 +6,6 @@ On a shared server a golden is a template database, renamed into place once it i
 """
 
 import contextlib
-import shutil
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
@@ -23,7 +22,7 @@ from dbfixtures._postgres import dumps
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.clones import Clones
 from dbfixtures._postgres.dropped import dropped_writes
-from dbfixtures._postgres.private import PrivateServer
+from dbfixtures._postgres.private import PrivateServer, copy_data
 from dbfixtures._postgres.programs import server_programs, version_of
 from dbfixtures._postgres.shared import SharedServer, configured_url
 
@@ -114,7 +113,7 @@ class _PrivateEngine:
                 server.admin.allow_connections(_TEMPLATE, True)
             _finish(order, server.admin, _TEMPLATE)
             server.shut_down()
-            shutil.copytree(server.data, folder / "data", copy_function=shutil.copyfile)
+            copy_data(server.data, folder / "data")
 
 
 class _SharedEngine:

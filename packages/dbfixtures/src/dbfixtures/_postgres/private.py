@@ -71,7 +71,7 @@ class PrivateServer:
 
     def _prepare(self, data: Path | None) -> None:
         if data is not None:
-            shutil.copytree(data, self.data, copy_function=shutil.copyfile)
+            copy_data(data, self.data)
             self.data.chmod(0o700)
         if self._account is not None:
             for path in (self._folder, *self._folder.rglob("*")):
@@ -144,6 +144,18 @@ class PrivateServer:
         if self._account is not None:
             lines.append(f"(It runs as {self._account.pw_name}, who must reach {self._programs}.)")
         return DatabaseError("\n".join([f"{what}:", *lines[-15:]]))
+
+
+def copy_data(source: Path, target: Path) -> None:
+    """Stop at the first failure. On a full disk, `copytree` would list a thousand."""
+
+    def copy(file: str, to: str) -> None:
+        try:
+            shutil.copyfile(file, to)
+        except OSError as error:
+            raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
+
+    shutil.copytree(source, target, copy_function=copy)
 
 
 def _account() -> pwd.struct_passwd | None:

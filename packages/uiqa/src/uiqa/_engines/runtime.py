@@ -50,6 +50,8 @@ class Runtime(threading.local):
             self._users -= 1
             if not self._users and self._playwright:
                 with self.awake():
+                    if self._loop and not self._loop.is_running():  # Ctrl-C, or the driver died.
+                        asyncio._set_running_loop(None)
                     self._running.close()
                     self._playwright = self._loop = None
 

@@ -1,9 +1,11 @@
 """All the processes of one app: started as their needs allow, and stopped in reverse."""
 
+import contextlib
 import graphlib
 import os
 import secrets
 import shlex
+import shutil
 import subprocess
 import threading
 import time
@@ -276,4 +278,7 @@ class Services:
 
 def _log_end(process: Process) -> str:
     output = process.output() or "(no output)"
+    with contextlib.suppress(OSError):
+        if not shutil.disk_usage(process.log.parent).free:
+            output += "\nThe disk is full, so the log may be cut short."
     return f"\n$ {shlex.join(process.job.argv)}\n{output}"
