@@ -204,7 +204,7 @@ def ui_test(session: nox.Session) -> None:
 def stress(session: nox.Session) -> None:
     """Run all the plugins together, in hard conditions."""
     prepare(session, JUKEBOX, "test", "stress")
-    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "stress", *session.posargs)
+    session.run("pytest", "-q", JUKEBOX.folder / "tests" / "stress", "-n=2", *session.posargs)
 
 
 @nox.session(reuse_venv=True)
