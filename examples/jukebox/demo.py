@@ -1,6 +1,7 @@
 """All five tools at work on jukebox. The demo fails unless each shows what it should."""
 
 import base64
+import logging
 import shutil
 import sys
 import tempfile
@@ -34,6 +35,7 @@ def library(path: Path) -> None:
 
 
 def main() -> None:
+    logging.getLogger("devstack").setLevel(logging.ERROR)  # It would explain the 401 below.
     with dbfixtures.no_leaks(), library.clone() as db, Proxy() as proxy:
         covers = CoverConfig("http://covers.test/front", proxy.url)
         with app.assemble(Config(database_url=db.sqlalchemy_url(), covers=covers)) as stack:

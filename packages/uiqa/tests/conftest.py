@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -12,13 +13,21 @@ import pytest
 
 PROGRAMS = Path(__file__).with_name("programs")
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+BROWSERLESS = "bindings config control fixture_sets grammar logs messages services"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def browser_is_installed(request, program):
+    if request.path.stem.removeprefix("test_") not in BROWSERLESS.split():
+        program("chromium", "chromium-browser")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def environment(program, tmp_path_factory):
+def environment(tmp_path_factory):
     """Every run gets a Chromium that resolves no outside name, and this venv's programs."""
     browser = tmp_path_factory.mktemp("browser") / "chromium"
-    command = [program("chromium", "chromium-browser"), "--no-proxy-server", LOOPBACK_ONLY]
+    chromium = shutil.which("chromium") or "chromium-browser"
+    command = [chromium, "--no-proxy-server", LOOPBACK_ONLY]
     browser.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     browser.chmod(0o755)
     with pytest.MonkeyPatch.context() as patch:
