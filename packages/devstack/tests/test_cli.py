@@ -249,8 +249,8 @@ def test_up_gives_a_programs_address_and_does_not_log_its_probes(up, pytester):
     assert "HTTP Request" not in run.output()
 
 
-def test_layers_may_be_named_before_the_target(capsys):
-    assert main(["plan", "--skip", "idle", "--only", "db,auth", "--only", "idle", "shop:app"]) == 0
+def test_spaces_or_commas_part_the_names_of_layers(capsys):
+    assert main(["plan", "shop:app", "--skip", "idle", "--only", "db,auth", "idle"]) == 0
     assert "idle   absent: skipped" in capsys.readouterr().out
 
 

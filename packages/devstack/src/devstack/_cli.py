@@ -112,13 +112,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_names(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
-    parser.add_argument(
-        flag, type=_names, action="extend", default=[], metavar="LAYER,...", help=summary
-    )
-
-
-def _names(text: str) -> list[str]:
-    return text.split(",")
+    parser.add_argument(flag, nargs="+", action="extend", default=[], metavar="LAYER", help=summary)
 
 
 def _target(text: str) -> str:
@@ -183,10 +177,14 @@ def _load(target: str) -> Assembly:
 def _assemble(assembly: Assembly, arguments: argparse.Namespace) -> Stack:
     return assembly.assemble(
         None if arguments.config is None else assembly.load_config(arguments.config),
-        skip=arguments.skip,
-        only=arguments.only or None,
+        skip=_split(arguments.skip),
+        only=_split(arguments.only) or None,
         drivers=dict(arguments.driver),
     )
+
+
+def _split(names: Sequence[str]) -> list[str]:
+    return [name for listed in names for name in listed.split(",")]
 
 
 def _at_address(assembly: Assembly, arguments: argparse.Namespace) -> Assembly:
