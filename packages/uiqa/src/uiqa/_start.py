@@ -47,8 +47,7 @@ def running(
 ) -> Iterator[App]:
     with ExitStack() as stack:
         folder = stack.enter_context(scratch(config.folder))
-        own = stack.enter_context(RUNTIME.held())
-        get = own if playwright is None else lambda: playwright
+        get = stack.enter_context(RUNTIME.held(playwright))
         app = App(config, folder, get, private_states=private_states)
         stack.callback(app._close)
         app._boot(fresh=True, with_browser=with_browser)

@@ -50,12 +50,8 @@ class Suite:
     """Keeps one app at a time, and starts another when a test asks for other settings."""
 
     def __init__(self, playwright: Playwright | None) -> None:
-        self._playwright = playwright
         self._held = ExitStack()
-        start_playwright = self._held.enter_context(RUNTIME.held())
-        if playwright is None:
-            with RUNTIME.awake():
-                start_playwright()  # Now, so that a leak check does not blame the first test.
+        self._playwright = self._held.enter_context(RUNTIME.started(playwright))
         self._running = self._held.enter_context(ExitStack())
         self._app: App | None = None
         self._start: dict[str, Any] = {}

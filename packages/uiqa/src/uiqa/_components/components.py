@@ -18,7 +18,7 @@ from uiqa import _config
 from uiqa._components.stage import Stage
 from uiqa._engines.runtime import RUNTIME
 from uiqa._errors import CheckError, UiqaError
-from uiqa._events.messages import encode
+from uiqa._events.messages import check_name, encode
 
 _REQUEST = re.compile(r"[A-Z*]+ (/|\*|(http|ws)s?://).*")
 
@@ -73,8 +73,8 @@ class Components:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(RUNTIME.awake())
-            own, given = stack.enter_context(RUNTIME.held()), self._playwright
-            self._opened = Stage(self._config, own if given is None else lambda: given, stack)
+            playwright = stack.enter_context(RUNTIME.held(self._playwright))
+            self._opened = Stage(self._config, playwright, stack)
             stack.callback(setattr, self, "_opened", None)
             self._stack = stack.pop_all()
         return self
@@ -211,8 +211,7 @@ class Components:
         `via` chooses among channels, by their kind or a part of their URL.
         """
         __tracebackhide__ = True
-        if not name or not name.isprintable():
-            raise UiqaError(f"{name!r} is not the name of an event")
+        check_name(name)
         stage, timeout = self._stage, self._config.browser.timeout
         deadline = time.monotonic() + timeout
         is_current = False  # At first we go by the last round trip, which mostly saves one.

@@ -21,10 +21,7 @@ class ComponentSuite:
 
     def __init__(self, playwright: Playwright | None) -> None:
         self._held = ExitStack()
-        own = self._held.enter_context(RUNTIME.held())
-        self._playwright = own if playwright is None else lambda: playwright
-        with RUNTIME.awake():
-            self._playwright()  # Now, so that a leak check does not blame the first test.
+        self._playwright = self._held.enter_context(RUNTIME.started(playwright))
         self._running = self._held.enter_context(ExitStack())
         self._open: tuple[Config, Stage] | None = None
 
@@ -35,7 +32,7 @@ class ComponentSuite:
             if not (self._open and self._open[0] == config):
                 self._open = None
                 self._running.close()
-                self._open = config, Stage(config, self._playwright, self._running)
+                self._open = config, Stage(config, lambda: self._playwright, self._running)
             stage = self._open[1]
             turn = Turn(Components._on(stage, config), item)
             try:

@@ -42,10 +42,11 @@ class Runtime(threading.local):
         return self._playwright
 
     @contextmanager
-    def held(self) -> Iterator[Callable[[], Playwright]]:
+    def held(self, given: Playwright | None = None) -> Iterator[Callable[[], Playwright]]:
+        """Give a way to get ours, or else the one that the caller is running."""
         self._users += 1
         try:
-            yield self.get
+            yield self.get if given is None else lambda: given
         finally:
             self._users -= 1
             if not self._users and self._playwright:
@@ -54,6 +55,14 @@ class Runtime(threading.local):
                         asyncio._set_running_loop(None)
                     self._running.close()
                     self._playwright = self._loop = None
+
+    @contextmanager
+    def started(self, given: Playwright | None) -> Iterator[Playwright]:
+        """For a suite. Started now, Playwright is not taken for the first test's leak."""
+        with self.held(given) as get:
+            with self.awake():
+                playwright = get()
+            yield playwright
 
     @contextmanager
     def awake(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from playwright.sync_api import BrowserContext, Error, Frame
 
 from uiqa._config import EventSettings
 from uiqa._errors import CheckError, UiqaError
-from uiqa._events.messages import Event, decode, encode, matches
+from uiqa._events.messages import Event, check_name, decode, encode, matches
 from uiqa._launch.control import ControlClient
 
 _MOST_CHARACTERS = 32 << 20
@@ -159,8 +159,7 @@ class Events:
         `via="backend"`, the app publishes the event on its real bus, through its control endpoint.
         """
         __tracebackhide__ = True
-        if not name or not name.isprintable():
-            raise UiqaError(f"{name!r} is not the name of an event")
+        check_name(name)
         self._context()
         self.mark()
         if via == "backend":

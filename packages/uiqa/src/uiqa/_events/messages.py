@@ -79,6 +79,11 @@ def decode(kind: str, message: Mapping[str, Any], fields: Sequence[str]) -> tupl
     return (payload[field] if field else name), payload
 
 
+def check_name(name: str) -> None:
+    if not name or not name.isprintable():
+        raise UiqaError(f"{name!r} is not the name of an event")
+
+
 def encode(
     channel: Mapping[str, Any], name: str, payload: Any, fields: Sequence[str]
 ) -> dict[str, Any]:
