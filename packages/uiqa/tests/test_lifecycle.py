@@ -177,14 +177,16 @@ def test_killing_the_caller_of_start_takes_the_app_and_the_browser(project, unti
     until(lambda: not project.processes())
 
 
-def test_start_ends_in_order_after_playwrights_driver_has_died(project, until):
-    script = """
+@pytest.mark.parametrize("noticed", [False, True])
+def test_start_ends_in_order_after_playwrights_driver_has_died(project, until, noticed):
+    script = f"""
 import sys, psutil, pytest, uiqa
 with uiqa.start(sys.argv[1:]) as app:
     page = app.page
     [driver] = [each for each in psutil.Process().children() if "run-driver" in each.cmdline()]
     driver.kill()
-    pytest.raises(Exception, page.title)
+    if {noticed}:
+        pytest.raises(Exception, page.title)
 """
     subprocess.run([sys.executable, "-c", script, *PUPPET], cwd=project.folder, check=True)
     until(lambda: not project.processes())

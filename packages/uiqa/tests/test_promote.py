@@ -113,7 +113,7 @@ def test_steps_that_assert_nothing_are_refused(running):
 
 def test_a_spec_that_passes_only_once_is_refused(running):
     running.run("batch", "mark", "click #visit", "expect 'text=Visit 1'")
-    error = running.run("promote", "test_x.py", status=1).stderr
+    error = running.run("promote", "test_x.py", status=1, env={"CI": "true"}).stderr
     assert "passed once" in error
     assert 'expect(uiqa_page.get_by_text("Visit 1")).to_be_visible()' in error
     assert "Aria snapshot" not in error

@@ -185,11 +185,11 @@ class BrowserEngine:
     def release(self) -> None:
         context, self._context = self._context, None
         if context is not None:
-            with contextlib.suppress(Error):  # The browser has died.
+            with contextlib.suppress(Exception):  # A dead driver's error is not an `Error`.
                 context.close()
 
     def close(self) -> None:
         self.release()
         if self._browser is not None:
-            with contextlib.suppress(Error):
+            with contextlib.suppress(Exception):
                 self._browser.close()

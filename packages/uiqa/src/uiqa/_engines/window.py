@@ -62,7 +62,8 @@ class WindowEngine:
         else:
             url = f"http://127.0.0.1:{self._port}"
             browser = self._playwright().chromium.connect_over_cdp(url, no_defaults=True)
-        self._connection.enter_context(contextlib.suppress(Error))  # The app may have died.
+        # The app may have died, or the driver, whose error is not an `Error`.
+        self._connection.enter_context(contextlib.suppress(Exception))
         self._connection.callback(browser.close)  # This only disconnects.
         return browser
 

@@ -119,6 +119,7 @@ class Promoter:
         report.unlink(missing_ok=True)
         argv = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", str(draft)]
         argv += ["-p", "no:cacheprovider", "-p", "uiqa._promote.twice"]
+        argv += ["-rN"]  # With CI set, pytest's summary repeats the whole failure.
         secrets = self._journal.passwords | self._journal.secrets
         argv += ["--uiqa-no-trace"] * bool(secrets)  # A trace holds all that was typed.
         env = {**caller.env, **secrets}
