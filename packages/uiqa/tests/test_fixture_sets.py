@@ -66,7 +66,9 @@ def test_the_callers_zone_and_locale_do_not_reach_the_files(project, docs):
     file = docs().file("plain", "*.txt")
     manifest = project.folder / ".uiqa/fixtures/docs/.manifest.json"
     before = manifest.read_text()
-    project.run("fixtures", "--force", env={"TZ": "Asia/Tokyo", "LC_ALL": "C"})
+    # Under C, Python 3.11 cannot start if the path of an editable install has an accent.
+    locale = "C" if __file__.isascii() else "C.utf8"
+    project.run("fixtures", "--force", env={"TZ": "Asia/Tokyo", "LC_ALL": locale})
     assert len(runs(project)) == 4
     assert manifest.read_text() == before
     assert json.loads(before)["version"] == 1
