@@ -185,7 +185,7 @@ def test_a_screenshot_has_the_size_of_the_viewport_or_element(app):
     app.run("viewport", "1280x800")
 
 
-def test_a_new_tab_can_be_entered_and_its_closing_leads_back(app):
+def test_a_new_tab_can_be_entered_and_its_closing_leads_back(app, until):
     buy = ref(app, '"Buy"')
     app.run("snapshot", "nav")
     app.run("click", "text=Other")
@@ -193,6 +193,7 @@ def test_a_new_tab_can_be_entered_and_its_closing_leads_back(app):
     app.run("expect", "--title", "Other", "--url", "/other.html")
     assert "is stale" in app.run("click", buy, status=1).stderr
     app.run("eval", "void setTimeout(close)")
+    until(lambda: len(app.json("tab")["tabs"]) == 1)
     assert app.json("reload")["url"].endswith("/")
 
 

@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from uiqa._launch.http import request
+
 CONFIG = """
 [app]
 ready = { page = "api.ping()" }
@@ -145,7 +147,9 @@ def test_with_no_open_channel_a_wait_says_so(app):
 
 
 def test_listing_some_events_leaves_the_others_to_be_told(app, until):
-    script(app, """setTimeout(() => socket.send('{"kind":"late"}'), 300)""")
+    script(app, "await new Promise((r) => (new EventSource('/stream').onopen = r))")
+    # From outside, or the step that caused the event could be the one to tell of it.
+    request(f"{app.json('status')['url']}/push", 10, b'data: {"kind":"late"}\n\n')
     until(lambda: "event: late" in app.run("events", "other").stderr)
 
 
