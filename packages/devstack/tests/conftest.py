@@ -16,6 +16,27 @@ def app():
 
 
 @pytest.fixture
+def spared_modules():
+    """Set up before pytester, so that these are put back after it has unloaded them."""
+    spared = {}
+    yield spared
+    sys.modules.update(spared)
+
+
+@pytest.fixture
+def pytester(spared_modules, pytester):
+    """Forget only the modules that a test wrote, and not the libraries that it first imported.
+
+    httpx2 remembers httpcore2's exception classes, and would miss those of a second import.
+    """
+    yield pytester
+    written = {path.stem for path in pytester.path.iterdir()}
+    for name, module in sys.modules.copy().items():
+        if name.partition(".")[0] not in written:
+            spared_modules[name] = module
+
+
+@pytest.fixture
 def events():
     return []
 

@@ -25,7 +25,7 @@ SETTINGS = "import os\nDATABASE_URL = os.environ.get('SHOP_DATABASE_URL')\n"
 
 @pytest.fixture(params=["package", "flat"])
 def target(request, pytester):
-    """pytester puts `sys.modules` and `sys.path` back afterwards."""
+    """pytester forgets these modules, and puts `sys.path` back, afterwards."""
     pytester.syspathinsert()
     if request.param == "flat":
         pytester.makepyfile(shop=MAIN.format(imports="import settings"), settings=SETTINGS)
