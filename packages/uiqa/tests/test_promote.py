@@ -107,7 +107,7 @@ def test_an_existing_file_is_kept(promoted):
 
 
 def test_steps_that_assert_nothing_are_refused(running):
-    running.run("batch", "expect text=Idle", "mark", "emit saved", "wait-event saved")
+    running.run("batch", "expect text=Save", "mark", "emit saved", "wait-event saved")
     assert "assert nothing" in running.run("promote", "test_x.py", status=1).stderr
 
 
