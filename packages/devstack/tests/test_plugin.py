@@ -137,6 +137,7 @@ def test_a_crash_fails_the_test_itself_and_only_once(run):
     result.stdout.fnmatch_lines(
         ["*OSError: the worker broke", "E*'the test' == 'right'", "E*OSError: the worker broke"]
     )
+    result.stdout.no_fnmatch_line("*All traceback entries are hidden*")  # Fatal to pytest 9.0.
 
 
 def test_a_shared_layer_starts_once_and_its_loop_runs_every_stack(run, notes):

@@ -202,6 +202,7 @@ class Stack:
 
     def _report(self, pending: BaseException | None) -> None:
         """Raise the layers' errors, unless that would hide one that is already on its way."""
+        __tracebackhide__ = False  # pytest 9.0 crashes on a group whose frames are all hidden.
         failures = self._supervisor.take_errors()
         errors = [error for errors in failures.values() for error in errors]
         if errors and pending is None:
