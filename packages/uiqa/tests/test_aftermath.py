@@ -14,15 +14,15 @@ def app(new_project):
 
 @pytest.fixture
 def after(app, until):
-    """All that is told after a click that runs this script, up to a note of each kind."""
+    """All that is told after a click that runs this script, up to a note of the last kind."""
 
-    def click(script, *kinds):
+    def click(script, last):
         app.run("eval", f"void (window.act = () => {{ {script} }})")
         notes = app.json("click", "#go")["followed"]
         until(
             lambda: (
                 notes.extend(app.json("eval", "0")["followed"])
-                or set(kinds) <= {note["kind"] for note in notes}
+                or last in [note["kind"] for note in notes]
             )
         )
         return [f"{note['kind']}: {note['text']}" for note in notes]
@@ -50,7 +50,7 @@ def test_a_failed_request_is_told_once_and_a_cancelled_one_never(after):
 
 
 def test_a_500_comes_with_the_servers_traceback(after):
-    request, traceback = sorted(after("fetch('/boom')", "failed request", "traceback"))
+    request, traceback = after("fetch('/boom')", "traceback")
     assert request == "failed request: GET /boom -> 500"
     assert traceback.endswith("LookupError: no such track")
 
