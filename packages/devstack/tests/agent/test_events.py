@@ -126,6 +126,12 @@ def test_a_stream_ends_when_its_token_expires(boot, until):
     assert stack.health()["http"].ok
 
 
+def test_a_quiet_stream_sends_comments_and_no_blank_line(boot, monkeypatch):
+    monkeypatch.setattr("devstack.agent._api.stream._HEARTBEAT", 0.01)
+    with boot().client().stream("GET", "/v1/events") as response:
+        assert list(itertools.islice(response.iter_lines(), 2)) == [":", ":"]
+
+
 def test_a_bad_cursor_is_refused(boot, refusal):
     reply = boot().client().get("/v1/events", headers={"Last-Event-ID": "-1"})
     assert refusal(reply) == (400, "bad_request")

@@ -47,4 +47,5 @@ async def _frames(
                     yield f"id: {after}\nevent: {event.name}\ndata: {data}\n\n"
                     left = expiry - time.time()
             except TimeoutError:
-                yield ":\n\n"
+                # Before the first id, a blank line would tell a client to forget its last one.
+                yield ":\n"
