@@ -1,21 +1,24 @@
 """Goldens that are files, kept in folders named by their keys.
 
-A golden is built in a folder of another name, under its key's lock, and renamed last of all. So a
-build that fails or is killed leaves nothing that could be taken for a golden.
+A golden is built in a folder of another name, under its recipe's lock, and gets its label last of
+all. So a build that fails or is killed leaves nothing that could be taken for a golden.
 """
 
 import contextlib
+import dataclasses
+import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from dbfixtures import _clock, _run
 from dbfixtures._locks import locked, remove
-from dbfixtures._recipe import FORMAT, Key
-from dbfixtures._session import session
+from dbfixtures._recipe import FORMAT, RECIPE_DIGITS, Key
 
 _VERSIONS_KEPT = 3
 _DAYS_KEPT = 30
@@ -27,13 +30,17 @@ class Label:
     """What is recorded of a stored golden."""
 
     key: str
+    """32 hex digits. They begin with the recipe's, and the rest tell its builds apart."""
     name: str
     engine: str
     file: str
     family: str
     run: str
     used: float
-    size: int = 0
+    record: str = ""
+    """What the build used, packed. A golden that lasts for one run has none."""
+    contents: str = ""
+    """A hash of the names and sizes in its folder, which shows a damaged copy."""
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})
@@ -41,14 +48,24 @@ class Label:
     @staticmethod
     def parse(text: str | None) -> "Label | None":
         try:
-            fields = json.loads(text or "")
-            return Label(**fields) if fields.pop("format") == FORMAT else None
+            found = json.loads(text or "")
+            names = found.keys() & {field.name for field in dataclasses.fields(Label)}
+            return Label(**{n: found[n] for n in names}) if found["format"] == FORMAT else None
         except (ValueError, TypeError, KeyError, AttributeError):
             return None
 
-    def serves(self, run: _run.Run) -> bool:
-        """A forced rebuild happens once in a run, however many workers it has."""
-        return not session.rebuild or self.run == run.id
+
+class Wanted(Protocol):
+    """A golden that is asked for, as the place that stores it sees it."""
+
+    @property
+    def key(self) -> Key: ...
+
+    def pick(self, stored: Iterable[Label]) -> Label | None:
+        """Choose the stored golden that is still right. With none, it has to be built."""
+
+    def built(self) -> Label:
+        """Return the label for the build that has just passed its checks."""
 
 
 def outdated(labels: Iterable[Label]) -> list[Label]:
@@ -72,26 +89,34 @@ def root() -> Path:
 
 
 @contextlib.contextmanager
-def stored(key: Key, label: Label, build: Callable[[Path], None]) -> Iterator[Path]:
+def stored(wanted: Wanted, build: Callable[[Path], None]) -> Iterator[Path]:
     """Give a golden's folder, built if need be. It may be read only inside the block."""
-    run = _run.current()
-    shelf = (root() if key.lasting else run.shared_folder) / "goldens"
-    folder = shelf / key.text
-    with locked(shelf / f"{key.text}.lock"):
-        found = _read_label(folder)
-        if found is None or not found.serves(run) or found.size != _size(folder):
-            _remove_all(shelf, key.text)
-            draft = Path(tempfile.mkdtemp(prefix=f"{key.text}.", dir=shelf))
+    key, for_this_run = wanted.key, _run.current().shared_folder / "goldens"
+    shelf = root() / "goldens" if key.may_last else for_this_run
+
+    def place(label: Label) -> Path:
+        return (shelf if label.record else for_this_run) / label.key
+
+    with locked(shelf / f"{key.recipe}.lock"):
+        found = _labels_on(for_this_run) + (labels() if key.may_last else [])
+        while (label := wanted.pick(found)) and label.contents != _contents(place(label)):
+            _remove(place(label))
+            found.remove(label)
+        if label is None:
+            _remove_drafts(shelf, key.recipe)
+            draft = Path(tempfile.mkdtemp(prefix=f"{key.recipe}.", dir=shelf))
             try:
                 build(draft)
-                complete = replace(label, size=_size(draft))
-                (draft / _LABEL).write_text(complete.to_json())
-                draft.rename(folder)
+                label = replace(wanted.built(), contents=_contents(draft))
+                _remove(place(label))
+                for_this_run.mkdir(exist_ok=True)
+                shutil.move(draft, place(label))
+                (place(label) / _LABEL).write_text(label.to_json())
             finally:
                 remove(draft)
-        (folder / _LABEL).touch()
-        yield folder
-    if key.lasting:
+        (place(label) / _LABEL).touch()
+        yield place(label)
+    if key.may_last:
         evict(outdated(labels()))
 
 
@@ -100,30 +125,46 @@ def folder_of(label: Label) -> Path:
 
 
 def labels() -> list[Label]:
-    folders = (root() / "goldens").glob("[0-9a-f]" * 32)
-    return [label for folder in folders if (label := _read_label(folder)) is not None]
+    return _labels_on(root() / "goldens")
 
 
 def evict(unwanted: Iterable[Label]) -> int:
     """Remove some goldens, and what killed builds left, unless in use. Count the goldens."""
     shelf = root() / "goldens"
     keys = {label.key for label in unwanted}
-    broken = {lock.stem for lock in shelf.glob("*.lock") if not (shelf / lock.stem).exists()}
+    complete = {file.parent.name for file in shelf.glob(f"*/{_LABEL}")}
+    needed = {f"{key[:RECIPE_DIGITS]}.lock" for key in complete}
+    strays = {entry.name for entry in shelf.glob("*")} - complete - needed
     count = 0
-    for key in keys | broken:
-        with contextlib.suppress(OSError), locked(shelf / f"{key}.lock", wait=False):
-            if key in keys or not (shelf / key).exists():
-                _remove_all(shelf, key)
-                (shelf / f"{key}.lock").unlink()
-                count += key in keys
+    for recipe in {name[:RECIPE_DIGITS] for name in keys | strays}:
+        lock = shelf / f"{recipe}.lock"
+        with contextlib.suppress(OSError), locked(lock, wait=False):
+            for key in keys & {folder.name for folder in shelf.glob(f"{recipe}*")}:
+                _remove(shelf / key)
+                count += 1
+            _remove_drafts(shelf, recipe)
+            if list(shelf.glob(f"{recipe}*")) == [lock]:
+                lock.unlink()
     return count
 
 
-def _remove_all(shelf: Path, key: str) -> None:
-    (shelf / key / _LABEL).unlink(missing_ok=True)
-    for folder in shelf.glob(f"{key}*"):
-        if folder.is_dir():
-            remove(folder)
+def _remove(folder: Path) -> None:
+    (folder / _LABEL).unlink(missing_ok=True)
+    remove(folder)
+
+
+def _remove_drafts(shelf: Path, recipe: str) -> None:
+    """Remove all of a recipe's but its lock and its labelled goldens."""
+    for entry in shelf.glob(f"{recipe}*"):
+        if entry.is_dir():
+            if not (entry / _LABEL).exists():
+                remove(entry)
+        elif entry.name != f"{recipe}.lock":
+            entry.unlink()
+
+
+def _labels_on(shelf: Path) -> list[Label]:
+    return [label for folder in shelf.glob("[0-9a-f]" * 32) if (label := _read_label(folder))]
 
 
 def _read_label(folder: Path) -> Label | None:
@@ -135,5 +176,15 @@ def _read_label(folder: Path) -> Label | None:
     return label and replace(label, used=used, key=folder.name)
 
 
-def _size(folder: Path) -> int:
-    return sum(f.stat().st_size for f in folder.rglob("*") if f.is_file() and f.name != _LABEL)
+def _contents(folder: Path) -> str:
+    """Empty folders count: archives often leave them out, and PostgreSQL needs them to start."""
+
+    def listing(path: str) -> list[tuple[str, object]]:
+        with os.scandir(path) as entries:
+            return sorted(
+                (entry.name, listing(entry.path) if entry.is_dir() else entry.stat().st_size)
+                for entry in entries
+                if entry.name != _LABEL
+            )
+
+    return hashlib.sha256(json.dumps(listing(str(folder))).encode()).hexdigest()[:16]

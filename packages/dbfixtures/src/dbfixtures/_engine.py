@@ -1,13 +1,10 @@
 """What a golden needs of an engine."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from dbfixtures._cache import Label
+from dbfixtures._cache import Wanted
 from dbfixtures._database import Database
-from dbfixtures._recipe import Key
 
 D_co = TypeVar("D_co", bound=Database, covariant=True)
 
@@ -18,17 +15,20 @@ class Source(Protocol[D_co]):
     def clone(self) -> D_co: ...
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Wanted, Protocol):
     """All that an engine needs to find a golden, or to build it."""
 
-    key: Key
-    label: Label
-    parent: "Order | None"
-    fill: Callable[[Path | str], None]
-    """Runs the builder on a draft."""
-    check: Callable[[Source[Database]], None]
-    """Raises unless the finished draft is fit to be stored."""
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def parent(self) -> "Order | None": ...
+
+    def fill(self, address: Path | str) -> None:
+        """Run the builder on a draft."""
+
+    def check(self, draft: Source[Database]) -> None:
+        """Raise unless the finished draft is fit to be stored."""
 
 
 class Engine(Protocol[D_co]):

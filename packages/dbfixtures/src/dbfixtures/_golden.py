@@ -10,11 +10,11 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Generic, Literal, TypeAlias
 
-from dbfixtures import _clock, _evidence, _run
-from dbfixtures._cache import Label
+from dbfixtures import _evidence, _run
 from dbfixtures._database import Database
-from dbfixtures._engine import D_co, Engine, Order, Source
+from dbfixtures._engine import D_co, Engine, Source
 from dbfixtures._errors import GoldenError
+from dbfixtures._order import BuildOrder
 from dbfixtures._proofs.checks import schema_version
 from dbfixtures._recipe import Recipe
 from dbfixtures._session import session
@@ -106,17 +106,13 @@ class Golden(Generic[D_co]):
                 self._source = engine.obtain(self._order(engine))
             return self._source
 
-    def _order(self, engine: Engine[Any]) -> Order:
+    def _order(self, engine: Engine[Any]) -> BuildOrder:
         parent = None if self._parent is None else self._parent._order(engine)
         key = self._recipe.key(engine.version(), parent.key if parent else None)
-        recipe, run = self._recipe, _run.current().id
-        label = Label(
-            key.text, self.name, engine.name, str(recipe.file), recipe.family, run, _clock.now()
-        )
 
         def fill(address: Path | str) -> None:
             with self._blamed("building"):
-                _call(recipe.builder, address)
+                _call(self._recipe.builder, address)
 
         def check(draft: Source[Database]) -> None:
             if self._superseded is not None or self._validate is not None:
@@ -128,7 +124,7 @@ class Golden(Generic[D_co]):
                     f"was discarded: {', '.join(edited)}"
                 )
 
-        return Order(key, label, parent, fill, check)
+        return BuildOrder(self._recipe, key, engine.name, parent, fill, check)
 
     def _inspect(self, copy: Database) -> None:
         try:

@@ -20,6 +20,8 @@ from dbfixtures._inputs import Inputs, hash_of
 FORMAT = 1
 """Part of every key and of the cache's path. Raise it when a stored golden's meaning changes."""
 
+RECIPE_DIGITS = 24
+
 StrPath = str | os.PathLike[str]
 
 _namesakes: collections.Counter[tuple[str, str]] = collections.Counter()
@@ -27,9 +29,10 @@ _namesakes: collections.Counter[tuple[str, str]] = collections.Counter()
 
 @dataclass(frozen=True)
 class Key:
-    text: str
-    lasting: bool
-    """Whether the golden may be kept for later runs."""
+    recipe: str
+    """A hash of all that is known before the build. Every stored build's key begins with it."""
+    may_last: bool
+    """Whether the golden may be kept for later runs, if its build allows that too."""
     inputs: Inputs
 
 
@@ -63,13 +66,13 @@ class Recipe:
         lasting = (
             bool(self._patterns)
             and self._source is not None  # Not typed at a prompt.
-            and (parent is None or parent.lasting)
+            and (parent is None or parent.may_last)
             and not inputs.read_before_an_edit(self._declared)
         )
         parts = {
             "format": FORMAT,
             "engine": engine,
-            "parent": parent and parent.text,
+            "parent": parent and parent.recipe,
             "source": self._source,
             # With no inputs, only their place tells two copies of one conftest.py apart.
             "place": None if lasting else str(self.file),
@@ -77,7 +80,7 @@ class Recipe:
             "inputs": inputs.hashes,
             "packages": {name: _version_of(name) for name in self._packages},
         }
-        return Key(_hash(parts)[:32], lasting, inputs)
+        return Key(_hash(parts)[:RECIPE_DIGITS], lasting, inputs)
 
 
 def _hash(parts: object) -> str:

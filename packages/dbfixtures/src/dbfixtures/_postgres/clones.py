@@ -54,7 +54,7 @@ class Clones:
         *,
         reuse: bool,
         lasting_server: bool,
-        renew: Callable[[], object] | None = None,
+        renew: Callable[[], str] | None = None,
     ) -> None:
         """`renew` waits for the template, or builds it, if a neighbour has just replaced it."""
         self.admin = admin
@@ -106,7 +106,7 @@ class Clones:
         except psycopg.errors.InvalidCatalogName:
             if self._renew is None:
                 raise
-            self._renew()
+            self._template = self._renew()
             self.admin.create(name, self._template)
         if not self._can_reuse() or template is None or not self._still_is(template):
             return _Slot(name)

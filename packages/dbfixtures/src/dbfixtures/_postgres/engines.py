@@ -24,7 +24,7 @@ from dbfixtures._postgres.clones import Clones
 from dbfixtures._postgres.dropped import dropped_writes
 from dbfixtures._postgres.private import PrivateServer, copy_data
 from dbfixtures._postgres.programs import server_programs, version_of
-from dbfixtures._postgres.shared import SharedServer, configured_url
+from dbfixtures._postgres.shared import SharedServer, configured_url, template_name
 
 __tracebackhide__ = True
 
@@ -74,7 +74,7 @@ def _finish(order: Order, admin: Admin, draft: str) -> None:
         order.fill(admin.address.url(draft))
     if dropped or admin.has_unfinished_work(draft):
         raise GoldenError(
-            f"the builder of {order.label.name!r} left a connection open with a transaction that "
+            f"the builder of {order.name!r} left a connection open with a transaction that "
             "it had not committed. Commit, and close it."
         )
     admin.seal(draft)
@@ -102,7 +102,7 @@ class _PrivateEngine:
     def _server_with(self, order: Order | None) -> PrivateServer:
         if order is None:
             return PrivateServer(self._programs, self._settings, None)
-        with _cache.stored(order.key, order.label, partial(self._build, order)) as folder:
+        with _cache.stored(order, partial(self._build, order)) as folder:
             return PrivateServer(self._programs, self._settings, folder / "data")
 
     def _build(self, order: Order, folder: Path) -> None:
@@ -140,18 +140,15 @@ class _SharedEngine:
         return clones
 
     def _template_for(self, order: Order) -> str:
-        key, run = order.key, _run.current()
-        name = f"dbfixtures_g_{key.text}" if key.lasting else f"dbfixtures_r_{run.id}_{key.text}"
-        self._admin.lease(key.text[:15])
-        with self._server.building(key.text):
-            label = self._server.label_of(name)
-            if label is None or not label.serves(run):
-                self._build(order, name)
-            else:
-                self._server.set_label(name, label)
-        return name
+        self._admin.lease(order.key.recipe[:15])
+        with self._server.building(order.key.recipe):
+            label = order.pick(self._server.labels(of_run=_run.current().id))
+            if label is None:
+                return self._build(order)
+            self._server.set_label(template_name(label), label)
+            return template_name(label)
 
-    def _build(self, order: Order, name: str) -> None:
+    def _build(self, order: Order) -> str:
         admin, draft = self._admin, self._admin.new_name()
         if not admin.run(
             "SELECT 1 FROM pg_roles WHERE rolname = user AND (rolcreatedb OR rolsuper)"
@@ -163,10 +160,12 @@ class _SharedEngine:
             else:
                 admin.create(draft, self._template_for(order.parent))
             _finish(order, admin, draft)
-            self._server.set_label(draft, order.label)
-            admin.drop(name)
+            label = order.built()
+            self._server.set_label(draft, label)
+            admin.drop(name := template_name(label))
             # The build's lock does not reach a neighbour whose URL names another database.
             with contextlib.suppress(errors.DuplicateDatabase, errors.UniqueViolation):
                 admin.rename(draft, name, allow_connections=False)
         finally:
             admin.drop(draft)
+        return name

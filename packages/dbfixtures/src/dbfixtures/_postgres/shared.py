@@ -58,8 +58,8 @@ class SharedServer:
             self.sweep()
 
     @contextlib.contextmanager
-    def building(self, key: str) -> Iterator[None]:
-        lock = int(key[15:30], 16)
+    def building(self, recipe: str) -> Iterator[None]:
+        lock = int(recipe[-15:], 16)
         self.admin.run("SELECT pg_advisory_lock(%s)", lock)
         try:
             yield
@@ -81,16 +81,17 @@ class SharedServer:
         )
         return {f"{number:015x}" for (number,) in rows}
 
-    def label_of(self, name: str) -> Label | None:
-        properties = self.admin.properties(name)
-        return Label.parse(properties.comment) if properties else None
-
     def set_label(self, name: str, label: Label) -> None:
         text = self.admin.literal(replace(label, used=_clock.now()).to_json())
         self.admin.run(f"COMMENT ON DATABASE {quoted(name)} IS {text}")
 
-    def labels(self) -> list[Label]:
-        found = (Label.parse(c) for name, c in self._databases().items() if _GOLDEN.fullmatch(name))
+    def labels(self, *, of_run: str | None = None) -> list[Label]:
+        """List the lasting goldens, and those that last for the run with this id."""
+        found = (
+            Label.parse(comment)
+            for name, comment in self._databases().items()
+            if _GOLDEN.fullmatch(name) or name.startswith(f"dbfixtures_r_{of_run}_")
+        )
         return [label for label in found if label is not None]
 
     def sweep(self, *, everything: bool = False) -> int:
@@ -116,6 +117,10 @@ class SharedServer:
             except psycopg.Error as error:  # Mostly a neighbour that is sweeping too.
                 log.info("could not drop %s: %s", name, error)
         return len(doomed)
+
+
+def template_name(label: Label) -> str:
+    return f"dbfixtures_g_{label.key}" if label.record else f"dbfixtures_r_{label.run}_{label.key}"
 
 
 def kept_name(identifier: str) -> str:

@@ -37,7 +37,7 @@ class SqliteEngine:
 
 
 def _fetch(order: Order, destination: Path) -> None:
-    with _cache.stored(order.key, order.label, partial(_build, order)) as folder:
+    with _cache.stored(order, partial(_build, order)) as folder:
         shutil.copyfile(folder / _FILE, destination)
 
 
@@ -52,15 +52,15 @@ def _build(order: Order, folder: Path) -> None:
             order.fill(draft)
             unfinished = draft.exists() and _is_unfinished(draft)
         if not draft.exists():
-            raise GoldenError(f"the builder of {order.label.name!r} made no database at its path")
+            raise GoldenError(f"the builder of {order.name!r} made no database at its path")
         if unfinished:
             raise GoldenError(
-                f"the builder of {order.label.name!r} left a connection open with a transaction "
+                f"the builder of {order.name!r} left a connection open with a transaction "
                 "that it had not committed. Commit, and close it: `with connection` does not."
             )
         if looking.is_held_exclusively(draft):
             raise GoldenError(
-                f"the builder of {order.label.name!r} left a connection open with "
+                f"the builder of {order.name!r} left a connection open with "
                 "locking_mode=EXCLUSIVE, which may hide uncommitted writes. Commit, and close it."
             )
         copy_database(draft, folder / _FILE)
