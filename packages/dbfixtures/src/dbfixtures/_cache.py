@@ -124,6 +124,11 @@ def folder_of(label: Label) -> Path:
     return root() / "goldens" / label.key
 
 
+def memo_file(project: str) -> Path:
+    """Where the hashes of a project's files are remembered."""
+    return root() / "hashes" / f"{hashlib.sha256(os.fsencode(project)).hexdigest()[:16]}.json"
+
+
 def labels() -> list[Label]:
     return _labels_on(root() / "goldens")
 
@@ -145,6 +150,11 @@ def evict(unwanted: Iterable[Label]) -> int:
             _remove_drafts(shelf, recipe)
             if list(shelf.glob(f"{recipe}*")) == [lock]:
                 lock.unlink()
+    oldest = _clock.now() - (_DAYS_KEPT * 86400 if complete - keys else 0)
+    for memo in root().glob("hashes/*"):
+        with contextlib.suppress(OSError):
+            if memo.stat().st_mtime <= oldest:
+                memo.unlink()
     return count
 
 

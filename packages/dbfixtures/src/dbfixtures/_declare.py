@@ -16,6 +16,8 @@ from dbfixtures._sqlite.engine import SqliteEngine
 
 class _Options(TypedDict, total=False):
     inputs: StrPath | Iterable[StrPath]
+    cache: bool
+    ignore: StrPath | Iterable[StrPath]
     packages: str | Iterable[str]
     extends: Golden[Any] | None
     validate: Callable[[Any], object] | None
@@ -39,9 +41,12 @@ def sqlite_golden(
 def sqlite_golden(builder: Any = None, /, **options: Unpack[_Options]) -> Any:
     """Declare a golden. The decorated function, sync or async, fills the file at a path.
 
-    - ``inputs``: files, folders and globs, from the declaring file's folder. With none, the golden
-      lasts for this run only.
-    - ``packages``: distributions whose versions count too, beside ``inputs``.
+    - ``cache``: keep the golden for later runs, until something that its build used has changed.
+      By default a golden is kept only if it has ``inputs``.
+    - ``inputs``: files, folders and globs that count although the build was not seen to read them.
+      They are relative to the declaring file's folder.
+    - ``ignore``: files, folders and globs that do not count, and variables, written as ``$NAME``.
+    - ``packages``: distributions whose versions count although the build did not import them.
     - ``extends``: a golden that the builder starts from.
     - ``validate``: called like the builder, on a copy. It raises or returns False to reject it.
     - ``superseded``: the old schema version at which the builder stops, for migration tests. It is
@@ -114,6 +119,8 @@ def _golden(
         declared_in,
         builder,
         inputs=options.get("inputs", ()),
+        ignore=options.get("ignore", ()),
+        cache=options.get("cache"),
         packages=options.get("packages", ()),
         options={"validate": validate, "superseded": superseded},
     )

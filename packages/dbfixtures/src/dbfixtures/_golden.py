@@ -14,7 +14,7 @@ from dbfixtures import _evidence, _run
 from dbfixtures._database import Database
 from dbfixtures._engine import D_co, Engine, Source
 from dbfixtures._errors import GoldenError
-from dbfixtures._order import BuildOrder
+from dbfixtures._order import BuildOrder, note_use_of
 from dbfixtures._proofs.checks import schema_version
 from dbfixtures._recipe import Recipe
 from dbfixtures._session import session
@@ -86,6 +86,7 @@ class Golden(Generic[D_co]):
 
     @contextlib.contextmanager
     def _clone(self) -> Iterator[D_co]:
+        note_use_of(self.name)
         database = self._obtain().clone()
         database._golden_name, database._current = self.name, self._superseded is None
         session.databases.append(database)
@@ -110,21 +111,16 @@ class Golden(Generic[D_co]):
         parent = None if self._parent is None else self._parent._order(engine)
         key = self._recipe.key(engine.version(), parent.key if parent else None)
 
-        def fill(address: Path | str) -> None:
+        def build(address: Path | str) -> None:
             with self._blamed("building"):
                 _call(self._recipe.builder, address)
 
-        def check(draft: Source[Database]) -> None:
+        def inspect(draft: Source[Database]) -> None:
             if self._superseded is not None or self._validate is not None:
                 with self._blamed("validating"):
                     self._inspect(draft.clone())
-            if edited := key.inputs.changes():
-                raise GoldenError(
-                    f"the inputs of golden {self.name!r} changed while it was being built, so it "
-                    f"was discarded: {', '.join(edited)}"
-                )
 
-        return BuildOrder(self._recipe, key, engine.name, parent, fill, check)
+        return BuildOrder(self._recipe, key, engine.name, parent, build=build, inspect=inspect)
 
     def _inspect(self, copy: Database) -> None:
         try:

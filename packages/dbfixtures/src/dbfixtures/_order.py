@@ -1,39 +1,169 @@
 """One request for a golden: which stored build will do, or else the label for a new one."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dbfixtures import _clock, _run
+from dbfixtures import _cache, _clock, _run
 from dbfixtures._cache import Label
 from dbfixtures._database import Database
 from dbfixtures._engine import Source
+from dbfixtures._errors import GoldenError
 from dbfixtures._recipe import Key, Recipe
 from dbfixtures._session import session
+from dbfixtures._usage.facts import Present, Record
+from dbfixtures._usage.memo import Memo
+
+if TYPE_CHECKING:
+    from dbfixtures._usage.recorder import Recorder
+
+__tracebackhide__ = True
+
+_building: list["BuildOrder"] = []
+"""The orders whose builders are running."""
 
 
-@dataclass
 class BuildOrder:
-    recipe: Recipe
-    key: Key
-    engine: str
-    parent: "BuildOrder | None"
-    fill: Callable[[Path | str], None]
-    check: Callable[[Source[Database]], None]
-
-    @property
-    def name(self) -> str:
-        return self.recipe.name
+    def __init__(
+        self,
+        recipe: Recipe,
+        key: Key,
+        engine: str,
+        parent: "BuildOrder | None",
+        *,
+        build: Callable[[Path | str], None],
+        inspect: Callable[[Source[Database]], None],
+    ) -> None:
+        self.name = recipe.name
+        self.key = key
+        self.parent = parent
+        self.is_refused: Callable[[Label], bool] = lambda _: False
+        """Tells the stored builds that must not serve, although nothing has changed."""
+        self.chosen: Label | None = None
+        self._recipe = recipe
+        self._engine = engine
+        self._build = build
+        self._inspect = inspect
+        self._recorder: Recorder | None = None
+        self._addresses: list[str] = []
+        self._cause: str | None = None
+        self._record = ""
 
     def pick(self, stored: Iterable[Label]) -> Label | None:
+        run, recipe = _run.current().id, self._recipe
+        labels = sorted(stored, key=lambda label: -label.used)
+        ours = [label for label in labels if label.key.startswith(self.key.recipe)]
         # A forced rebuild happens once in a run, however many workers it has.
-        run = _run.current().id
-        ours = (label for label in stored if label.key.startswith(self.key.recipe))
-        return next((label for label in ours if not session.rebuild or label.run == run), None)
+        usable = [each for each in ours if not session.rebuild or each.run == run]
+        causes = []
+        for label in sorted(usable, key=lambda each: not self._is_chosen(each)):
+            if self.is_refused(label):
+                continue
+            if not label.record:
+                if label.key == self._key_for(str(recipe.file)):
+                    return self._choose(label)
+            elif self._is_chosen(label) or not (cause := self._difference(label.record)):
+                return self._choose(label)
+            else:
+                causes.append(cause)
+        self._cause = causes[0] if causes else None
+        # The user wonders what has changed since the last build of this very golden.
+        latest = next((label for label in labels if label.family == recipe.family), None)
+        if latest is not None and latest.record and latest not in ours and self.key.may_last:
+            self._cause = self._difference(latest.record)
+        return None
+
+    def _is_chosen(self, label: Label) -> bool:
+        """A run keeps the golden that it began with, though a file is edited meanwhile."""
+        return self.chosen is not None and self.chosen.key == label.key
+
+    def _choose(self, label: Label) -> Label:
+        self.chosen = label
+        return label
+
+    def _present(self) -> Present:
+        project = self._recipe.project
+        memo = Memo(_cache.memo_file(project.root))
+        return Present(project, memo, self._recipe.framework, self.key.recipe)
+
+    def _difference(self, packed: str) -> str | None:
+        if (record := Record.unpack(packed)) is None:
+            return "another version of dbfixtures built it"
+        if self.parent is not None and (cause := self.parent._difference(record.parent)):
+            return cause
+        if cause := self._recipe.difference(self.key, record.recipe):
+            return cause
+        present = self._present()
+        cause = present.difference(record)
+        present.memo.save()
+        return cause
+
+    def _key_for(self, variant: str) -> str:
+        return (self.key.recipe + hashlib.sha256(variant.encode()).hexdigest())[:32]
+
+    def fill(self, address: Path | str) -> None:
+        if self._cause is not None:
+            session.tell(f"rebuilding golden {self.name!r}: {self._cause}")
+        if self.key.may_last:
+            from dbfixtures._usage.recorder import Recorder
+
+            self._recorder = Recorder(self._present(), self._recipe.files)
+        self._addresses = []
+        _building.append(self)
+        try:
+            for order in _building:
+                order._addresses.append(str(address))
+            with self._watched():
+                self._build(address)
+        finally:
+            _building.remove(self)
+
+    def check(self, draft: Source[Database]) -> None:
+        with self._watched():
+            self._inspect(draft)
+        if edited := self.key.inputs.changes():
+            raise GoldenError(
+                f"the inputs of golden {self.name!r} changed while it was being built, so it "
+                f"was discarded: {', '.join(edited)}"
+            )
+        self._record = "" if self._recorder is None else self._finish(self._recorder)
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        with self._recorder.watching() if self._recorder else contextlib.nullcontext():
+            yield
+
+    def _finish(self, recorder: "Recorder") -> str:
+        """Return the packed record, or nothing if the golden must not outlast the run."""
+        recorder.finish(" ".join(self._addresses))
+        inherited = self.parent.chosen.record if self.parent and self.parent.chosen else ""
+        if recorder.unsteady:
+            obstacle = f"{recorder.unsteady[0]} was edited after it had been read"
+        elif recorder.unwatched and not self.key.inputs.hashes:
+            obstacle = (
+                f"its builder {recorder.unwatched[0]}, which cannot be watched. To keep it, "
+                "list the files that shape it in `inputs`"
+            )
+        elif self.parent is not None and not inherited:
+            obstacle = f"so is golden {self.parent.name!r}, which it extends"
+        else:
+            return Record(self.key.parts, recorder.facts, inherited).pack()
+        session.tell(f"golden {self.name!r} is kept for this run only: {obstacle}")
+        return ""
 
     def built(self) -> Label:
-        recipe, key = self.recipe, self.key.recipe.ljust(32, "0")
-        run, record = _run.current().id, "inputs" if self.key.may_last else ""
-        return Label(
-            key, self.name, self.engine, str(recipe.file), recipe.family, run, _clock.now(), record
+        recipe, run = self._recipe, _run.current().id
+        key = self._key_for(self._record or str(recipe.file))
+        file, now = str(recipe.file), _clock.now()
+        return self._choose(
+            Label(key, self.name, self._engine, file, recipe.family, run, now, self._record)
         )
+
+
+def note_use_of(name: str) -> None:
+    """What another golden's recipe and record say is not checked on this one's cache hits."""
+    for order in _building:
+        if order._recorder is not None:
+            order._recorder.unwatched.append(f"used golden {name!r}")

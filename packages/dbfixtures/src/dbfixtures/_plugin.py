@@ -21,6 +21,7 @@ _SWITCHES = {
     "hermetic": "run with an empty home and XDG folders, from before conftest.py is imported",
 }
 _EARLIER = pytest.StashKey["list[Database]"]()
+_WATCH = pytest.StashKey[contextlib.ExitStack]()
 _MAY_HAVE_RUN: "pytest.StashKey[set[object]]" = pytest.StashKey()
 
 
@@ -49,6 +50,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     session.rebuild_flag = early_config.known_args_namespace.dbfixtures_rebuild
     session.reuse_flag = early_config.known_args_namespace.dbfixtures_reuse
     session.run_id = os.environ.pop(_RUN_ID, None) or os.urandom(8).hex()[:15]
+    session.notes = []
+    if _declares_goldens(early_config):
+        from dbfixtures._usage.imports import watched
+
+        watch = early_config.stash[_WATCH] = contextlib.ExitStack()
+        watch.enter_context(watched())
+        early_config.add_cleanup(watch.close)
     if _is_on(early_config, "hermetic"):
         from dbfixtures._hermetic import hermetic_env
 
@@ -59,6 +67,27 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         from dbfixtures._leaks.plugin import LeakCheck
 
         early_config.pluginmanager.register(LeakCheck(early_config), "dbfixtures-leaks")
+
+
+def _declares_goldens(config: pytest.Config) -> bool:
+    """Only then are imports watched, so that other projects run with no hook of ours."""
+    for folder in {config.rootpath, config.invocation_params.dir}:
+        for pattern in ("conftest.py", "*/conftest.py", "*/*/conftest.py"):
+            for file in folder.glob(pattern):
+                with contextlib.suppress(OSError):
+                    if b"dbfixtures" in (text := file.read_bytes()) and b"_golden" in text:
+                        return True
+    return False
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if _WATCH in session.config.stash:
+        session.config.stash[_WATCH].close()
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    for note in dict.fromkeys(session.notes):
+        terminalreporter.write_line(note)
 
 
 def _is_on(config: pytest.Config, switch: str) -> bool:
@@ -105,7 +134,9 @@ def pytest_configure_node(node: Any) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
     """A worker that crashes says nothing, and after Ctrl-C this is not called at all."""
-    if not getattr(node, "workeroutput", {}).get("dbfixtures_ran", True):
+    output = getattr(node, "workeroutput", {})
+    session.notes += output.get("dbfixtures_notes", [])
+    if not output.get("dbfixtures_ran", True):
         node.config.stash[_MAY_HAVE_RUN].discard(node)
 
 
@@ -113,10 +144,15 @@ def pytest_testnodedown(node: Any) -> None:
 def pytest_sessionfinish(session: pytest.Session) -> Generator[None, None, None]:
     if hasattr(session.config, "workeroutput"):
         session.config.workeroutput["dbfixtures_ran"] = "dbfixtures._run" in sys.modules
+        session.config.workeroutput["dbfixtures_notes"] = _notes()
     try:
         yield
     finally:
         _end_run(session.config)
+
+
+def _notes() -> list[str]:
+    return session.notes
 
 
 def _end_run(config: pytest.Config) -> None:

@@ -16,6 +16,8 @@ from dbfixtures import _clock
 from dbfixtures._description import describe
 from dbfixtures._errors import GoldenError
 from dbfixtures._inputs import Inputs, hash_of
+from dbfixtures._usage.facts import Framework
+from dbfixtures._usage.project import Project
 
 FORMAT = 1
 """Part of every key and of the cache's path. Raise it when a stored golden's meaning changes."""
@@ -34,6 +36,8 @@ class Key:
     may_last: bool
     """Whether the golden may be kept for later runs, if its build allows that too."""
     inputs: Inputs
+    parts: dict[str, Any]
+    """What `recipe` is the hash of."""
 
 
 class Recipe:
@@ -42,16 +46,23 @@ class Recipe:
         declared_in: Path,
         builder: Callable[..., Any],
         *,
-        inputs: StrPath | Iterable[StrPath],
-        packages: str | Iterable[str],
+        inputs: StrPath | Iterable[StrPath] = (),
+        ignore: StrPath | Iterable[StrPath] = (),
+        packages: str | Iterable[str] = (),
+        cache: bool | None = None,
         options: Mapping[str, object],
     ) -> None:
         self.builder = builder
         self.name: str = getattr(_innermost(builder), "__name__", type(builder).__name__)
         self.file = declared_in
-        listed = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        self._patterns = [os.fspath(pattern) for pattern in listed]
-        self._packages = [packages] if isinstance(packages, str) else list(packages)
+        self.files = [str(declared_in)]
+        """The modules that count whatever the build does."""
+        self.framework: Framework | None = None
+        self._patterns = _listed(inputs)
+        self._ignore = _listed(ignore)
+        self.project = Project(declared_in.parent, self._ignore)
+        self._packages = _listed(packages)
+        self._cache = bool(self._patterns) if cache is None else cache
         self._declared = _clock.now()
         # Read now, while the files still hold the code that has been loaded from them.
         self._source = hash_of(declared_in) if declared_in.is_file() else None
@@ -62,25 +73,41 @@ class Recipe:
         """The same for every version of this golden, and for no other golden."""
 
     def key(self, engine: str, parent: Key | None) -> Key:
-        inputs = Inputs(self.file.parent, self._patterns)
-        lasting = (
-            bool(self._patterns)
+        inputs = Inputs(self.file.parent, self._patterns, self.project.ignores)
+        may_last = (
+            self._cache
             and self._source is not None  # Not typed at a prompt.
             and (parent is None or parent.may_last)
-            and not inputs.read_before_an_edit(self._declared)
+            and not inputs.edited_since(self._declared)
         )
         parts = {
             "format": FORMAT,
             "engine": engine,
             "parent": parent and parent.recipe,
             "source": self._source,
-            # With no inputs, only their place tells two copies of one conftest.py apart.
-            "place": None if lasting else str(self.file),
-            "variant": self._variant,
+            # With no record, only their place tells two copies of one conftest.py apart.
+            "place": self.project.name_of(str(self.file)) if may_last else str(self.file),
+            "variant": _hash([self._variant, self._ignore]),
             "inputs": inputs.hashes,
             "packages": {name: _version_of(name) for name in self._packages},
         }
-        return Key(_hash(parts)[:RECIPE_DIGITS], lasting, inputs)
+        return Key(_hash(parts)[:RECIPE_DIGITS], may_last, inputs, parts)
+
+    def difference(self, key: Key, earlier: Mapping[str, Any]) -> str | None:
+        """Say how a key differs from the parts of an earlier one."""
+        for part, subject in (("inputs", "{}"), ("packages", "the version of {}")):
+            if changed := key.parts[part].items() ^ earlier[part].items():
+                return f"{subject.format(min(changed)[0])} has changed"
+        if key.parts["source"] != earlier["source"]:
+            return f"{self.file.name} has changed"
+        if key.parts["engine"] != earlier["engine"]:
+            return "the database engine has changed"
+        return None if key.parts == earlier else "its builder or its options have changed"
+
+
+def _listed(given: StrPath | Iterable[StrPath]) -> list[str]:
+    listed = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(each) for each in listed]
 
 
 def _hash(parts: object) -> str:

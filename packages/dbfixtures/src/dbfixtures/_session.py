@@ -1,5 +1,6 @@
 """What the pytest plugin tells the library. Without pytest, the environment says the same."""
 
+import logging
 import os
 import time
 from typing import TYPE_CHECKING
@@ -10,7 +11,8 @@ if TYPE_CHECKING:
     from dbfixtures._database import Database
 
 REUSE_MODES = ("on", "off", "verify")
-STARTED = time.time()
+STARTED = time.clock_gettime(time.CLOCK_REALTIME) - time.thread_time()
+"""Close to the start of this process, and not before it."""
 
 
 class Session:
@@ -20,10 +22,16 @@ class Session:
         self.rebuild_flag = False
         self.reuse_flag: str | None = None
         self.migration_test = False
+        self.notes: list[str] = []
+        """Lines for the user, such as why a golden was rebuilt."""
         self.databases: list[Database] = []
         """The clones that exist now."""
         self.sockets: set[tuple[int, int]] = set()
         """The device and inode of our own connections, which are no test's leak."""
+
+    def tell(self, note: str) -> None:
+        logging.getLogger("dbfixtures").info(note)
+        self.notes.append(f"dbfixtures: {note}")
 
     def own_socket(self, descriptor: int) -> None:
         status = os.fstat(descriptor)
