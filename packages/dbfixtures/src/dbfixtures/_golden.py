@@ -14,7 +14,7 @@ from dbfixtures import _evidence, _run
 from dbfixtures._database import Database
 from dbfixtures._engine import D_co, Engine, Source
 from dbfixtures._errors import GoldenError
-from dbfixtures._order import BuildOrder, note_use_of
+from dbfixtures._order import BuildOrder, note_unwatched
 from dbfixtures._proofs.checks import schema_version
 from dbfixtures._recipe import Recipe
 from dbfixtures._session import session
@@ -86,7 +86,7 @@ class Golden(Generic[D_co]):
 
     @contextlib.contextmanager
     def _clone(self) -> Iterator[D_co]:
-        note_use_of(self.name)
+        note_unwatched(f"used golden {self.name!r}")
         database = self._obtain().clone()
         database._golden_name, database._current = self.name, self._superseded is None
         session.databases.append(database)

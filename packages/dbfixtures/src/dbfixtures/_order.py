@@ -39,9 +39,12 @@ class BuildOrder:
         self.name = recipe.name
         self.key = key
         self.parent = parent
-        self.is_refused: Callable[[Label], bool] = lambda _: False
+        self.is_refused: Callable[[Label], bool] | None = None
         """Tells the stored builds that must not serve, although nothing has changed."""
+        self.quiet = False
         self.chosen: Label | None = None
+        self.kept_key: str | None = None
+        """A run keeps the build that it began with, though a file is edited meanwhile."""
         self._recipe = recipe
         self._engine = engine
         self._build = build
@@ -58,13 +61,13 @@ class BuildOrder:
         # A forced rebuild happens once in a run, however many workers it has.
         usable = [each for each in ours if not session.rebuild or each.run == run]
         causes = []
-        for label in sorted(usable, key=lambda each: not self._is_chosen(each)):
-            if self.is_refused(label):
+        for label in sorted(usable, key=lambda each: each.key != self.kept_key):
+            if self.is_refused is not None and self.is_refused(label):
                 continue
             if not label.record:
                 if label.key == self._key_for(str(recipe.file)):
                     return self._choose(label)
-            elif self._is_chosen(label) or not (cause := self._difference(label.record)):
+            elif label.key == self.kept_key or not (cause := self._difference(label.record)):
                 return self._choose(label)
             else:
                 causes.append(cause)
@@ -75,12 +78,12 @@ class BuildOrder:
             self._cause = self._difference(latest.record)
         return None
 
-    def _is_chosen(self, label: Label) -> bool:
-        """A run keeps the golden that it began with, though a file is edited meanwhile."""
-        return self.chosen is not None and self.chosen.key == label.key
+    def _tell(self, note: str) -> None:
+        if not self.quiet:
+            session.tell(note)
 
     def _choose(self, label: Label) -> Label:
-        self.chosen = label
+        self.chosen, self.kept_key = label, label.key
         return label
 
     def _present(self) -> Present:
@@ -105,7 +108,7 @@ class BuildOrder:
 
     def fill(self, address: Path | str) -> None:
         if self._cause is not None:
-            session.tell(f"rebuilding golden {self.name!r}: {self._cause}")
+            self._tell(f"rebuilding golden {self.name!r}: {self._cause}")
         if self.key.may_last:
             from dbfixtures._usage.recorder import Recorder
 
@@ -150,7 +153,7 @@ class BuildOrder:
             obstacle = f"so is golden {self.parent.name!r}, which it extends"
         else:
             return Record(self.key.parts, recorder.facts, inherited).pack()
-        session.tell(f"golden {self.name!r} is kept for this run only: {obstacle}")
+        self._tell(f"golden {self.name!r} is kept for this run only: {obstacle}")
         return ""
 
     def built(self) -> Label:
@@ -162,8 +165,8 @@ class BuildOrder:
         )
 
 
-def note_use_of(name: str) -> None:
-    """What another golden's recipe and record say is not checked on this one's cache hits."""
+def note_unwatched(activity: str) -> None:
+    """Tell the running builds that they did something whose source no cache hit can check."""
     for order in _building:
         if order._recorder is not None:
-            order._recorder.unwatched.append(f"used golden {name!r}")
+            order._recorder.unwatched.append(activity)

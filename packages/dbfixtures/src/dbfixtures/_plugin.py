@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _RUN_ID = "DBFIXTURES_WORKER_OF"
 _SWITCHES = {
     "leaks": "fail a test, a fixture or a run that leaves a thread, task, process, file or socket",
+    "django": "give each of Django's database aliases a clone of a cached golden",
     "hermetic": "run with an empty home and XDG folders, from before conftest.py is imported",
 }
 _EARLIER = pytest.StashKey["list[Database]"]()
@@ -51,7 +52,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     session.reuse_flag = early_config.known_args_namespace.dbfixtures_reuse
     session.run_id = os.environ.pop(_RUN_ID, None) or os.urandom(8).hex()[:15]
     session.notes = []
-    if _declares_goldens(early_config):
+    if _is_on(early_config, "django") or _declares_goldens(early_config):
         from dbfixtures._usage.imports import watched
 
         watch = early_config.stash[_WATCH] = contextlib.ExitStack()
@@ -63,6 +64,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         held = contextlib.ExitStack()
         held.enter_context(hermetic_env())
         early_config.add_cleanup(held.close)
+    if _is_on(early_config, "django"):
+        from dbfixtures._django.plugin import DjangoPlugin
+
+        early_config.pluginmanager.register(DjangoPlugin(early_config), "dbfixtures-django")
     if _is_on(early_config, "leaks"):
         from dbfixtures._leaks.plugin import LeakCheck
 

@@ -51,13 +51,15 @@ class Recipe:
         packages: str | Iterable[str] = (),
         cache: bool | None = None,
         options: Mapping[str, object],
+        name: str | None = None,
+        framework: Framework | None = None,
     ) -> None:
         self.builder = builder
-        self.name: str = getattr(_innermost(builder), "__name__", type(builder).__name__)
+        self.name: str = name or getattr(_innermost(builder), "__name__", type(builder).__name__)
         self.file = declared_in
-        self.files = [str(declared_in)]
+        self.files = [] if framework else [str(declared_in)]
         """The modules that count whatever the build does."""
-        self.framework: Framework | None = None
+        self.framework = framework
         self._patterns = _listed(inputs)
         self._ignore = _listed(ignore)
         self.project = Project(declared_in.parent, self._ignore)
@@ -67,16 +69,16 @@ class Recipe:
         # Read now, while the files still hold the code that has been loaded from them.
         self._source = hash_of(declared_in) if declared_in.is_file() else None
         self._variant = describe([builder, _innermost(builder), dict(options)], code=True)
-        name = str(declared_in), describe([builder, dict(options)], code=False)
-        _namesakes[name] += 1
-        self.family = _hash([name, _namesakes[name]])[:16]
+        title = str(declared_in), describe([builder, dict(options)], code=False)
+        _namesakes[title] += 1
+        self.family = _hash([title, _namesakes[title]])[:16]
         """The same for every version of this golden, and for no other golden."""
 
     def key(self, engine: str, parent: Key | None) -> Key:
         inputs = Inputs(self.file.parent, self._patterns, self.project.ignores)
         may_last = (
             self._cache
-            and self._source is not None  # Not typed at a prompt.
+            and (self._source is not None or self.framework is not None)  # Not typed at a prompt.
             and (parent is None or parent.may_last)
             and not inputs.edited_since(self._declared)
         )

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from dbfixtures._errors import GoldenError
 
@@ -24,6 +24,8 @@ class Session:
         self.migration_test = False
         self.notes: list[str] = []
         """Lines for the user, such as why a golden was rebuilt."""
+        self.echo: TextIO | None = None
+        """Where notes are written at once. pytest shows them in its summary instead."""
         self.databases: list[Database] = []
         """The clones that exist now."""
         self.sockets: set[tuple[int, int]] = set()
@@ -32,6 +34,8 @@ class Session:
     def tell(self, note: str) -> None:
         logging.getLogger("dbfixtures").info(note)
         self.notes.append(f"dbfixtures: {note}")
+        if self.echo is not None:
+            print(self.notes[-1], file=self.echo)
 
     def own_socket(self, descriptor: int) -> None:
         status = os.fstat(descriptor)

@@ -29,7 +29,9 @@ from dbfixtures._usage.watch.causes import stamp
 from dbfixtures._usage.watch.reads import matches
 
 # These only say where files are, and the files themselves are watched.
-_PLACES = re.compile(r"HOME|PWD|TMPDIR|TEMP|TMP|XDG_.*|DBFIXTURES_(CACHE|REBUILD|REUSE|WATCH)")
+_PLACES = re.compile(
+    r"HOME|PWD|TMPDIR|TEMP|TMP|XDG_.*|DBFIXTURES_(CACHE|REBUILD|REUSE|WATCH|DJANGO)"
+)
 # These differ between terminals or runs. They count only for a build that reads them by name.
 _PASSING = re.compile(
     r"_|OLDPWD|SHLVL|COLUMNS|LINES|LS_COLORS|COLORTERM|DISPLAY|WINDOWID|STY|HOSTNAME|PATH|PS1"

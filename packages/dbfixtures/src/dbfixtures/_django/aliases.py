@@ -1,0 +1,96 @@
+"""Which of Django's aliases share a test database, and which of those we can serve."""
+
+import copy
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.test.utils import get_unique_databases_and_mirrors
+
+from dbfixtures._engine import Engine
+from dbfixtures._errors import DatabaseError
+from dbfixtures._sqlite.engine import SqliteEngine
+
+_CREATING = ("_create_test_db", "_execute_create_test_db", "sql_table_creation_suffix")
+
+
+@dataclass(eq=False)
+class Group:
+    """The aliases of one test database. The first is the one that is migrated."""
+
+    aliases: list[str]
+    """With the mirrors."""
+    needs: list[str]
+    obstacle: str
+    """Why we cannot serve it, if we cannot."""
+    in_memory: bool
+    settings: dict[str, dict[str, Any]]
+    """Each alias's, as the project gave them."""
+
+    @property
+    def alias(self) -> str:
+        return self.aliases[0]
+
+    @property
+    def ours(self) -> bool:
+        return not self.obstacle
+
+    def engine(self) -> Engine[Any]:
+        return SqliteEngine() if connections[self.alias].vendor == "sqlite" else _postgres()
+
+
+def groups() -> list[Group]:
+    """List them in the order in which Django would set them up."""
+    databases, mirrors = get_unique_databases_and_mirrors()
+    found = []
+    for _, names in databases.values():
+        aliases, connection = list(names), connections[names[0]]
+        for alias in aliases:
+            aliases += [mirror for mirror, primary in mirrors.items() if primary == alias]
+        usual = [] if DEFAULT_DB_ALIAS in aliases else [DEFAULT_DB_ALIAS]
+        tests = (connections.settings[name]["TEST"] for name in names)
+        needs = [need for test in tests for need in test.get("DEPENDENCIES", usual)]
+        creation = connection.creation
+        in_memory = connection.vendor == "sqlite" and creation.is_in_memory_db(
+            creation._get_test_db_name()
+        )
+        settings = {alias: copy.copy(connections.settings[alias]) for alias in aliases}
+        found.append(Group(aliases, needs, _obstacle(connection), in_memory, settings))
+    return found
+
+
+def needed(every: list[Group], aliases: set[str]) -> list[Group]:
+    """Pick the groups of these aliases, and those that they depend on."""
+    wanted = set(aliases)
+    for group in reversed(every):
+        if not wanted.isdisjoint(group.aliases):
+            wanted.update(group.needs)
+    return [group for group in every if not wanted.isdisjoint(group.aliases)]
+
+
+def _obstacle(connection: Any) -> str:
+    test = connection.settings_dict["TEST"]
+    if connection.vendor not in ("sqlite", "postgresql"):
+        return f"dbfixtures has no engine for {connection.display_name}"
+    for name in _CREATING:
+        if not getattr(connection.creation, name).__module__.startswith("django.db.backends."):
+            return "its backend creates databases in a way of its own"
+    if connection.vendor == "sqlite":
+        return ""
+    if test.get("TEMPLATE"):
+        return "its TEST settings name a template, which only your server has"
+    if (test["CHARSET"] or "utf8").lower().replace("-", "") not in ("utf8", "unicode"):
+        return "its TEST settings ask for another encoding than UTF8"
+    if not os.environ.get("DBFIXTURES_POSTGRES_URL"):  # With it, a fault is an error later on.
+        try:
+            _postgres()
+        except DatabaseError as error:
+            return str(error).rstrip(".")
+    return ""
+
+
+def _postgres() -> Engine[Any]:
+    from dbfixtures._postgres.engines import choose_engine
+
+    return choose_engine({}, reuse=True)

@@ -1,0 +1,101 @@
+"""The runner for `manage.py test`."""
+
+import argparse
+import contextlib
+import functools
+import multiprocessing.util
+import os
+import sys
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import connections
+from django.test.runner import DiscoverRunner, ParallelTestSuite
+from django.test.utils import get_runner
+
+from dbfixtures import _run
+from dbfixtures._django import addresses
+from dbfixtures._django.databases import take_over
+from dbfixtures._django.startup.dbfixtures_redirect import VARIABLE
+from dbfixtures._errors import DatabaseError, GoldenError
+from dbfixtures._session import session
+
+
+class Runner(DiscoverRunner):  # type: ignore[misc]
+    """Django's test runner, with a clone of a cached golden for each database alias.
+
+    Given to ``--testrunner``, it extends the project's own ``TEST_RUNNER``. It can also be named in
+    that setting, or be the base class of the runner that is.
+    """
+
+    def __new__(cls, *arguments: Any, **options: Any) -> "Runner":
+        session.run_id = session.run_id or _run.new_id()
+        session.echo = sys.stderr
+        take_over()
+        return object.__new__(_with_the_projects_runner() if cls is Runner else cls)
+
+    @classmethod
+    def add_arguments(cls, parser: argparse.ArgumentParser) -> None:
+        if cls is Runner and (whole := _with_the_projects_runner()) is not Runner:
+            whole.add_arguments(parser)
+        else:
+            super().add_arguments(parser)
+
+    def setup_databases(self, aliases: Iterable[str] | None = None, **options: Any) -> Any:
+        asked = list(connections if aliases is None else aliases)
+        if not asked:
+            take_over().redirect_children()
+            return []
+        try:
+            return take_over().set_up(super().setup_databases, asked, **options)
+        except (DatabaseError, GoldenError) as error:
+            raise CommandError(f"dbfixtures: {error}", returncode=2) from error
+
+    def run_suite(self, suite: Any, **options: Any) -> Any:
+        if isinstance(suite, ParallelTestSuite):
+            databases = take_over()
+            for group in databases.clones:
+                addresses.disconnect_all(group)  # A fork would share them.
+            theirs = databases.left_to_django()
+            suite.used_aliases = theirs  # Those that Django points at copies of its own.
+            start = functools.partial(
+                _start_worker, suite.init_worker.__func__, session.run_id, databases.keys, theirs
+            )
+            suite.init_worker = types.MethodType(start, suite)
+        return super().run_suite(suite, **options)
+
+    def teardown_databases(self, old_config: Any, **options: Any) -> None:
+        with contextlib.closing(take_over()):
+            super().teardown_databases(old_config, **options)
+
+
+@functools.cache
+def _with_the_projects_runner() -> type[Runner]:
+    theirs = get_runner(settings)
+    if theirs is DiscoverRunner:
+        return Runner
+    if not (isinstance(theirs, type) and issubclass(theirs, DiscoverRunner)):
+        raise SystemExit(
+            f"dbfixtures: TEST_RUNNER is {settings.TEST_RUNNER}, which dbfixtures cannot extend, "
+            "as it is not a DiscoverRunner. If it runs pytest, give pytest --dbfixtures-django."
+        )
+    return theirs if issubclass(theirs, Runner) else type(theirs.__name__, (theirs, Runner), {})
+
+
+def _start_worker(
+    start: Callable[..., None],
+    run: str | None,
+    keys: dict[str, str],
+    theirs: set[str],
+    *arguments: Any,
+) -> None:
+    """Runs in each process of `--parallel`, whether it is a fork or a new interpreter."""
+    os.environ.pop(VARIABLE, None)
+    session.run_id, session.echo = run, sys.stderr
+    start(*arguments)
+    take_over().start_worker(keys, theirs)
+    # A worker ends without running the functions of `atexit`.
+    multiprocessing.util.Finalize(None, _run.end, exitpriority=0)

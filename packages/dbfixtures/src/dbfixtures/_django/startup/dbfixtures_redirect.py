@@ -1,0 +1,57 @@
+"""Changing the addresses in DATABASES as Django first reads them, in a test's child process."""
+
+from __future__ import annotations
+
+import importlib.machinery
+import json
+import os
+import sys
+from typing import Any
+
+VARIABLE = "DBFIXTURES_DJANGO"
+
+
+def identity(settings: dict[str, Any]) -> str:
+    """Tell a database of the project's from one that the test has chosen for its child."""
+    name = str(settings["NAME"])
+    if "sqlite" in settings["ENGINE"]:
+        name = os.path.realpath(name)
+    return f"{name} {settings['HOST']} {settings['PORT']} {settings['OPTIONS'].get('service')}"
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _Finder())
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "django.db.utils":
+            return None
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_patch(module: Any) -> None:
+            execute(module)
+            _patch(module.ConnectionHandler)
+
+        spec.loader.exec_module = execute_and_patch
+        return spec
+
+
+def _patch(handler: Any) -> None:
+    configure = handler.configure_settings
+
+    def configure_and_redirect(self: Any, given: Any) -> Any:
+        databases = configure(self, given)
+        table = json.loads(os.environ.get(VARIABLE, "{}"))
+        for alias, settings in databases.items():
+            # Two aliases may have one address, and yet different test databases.
+            for known, changes, options in filter(None, [table.get(alias), *table.values()]):
+                if known == identity(settings):
+                    merged = {**settings["OPTIONS"], **options}.items()
+                    kept = {key: v for key, v in merged if v is not None or key not in options}
+                    settings.update(changes, OPTIONS=kept)
+                    break
+        return databases
+
+    handler.configure_settings = configure_and_redirect
