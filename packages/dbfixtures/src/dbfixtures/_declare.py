@@ -104,7 +104,9 @@ def _check(options: _Options, known: type, engine: str) -> None:
 
 
 def _declare(builder: Any, engine: Callable[[], Engine[Any]], options: _Options) -> Any:
-    declared_in = Path(sys._getframe(2).f_code.co_filename).absolute()
+    caller = sys._getframe(2)
+    # In a copied checkout, pytest's cached bytecode still has the path of the original.
+    declared_in = Path(caller.f_globals.get("__file__") or caller.f_code.co_filename).absolute()
     decorate = functools.partial(_golden, declared_in, engine, options)
     return decorate if builder is None else decorate(builder)
 

@@ -48,6 +48,8 @@ class Databases:
         self._verbosity = 0
         self._scratch: contextlib.ExitStack | None = None
         """During a build, what holds the empty databases of the other aliases."""
+        self._bystanders: set[threading.Thread] = set()
+        """The threads that the current build has not started. They wait for it to end."""
         self._failure: tuple[Exception, TracebackType | None] | None = None
         self._inherited: list[object] = []
 
@@ -74,25 +76,29 @@ class Databases:
         children.redirect(self._originals, self._fenced)
 
     def admit(self, alias: str) -> None:
-        """Called before each connection."""
-        if alias in self._fenced and (group := self.group_of(alias)) is not None:
-            if not group.ours:
-                raise DatabaseError(
-                    f"the alias {alias!r} has no test database, and tests may not reach the real "
-                    f"one. Django has to set it up, because {group.obstacle}. It does so for the "
-                    "aliases that a test names in its `databases`, and for their DEPENDENCIES."
-                )
-            if self._scratch is not None:
-                address = self._scratch.enter_context(empty_database(group))
-                self._scratch.callback(addresses.disconnect, group)
-                addresses.point(group, address, pooled=False)
-                self._fenced.difference_update(group.aliases)
-            else:
-                with self._lock:
-                    if alias in self._fenced:
-                        self.serve(aliases.needed(self.groups, {alias}), only=[group])
-        elif self._scratch is not None and (group := self.group_of(alias)) and not group.ours:
-            note_unwatched(f"used the alias {alias!r}")
+        """Called before each connection. It gives the alias a database, or raises."""
+        if (group := self.group_of(alias)) is None:
+            return  # A test has added it, or it is Django's way to the server itself.
+        if self._scratch is not None and threading.current_thread() not in self._bystanders:
+            self._admit_builder(group, self._scratch)
+        elif group.ours:
+            with self._lock:
+                if alias in self._fenced:
+                    self.serve(aliases.needed(self.groups, {alias}), only=[group])
+        if alias in self._fenced:
+            raise DatabaseError(
+                f"the alias {alias!r} has no test database, and tests may not reach the real one. "
+                f"Django has to set it up, because {group.obstacle}. It does so for the aliases "
+                "that a test names in its `databases`, and for their DEPENDENCIES."
+            )
+
+    def _admit_builder(self, group: Group, scratch: contextlib.ExitStack) -> None:
+        if not group.ours:
+            note_unwatched(f"used the alias {group.alias!r}")
+        elif group.alias in self._fenced:
+            addresses.point(group, scratch.enter_context(empty_database(group)), pooled=False)
+            scratch.callback(addresses.disconnect, group)
+            self._fenced.difference_update(group.aliases)
 
     def serve(self, groups: list[Group], *, only: list[Group] | None = None) -> None:
         """Give clones to these groups, or to some of them, from goldens that belong together."""
@@ -128,6 +134,7 @@ class Databases:
         served = [group for group in self.groups if group.ours]
         aside = {alias: connections[alias] for group in served for alias in group.aliases}
         fenced = set(self._fenced)
+        self._bystanders = set(threading.enumerate()) - {threading.current_thread()}
         self._fenced.update(aside)
         for alias in aside:
             del connections[alias]
@@ -181,7 +188,8 @@ class Databases:
 
         def by_us(verbosity: int, serialize: bool = False, **options: Any) -> None:
             self._verbosity = verbosity
-            serve()
+            with self._lock:
+                serve()
             if serialize:
                 creation.connection._test_serialized_contents = creation.serialize_db_to_string()
 

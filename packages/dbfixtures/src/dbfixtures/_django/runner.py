@@ -60,7 +60,9 @@ class Runner(DiscoverRunner):  # type: ignore[misc]
             for group in databases.clones:
                 addresses.disconnect_all(group)  # A fork would share them.
             theirs = databases.left_to_django()
-            suite.used_aliases = theirs  # Those that Django points at copies of its own.
+            # Django is to point only these at the workers' copies.
+            suite.used_aliases = theirs
+            suite.serialized_aliases = theirs.intersection(suite.serialized_aliases)
             start = functools.partial(
                 _start_worker, suite.init_worker.__func__, session.run_id, databases.keys, theirs
             )

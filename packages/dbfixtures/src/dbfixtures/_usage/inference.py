@@ -1,63 +1,91 @@
 """Inferring from their source what modules read at import, where that was not watched.
 
-It follows the code that runs at import, and by their names the functions that this calls. If any of
-that reads files or variables, each of its strings that could name one is taken to do so.
+It follows the code that runs at import, and the project's functions that this calls. If any of that
+reads files or variables, each of its strings that could name one is taken to do so.
 """
 
 import ast
+import functools
+import inspect
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any
 
+from dbfixtures._usage.project import site_of
 from dbfixtures._usage.syntax import parse, walk
-from dbfixtures._usage.watch.causes import Event, stamp
+from dbfixtures._usage.watch.causes import Event, is_pythons_own, stamp
 
 _READS_VARIABLES = re.compile(r"environ|getenv|env|config", re.IGNORECASE)
-_READS_FILES = re.compile(r"open|read\w*|load\w*|get_data|from_file|BaseSettings|dotenv_values")
+_READS_ALL_VARIABLES = {"BaseSettings", "environ.items", "environ.keys", "environ.copy"}
+_READS_FILES = re.compile(r"open|read\w*|\w*load(_\w+)?|get_data|from_file|BaseSettings|dotenv\w*")
 _LISTS_FILES = {"glob", "rglob", "iglob", "listdir", "scandir", "iterdir", "walk"}
-_VARIABLE = re.compile(r"[A-Za-z_]\w*")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 _PATH = re.compile(r"[\w./-][\w. /-]{0,200}")
 
 
 class _Code:
     """A module's top level or a function's body, without the functions that it only defines."""
 
-    def __init__(self, file: str, statements: list[ast.stmt]) -> None:
+    def __init__(self, file: str, statements: list[Any], namespace: Mapping[str, Any]) -> None:
         self.file = file
         self.strings: set[str] = set()
         self.names: set[str] = set()
-        self.called: set[str] = set()
+        self.called: set[FunctionType] = set()
         for node, runs in walk(ast.Module(statements, [])):
             if not runs:
                 continue
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 self.strings.add(node.value)
-            self.names.add(_name(node))
-            if isinstance(node, ast.Call):
-                self.called.add(_name(node.func))
+            elif isinstance(node, ast.Name):
+                self.names.add(node.id)
+            elif isinstance(node, ast.Attribute):
+                owner = getattr(node.value, "id", None) or getattr(node.value, "attr", "")
+                self.names |= {node.attr, f"{owner}.{node.attr}"}
+            elif isinstance(node, ast.Call) and (function := _function(node.func, namespace)):
+                self.called.add(function)
 
 
-def _name(node: ast.AST) -> str:
-    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
+def _value(node: ast.AST, namespace: Mapping[str, Any]) -> object:
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_value(node.value, namespace), node.attr, None)
+    return namespace.get(node.id) if isinstance(node, ast.Name) else None
 
 
-def inferred(files: Iterable[str], root: str) -> Iterator[Event]:
-    trees = {file: parse(file) for file in files}
-    functions: dict[str, list[_Code]] = {}
-    for file, tree in trees.items():
-        for node in ast.walk(tree):
-            for child in ast.iter_child_nodes(node):
-                if isinstance(child, ast.FunctionDef):
-                    name = getattr(node, "name", "") if child.name == "__init__" else child.name
-                    functions.setdefault(name, []).append(_Code(file, child.body))
-    for file, tree in trees.items():
-        reached = [_Code(file, tree.body)]
-        followed: set[str] = set()
+def _function(node: ast.AST, namespace: Mapping[str, Any]) -> FunctionType | None:
+    """Find the project's function that a call runs, without running any code of its objects."""
+    value = _value(node, namespace)
+    if issubclass(type(value), type):
+        value = inspect.getattr_static(value, "__init__", None)
+    if issubclass(type(value), classmethod | staticmethod):
+        value = value.__func__  # type: ignore[attr-defined]
+    for _ in range(5):  # Decorators, such as `functools.cache`.
+        if (inner := inspect.getattr_static(value, "__wrapped__", None)) is not None:
+            value = inner
+    if type(value) is not FunctionType:
+        return None
+    file = value.__code__.co_filename
+    return None if file.startswith("<") or site_of(file) or is_pythons_own(file) else value
+
+
+def inferred(modules: Mapping[str, ModuleType], root: str) -> Iterator[Event]:
+    """Yield the reads that these modules, given by their files, may have made."""
+    tree_of = functools.cache(parse)
+
+    @functools.cache
+    def code_of(function: FunctionType) -> _Code:
+        code, body = function.__code__, []
+        for node in ast.walk(tree_of(code.co_filename)):
+            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+                body += [*node.body, node.args]
+        return _Code(code.co_filename, body, function.__globals__)
+
+    for file, module in modules.items():
+        reached = [_Code(file, tree_of(file).body, vars(module))]
         for code in reached:
-            for name in code.called - followed:
-                followed.add(name)
-                reached += functions.get(name, [])
+            reached += [each for each in map(code_of, code.called) if each not in reached]
         yield from _reads(reached, root)
 
 
@@ -65,10 +93,8 @@ def _reads(reached: list[_Code], root: str) -> Iterator[Event]:
     names = {name for code in reached for name in code.names}
     strings = {text for code in reached for text in code.strings}
     if any(map(_READS_VARIABLES.fullmatch, names)):
-        yield from (
-            ("variable", s, None) for s in strings if _VARIABLE.fullmatch(s) and s.isupper()
-        )
-    if "BaseSettings" in names or ("environ" in names and names & {"items", "keys"}):
+        yield from (("variable", text, None) for text in filter(_VARIABLE.fullmatch, strings))
+    if names & _READS_ALL_VARIABLES:
         yield "environment", "", None
     if readers := [code.file for code in reached if any(map(_READS_FILES.fullmatch, code.names))]:
         above = (folder for file in {reached[0].file, *readers} for folder in Path(file).parents)

@@ -19,7 +19,16 @@ from dbfixtures._usage.syntax import imports, parse, resolved, walk
 from dbfixtures._usage.tracing import Trace
 from dbfixtures._usage.watch.causes import is_pythons_own
 
-_TOOLS = {"dbfixtures", "pytest", "_pytest", "pluggy", "coverage", "xdist", "execnet"}
+_TOOLS = {
+    "dbfixtures",
+    "pytest",
+    "_pytest",
+    "pluggy",
+    "coverage",
+    "xdist",
+    "execnet",
+    "__mp_main__",
+}
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test|tests|conftest)\.py")
 _DECLARES_TABLE = re.compile(rb"__table(name)?__|table=True|\bTable\(|models\.Model")
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -93,8 +94,8 @@ class Recorder:
             )
             self._add("bystanders", names)
             used |= modules.with_imports(self.facts["bystanders"][names])
-        unseen = []
-        for file in sorted({modules.files[name] for name in used}):
+        unseen = {}
+        for file, name in sorted({modules.files[name]: name for name in used}.items()):
             if file in imports.events:
                 seen = ((*event, 0) for event in imports.events[file].values())
                 for event in _without_handed_copies(seen):
@@ -102,8 +103,9 @@ class Recorder:
                         yield event
             else:
                 yield "module", file, None
-                unseen += [] if site_of(file) or self._project.ignores(file) else [file]
-        yield from inferred(filter(os.path.isfile, unseen), self._project.root)
+                if not (site_of(file) or self._project.ignores(file)):
+                    unseen[file] = sys.modules[name]
+        yield from inferred(unseen, self._project.root)
 
     def _note(self, kind: str, name: str, seen: Any, joined: set[str], *, earlier: bool) -> None:
         present = self._present

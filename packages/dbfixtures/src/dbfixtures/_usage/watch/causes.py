@@ -20,6 +20,10 @@ _SYSTEM_STATE = ("/proc/", "/sys/", "/dev/")
 
 # What these modules read serves themselves, and shapes no database.
 _TOOLS = {"_pytest", "pluggy", "coverage", "dbfixtures", "dbfixtures_watch", "hypothesis"}
+# These act for their caller, as `load_fixture` and the wrappers around `sqlite3.connect` do.
+_HELPERS = tuple(
+    f"dbfixtures.{name}" for name in ("_fixture_files", "_leaks", "_sqlite", "_usage.tracing")
+)
 _SELF_SERVING = {
     "argparse", "ctypes", "inspect", "linecache", "locale", "mimetypes", "multiprocessing",
     "platform", "site", "ssl", "sysconfig", "tempfile", "unittest", "uuid",
@@ -74,9 +78,9 @@ class Cause:
         while frame is not None:
             name = str(frame.f_globals.get("__name__"))
             package = name.partition(".")[0]
-            if frame.f_globals.get("__package__") != __package__:
+            if frame.f_globals.get("__package__") != __package__ and not name.startswith(_HELPERS):
                 if package not in sys.stdlib_module_names:
-                    self.is_tool = package in _TOOLS and "._fixture_files" not in name
+                    self.is_tool = package in _TOOLS
                     break
                 self.through |= {name, package}
                 self.functions.add(frame.f_code.co_name)

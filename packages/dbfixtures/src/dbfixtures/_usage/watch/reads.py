@@ -35,6 +35,8 @@ def _opened(cause: Cause, given: Any, mode: object, flags: int) -> None:
         return None
     if _FINDER in cause.through and path.endswith((".py", ".pyc")):
         return None
+    if "importlib.metadata" in cause.through and "-info" not in path:
+        return None  # It tries each entry of the search path as a zip file.
     if not flags & os.O_WRONLY:
         cause.tell("file", path, stamp(path))
     if flags & (os.O_WRONLY | os.O_RDWR):
