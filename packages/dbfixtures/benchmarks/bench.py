@@ -7,57 +7,22 @@ import os
 import platform
 import shutil
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from importlib.metadata import version
 from pathlib import Path
 
+import django_site
 import leaks
 import psycopg
 from schema import WORKLOADS, statements
+from timing import finish, medians, missed, peer_server, report
 
 import dbfixtures
 from dbfixtures._postgres.programs import server_programs, version_of
 
 HERE = Path(__file__).parent
-now = time.perf_counter
-missed = []
-
-
-def report(title, figures, met=None):
-    print(f"{title:<34}{figures}", flush=True)
-    if met is False:
-        missed.append(title)
-
-
-def medians(rounds, *sides):
-    def timed(side):
-        began = now()
-        side()
-        return now() - began
-
-    runs = [[timed(side) for side in sides] for _ in range(rounds + 1)][1:]
-    return [statistics.median(times) * 1000 for times in zip(*runs, strict=True)]
-
-
-@contextlib.contextmanager
-def peer_server():
-    """As pytest-postgresql starts one, which it cannot do as root: all defaults but fsync."""
-    programs, user = server_programs(), "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        run = functools.partial(subprocess.check_output, user=user, cwd=folder)
-        run([programs / "initdb", "-D", "data", "-U", "postgres", "--auth=trust", "--no-sync"])
-        options = f"-F -c listen_addresses= -k {folder}"
-        run([programs / "pg_ctl", "start", "-D", "data", "-l", "log", "-o", options])
-        try:
-            yield folder
-        finally:
-            run([programs / "pg_ctl", "stop", "-D", "data", "-m", "immediate"])
 
 
 def against_the_peer(folder):
@@ -160,13 +125,15 @@ def main():
         print("\nSQLite")
         sqlite_clones(Path(name))
         second_run()
+        print(f"\nDjango {version('django')}, on a new site of Wagtail {version('wagtail')}")
+        django_site.compare_on_wagtail(Path(name, "site"))
         for engine in ("sqlite", "postgres"):
             print(f"\nProofs on {engine}: 100,000 rows, then 1,000,000 (linear, under 100 MB)")
             proofs(engine)
         print("\nLeak checkers (every leak, no false alarm, under 0.5 ms)")
         if not leaks.compare(Path(name, "leaks")):
             missed.append("the leak check")
-    sys.exit(f"\nMissed: {'; '.join(title.strip() for title in missed)}" if missed else 0)
+    finish()
 
 
 if __name__ == "__main__":
