@@ -156,6 +156,182 @@ def test_other_things_of_the_same_name_pass(write, tmp_path, source):
     forbid_call(tmp_path, "pkg.emit", allow=["pkg/wrapper.py"])
 
 
+IMPORTS = """\
+import atexit, functools, importlib, inspect, operator, sys, threading, typing, pkg
+from pkg import emit, events
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "functools.partial(emit, 1)",
+        "atexit.register(pkg.events.emit)",
+        "threading.Timer(1, function=emit)",
+        "e = emit\nsorted([], key=e)",
+        "run(emit if debug else print)",
+        "run(hook or emit)",
+        "run(*[emit])",
+        "run(e := emit)",
+        "run(getattr(events, 'emit', None))",
+        "run(getattr(events, 'other', emit))",
+        "run(typing.cast(object, emit))",
+        "def f(callback=emit): pass",
+        "def f(*, callback=emit): pass",
+        "f = lambda: emit",
+        "def f(): return emit",
+        "def f(): yield emit",
+        "@retry(on_error=emit)\ndef f(): pass",
+        "def f(x: typing.Annotated[int, Depends(emit)]): pass",
+        "HOOKS = [emit]",
+        "HOOKS = {'sold': emit}",
+        "HOOKS = {emit}",
+        "HOOKS = (print, emit) + MORE",
+        "HOOKS += (emit,)",
+        "HOOKS['sold'] = emit",
+        "HOOKS[emit] = 1",
+        "first, *rest = print, emit",
+        "*rest, last = print, print, emit",
+        "a = b.c = emit",
+        "for hook in print, emit: hook()",
+        "[hook() for hook in [emit]]",
+        "[emit for _ in range(2)]",
+        "class A:\n def __init__(self): self.send = emit",
+        "class A(View): handler = emit",
+        "e = emit.__call__",
+    ],
+)
+def test_handing_the_function_on_fails(write, tmp_path, source):
+    write("pkg/sub/app.py", IMPORTS + source)
+    with pytest.raises(AssertionError, match=r"sub/app\.py:\d: .* is handed on$"):
+        forbid_call(tmp_path, "pkg.emit", allow=["pkg/wrapper.py"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "getattr(pkg, 'emit')()",
+        "getattr(getattr(pkg, 'events'), 'emit')()",
+        "e = getattr(events, 'emit', None)\ne()",
+        "vars(events)['emit']()",
+        "events.__dict__.get('emit')()",
+        "globals()['emit']()",
+        "operator.attrgetter('events.emit')(pkg)()",
+        "importlib.import_module('pkg.events').emit()",
+        "m = importlib.import_module('pkg')\nm.emit()",
+        "__import__('pkg.events').events.emit()",
+        "__import__('pkg.events', fromlist=['emit']).emit()",
+        "sys.modules['pkg.events'].emit()",
+        "emit.__call__()",
+        "emit.__wrapped__()",
+        "(emit if debug else print)()",
+        "[emit][0]()",
+        "[(e := emit) and 1 for _ in 'x']\ne()",
+        "a = (b := emit)\na()",
+        "class A:\n def __init__(self): self.bus = events\n def f(self): self.bus.emit()",
+        "class A: bus = events\nclass B(A): pass\nB().bus.emit()",
+    ],
+)
+def test_a_call_in_any_spelling_fails(write, tmp_path, source):
+    write("pkg/sub/app.py", IMPORTS + source)
+    line = len((IMPORTS + source).splitlines())
+    with pytest.raises(AssertionError, match=rf"sub/app\.py:{line}: .*\(\.\.\.\)$"):
+        forbid_call(tmp_path, "pkg.emit", allow=["pkg/wrapper.py"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "__all__ = ['emit']",
+        "send = emit",
+        "def f(x: emit, *y: list[emit] | None) -> tuple[emit, ...]: pass",
+        "x: typing.Callable[[emit], None] = print",
+        "class A: x: emit",
+        "Maybe = emit | None",
+        "Many = list[emit]",
+        "T = typing.TypeVar('T', bound=emit)",
+        "typing.cast(emit, x)",
+        "isinstance(x, (int, emit))",
+        "try: pass\nexcept emit: pass",
+        "class A(emit): pass",
+        "match x:\n case emit(): pass\n case events.emit: pass",
+        "assert x is emit or x in (emit, print)",
+        "if emit and not emit: pass",
+        "x = 1 if emit else 2",
+        "print(emit.__name__, getattr(emit, '__doc__'), f'{emit}', inspect.signature(emit))",
+        "@functools.wraps(emit)\ndef f(): pass",
+        "hasattr(events, 'emit')",
+        "getattr(socket, 'emit')()",
+        "events.emit = print\ndel emit",
+        "def f(emit): run(emit)",
+        "class A:\n def emit(self): run(self.emit)",
+    ],
+)
+def test_a_mention_that_cannot_lead_to_a_call_passes(write, tmp_path, source):
+    write("pkg/sub/app.py", IMPORTS + source)
+    forbid_call(tmp_path, "pkg.emit", allow=["pkg/wrapper.py"])
+
+
+def test_an_attribute_that_an_allowed_file_sets_is_followed(write, tmp_path):
+    write(
+        "pkg/wrapper.py", IMPORTS + "class Out:\n def __init__(self): self.go = emit\nout = Out()"
+    )
+    write("pkg/app.py", "from pkg.wrapper import out\nout.go()")
+    with pytest.raises(AssertionError, match=r"app\.py:2: out\.go\(\.\.\.\)$"):
+        forbid_call(tmp_path, "pkg.emit", allow=["pkg/wrapper.py"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Bus.send(bus)",
+        "Bus().send()",
+        "run(shared.send)",
+        "with Bus() as bus: bus.send()",
+        "def f(bus: Bus | None): bus.send()",
+        "def f(bus: 'Bus'): bus.send()",
+        "def f(bus: Annotated[Bus, 1]): bus.send()",
+        "class A:\n def __init__(self, bus: Bus): self.bus = bus\n def f(self): self.bus.send()",
+        "class A(Bus):\n def f(self): self.send()",
+        "class A(Bus):\n def send(self): super().send()",
+    ],
+)
+def test_a_method_is_found_on_what_the_source_shows_to_be_an_instance(write, tmp_path, source):
+    write("pkg/bus.py", "class Bus:\n def send(self): pass\nshared = Bus()")
+    write("pkg/other.py", "from pkg.bus import Bus\nclass A(Bus):\n def send(s): pass\nA().send()")
+    write("pkg/app.py", f"from pkg.bus import Bus, shared\n{source}")
+    with pytest.raises(AssertionError, match=r"must not be called:\n.*app\.py:\d: .*$"):
+        forbid_call(tmp_path, "pkg.bus.Bus.send")
+    with pytest.raises(ValueError, match="misspelt"):
+        forbid_call(tmp_path, "pkg.bus.Bus.sent")
+
+
+@pytest.mark.parametrize("owner", ["audit", "Order"])
+def test_forbidding_one_objects_method_leaves_its_siblings_alone(write, tmp_path, owner):
+    write(
+        "pkg/db.py",
+        "from orm import Base\naudit, other = Base(), Base()\n"
+        "class Order(Base): pass\nclass User(Base): pass\nother.save(), User().save()",
+    )
+    forbid_call(tmp_path, f"pkg.db.{owner}.save")
+    write("pkg/app.py", "from pkg.db import *\naudit.save(), Order().save()")
+    with pytest.raises(AssertionError, match=r"app\.py:2"):
+        forbid_call(tmp_path, f"pkg.db.{owner}.save")
+
+
+def test_a_linked_folder_is_read_once(write, tmp_path):
+    write("common/sneak.py", "import pkg\npkg.emit()")
+    for link, target in {
+        "pkg/sub/common": "common",
+        "pkg/up": ".",
+        "common/loop": "common",
+    }.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    with pytest.raises(AssertionError, match=r"wrapper\.py:\n.*sub/common/sneak\.py:2: .*$"):
+        forbid_call(tmp_path / "pkg", "pkg.emit", allow=["wrapper.py"])
+    forbid_call(tmp_path / "pkg", "pkg.emit", allow=["wrapper.py", "sub"])
+
+
 def test_a_builtin_can_be_forbidden(write):
     with pytest.raises(AssertionError, match="print"):
         forbid_call(write("app.py", "print()"), "builtins.print")

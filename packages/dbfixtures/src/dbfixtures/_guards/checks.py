@@ -8,8 +8,10 @@ from pathlib import Path
 
 from dbfixtures._guards.imports import imports_of
 from dbfixtures._guards.names import Names
-from dbfixtures._guards.scopes import Module
+from dbfixtures._guards.scopes import Module, Scope
 from dbfixtures._guards.sources import python_files
+from dbfixtures._guards.spellings import dotted
+from dbfixtures._guards.uses import use_of
 
 __tracebackhide__ = True
 
@@ -40,6 +42,7 @@ def require_import(file: StrPath, module: str) -> None:
 def forbid_call(tree: StrPath, function: str, *, allow: StrPath | Iterable[StrPath] = ()) -> None:
     """Fail if a Python file under ``tree`` calls ``function``, such as "pkg.emit", by any alias.
 
+    Handing the function on counts too, as in ``partial(emit)`` or ``Thread(target=emit)``.
     ``allow`` lists the files, folders or globs that may call it, relative to ``tree``.
     """
     _check_name(function)
@@ -53,22 +56,25 @@ def forbid_call(tree: StrPath, function: str, *, allow: StrPath | Iterable[StrPa
     names = Names(modules)
     forbidden = names.synonyms(function)
 
-    calls = sorted(
-        (module.file, callee.lineno, ast.unparse(callee))
-        for module in modules
-        if module.file not in allowed
-        for callee in _callees(module)
-        if forbidden & names.of_expression(callee, module)
-    )
-    if calls:
+    mentions = list(_mentions(forbidden, modules, names))
+    uses = {
+        (module.file, node.lineno, ast.unparse(node), use)
+        for module, node in mentions
+        if module.file not in allowed and (use := use_of(node, module, names))
+    }
+    if uses:
         listed = ", ".join(sorted(os.path.relpath(file, root) for file in allowed)[:5])
         rule = f"may be called only from {listed}" if allowed else "must not be called"
-        places = "".join(f"\n  {file}:{line}: {name}(...)" for file, line, name in calls)
-        raise AssertionError(f"{function} {rule}:{places}")
+        places: dict[str, str] = {}
+        for file, line, name, use in sorted(uses, key=lambda u: (u[:2], u[3], u[2])):
+            what = f"{name}(...)" if use == "call" else f"{name} is handed on"
+            places.setdefault(f"{file}:{line}", what)
+        lines = "".join(f"\n  {place}: {what}" for place, what in places.items())
+        raise AssertionError(f"{function} {rule}:{lines}")
 
     # With a wrapper, or with the function's own module in the tree, the name must turn up.
     homes, _ = names.home(function)
-    if (allowed or homes) and not _is_known(forbidden, modules, names):
+    if (allowed or homes) and not mentions and not _is_defined(forbidden, names):
         raise ValueError(
             f"nothing in {root} defines or uses {function}; is it misspelt or renamed?"
         )
@@ -88,26 +94,44 @@ def _matching(entry: StrPath, root: Path, files: list[Path]) -> list[Path]:
     for base in root, Path.cwd():
         globbed = glob.glob(os.fspath(entry), root_dir=base, recursive=True)  # noqa: PTH207
         places = {(base / path).resolve() for path in (entry, *globbed)}
-        matched = [file for file in files if places & {(real := file.resolve()), *real.parents}]
+        matched = [f for f in files if places & _places_of(f)]
         if matched:
             return matched
     raise ValueError(f"allow has {os.fspath(entry)!r}, which matches no Python file in {root}")
 
 
-def _callees(module: Module) -> Iterator[ast.expr]:
-    for node in module.scope_of:
-        if isinstance(node, ast.Call):
-            yield node.func
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield from node.decorator_list
+def _places_of(file: Path) -> set[Path]:
+    """Return a file and the folders that hold it, whether in fact or through a link."""
+    real = file.resolve()
+    return {real, *real.parents, *(folder.resolve() for folder in file.parents)}
 
 
-def _is_known(synonyms: set[str], modules: list[Module], names: Names) -> bool:
+def _mentions(
+    synonyms: set[str], modules: list[Module], names: Names
+) -> Iterator[tuple[Module, ast.expr]]:
+    words = names.last_words(synonyms)  # Following every name in a large tree would be slow.
+    for module in modules:
+        for node in module.scope_of:
+            if (
+                isinstance(node, ast.expr)
+                and (dotted(node) or "").rpartition(".")[2] in words
+                and synonyms & names.of_expression(node, module)
+            ):
+                yield module, node
+
+
+def _is_defined(synonyms: set[str], names: Names) -> bool:
     for homes, name in map(names.home, synonyms):
-        if any(name.partition(".")[0] in home.scope.bindings for home in homes):
+        if any(_defines(home.scope, name) for home in homes):
             return True
-    return any(
-        synonyms & names.of_expression(node, module)
-        for module in modules
-        for node in module.scope_of
-    )
+    return False
+
+
+def _defines(scope: Scope, name: str) -> bool:
+    first, _, rest = name.partition(".")
+    if first not in scope.bindings:
+        return first in scope.attributes or bool(scope.bases)  # A base may define it.
+    match scope.bindings[first]:
+        case [Scope() as body] if rest:
+            return _defines(body, rest)
+    return True

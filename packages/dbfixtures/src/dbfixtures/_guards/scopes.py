@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dbfixtures._guards.sources import package_of, parse
+from dbfixtures._guards.spellings import CALLED, dotted
 
 
 class Alias(NamedTuple):
@@ -25,13 +26,21 @@ class Alias(NamedTuple):
 @dataclass(eq=False)
 class Scope:
     module: Module
-    kind: Literal["module", "class", "function"]
+    kind: Literal["module", "class", "function", "comprehension"]
     parent: Scope | None = None
-    # A string is the absolute name of something imported. Other values leave the list empty.
-    bindings: dict[str, list[str | Alias]] = field(default_factory=dict)
+    name: str = ""
+    """The absolute name of a module or a class."""
+    # A value that cannot be followed leaves the list empty.
+    bindings: dict[str, list[Value]] = field(default_factory=dict)
     declared_in: dict[str, Scope] = field(default_factory=dict)
+    bases: list[Alias] = field(default_factory=list)
+    """Those of a class."""
+    attributes: dict[str, list[Value]] = field(default_factory=dict)
+    """What the methods of a class assign to `self`."""
+    instance: str | None = None
+    """What a method calls `self`."""
 
-    def bind(self, name: str, *values: str | Alias) -> None:
+    def bind(self, name: str, *values: Value) -> None:
         if name in self.declared_in:
             self.declared_in[name].bind(name, *values)
         else:
@@ -45,13 +54,8 @@ class Scope:
         return scope or self.module.scope
 
 
-def dotted(node: ast.AST) -> str | None:
-    """Return ``a.b.c`` for that expression, and None for one that is not a plain name."""
-    attributes: list[str] = []
-    while isinstance(node, ast.Attribute):
-        attributes.insert(0, node.attr)
-        node = node.value
-    return ".".join([node.id, *attributes]) if isinstance(node, ast.Name) else None
+Value = str | Alias | Scope
+"""The absolute name of something imported, another name, or the body of a class."""
 
 
 class Module:
@@ -61,9 +65,10 @@ class Module:
         self._package = package_of(file, looking_for)
         own_name = [] if file.stem == "__init__" else [file.stem]
         self.name = ".".join([*self._package, *own_name])
-        self.scope = Scope(self, "module")
+        self.scope = Scope(self, "module", name=self.name)
         self.star_imports: list[str] = []
         self.scope_of: dict[ast.AST, Scope] = {}
+        self.parent_of: dict[ast.AST, ast.AST] = {}
 
         # Not recursive, because a long chain of operators is deeper than Python's stack.
         pending: list[tuple[ast.AST, Scope]] = [(self.syntax, self.scope)]
@@ -71,7 +76,9 @@ class Module:
             node, scope = pending.pop()
             self.scope_of[node] = scope
             self._bind(node, scope)
-            pending += reversed(list(_children(node, scope)))
+            children = list(_children(node, scope))
+            self.parent_of.update((child, node) for child, _ in children)
+            pending += reversed(children)
 
     def source_of(self, node: ast.ImportFrom) -> str:
         """Return the absolute name of the module in ``from module import ...``."""
@@ -96,8 +103,18 @@ class Module:
             case ast.Assign():
                 for target in node.targets:
                     _assign(target, node.value, scope)
-            case ast.AnnAssign(value=ast.expr() as value) | ast.NamedExpr(value=value):
-                _assign(node.target, value, scope)
+            case ast.AnnAssign():
+                _bind_target(node.target, scope, _instances(node.annotation, scope))
+                _bind_target(node.target, scope, _aliases(node.value, scope))
+            case ast.NamedExpr():
+                if scope.kind == "comprehension":  # It binds its name outside.
+                    outer = scope.outer()
+                    while outer.kind == "comprehension":
+                        outer = outer.outer()
+                    scope.declared_in[node.target.id] = outer
+                _assign(node.target, node.value, scope)
+            case ast.withitem(optional_vars=ast.expr() as target):
+                _assign(target, node.context_expr, scope)
             case ast.Global() if scope is not self.scope:
                 scope.declared_in |= dict.fromkeys(node.names, self.scope)
             case ast.Nonlocal() if scope is not self.scope:
@@ -105,7 +122,6 @@ class Module:
             case (
                 ast.FunctionDef(name=name)
                 | ast.AsyncFunctionDef(name=name)
-                | ast.ClassDef(name=name)
                 | ast.ExceptHandler(name=str(name))
                 | ast.MatchAs(name=str(name))
                 | ast.MatchStar(name=str(name))
@@ -113,25 +129,61 @@ class Module:
                 scope.bind(name)
 
 
-def _assign(target: ast.expr, value: ast.expr, scope: Scope) -> None:
+def pairs(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Yield each target of an assignment with its value, as far as they can be matched up."""
     match target, value:
-        case ast.Name(id=name), _:
-            scope.bind(name, *_aliases(value, scope))
         case (
             (ast.Tuple(elts=targets) | ast.List(elts=targets)),
             (ast.Tuple(elts=values) | ast.List(elts=values)),
         ):
             for pair in zip(targets, values, strict=False):
-                _assign(*pair, scope)
+                if any(isinstance(each, ast.Starred) for each in pair):
+                    break
+                yield from pairs(*pair)
+        case _:
+            yield target, value
+
+
+def _assign(target: ast.expr, value: ast.expr, scope: Scope) -> None:
+    for one_target, its_value in pairs(target, value):
+        _bind_target(one_target, scope, _aliases(its_value, scope))
+
+
+def _bind_target(target: ast.expr, scope: Scope, values: list[Alias]) -> None:
+    match target:
+        case ast.Name(id=name):
+            scope.bind(name, *values)
+        case ast.Attribute(value=ast.Name(id=name)) if name == scope.instance and scope.parent:
+            scope.parent.attributes.setdefault(target.attr, []).extend(values)
 
 
 def _aliases(value: ast.expr | None, scope: Scope) -> list[Alias]:
-    match value:
-        case ast.IfExp():
-            return _aliases(value.body, scope) + _aliases(value.orelse, scope)
-        case ast.BoolOp():
-            return [alias for each in value.values for alias in _aliases(each, scope)]
-    return [Alias(name, scope)] if value and (name := dotted(value)) else []
+    aliases, pending = [], [value] if value else []
+    for node in pending:
+        if name := dotted(node):
+            aliases.append(Alias(name, scope))
+        match node:
+            case ast.IfExp():
+                pending += node.body, node.orelse
+            case ast.BoolOp():
+                pending += node.values
+            case ast.BinOp(op=ast.BitOr()):
+                pending += node.left, node.right
+            case ast.NamedExpr() | ast.Subscript():
+                pending.append(node.value)
+    return aliases
+
+
+def _instances(annotation: ast.expr | None, scope: Scope) -> list[Alias]:
+    """A name that is annotated with a class stands for an instance of it."""
+    match annotation:
+        case ast.Constant(value=str(text)):
+            return [Alias(f"{name.strip()}.{CALLED}", scope) for name in text.split("|")]
+        case ast.Subscript(value=form, slice=ast.Tuple(elts=[inner, *_]) | inner) if (
+            dotted(form) or ""
+        ).endswith(("Optional", "Annotated")):
+            return _instances(inner, scope)
+    return [Alias(f"{name}.{CALLED}", scope) for name, _ in _aliases(annotation, scope)]
 
 
 def _children(node: ast.AST, scope: Scope) -> Iterator[tuple[ast.AST, Scope]]:
@@ -143,14 +195,27 @@ def _children(node: ast.AST, scope: Scope) -> Iterator[tuple[ast.AST, Scope]]:
             inner = Scope(scope.module, "function", scope)
             inside = node.body if isinstance(node.body, list) else [node.body]
             for parameter, default in _parameters(node.args):
-                inner.bind(parameter.arg, *_aliases(default, scope))
+                annotated = _instances(parameter.annotation, scope)
+                inner.bind(parameter.arg, *_aliases(default, scope), *annotated)
+            if scope.kind == "class" and (name := _instance_of(node)):
+                inner.instance = name
+                inner.bind(name, scope)
         case ast.ClassDef():
             inner, inside = Scope(scope.module, "class", scope), node.body
+            inner.name = f"{scope.name}.{node.name}"
+            inner.bases = [alias for base in node.bases for alias in _aliases(base, scope)]
+            scope.bind(node.name, inner)
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-            inner, inside = Scope(scope.module, "function", scope), ast.iter_child_nodes(node)
+            inner, inside = Scope(scope.module, "comprehension", scope), ast.iter_child_nodes(node)
     inside = set(inside)
     for child in ast.iter_child_nodes(node):
         yield child, inner if child in inside else scope
+
+
+def _instance_of(method: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> str | None:
+    positional = [*method.args.posonlyargs, *method.args.args]
+    is_static = "staticmethod" in map(dotted, getattr(method, "decorator_list", ()))
+    return positional[0].arg if positional and not is_static else None
 
 
 def _parameters(arguments: ast.arguments) -> Iterator[tuple[ast.arg, ast.expr | None]]:

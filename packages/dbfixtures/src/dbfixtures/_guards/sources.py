@@ -15,8 +15,20 @@ def python_files(tree: Path) -> list[Path]:
     if tree.is_file():
         return [tree]
     files = []
-    for parent, folders, names in os.walk(tree, onerror=_refuse):
-        folders[:] = [name for name in folders if not _is_foreign(Path(parent, name))]
+    root = tree.resolve()
+    seen = {root, *root.parents}
+
+    def is_new(folder: Path) -> bool:
+        """A link is followed once, and only out of the tree, so no file is read twice."""
+        real = folder.resolve()
+        if folder.is_symlink() and (real in seen or real.is_relative_to(root)):
+            return False
+        seen.add(real)
+        return True
+
+    for parent, folders, names in os.walk(tree, onerror=_refuse, followlinks=True):
+        ours = (Path(parent, name) for name in sorted(folders))
+        folders[:] = [folder.name for folder in ours if not _is_foreign(folder) and is_new(folder)]
         files += [Path(parent, n) for n in names if n.endswith(".py") and not n.startswith(".")]
     if not files:
         raise ValueError(f"there are no Python files in {tree}, so nothing would be checked")
