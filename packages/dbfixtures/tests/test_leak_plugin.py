@@ -56,8 +56,8 @@ EVERY_LEAK = """
 @pytest.mark.parametrize("workers", [0, 2])
 def test_every_kind_is_blamed_on_its_test_or_fixture(run, workers):
     result = run(EVERY_LEAK, f"-n{workers}")
-    result.assert_outcomes(passed=26, errors=24)
-    assert len(blamed(result)) == 24
+    result.assert_outcomes(passed=34, errors=32)
+    assert len(blamed(result)) == 32
     for test, owner in blamed(result):
         in_body = test.startswith("test_body")
         assert owner == (
@@ -167,7 +167,7 @@ HELD = """
 )
 def test_what_is_released_in_the_end_raises_no_alarm(run, beside):
     result = run(HELD, *beside.split(), wait=10)
-    result.assert_outcomes(passed=1 if "-k" in beside else 11)
+    result.assert_outcomes(passed=1 if "-k" in beside else 12)
     assert result.ret == 0
 
 
@@ -293,7 +293,7 @@ def test_what_an_import_starts_is_the_runs_leak(run, pytester, workers):
     assert re.search(r"(?s)the run leaked:.*socket 127", result.stdout.str())
 
 
-def test_a_run_that_will_hang_says_on_which_thread(pytester):
+def test_a_run_that_will_wait_for_an_ignored_thread_says_so(pytester):
     pytester.makepyfile("""
         import threading, pytest, leak_cases
 
@@ -313,17 +313,30 @@ def test_a_run_that_will_hang_says_on_which_thread(pytester):
             running.kill()
 
 
-def test_a_driver_that_a_fixture_imports_gives_lines_from_the_first_test_on(run, server):
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_a_driver_that_the_test_itself_imports_gives_lines(run, server, driver):
     tests = f"""
-        import sys, pytest
+        import sys
 
-        assert "psycopg" not in sys.modules
+        assert "{driver}" not in sys.modules
         kept = []
 
-        @pytest.fixture
-        def driver(): return __import__("psycopg")
-
-        def test_first(driver): kept.append(driver.connect({server.address.url("postgres")!r}))
+        def test_first():
+            import {driver} as driver
+            assert "dbfixtures" not in repr((driver.__loader__, driver.__spec__))
+            kept.append(driver.connect({server.address.url("postgres")!r}))
         """
     result = run(tests, "-p", "no:pytest_postgresql")
+    result.assert_outcomes(passed=1, errors=1)
     result.stdout.fnmatch_lines(["*test_it.py:* in test_first: *driver.connect*"])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_what_pytest_configure_starts_is_judged_after_pytest_unconfigure(run, pytester, workers):
+    start = "import leak_cases\ndef pytest_configure(): leak_cases.thread()\n"
+    pytester.makeconftest(start + "def pytest_unconfigure(): leak_cases.release()")
+    assert run("def test(): pass", f"-n{workers}").ret == pytest.ExitCode.OK
+    pytester.makeconftest(start)
+    result = run("def test(): pass", f"-n{workers}")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stderr.fnmatch_lines(["dbfixtures: pytest_configure leaked:", "  thread 'poller'"])

@@ -61,7 +61,7 @@ def test_work_that_ends_is_no_leak(work):
 
 def test_what_was_there_before_is_no_leak():
     for leak in cases.LEAKS:
-        if leak is not cases.task:
+        if not inspect.iscoroutinefunction(leak):
             leak()
     assert report_of(int) == ""
 

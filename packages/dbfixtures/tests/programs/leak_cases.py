@@ -3,9 +3,14 @@
 Each leak is started on the line that ends in `# here`, and `release` ends them all.
 """
 
+import _thread
 import asyncio
+import contextlib
+import inspect
 import multiprocessing
 import os
+import select
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -13,6 +18,7 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 SLEEPER = [sys.executable, "-S", "-c", "import signal; signal.pause()"]
 _closers = []
@@ -34,6 +40,17 @@ def daemon_thread():
     thread(daemon=True)
 
 
+def bare_thread():
+    stop, ended = threading.Event(), threading.Event()
+
+    def poll():
+        stop.wait()
+        ended.set()
+
+    _thread.start_new_thread(poll, ())  # here
+    _closers.extend([ended.wait, stop.set])
+
+
 def idle_executor():
     pool = ThreadPoolExecutor()
     pool.submit(int).result()  # here
@@ -44,13 +61,47 @@ async def task():
     asyncio.create_task(asyncio.Event().wait())  # noqa: RUF006  # here
 
 
+async def task_made_by_its_class():
+    asyncio.Task(asyncio.Event().wait())  # here
+
+
+def end_later(pid):
+    """Have `release` end an orphan that a case started, but no later owner of its pid."""
+
+    def end():
+        with contextlib.suppress(OSError), contextlib.ExitStack() as held:
+            held.callback(os.close, handle := os.pidfd_open(pid))
+            if start_time() == started:
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+                select.select([handle], [], [], 30)
+
+    def start_time():
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
+
+    started = start_time()
+    _closers.append(end)
+    return pid
+
+
+def server_of_a_terminated_shell():
+    script = "sleep 600 >/dev/null 2>&1 & echo $!; wait"
+    with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as shell:  # here
+        end_later(int(shell.stdout.readline()))
+        shell.terminate()
+
+
+def detached_daemon():
+    script = "setsid env -i sleep 600 >/dev/null 2>&1 & echo $!"
+    end_later(int(subprocess.check_output(["sh", "-c", script])))  # here
+
+
 def child_process():
     child = subprocess.Popen(SLEEPER)  # here
     _closers.extend([child.wait, child.kill])
 
 
 def multiprocessing_child():
-    child = multiprocessing.get_context("spawn").Process(target=__import__("signal").pause)
+    child = multiprocessing.get_context("spawn").Process(target=signal.pause)
     child.start()  # here
     _closers.extend([child.close, child.join, child.kill])
 
@@ -86,8 +137,12 @@ def sqlite_in_memory():
 LEAKS = {
     thread: "thread 'poller'",
     daemon_thread: "thread 'poller' (daemon)",
+    bare_thread: "thread 'bare_thread.<locals>.poll'",
     idle_executor: "(an idle worker of a pool)",
     task: "task 'Event.wait'",
+    task_made_by_its_class: "task 'Event.wait'",
+    server_of_a_terminated_shell: "sleep 600",
+    detached_daemon: "sleep 600",
     child_process: "signal.pause()",
     multiprocessing_child: "spawn_main",
     file: f"file {__file__}",
@@ -101,7 +156,7 @@ LEAKS = {
 
 def all_released():
     for leak in LEAKS:
-        if leak is not task:
+        if not inspect.iscoroutinefunction(leak):
             leak()
     release()
 
@@ -114,6 +169,10 @@ def child_ends_soon():
     child = subprocess.Popen(SLEEPER)
     child.kill()
     _closers.append(child.wait)
+
+
+def orphan_ends_soon():
+    subprocess.run("sleep 0.02 &", shell=True)
 
 
 def dropped_executor():
@@ -133,6 +192,6 @@ async def cancelled_task():
 
 
 CLEAN = [
-    *(all_released, thread_ends_soon, child_ends_soon, dropped_executor),
+    *(all_released, thread_ends_soon, child_ends_soon, orphan_ends_soon, dropped_executor),
     *(to_thread, task_ends_soon, cancelled_task),
 ]

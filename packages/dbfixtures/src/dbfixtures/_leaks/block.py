@@ -1,6 +1,5 @@
 """`no_leaks`, the check of one block."""
 
-import asyncio
 import contextlib
 from collections.abc import Iterable
 from types import TracebackType
@@ -8,8 +7,9 @@ from types import TracebackType
 from dbfixtures._leaks import verdict
 from dbfixtures._leaks.hooks import watching
 from dbfixtures._leaks.ledger import PATIENCE
-from dbfixtures._leaks.resources import Resource, Task, serials
+from dbfixtures._leaks.resources import Resource, serials
 from dbfixtures._leaks.rules import parse_rules
+from dbfixtures._leaks.tasks import Task
 
 __tracebackhide__ = True
 
@@ -17,7 +17,7 @@ __tracebackhide__ = True
 class no_leaks:  # noqa: N801
     """Raise AssertionError if anything that starts within the block outlives it.
 
-    That is a thread, an asyncio task, a child process, a file, a socket or a SQLite connection.
+    That is a thread, an asyncio or trio task, a process, a file, a socket or a SQLite connection.
     What is left gets ``wait`` seconds to end; in a coroutine use ``async with``, so that tasks can.
     ``ignore`` takes rules such as ``"socket"``, ``"thread name=cache-*"`` or ``"origin=redis"``.
 
@@ -42,9 +42,14 @@ class no_leaks:  # noqa: N801
         self, _: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         assert self._watch is not None
+
+        def look() -> list[Resource]:
+            # A plain `with` holds up its own loop, where a cancelled task has no chance to end.
+            suspects = self._suspects(error)
+            return [r for r in suspects if not (isinstance(r, Task) and r.ends_when_we_yield())]
+
         with self._watch:
-            suspects = [r for r in self._suspects(error) if not _ends_when_we_yield(r)]
-            self._report(verdict.settle(suspects, self._wait), error)
+            self._report(verdict.settle(look, self._wait), error)
 
     async def __aenter__(self) -> None:
         self.__enter__()
@@ -54,9 +59,7 @@ class no_leaks:  # noqa: N801
     ) -> None:
         assert self._watch is not None
         with self._watch:
-            left = self._suspects(error)
-            for pause in verdict.pauses(left, self._wait) if left else ():
-                await asyncio.sleep(pause)
+            left = await verdict.settle_async(lambda: self._suspects(error), self._wait)
             self._report(left, error)
 
     def _suspects(self, error: BaseException | None) -> list[Resource]:
@@ -68,17 +71,10 @@ class no_leaks:  # noqa: N801
     def _report(self, leaks: list[Resource], error: BaseException | None) -> None:
         if not leaks:
             return
-        text = verdict.describe("the block leaked", leaks)
+        text = verdict.report(self._ledger, "the block leaked", leaks)
         for leak in leaks:
             leak.owner = None
         if error is None:
             raise AssertionError(text)
         with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
             error.add_note(text)
-
-
-def _ends_when_we_yield(resource: Resource) -> bool:
-    """A plain `with` holds up its own loop, where a cancelled task has had no chance to end."""
-    if not isinstance(resource, Task) or resource.loop is not asyncio._get_running_loop():
-        return False
-    return resource.task is not None and resource.task.cancelling() > 0

@@ -7,23 +7,18 @@ number, so that is noted as a guess, and believed if the file that turns up ther
 import contextlib
 import posix
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.resources import Descriptor, Owner, Resource, real_path
+from dbfixtures._leaks.resources import Claim, Descriptor, Resource, real_path
 
 _SQLITES_SUFFIX = re.compile("-(wal|shm|journal)$")
 # C libraries open these when they first need them, and keep them.
 _KEPT_BY_C = re.compile(r"/dev/u?random|.*/etilqs_[0-9a-f]+ \(deleted\)")
-
-
-class Claim(NamedTuple):
-    origin: Origin
-    owner: Owner | None
-    thread: Resource | None
 
 
 class _Guess(NamedTuple):
@@ -81,6 +76,8 @@ class Descriptors:
         older = (d for d in list(self.known.values()) if d.serial < descriptor.serial)
         return (
             bool(_KEPT_BY_C.fullmatch(descriptor.name))
+            # Each of libuv's loops keeps a spare descriptor from its first stream on.
+            or (descriptor.name == "/dev/null" and "uvloop" in sys.modules)
             or main_file in databases
             or (main_file.startswith("/") and any(_was_opened_by_c(d, main_file) for d in older))
         )

@@ -18,6 +18,7 @@ from typing import Any
 
 import pytest
 
+from dbfixtures._leaks.internals import trio
 from dbfixtures._leaks.origins import Frame
 from dbfixtures._leaks.resources import Resource
 
@@ -91,5 +92,7 @@ def _reachable(roots: Iterable[object]) -> Iterator[object]:
             queue.extend(getattr(found, "__closure__", None) or ())
         elif issubclass(kind, logging.Logger):  # Its manager leads to every other.
             queue.append(vars(found).get("handlers"))
+        elif str(kind.__module__).partition(".")[0] == "trio":
+            queue.extend(trio.held_by(found))
         else:
             queue.extend(gc.get_referents(found))

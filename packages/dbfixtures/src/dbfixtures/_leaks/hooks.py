@@ -4,7 +4,6 @@ Files and SQLite connections have audit events. The events of the other kinds co
 what was made, or do not exist, so the calls that make them are wrapped while anyone is watching.
 """
 
-import asyncio
 import contextlib
 import functools
 import os
@@ -12,12 +11,17 @@ import posix
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, TypeAlias
 
-from dbfixtures._leaks import verdict
+from dbfixtures._leaks import exits, runners
+from dbfixtures._leaks.imports import listening
+from dbfixtures._leaks.internals import cpython, trio
 from dbfixtures._leaks.ledger import Ledger
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.resources import Descriptor, Process, SqliteConnection, Task, Thread
+from dbfixtures._leaks.resources import Claim, Descriptor, Resource, SqliteConnection
+from dbfixtures._leaks.tasks import AsyncioTask
+from dbfixtures._leaks.threads import Thread
 
 Wrapper: TypeAlias = Callable[..., Any]
 """It is called with the ledger, the original function and the caller's arguments."""
@@ -42,61 +46,100 @@ def _opens(numbers: Callable[[Any, Any], Any]) -> Wrapper:
 
 
 def _spawns(pid_of: Callable[[Any, Any], int]) -> Wrapper:
-    # In the child of a fork, the pid is 0.
-    return _after(
-        lambda ledger, *call: (pid := pid_of(*call)) and ledger.add(Process(Origin(), pid))
-    )
+    """`pid_of` gets the first argument and the result. It gives 0 if no child is left to record."""
+
+    def wrapper(ledger: Ledger, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with ledger.processes.launching(ledger.claim()) as launch:
+            result = original(*args, **kwargs)
+            if pid := pid_of(args[0] if args else None, result):
+                ledger.processes.add(pid, launch)
+        return result
+
+    return wrapper
+
+
+def _ask_forkserver(ledger: Ledger, connect: Any, /, *args: Any) -> Any:
+    ledger.processes.lend_mark(cpython.forkserver_pid())
+    return connect(*args)
 
 
 def _start_thread(ledger: Ledger, start: Any, thread: threading.Thread) -> None:
+    if thread in ledger.threads.of_threading:  # A second start, which will be refused.
+        start(thread)
+        return
     # Beforehand, so that it is known whose the thread is when it starts something in its turn.
-    ledger.add(resource := Thread(Origin(), thread))
-    ledger.threads.setdefault(thread, resource)
+    ledger.threads.of_threading[thread] = resource = Thread(thread)
+    resource.starting = True
+    ledger.add(resource)
+    exits.pass_on(resource)
     try:
         start(thread)
+    except RuntimeError:  # It was started before the watch began, or cannot start.
+        ledger.threads.of_threading.pop(thread).thread = lambda: None
+        raise
     finally:
         resource.starting = False
-        if ledger.threads.get(thread) is not resource:  # It had been started before.
-            ledger.forget(resource)
 
 
-def _close_runner(ledger: Ledger, close: Any, runner: asyncio.Runner) -> None:
-    """Runners of async tests cancel what a test left running, before the test can be judged."""
-    callers = (frame.module for frame in Origin.here().frames)
-    closer = next((m for m in callers if not m.startswith(_PASSING_ON)), "")
-    if closer.startswith(_ASYNC_RUNNERS):
-        loop = getattr(runner, "_loop", None)
-        tasks = [r for r in ledger.recorded() if isinstance(r, Task) and r.loop is loop]
-        for task in verdict.settle(
-            [t for t in tasks if verdict.counts(ledger, t)], ledger.patience
-        ):
-            task.swept = True
-    close(runner)
+def _starting_thread(ledger: Ledger, function: object) -> None:
+    if (thread := ledger.threads.starting(function)) is not None:
+        ledger.add(thread)
 
 
-_ASYNC_RUNNERS = ("pytest_asyncio", "anyio.pytest_plugin", "unittest.async_case")
-_PASSING_ON = ("asyncio.", "contextlib", "anyio._backends.")
-_creates_task = _after(lambda ledger, _, task: ledger.add(Task(Origin(), task)))
+def _start_bare_thread(ledger: Ledger, start: Any, function: object, /, *args: Any) -> Any:
+    _starting_thread(ledger, function)
+    return start(function, *args)
+
+
+def _register_task(ledger: Ledger, register: Any, task: Any) -> None:
+    register(task)
+    if hasattr(task, "get_coro"):  # Other libraries may register objects that only resemble tasks.
+        ledger.add(AsyncioTask(task))
+
+
+def _set_up_libuv(ledger: Ledger) -> None:
+    """With its first loop, libuv opens a pipe that it keeps. It is nobody's, and in no block."""
+
+    def disown(descriptor: Resource, _: Claim | None) -> None:
+        descriptor.serial = -1
+
+    ledger.descriptors.scan(ledger.adopt)
+    sys.modules["uvloop"].new_event_loop().close()
+    ledger.descriptors.scan(disown)
+
+
+_returns_pid = _spawns(lambda _, pid: pid)
 
 _WRAPPED: dict[str, dict[str, Wrapper]] = {
     "threading": {"Thread.start": _start_thread},
-    "asyncio": {"BaseEventLoop.create_task": _creates_task, "Runner.close": _close_runner},
+    "asyncio": {"Runner.close": runners.close_asyncio_runner},
+    "asyncio.tasks": {cpython.TASK_REGISTRY: _register_task},
     "subprocess": {"Popen.__init__": _spawns(lambda popen, _: popen.pid)},
     "multiprocessing.process": {"BaseProcess.start": _spawns(lambda process, _: process.pid)},
-    "multiprocessing.util": {"spawnv_passfds": _spawns(lambda _, pid: pid)},
+    "multiprocessing.util": {"spawnv_passfds": _returns_pid},
+    "multiprocessing.forkserver": {"connect_to_new_process": _ask_forkserver},
     "socket": {"socket.__init__": _opens(lambda socket, _: [socket.fileno()])},
     "selectors": {"EpollSelector.__init__": _opens(lambda selector, _: [selector.fileno()])},
     "os": {
-        **dict.fromkeys(("fork", "posix_spawn", "posix_spawnp"), _spawns(lambda _, pid: pid)),
+        **dict.fromkeys(("fork", "posix_spawn", "posix_spawnp"), _returns_pid),
+        "forkpty": _spawns(lambda _, pair: pair[0]),
+        "system": _spawns(lambda *_: 0),
         **dict.fromkeys(("pipe", "pipe2", "openpty"), _opens(lambda _, pair: pair)),
         **dict.fromkeys(("dup", "memfd_create"), _opens(lambda _, number: [number])),
     },
 }
 _WRAPPED_ONCE_IMPORTED: dict[str, dict[str, Wrapper]] = {
-    "uvloop": {"Loop.create_task": _creates_task},
+    "trio": {trio.SPAWN: runners.spawn_trio_task},
+    "uvloop": {},
     "psycopg": {"BaseConnection.__init__": _opens(lambda self, _: [self.pgconn.socket])},
     "psycopg2": {"_connect": _opens(lambda _, connection: [connection.fileno()])},
 }
+for _module, _starters in cpython.THREAD_STARTERS.items():
+    _WRAPPED.setdefault(_module, {}).update(dict.fromkeys(_starters, _start_bare_thread))
+if sys.version_info >= (3, 14):  # There asyncio's own tasks no longer pass through the registry.
+    _creates_task = _after(lambda ledger, _, task: ledger.add(AsyncioTask(task)))
+    _WRAPPED["asyncio"]["BaseEventLoop.create_task"] = _creates_task
+    _WRAPPED_ONCE_IMPORTED["uvloop"]["Loop.create_task"] = _creates_task
 
 
 class _Watch:
@@ -106,7 +149,7 @@ class _Watch:
         self.ledger: Ledger | None = None
         self._lock = threading.Lock()
         self._watchers = 0
-        self._wrapped: set[str] = set()
+        self._wrapped: set[object] = set()
         self._unwrap = contextlib.ExitStack()
         self._connecting = threading.local()
         self._audited = False
@@ -117,7 +160,7 @@ class _Watch:
             ledger = self.ledger or self._start()
             self._watchers += 1
         try:
-            self.wrap_new_imports()
+            ledger.processes.begin_marking()
             yield ledger
         finally:
             with self._lock:
@@ -136,25 +179,30 @@ class _Watch:
         if not self._audited:  # An audit hook cannot be removed, so it idles when nobody watches.
             self._audited = True
             sys.addaudithook(self._audit_hook())
-        self.ledger = Ledger()
-        return self.ledger
+        self.ledger = ledger = Ledger()
+        self._unwrap.callback(ledger.processes.end_marking)
+        self._unwrap.enter_context(listening(_WRAPPED_ONCE_IMPORTED, self._imported))
+        for module in _WRAPPED_ONCE_IMPORTED:
+            self._imported(module)
+        return ledger
 
-    def wrap_new_imports(self) -> None:
-        for module, wrappers in _WRAPPED_ONCE_IMPORTED.items():
-            if module in sys.modules and module not in self._wrapped:
-                self._wrap_all(module, wrappers)
-                if module == "uvloop":  # With its first loop, libuv opens a pipe that it keeps.
-                    sys.modules[module].new_event_loop().close()
+    def _imported(self, module: str) -> None:
+        if (ledger := self.ledger) is None or sys.modules.get(module) is None:
+            return
+        if sys.modules[module] not in self._wrapped:
+            self._wrapped.add(sys.modules[module])
+            self._wrap_all(module, _WRAPPED_ONCE_IMPORTED[module])
+            if module == "uvloop":
+                _set_up_libuv(ledger)
 
     def _wrap_all(self, module: str, wrappers: dict[str, Wrapper]) -> None:
-        self._wrapped.add(module)
         for path, wrapper in wrappers.items():
             *parents, name = path.split(".")
             with contextlib.suppress(AttributeError):  # Not in this build, or in this version.
                 self._wrap(functools.reduce(getattr, parents, sys.modules[module]), name, wrapper)
 
     def _wrap(self, holder: object, name: str, wrapper: Wrapper) -> None:
-        original = getattr(holder, name)
+        original, inherited = getattr(holder, name), name not in vars(holder)
 
         @functools.wraps(original)
         def wrapped(*args: Any, **kwargs: Any) -> Any:
@@ -164,17 +212,24 @@ class _Watch:
             return wrapper(ledger, original, *args, **kwargs)
 
         def unwrap() -> None:
-            if getattr(holder, name) is wrapped:  # Or somebody has wrapped it in their turn.
+            if getattr(holder, name) is not wrapped:  # Somebody has wrapped it in their turn.
+                return
+            if inherited:
+                delattr(holder, name)
+            else:
                 setattr(holder, name, original)
 
+        if isinstance(holder, ModuleType):  # Or pickle would look for `os.system` in `posix`.
+            wrapped.__module__ = holder.__name__
         setattr(holder, name, wrapped)
         self._unwrap.callback(unwrap)
 
     def _audit_hook(self) -> Callable[[str, tuple[Any, ...]], None]:
-        handlers = {
+        handlers: dict[str, Callable[[Ledger, object], None]] = {
             "open": self._opening,
             "sqlite3.connect": self._connecting_to,
             "sqlite3.connect/handle": self._connected,
+            **dict.fromkeys(cpython.THREAD_EVENTS, _starting_thread),
         }
 
         def hook(event: str, args: tuple[Any, ...]) -> None:
@@ -200,7 +255,9 @@ def _path_of(target: object) -> str:
 
 
 def _is_our_look(path: str) -> bool:
-    return path.startswith("/proc/") and path.endswith(("/stat", "/children", "/cmdline"))
+    return path.startswith("/proc/") and path.endswith(
+        ("/stat", "/children", "/cmdline", "/limits")
+    )
 
 
 watching = _Watch()

@@ -4,22 +4,14 @@ Any thread may write here, from inside any call, so there is no lock: each write
 on a dictionary, and each reader takes a copy.
 """
 
-import posix
-import threading
-import weakref
 from contextvars import ContextVar
 
-from dbfixtures._leaks.descriptors import Claim, Descriptors
+from dbfixtures._leaks import tasks
+from dbfixtures._leaks.descriptors import Descriptors
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.resources import (
-    Descriptor,
-    Owner,
-    Process,
-    Resource,
-    SqliteConnection,
-    Thread,
-    read_proc,
-)
+from dbfixtures._leaks.processes import Processes
+from dbfixtures._leaks.resources import Claim, Descriptor, Owner, Resource, SqliteConnection
+from dbfixtures._leaks.threads import Threads
 from dbfixtures._session import session
 
 PATIENCE = 0.5
@@ -34,8 +26,8 @@ class Ledger:
         self.active: Owner | None = None
         self.patience = PATIENCE
         self.descriptors = Descriptors()
-        self.threads: weakref.WeakKeyDictionary[threading.Thread, Thread]
-        self.threads = weakref.WeakKeyDictionary()
+        self.processes = Processes()
+        self.threads = Threads()
         self._others: dict[object, Resource] = {}
         self._prune_at = 1000
 
@@ -47,36 +39,32 @@ class Ledger:
 
     def claim(self) -> Claim:
         """Say whose the thing is that is being started now."""
-        origin, active = Origin.here(), self.active
+        origin, active, thread = Origin.here(), self.active, self.threads.current()
+        parent = self._others.get(tasks.key_of(tasks.current_task()), thread)
         # A test's own code can also run in a wider fixture's task or thread.
         if active is not None and any(frame.code is active.code for frame in origin.frames):
-            return Claim(origin, active, None)
+            return Claim(origin, active, None, parent)
         if (owner := _owner_here.get()) is not None:
             # unittest runs an async test in a context that it copied before the test began.
             stale = owner is not active and origin.is_within("unittest.async_case")
-            return Claim(origin, active if stale else owner, None)
-        if (thread := self.threads.get(threading.current_thread())) is not None:
-            return Claim(origin, thread.owner, thread)
-        return Claim(origin, active, None)
+            return Claim(origin, active if stale else owner, None, parent)
+        return Claim(origin, active if thread is None else thread.owner, thread, parent)
 
     def adopt(self, resource: Resource, claim: Claim | None) -> None:
-        resource.origin, resource.owner, resource.made_in = claim or (Origin(), self.active, None)
-        resource.made_by = resource.owner
+        resource.assign(claim or Claim(Origin(), self.active))
 
     def add(self, resource: Resource) -> None:
-        self.adopt(resource, self.claim())
+        resource.assign(self.claim())
         if isinstance(resource, Descriptor):
             self.descriptors.add(resource)
         else:
-            if (earlier := self._others.get(resource.key)) is not None:
-                earlier.replaced = True
             self._others[resource.key] = resource
             if len(self._others) > self._prune_at:
                 self._prune()
 
     def _prune(self) -> None:
         for key, resource in self._others.copy().items():
-            if not resource.is_alive():
+            if not resource.is_alive() and self._others.get(key) is resource:
                 self._others.pop(key, None)
         self._prune_at = 1000 + 2 * len(self._others)
 
@@ -87,17 +75,20 @@ class Ledger:
             self._others.pop(resource.key, None)
 
     def recorded(self) -> list[Resource]:
-        return [*self._others.copy().values(), *self.descriptors.known.copy().values()]
+        return [
+            *self._others.copy().values(),
+            *self.processes.known.copy().values(),
+            *self.descriptors.known.copy().values(),
+        ]
 
     def scan(self) -> list[Resource]:
         """Return all that is alive. What nothing announced goes to the owner at work."""
         self._prune()
         self.descriptors.scan(self.adopt)
-        if children := _children():
-            for pid in children - {r.pid for r in self.recorded() if isinstance(r, Process)}:
-                if (process := Process(Origin(), pid)).is_alive():
-                    self.adopt(process, None)
-                    self._others.setdefault(process.key, process)
+        self.processes.scan(self.active)
+        for thread in self.threads.unannounced():
+            self.adopt(thread, None)
+            self._others[thread.key] = thread
         return self.recorded()
 
     def is_machinery(self, resource: Resource) -> bool:
@@ -109,12 +100,3 @@ class Ledger:
         databases = {r.name for r in self.recorded() if isinstance(r, SqliteConnection)}
         own = resource.identity in session.sockets
         return own or self.descriptors.is_kept_by_c(resource, databases)
-
-
-def _children() -> set[int]:
-    try:
-        posix.waitid(posix.P_ALL, 0, posix.WEXITED | posix.WNOHANG | posix.WNOWAIT)
-    except ChildProcessError:  # There are none, which is far quicker to learn this way.
-        return set()
-    lists = (read_proc(f"self/task/{task}/children") for task in posix.listdir("/proc/self/task"))
-    return {int(pid) for children in lists for pid in children.split()}

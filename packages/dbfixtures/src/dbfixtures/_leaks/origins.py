@@ -1,6 +1,7 @@
 """Where a resource was started."""
 
 import contextlib
+import itertools
 import linecache
 import posix
 import site
@@ -102,5 +103,7 @@ class Origin:
         frames = [f for f in self.frames if not f.is_standard and f.package not in _TOOLS]
         if not (frames := frames or list(self.frames)):
             return ["started by C code, so its line is not known"]
+        # Trio's frames say as little about a task as asyncio's do.
+        frames = list(itertools.dropwhile(lambda f: f.package == "trio", frames)) or frames
         callers = [frame for frame in frames[1:] if frame.is_users][: _FRAMES_SHOWN - 1]
         return [f"started at {frames[0]}", *(f"called from {frame}" for frame in callers)]

@@ -6,6 +6,7 @@ and any wider ones. So one of them may release what another made.
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Generator
 from types import CodeType
 from typing import Any
@@ -15,8 +16,9 @@ import pytest
 from dbfixtures._leaks import verdict
 from dbfixtures._leaks.holders import held_by, roots_of
 from dbfixtures._leaks.hooks import watching
-from dbfixtures._leaks.resources import Owner, Resource, Thread, serials
+from dbfixtures._leaks.resources import Owner, Resource, serials
 from dbfixtures._leaks.rules import Rule, parse_rules
+from dbfixtures._leaks.threads import Thread
 
 _HANG = "the run cannot exit until these threads end"
 
@@ -40,10 +42,12 @@ class LeakCheck:
         self._wider: dict[Owner, tuple[pytest.FixtureDef[Any], type | None]] = {}
         self._ended: list[Owner] = []
         self._findings: list[str] = []
+        self._session: pytest.Session | None = None
+        held.callback(self._judge_the_configuration)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._scan()
+        self._ledger.scan()
         code = _code_of(getattr(item, "function", None))
         self._test = Owner(f"test {item.nodeid}", code, self._rules)
         self._ledger.switch_to(self._test)
@@ -71,13 +75,12 @@ class LeakCheck:
         # A scan costs time, and only a wider fixture is judged at another moment than the test.
         def enter() -> None:
             if wider:
-                self._scan()
+                self._ledger.scan()
             outer.append(self._ledger.switch_to(owner))
 
         def leave() -> None:
-            watching.wrap_new_imports()  # A database's fixture is often first to import its driver.
             if wider:
-                self._scan()
+                self._ledger.scan()
             self._ledger.switch_to(outer.pop())
 
         def end() -> None:
@@ -119,23 +122,26 @@ class LeakCheck:
             with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
                 error.add_note(report)
 
-    def _scan(self) -> list[Resource]:
-        watching.wrap_new_imports()
-        return self._ledger.scan()
-
     def _judge(self) -> str:
         ended, self._ended = self._ended, []
-        owned = [resource for resource in self._scan() if resource.owner in ended]
-        if not owned:
-            return ""
-        suspects = [resource for resource in owned if verdict.counts(self._ledger, resource)]
-        for resource in suspects:
-            if resource.origin.is_an_import:  # A module's own, whichever test came first.
-                resource.owner = self._run
-        self._hand_over([resource for resource in suspects if resource.owner in ended])
-        leaks = verdict.settle([r for r in suspects if r.owner in ended], self._ledger.patience)
+        owned: set[Resource] = set()
+        offered: set[Resource] = set()
+
+        def look() -> list[Resource]:
+            alive = [resource for resource in self._ledger.scan() if resource.owner in ended]
+            owned.update(alive)
+            suspects = [resource for resource in alive if verdict.counts(self._ledger, resource)]
+            if new := [resource for resource in suspects if resource not in offered]:
+                offered.update(new)
+                for resource in new:
+                    if resource.origin.is_an_import:  # A module's own, whichever test came first.
+                        resource.owner = self._run
+                self._hand_over([resource for resource in new if resource.owner in ended])
+            return [resource for resource in suspects if resource.owner in ended]
+
+        leaks = verdict.settle(look, self._ledger.patience)
         report = "\n".join(
-            verdict.describe(f"{owner.title} leaked", its)
+            verdict.report(self._ledger, f"{owner.title} leaked", its)
             for owner in ended
             if (its := [leak for leak in leaks if leak.owner is owner])
         )
@@ -156,9 +162,12 @@ class LeakCheck:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        found = [self._judge(), self._judge_the_run()]
-        threads = [r for r in self._scan() if isinstance(r, Thread) and r.serial > self._baseline]
-        blocking = [t for t in threads if t.blocks_exit() and not _is_pytests(t)]
+        self._session = session
+        found = [self._judge(), self._judge_the_run(configuration=False)]
+        threads = [
+            r for r in self._ledger.scan() if isinstance(r, Thread) and r.serial > self._baseline
+        ]
+        blocking = [t for t in threads if t.blocks_exit() and not _outlives_the_session(t)]
         self._findings += filter(None, [*found, verdict.describe(_HANG, blocking)])
         if hasattr(session.config, "workeroutput"):
             session.config.workeroutput["dbfixtures_leaks"] = self._findings
@@ -166,21 +175,32 @@ class LeakCheck:
         if failed and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def _judge_the_run(self) -> str:
+    def _judge_the_run(self, *, configuration: bool) -> str:
         """Its own are what imports and hooks started, and what an owner started after its end."""
-        suspects = [
-            resource
-            for resource in self._scan()
-            if resource.serial > self._baseline
-            and resource.owner is not None
-            and any(frame.is_users for frame in resource.origin.frames)
-            and not _is_pytests(resource)
-            and verdict.counts(self._ledger, resource)
-        ]
-        leaks = verdict.settle(suspects, self._ledger.patience)
+
+        def look() -> list[Resource]:
+            return [
+                resource
+                for resource in self._ledger.scan()
+                if resource.serial > self._baseline
+                and resource.owner is not None
+                and any(frame.is_users for frame in resource.origin.frames)
+                and _is_configuration(resource) == configuration
+                and verdict.counts(self._ledger, resource)
+            ]
+
+        leaks = verdict.settle(look, self._ledger.patience)
         for leak in leaks:
             leak.owner = self._run
-        return verdict.describe("the run leaked", leaks)
+        heading = "pytest_configure leaked" if configuration else "the run leaked"
+        return verdict.report(self._ledger, heading, leaks)
+
+    def _judge_the_configuration(self) -> None:
+        """This runs after pytest_unconfigure, when the summary has been written."""
+        if self._session is not None and (report := self._judge_the_run(configuration=True)):
+            print(f"dbfixtures: {report}", file=sys.stderr)
+            if self._session.exitstatus == pytest.ExitCode.OK:
+                self._session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
@@ -193,9 +213,14 @@ class LeakCheck:
             terminalreporter.flush()
 
 
-def _is_pytests(resource: Resource) -> bool:
-    """What pytest_configure starts is for pytest_unconfigure to end, after the last check."""
-    return resource.origin.is_machinery or resource.origin.passes_through("pytest_configure")
+def _is_configuration(resource: Resource) -> bool:
+    """What pytest_configure starts is for pytest_unconfigure to end, after the session."""
+    lineage = resource, *resource.ancestors()
+    return any(each.origin.passes_through("pytest_configure") for each in lineage)
+
+
+def _outlives_the_session(resource: Resource) -> bool:
+    return resource.origin.is_machinery or _is_configuration(resource)
 
 
 def _code_of(function: Any) -> CodeType | None:

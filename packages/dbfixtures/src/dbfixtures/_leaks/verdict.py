@@ -1,20 +1,19 @@
 """Waiting for what is left to end, and describing what does not."""
 
-import asyncio
 import gc
-import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from dbfixtures._leaks import exits, tasks
 from dbfixtures._leaks.ledger import Ledger
-from dbfixtures._leaks.resources import Resource, Task
+from dbfixtures._leaks.resources import Resource, serials
 from dbfixtures._leaks.rules import Rule
+from dbfixtures._leaks.tasks import Task
 
 R = TypeVar("R", bound=Resource)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.0001, 0.02
-_TURNS = 50
 _MOST_SHOWN = 20
 
 
@@ -27,16 +26,43 @@ def counts(ledger: Ledger, resource: Resource, rules: Iterable[Rule] | None = No
     return not ledger.is_machinery(resource) and not any(r.matches(resource) for r in rules)
 
 
-def pauses(left: list[R], patience: float) -> Iterator[float]:
-    """Give growing times to wait, and meanwhile take out of `left` whatever has ended."""
+def settle(look: Callable[[], list[R]], patience: float) -> list[R]:
+    """Return the suspects that `look` still finds after a wait. With none there is no wait."""
+    left = look()
+    for pause in _pauses(left, look, patience):
+        time.sleep(pause)
+        for resource in left:
+            if isinstance(resource, Task) and not resource.swept and resource.turn_its_loop():
+                break
+    return left
+
+
+async def settle_async(look: Callable[[], list[R]], patience: float) -> list[R]:
+    left = look()
+    for pause in _pauses(left, look, patience):
+        await tasks.sleep(pause)
+    return left
+
+
+def _pauses(left: list[R], look: Callable[[], list[R]], patience: float) -> Iterator[float]:
+    """Give growing times to wait, and meanwhile keep `left` up to date.
+
+    A suspect that ends may leave another in its place: a shell its server, or a timer the next
+    timer. Whatever else starts during the wait is no suspect.
+    """
+    began, suspected = next(serials), set[Resource]()
     pause, collected = _FIRST_PAUSE, False
-    while True:
+    while left:
         late = patience <= 0
         if not collected and (late or pause >= _LONGEST_PAUSE):
             # Or the verdict on what only garbage holds would depend on when the collector last ran.
             gc.collect()
             collected = True
-        left[:] = [r for r in left if r.is_alive() and not r.replaced and not r.is_machinery()]
+        if late or any(not r.is_alive() or r.replaced or r.is_machinery() for r in left):
+            suspected.update(left)
+            left[:] = [
+                r for r in look() if r.serial < began or not suspected.isdisjoint(r.ancestors())
+            ]
         if late or all(isinstance(r, Task) and r.swept for r in left):
             return
         yield pause
@@ -44,31 +70,11 @@ def pauses(left: list[R], patience: float) -> Iterator[float]:
         pause = min(pause * 2, _LONGEST_PAUSE)
 
 
-def settle(suspects: Sequence[R], patience: float) -> list[R]:
-    """Return those that are still there after a wait. With no suspects there is no wait."""
-    left = list(suspects)
-    for pause in pauses(left, patience) if left else ():
-        time.sleep(pause)
-        if (loop := _stopped_loop(left)) is not None:
-            _turn(loop)
-    return left
-
-
-def _stopped_loop(left: Sequence[Resource]) -> asyncio.AbstractEventLoop | None:
-    """A task can end only while its loop runs, and a test runner stops the loop between calls."""
-    if asyncio._get_running_loop() is None:
-        for task in (resource for resource in left if isinstance(resource, Task)):
-            stopped = not task.loop.is_running() and not task.loop.is_closed()
-            if stopped and task.thread == threading.get_ident():
-                return task.loop
-    return None
-
-
-def _turn(loop: asyncio.AbstractEventLoop) -> None:
-    """Run what is ready. A timer would never fire under a frozen clock."""
-    for _ in range(_TURNS):
-        loop.call_soon(loop.stop)
-        loop.run_forever()
+def report(ledger: Ledger, heading: str, leaks: Sequence[Resource]) -> str:
+    """Describe some leaks, and see to it that they do not keep the interpreter from exiting."""
+    text = describe(heading, leaks)
+    exits.do_not_wait_for(ledger, leaks)
+    return text
 
 
 def describe(heading: str, leaks: Sequence[Resource]) -> str:
