@@ -21,7 +21,8 @@ import sys, time, pytest
 from leak_cases import release as pytest_unconfigure
 
 def pytest_collection_modifyitems(config, items):
-    if config.pluginmanager.has_plugin("pyleak"):
+    # pyleak watches only asyncio's loop, so it is left out of trio's tests.
+    if all(map(config.pluginmanager.has_plugin, ["pyleak", "asyncio"])):
         for item in items:
             item.add_marker(pytest.mark.no_leaks(blocking=False))
 
@@ -74,6 +75,34 @@ class TestSessionPools:
     @pytest.mark.parametrize("_", ["pool_of_a_session_fixture"])
     def test_clean(self, _, session_pool): session_pool.submit(int).result()
 """
+TRIO_TESTS = """
+import pytest, trio
+
+pytestmark = pytest.mark.anyio
+
+@pytest.fixture
+def anyio_backend(): return "trio"
+
+def trio_task():
+    trio.lowlevel.spawn_system_task(trio.sleep_forever)  # here
+
+@pytest.mark.parametrize("work", [trio_task])
+async def test_body(work): work()
+
+@pytest.fixture(params=[trio_task])
+async def leaky(request): request.param()
+
+async def test_fixture(leaky): pass
+
+@pytest.fixture
+async def nursery():
+    async with trio.open_nursery() as nursery:
+        yield nursery
+        nursery.cancel_scope.cancel()
+
+@pytest.mark.parametrize("_", ["nursery_of_a_fixture"])
+async def test_clean(_, nursery): nursery.start_soon(trio.sleep_forever)
+"""
 EMPTY = """
 import pytest
 
@@ -85,8 +114,9 @@ def test(_, value): pass
 """
 
 
-def pytest(folder, checker, file):
-    command = [sys.executable, "-m", "pytest", file, "--junitxml=result.xml", "-p", "no:postgresql"]
+def pytest(folder, checker, *arguments):
+    command = [sys.executable, "-m", "pytest", *arguments, "--junitxml=result.xml"]
+    command += ["-p", "no:postgresql"]
     command += [CHECKERS[checker]] if checker else []
     command += [] if checker == "pyleak" else ["-p", "no:pyleak"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -94,9 +124,12 @@ def pytest(folder, checker, file):
 
 def alarms(folder, checker):
     """Map each test that raised an alarm to the alarm's text."""
-    pytest(folder, checker, "test_cases.py")
-    tests = ElementTree.parse(folder / "result.xml").iter("testcase")
-    return {test.get("name"): "".join(test.itertext()) for test in tests if len(test)}
+    found = {}
+    for arguments in ["test_cases.py"], ["test_trio.py", "-p", "no:asyncio"]:
+        pytest(folder, checker, *arguments)
+        tests = ElementTree.parse(folder / "result.xml").iter("testcase")
+        found |= {test.get("name"): "".join(test.itertext()) for test in tests if len(test)}
+    return found
 
 
 def milliseconds_a_test(folder, checker):
@@ -111,6 +144,7 @@ def compare(folder):
     shutil.copy(CASES, folder)
     for name, text in {"pytest.ini": INI, "conftest.py": CONFTEST, "test_cases.py": TESTS}.items():
         (folder / name).write_text(text)
+    (folder / "test_trio.py").write_text(TRIO_TESTS)
     cases = runpy.run_path(str(CASES))
     found = {checker: alarms(folder, checker) for checker in CHECKERS}
 
@@ -120,11 +154,11 @@ def compare(folder):
         return ", ".join(places + ["line"] * line) or "missed"
 
     rows = {
-        f"Leak: {leak.__name__}": [caught(checker, leak.__name__) for checker in CHECKERS]
-        for leak in cases["LEAKS"]
+        f"Leak: {leak}": [caught(checker, leak) for checker in CHECKERS]
+        for leak in [*(leak.__name__ for leak in cases["LEAKS"]), "trio_task"]
     }
     clean = [work.__name__ for work in cases["CLEAN"]]
-    for work in [*clean, "pool_of_a_fixture", "pool_of_a_session_fixture"]:
+    for work in [*clean, "pool_of_a_fixture", "pool_of_a_session_fixture", "nursery_of_a_fixture"]:
         rows[f"Clean: {work}"] = [
             "false alarm" if f"test_clean[{work}]" in found[checker] else "quiet"
             for checker in CHECKERS
