@@ -62,7 +62,7 @@ def _walk(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
 
 
 def is_noise(path: str) -> bool:
-    return path.endswith(_NOISE_ENDINGS) or not _NOISE_FOLDERS.isdisjoint(Path(path).parts)
+    return path.endswith(_NOISE_ENDINGS) or not _NOISE_FOLDERS.isdisjoint(path.split("/"))
 
 
 def hash_of(file: Path) -> str:

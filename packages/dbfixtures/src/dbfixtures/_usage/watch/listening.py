@@ -80,6 +80,9 @@ def join_parent() -> None:
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if listeners and event in _HANDLERS:
+        caller = sys._getframe().f_back
+        if caller is not None and reads.is_routine(event, arguments, caller):
+            return
         report(_HANDLERS[event], *arguments)
 
 

@@ -4,6 +4,7 @@ import glob
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 from .causes import Cause, is_pythons_own, real_stat, report, stamp, tell
@@ -11,6 +12,8 @@ from .causes import Cause, is_pythons_own, real_stat, report, stamp, tell
 _SEARCHING = {"gettext", "shutil", "urllib"}
 """The files that these open count, but not the variables by which they find them."""
 _FINDER = "importlib._bootstrap_external"
+_SOURCES = (".py", ".pyc")
+"""The finder's reads of these show as modules instead."""
 
 
 class _Sweep(threading.local):
@@ -33,7 +36,7 @@ def _opened(cause: Cause, given: Any, mode: object, flags: int) -> None:
         return None if os.path.isdir(given) else _made(cause, given)
     if cause.is_tool or not (path := cause.path(given)):
         return None
-    if _FINDER in cause.through and path.endswith((".py", ".pyc")):
+    if _FINDER in cause.through and path.endswith(_SOURCES):
         return None
     if "importlib.metadata" in cause.through and "-info" not in path:
         return None  # It tries each entry of the search path as a zip file.
@@ -108,6 +111,15 @@ def _connected(cause: Cause, _: object, address: Any) -> None:
         cause.tell(
             "socket", str(address[1]) if isinstance(address, tuple) else os.fsdecode(address)
         )
+
+
+def is_routine(event: str, arguments: tuple[Any, ...], caller: FrameType) -> bool:
+    """Pick out, cheaply, the many events of each import that tell nothing."""
+    if event == "import":
+        return arguments[1] is None  # It has a file only if that is an extension.
+    if caller.f_globals.get("__name__") != _FINDER:
+        return False
+    return event == "os.listdir" or (event == "open" and str(arguments[0]).endswith(_SOURCES))
 
 
 HANDLERS: dict[str, Callable[..., Any]] = {
