@@ -50,7 +50,8 @@ def postgres(program):
 @pytest.fixture(scope="session")
 def server(postgres):
     """A server that stands for somebody else's. Its value is an admin connection."""
-    with contextlib.closing(PrivateServer(postgres, {}, None)) as running:
+    # Its WAL comes in far smaller files than is usual, which checkpoints would remove too soon.
+    with contextlib.closing(PrivateServer(postgres, {"wal_keep_size": "16MB"}, None)) as running:
         yield running.admin
 
 

@@ -57,7 +57,14 @@ def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str | No
         if (label := max(found, key=lambda label: label.used, default=None)) is None:
             yield None
         elif server is not None and label in on_server:
-            server.admin.create(name := server.admin.new_name(), f"dbfixtures_g_{label.key}")
+            from dbfixtures._postgres.templates import intact
+
+            if (template := intact(server.admin, label)) is None:
+                raise DatabaseError(
+                    f"golden {text!r} has been damaged on the server, perhaps by a crash. "
+                    "Run a test that uses it, which will build it again."
+                )
+            server.admin.create(name := server.admin.new_name(), template.name)
             held.callback(server.admin.drop, name)
             yield server.admin.address.url(name)
         elif label.engine == "sqlite":

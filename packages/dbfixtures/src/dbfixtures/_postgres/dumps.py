@@ -7,21 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dbfixtures._errors import DatabaseError
-from dbfixtures._postgres.admin import Admin
+from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.private import PrivateServer
 from dbfixtures._postgres.programs import client_program, server_programs
 
 
-def dump(admin: Admin, name: str, file: Path) -> None:
+def dump(address: Address, name: str, file: Path) -> None:
     # A session that the failed test left holding a table's exclusive lock would block pg_dump.
-    admin.run(
-        "SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_database d ON d.oid = l.database "
-        "WHERE datname = %s AND locktype = 'relation' AND mode = 'AccessExclusiveLock'",
-        name,
-    )
+    with address.connect(name) as connection:
+        connection.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks l JOIN pg_database d "
+            "ON d.oid = l.database AND datname = current_database() "
+            "WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock'"
+        )
+    url = address.url(name)
     with file.open("wb") as output:
-        output.write(_run("pg_dumpall", "--roles-only", "-d", admin.address.url("postgres")))
-    url = admin.address.url(name)
+        output.write(_run("pg_dumpall", "--roles-only", "-d", url, "--database", name))
     with file.open("ab") as output:
         _run("pg_dump", "--create", "--lock-wait-timeout=5s", "-d", url, output=output.fileno())
 

@@ -1,34 +1,39 @@
 """Finding or building a golden, on a private server or on a shared one.
 
-With no server given, a golden is a whole data folder in the cache, and each process runs a server
-on its own copy. That keeps roles and all else exactly as the builder left them, and skips initdb.
+With no server given, a golden is a whole data folder in the cache, and each clone has a server
+on a copy of it. That keeps roles and all else exactly as the builder left them, and skips initdb.
 On a shared server a golden is a template database, renamed into place once it is complete.
 """
 
 import contextlib
+import logging
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from psycopg import errors
+import psycopg
 
 from dbfixtures import _cache, _run
 from dbfixtures._database import PostgresDatabase
 from dbfixtures._engine import Engine, Order
-from dbfixtures._errors import DatabaseError, GoldenError
-from dbfixtures._postgres import dumps
-from dbfixtures._postgres.admin import Admin
+from dbfixtures._errors import DatabaseError
+from dbfixtures._postgres import drafts, dumps, templates
+from dbfixtures._postgres.admin import BusyError
 from dbfixtures._postgres.clones import Clones
-from dbfixtures._postgres.dropped import dropped_writes
-from dbfixtures._postgres.private import PrivateServer, copy_data
+from dbfixtures._postgres.host import TEMPLATE, Host, Stored
+from dbfixtures._postgres.mirror import mirror
+from dbfixtures._postgres.pool import Pool
+from dbfixtures._postgres.private import PrivateServer
 from dbfixtures._postgres.programs import server_programs, version_of
-from dbfixtures._postgres.shared import SharedServer, configured_url, template_name
+from dbfixtures._postgres.shared import SharedServer, configured_url
+from dbfixtures._postgres.templates import Template
+from dbfixtures._postgres.wal import is_readable
 
 __tracebackhide__ = True
 
-_TEMPLATE = "golden"
+log = logging.getLogger("dbfixtures")
 
 _servers: weakref.WeakKeyDictionary[_run.Run, dict[str, SharedServer]] = weakref.WeakKeyDictionary()
 _servers_lock = threading.Lock()
@@ -60,25 +65,13 @@ def serving(stored: Path, *, through_a_dump: bool) -> Iterator[str]:
     compared with a dump only if it has gone ``through_a_dump`` too.
     """
     with contextlib.closing(PrivateServer(server_programs(), {}, stored / "data")) as server:
-        server.admin.allow_connections(_TEMPLATE, True)
+        server.admin.allow_connections(TEMPLATE, True)
         if not through_a_dump:
-            yield server.admin.address.url(_TEMPLATE)
+            yield server.admin.address.url(TEMPLATE)
             return
-        dumps.dump(server.admin, _TEMPLATE, file := _run.run_folder() / "golden.sql")
+        dumps.dump(server.admin.address, TEMPLATE, file := _run.run_folder() / "golden.sql")
     with dumps.restored(file) as url:
         yield url
-
-
-def _finish(order: Order, admin: Admin, draft: str) -> None:
-    with dropped_writes(draft) as dropped:
-        order.fill(admin.address.url(draft))
-    if dropped or admin.has_unfinished_work(draft):
-        raise GoldenError(
-            f"the builder of {order.name!r} left a connection open with a transaction that "
-            "it had not committed. Commit, and close it."
-        )
-    admin.seal(draft)
-    order.check(Clones(admin, draft, reuse=False, lasting_server=False))
 
 
 class _PrivateEngine:
@@ -92,28 +85,37 @@ class _PrivateEngine:
     def version(self) -> str:
         return f"{version_of(self._programs)} {sorted(map(str, self._settings.items()))}"
 
-    def obtain(self, order: Order) -> Clones:
-        server = self._server_with(order)
-        clones = Clones(server.admin, _TEMPLATE, reuse=self._reuse, lasting_server=False)
-        _run.current().at_end(server.close)
-        _run.current().at_end(clones.close)
-        return clones
+    def obtain(self, order: Order) -> Pool:
+        pool = self._pool(partial(self._stored, order), reuse=self._reuse)
+        _run.current().at_end(pool.close)
+        pool.warm()
+        return pool
+
+    def _pool(self, stored: Stored, *, reuse: bool) -> Pool:
+        return Pool(partial(Host, self._programs, self._settings, stored, reuse=reuse))
+
+    def _stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
+        return _cache.stored(order, partial(self._build, order))
 
     def _server_with(self, order: Order | None) -> PrivateServer:
         if order is None:
             return PrivateServer(self._programs, self._settings, None)
-        with _cache.stored(order, partial(self._build, order)) as folder:
+        with self._stored(order) as folder:
             return PrivateServer(self._programs, self._settings, folder / "data")
 
     def _build(self, order: Order, folder: Path) -> None:
         with contextlib.closing(self._server_with(order.parent)) as server:
             if order.parent is None:
-                server.admin.create(_TEMPLATE, bare=True)
+                server.admin.create(TEMPLATE, bare=True)
             else:
-                server.admin.allow_connections(_TEMPLATE, True)
-            _finish(order, server.admin, _TEMPLATE)
+                server.admin.allow_connections(TEMPLATE, True)
+            drafts.fill(order, server.admin, TEMPLATE)
             server.shut_down()
-            copy_data(server.data, folder / "data")
+            mirror(server.data, folder / "data")
+        # On a server of its own, so that not even a role that the validator makes is stored.
+        copies = self._pool(lambda: contextlib.nullcontext(folder), reuse=False)
+        with contextlib.closing(copies):
+            order.check(copies)
 
 
 class _SharedEngine:
@@ -126,46 +128,52 @@ class _SharedEngine:
 
     def version(self) -> str:
         # The role too, as it will own all that the builder makes.
-        return f"shared {self._admin.version} {self._admin.address.parameters['user']}"
+        admin = self._admin
+        return f"shared {admin.version} {admin.address.parameters['user']} {is_readable(admin)}"
 
     def obtain(self, order: Order) -> Clones:
-        clones = Clones(
-            self._admin,
-            self._template_for(order),
-            reuse=self._reuse,
-            lasting_server=True,
-            renew=partial(self._template_for, order),
+        find = partial(self._template_for, order)
+        clones = self._server.despite_a_restart(
+            partial(Clones, self._server, find, reuse=self._reuse)
         )
         _run.current().at_end(clones.close)
         return clones
 
-    def _template_for(self, order: Order) -> str:
-        self._admin.lease(order.key.recipe[:15])
+    def _template_for(self, order: Order) -> Template:
+        admin = self._admin
+        admin.lease(order.key.recipe[:15])
         with self._server.building(order.key.recipe):
-            label = order.pick(self._server.labels(of_run=_run.current().id))
-            if label is None:
-                return self._build(order)
-            self._server.set_label(template_name(label), label)
-            return template_name(label)
+            while label := order.pick(self._server.labels(of_run=_run.current().id)):
+                if template := templates.intact(admin, label):
+                    templates.note_use(admin, template, label)
+                    return template
+                log.info("golden %r has been damaged, and will be built again", order.name)
+                admin.drop(templates.name_of(label))
+            return self._build(order)
 
-    def _build(self, order: Order) -> str:
+    def _build(self, order: Order) -> Template:
         admin, draft = self._admin, self._admin.new_name()
         if not admin.run(
             "SELECT 1 FROM pg_roles WHERE rolname = user AND (rolcreatedb OR rolsuper)"
         ):
             raise DatabaseError("the role in DBFIXTURES_POSTGRES_URL needs the right CREATEDB")
+        connection = admin.connections
         try:
             if order.parent is None:
                 admin.create(draft, bare=True)
             else:
-                admin.create(draft, self._template_for(order.parent))
-            _finish(order, admin, draft)
-            label = order.built()
-            self._server.set_label(draft, label)
-            admin.drop(name := template_name(label))
-            # The build's lock does not reach a neighbour whose URL names another database.
-            with contextlib.suppress(errors.DuplicateDatabase, errors.UniqueViolation):
-                admin.rename(draft, name, allow_connections=False)
+                admin.create(draft, self._template_for(order.parent).name)
+            with self._server.watch.building():
+                drafts.fill(order, admin, draft, restorable=is_readable(admin))
+            order.check(
+                Clones(self._server, partial(templates.of_draft, admin, draft), reuse=False)
+            )
+            if admin.connections != connection:
+                raise DatabaseError(
+                    f"the connection to the server was lost while {order.name!r} was being built, "
+                    "so the build was discarded. Run the tests again."
+                )
+            return templates.publish(admin, draft, order.built())
         finally:
-            admin.drop(draft)
-        return name
+            with contextlib.suppress(psycopg.OperationalError, BusyError):  # A sweep will drop it.
+                admin.drop(draft)

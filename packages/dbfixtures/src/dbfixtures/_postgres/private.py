@@ -5,7 +5,6 @@ import json
 import os
 import pwd
 import select
-import shutil
 import stat
 import subprocess
 import sys
@@ -16,8 +15,10 @@ from pathlib import Path
 
 from dbfixtures import _run
 from dbfixtures._errors import DatabaseError
+from dbfixtures._locks import remove
 from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.admin import Admin
+from dbfixtures._postgres.mirror import mirror
 
 _KEEPER = Path(__file__).with_name("keeper.py")
 _START_TIMEOUT = 60.0
@@ -35,6 +36,9 @@ _TUNING = {
     "autovacuum": "off",
     "checkpoint_timeout": "1d",
     "log_checkpoints": "off",
+    "bgwriter_lru_maxpages": "0",
+    # In the data folder and not in /dev/shm, where a killed server would leave it.
+    "dynamic_shared_memory_type": "mmap",
     # DROP DATABASE scans all the buffers, and compiling never pays on tables this small.
     "shared_buffers": "32MB",
     "jit": "off",
@@ -50,42 +54,52 @@ class PrivateServer:
 
     def __init__(self, programs: Path, settings: Mapping[str, object], data: Path | None) -> None:
         self._programs = programs
+        self._settings = {**_TUNING, **settings}
         self._account = _account()
         self._held = contextlib.ExitStack()
         self._folder = self._held.enter_context(_run.server_folder(_temp_folder()))
         self.data = self._folder / "data"
         self._admin: Admin | None = None
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", _KEEPER, str(os.getpid()), self._folder],
+        self._copy_of: tuple[Path, int, int] | None = None
+        self._keeper = self._new_keeper()
+        try:
+            if self._account is not None:
+                os.chown(self._folder, self._account.pw_uid, self._account.pw_gid)
+            self.start(data)
+        except BaseException:
+            self.close()
+            raise
+
+    def _new_keeper(self) -> "subprocess.Popen[bytes]":
+        arguments = [str(os.getpid()), str(self._folder), str(self._programs / "postgres")]
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", str(_KEEPER), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
             start_new_session=True,  # Ctrl-C is for the runner, which may still want a dump.
         )
-        try:
-            self._prepare(data)
-            self.admin = self._admin = self._start({**_TUNING, **settings})
-        except BaseException:
-            self.close()
-            raise
 
-    def _prepare(self, data: Path | None) -> None:
-        if data is not None:
-            copy_data(data, self.data)
-            self.data.chmod(0o700)
-        if self._account is not None:
-            for path in (self._folder, *self._folder.rglob("*")):
-                os.chown(path, self._account.pw_uid, self._account.pw_gid)
+    def start(self, data: Path | None) -> None:
+        """Start on a copy of `data`. After `stop`, the server comes back at the same address."""
         if data is None:
             locale = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
             options = ["--auth=trust", "--encoding=UTF8", "--no-sync", "--wal-segsize=1"]
             self._launch("initdb", "--username=postgres", f"--locale={locale}", *options)
             if self._exit_status(None) != 0:
                 raise self._failure("initdb failed")
+        else:
+            original = (data, data.stat().st_ino, data.stat().st_mtime_ns)
+            if original != self._copy_of:  # A golden that was built again has other files.
+                remove(self.data)
+            self._copy_of = original
+            mirror(data, self.data)
+        self.admin = self._admin = self._serve()
+        self._tell("ready")
 
-    def _start(self, settings: Mapping[str, object]) -> Admin:
+    def _serve(self) -> Admin:
         place = {"listen_addresses": "", "port": 5432, "unix_socket_directories": self._folder}
-        self._launch("postgres", *(f"--{k}={v}" for k, v in {**settings, **place}.items()))
+        self._launch("postgres", *(f"--{k}={v}" for k, v in {**self._settings, **place}.items()))
         address = Address(
             {"host": str(self._folder), "port": "5432", "user": "postgres", "dbname": "postgres"}
         )
@@ -99,6 +113,17 @@ class PrivateServer:
                 if time.monotonic() > deadline:
                     raise self._failure(f"PostgreSQL did not become ready ({error})") from None
         raise self._failure("PostgreSQL exited as it started")
+
+    def stop(self) -> None:
+        """Stop at once, in whatever state the server is. Its data is then of no use."""
+        self.admin.close()
+        if self._keeper.poll() is not None:  # It was killed. A new one finds the server by itself.
+            self._keeper.communicate()
+            self._keeper = self._new_keeper()
+        self._tell("stop")
+        assert self._keeper.stdout is not None
+        while self._keeper.stdout.readline() not in (b"stopped\n", b""):
+            pass  # That was the exit status of a server that had died.
 
     def shut_down(self) -> None:
         """Stop cleanly, so that `data` is fit to be copied."""
@@ -144,18 +169,6 @@ class PrivateServer:
         if self._account is not None:
             lines.append(f"(It runs as {self._account.pw_name}, who must reach {self._programs}.)")
         return DatabaseError("\n".join([f"{what}:", *lines[-15:]]))
-
-
-def copy_data(source: Path, target: Path) -> None:
-    """Stop at the first failure. On a full disk, `copytree` would list a thousand."""
-
-    def copy(file: str, to: str) -> None:
-        try:
-            shutil.copyfile(file, to)
-        except OSError as error:
-            raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
-
-    shutil.copytree(source, target, copy_function=copy)
 
 
 def _account() -> pwd.struct_passwd | None:

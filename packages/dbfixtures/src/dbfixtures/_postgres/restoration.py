@@ -1,15 +1,14 @@
-"""Putting the written tables and sequences of a used database back to the golden's.
+"""Putting the written tables and sequences of a used database on a shared server back.
 
-New rows are deleted, and the golden's missing rows go into the gaps that VACUUM leaves. The table
-is then read back, so that even the order of its rows is known to be right. If it is not, the table
-is emptied and loaded whole.
+New rows are deleted, and the golden's missing rows go into the gaps that VACUUM leaves. A last
+VACUUM renews the planner's estimates and the maps of free space and visibility. Each table is then
+read back, to prove that its rows' places, its sizes and its estimates are the golden's.
 
 It takes three steps: ask for a session, send all the statements in one libpq pipeline, and read the
 answers. Between the steps the server works beside this process, which therefore needs no thread.
 """
 
 import select
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import psycopg
@@ -19,6 +18,10 @@ from dbfixtures._session import session
 
 _CONNECTS_WITHIN_MS = 10_000
 
+# Each in a transaction of its own. What a session has counted and not yet reported would otherwise
+# arrive after the reset.
+FORGET_STATISTICS = ("SELECT pg_stat_force_next_flush()", "SELECT pg_stat_reset()")
+
 
 class CannotReuseError(Exception):
     pass
@@ -27,6 +30,8 @@ class CannotReuseError(Exception):
 @dataclass(eq=False)
 class Table:
     name: str
+    relations: list[int]
+    """The table itself, its TOAST table, and the indexes of both."""
     columns: str | None
     """Those that can be inserted into, as SQL."""
     inert: bool
@@ -34,15 +39,32 @@ class Table:
     rows: int
     scan_cost: float
     load_cost: float
+    measured: str = ""
+    """The golden's value of `measures`."""
+    placed: str = ""
+    """The golden's value of `places`."""
     data: bytes | None = None
-    """The value of `lines`, unless loading it is too dear or has proved inexact."""
-    gaps_fill: bool = True
-    """So far, rows that were put back have landed where they had been."""
+    """The value of `lines`, unless putting rows back is too dear or cannot be exact."""
 
     @property
     def lines(self) -> str:
         """An array of its rows, each as text."""
         return f"ARRAY(SELECT ROW(r.*)::text FROM ONLY {self.name} r)"
+
+    @property
+    def places(self) -> str:
+        """A hash of its rows, with the place and the stored size of each."""
+        rows = f"ARRAY(SELECT ROW(r.ctid, pg_column_size(r.*), r.*)::text FROM ONLY {self.name} r)"
+        return f"sha256(textsend({rows}::text))::text"
+
+    @property
+    def measures(self) -> str:
+        """What the planner knows of its size, and of the sizes of its indexes."""
+        return (
+            "ARRAY(SELECT ROW(relpages, reltuples, relallvisible, pg_table_size(oid))::text "
+            f"FROM pg_catalog.pg_class WHERE oid = ANY('{{{str(self.relations)[1:-1]}}}') "
+            "ORDER BY oid)::text"
+        )
 
     @property
     def insert_missing(self) -> str:
@@ -66,13 +88,12 @@ class Restoration:
         setvals: list[str],
         first_transaction: int,
     ) -> None:
+        self.written = appended + changed
+        self._changed = changed
+        self._setvals = setvals
         self._new_rows = f"WHERE age(xmin) <= age('{first_transaction % 2**32}'::xid)"
         self._awaited: list[Table | None] = []
-        """For each statement that was sent, the table that it loads or checks."""
-        self._changed = changed
-        self._loaded_whole: set[Table] = set()
-        self._unsent: tuple[list[Table], list[Table], list[str]] | None
-        self._unsent = appended, changed, setvals
+        """For each statement that was sent, the table that it checks."""
         self._pgconn = pq.PGconn.connect_start(conninfo.encode())
         self._polled: int = pq.PollingStatus.WRITING
         self._connect_while(pq.PollingStatus.WRITING)
@@ -87,70 +108,73 @@ class Restoration:
             self._polled = self._pgconn.connect_poll()
 
     def send(self) -> None:
-        """Wait for the session, and set the server to work, unless that has been done."""
-        work, self._unsent = self._unsent, None
-        if work is not None:
-            self._connect_while(pq.PollingStatus.WRITING, pq.PollingStatus.READING)
-            if self._polled != pq.PollingStatus.OK:
-                raise CannotReuseError(f"no session: {self._pgconn.get_error_message()}")
-            self._pgconn.enter_pipeline_mode()
-            self._start(*work)
-
-    def _start(self, appended: list[Table], changed: list[Table], setvals: Iterable[str]) -> None:
-        self._loaded_whole |= {table for table in changed if not table.gaps_fill}
-        for table in (written := appended + changed):
-            which = "" if table in self._loaded_whole else self._new_rows
-            self._send(f"DELETE FROM ONLY {table.name} {which}")
-        for statement in setvals:
+        """Wait for the session, and set the server to work."""
+        self._connect_while(pq.PollingStatus.WRITING, pq.PollingStatus.READING)
+        if self._polled != pq.PollingStatus.OK:
+            raise CannotReuseError(f"no session: {self._pgconn.get_error_message()}")
+        self._pgconn.enter_pipeline_mode()
+        for table in self.written:
+            self._send(f"DELETE FROM ONLY {table.name} {self._new_rows}")
+        for statement in self._setvals:
             self._send(statement)
         self._commit()
-        if written:
-            self._send(f"VACUUM (INDEX_CLEANUP ON) {', '.join(table.name for table in written)}")
+        if self._changed:
+            self._put_rows_back()
+        if self.written:
+            self._vacuum(self.written, "FREEZE, DISABLE_PAGE_SKIPPING")
+        for table in self.written:
+            self._send(f"SELECT {table.measures} = $1", table.measured.encode(), checks=table)
+            if table in self._changed:
+                self._send(f"SELECT {table.places} = $1", table.placed.encode(), checks=table)
+            else:  # Transaction ids wrap around, so a golden's rows could one day look new.
+                self._send(f"SELECT count(*) = {table.rows} FROM ONLY {table.name}", checks=table)
+        for statement in FORGET_STATISTICS:
+            self._send(statement)
             self._commit()
-        for table in changed:
-            self._send(table.insert_missing, table, table.data)
-            self._send(f"SELECT {table.lines} = $1", table, table.data)
-        for table in appended:
-            # Transaction ids wrap around, so a golden's rows could one day look new.
-            self._send(f"SELECT count(*) = {table.rows} FROM ONLY {table.name}", table)
+
+    def _put_rows_back(self) -> None:
+        # Pages that are empty for now must stay, or their rows would come back to new ones.
+        self._vacuum(self._changed, "TRUNCATE false")
+        for table in self._changed:
+            self._send(table.insert_missing, table.data)
+        self._commit()
+        # VACUUM counts an index's entries only if it has a dead one to remove, so it is given one.
+        self._send("BEGIN")
+        for table in self._changed:
+            first = f"SELECT ctid FROM ONLY {table.name} LIMIT 1"
+            self._send(f"DELETE FROM ONLY {table.name} WHERE ctid = ({first})")
+            self._send(table.insert_missing, table.data)
+        self._send("ROLLBACK")
         self._commit()
 
-    def _send(self, statement: str, table: Table | None = None, data: bytes | None = None) -> None:
-        self._pgconn.send_query_params(statement.encode(), [data] if data else None)
-        self._awaited.append(table)
+    def _vacuum(self, tables: list[Table], options: str) -> None:
+        self._send(f"VACUUM (INDEX_CLEANUP ON, {options}) {', '.join(t.name for t in tables)}")
+        self._commit()
+
+    def _send(
+        self, statement: str, value: bytes | None = None, *, checks: Table | None = None
+    ) -> None:
+        self._pgconn.send_query_params(statement.encode(), [value] if value else None)
+        self._awaited.append(checks)
 
     def _commit(self) -> None:
         self._pgconn.pipeline_sync()
         self._awaited.append(None)
 
     def finish(self) -> None:
-        """Wait for the server, and raise unless the database is as new."""
+        """Wait for the server, and raise unless the tables are as new."""
+        pgconn = self._pgconn
         try:
-            self.send()
-            while wrong := self._wrong_tables():
-                for table in wrong:
-                    if table not in self._changed or table in self._loaded_whole:
-                        table.data = None
-                        raise CannotReuseError(f"{table.name} did not come back exactly")
-                    table.gaps_fill = False
-                self._start([], wrong, ())
+            for table in self._awaited:
+                # A null follows each statement's result, but not a commit's.
+                if (result := pgconn.get_result() or pgconn.get_result()) is None:
+                    raise psycopg.OperationalError(pgconn.get_error_message())
+                if result.status == pq.ExecStatus.FATAL_ERROR:
+                    raise CannotReuseError(result.get_error_message())
+                if table is not None and result.get_value(0, 0) != b"t":
+                    raise CannotReuseError(f"{table.name} did not come back exactly")
         finally:
             self.abandon()
 
     def abandon(self) -> None:
         self._pgconn.finish()
-
-    def _wrong_tables(self) -> list[Table]:
-        pgconn, wrong = self._pgconn, []
-        awaited, self._awaited = self._awaited, []
-        for table in awaited:
-            # A null follows each statement's result, but not a commit's.
-            if (result := pgconn.get_result() or pgconn.get_result()) is None:
-                raise psycopg.OperationalError(pgconn.get_error_message())
-            if result.status == pq.ExecStatus.FATAL_ERROR:
-                if table is not None:
-                    table.data = None  # It is not tried again.
-                raise CannotReuseError(result.get_error_message())
-            if table is not None and result.ntuples and result.get_value(0, 0) != b"t":
-                wrong.append(table)
-        return wrong

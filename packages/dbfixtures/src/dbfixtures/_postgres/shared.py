@@ -9,6 +9,9 @@ All that we make there has a name of one of these forms, and nothing else is eve
 
 A lease is a shared advisory lock, taken before the database is made. The server frees it when its
 holder dies, and only a database whose lease is free may be dropped by somebody else.
+
+A restart of the server frees every lease. We take ours again as soon as we notice, and build again
+whatever a neighbour has dropped in the meantime.
 """
 
 import contextlib
@@ -17,17 +20,20 @@ import logging
 import os
 import re
 import socket
+import threading
 import time
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import psycopg
 
 from dbfixtures import _cache, _clock, _evidence, _run
 from dbfixtures._cache import Label
 from dbfixtures._postgres.address import Address
-from dbfixtures._postgres.admin import Admin
-from dbfixtures._reader import quoted
+from dbfixtures._postgres.admin import Admin, BusyError, UnreachableError
+from dbfixtures._postgres.restoration import CannotReuseError
+from dbfixtures._postgres.wal import WalReader
+from dbfixtures._postgres.watch import Watch
 from dbfixtures._target import locate
 
 log = logging.getLogger("dbfixtures")
@@ -36,6 +42,9 @@ _LEASED = re.compile(r"dbfixtures_(?:c_(?P<c>[0-9a-f]{15})_\d+|r_(?P<r>[0-9a-f]{
 _GOLDEN = re.compile(r"dbfixtures_g_[0-9a-f]{32}")
 _KEPT = re.compile(r"dbfixtures_k_(?P<cache>[0-9a-f]{8})_(?P<time>\d{14})_[0-9a-f]{6}")
 _DAYS_KEPT = 7
+_RESTARTS_WITHIN = 30.0
+
+T = TypeVar("T")
 
 
 def configured_url() -> str | None:
@@ -49,13 +58,59 @@ def address_of(url: str) -> Address:
 class SharedServer:
     def __init__(self, url: str) -> None:
         self.admin = Admin(address_of(url))
+        self.watch = Watch(self.admin, self.wal)
+        self._lock = threading.Lock()
+        self._wal: WalReader | None = None
+        self._wal_is_readable = True
+        self._patience = _RESTARTS_WITHIN
 
     def close(self, run: _run.Run) -> None:
+        if self._wal is not None:
+            self._wal.close()
         with contextlib.closing(self.admin):
+            if not self.admin.is_connected():
+                self.admin.reconnect()
             self.admin.run("SELECT pg_advisory_unlock_all()")
             if run.more_to_come:  # Another worker may yet want the run's goldens.
                 self.admin.lease(run.id)
             self.sweep()
+
+    def despite_a_restart(self, work: Callable[[], T]) -> T:
+        """Do some work. If the server has gone away, or does so meanwhile, wait for it."""
+        self._stay_connected()
+        try:
+            return work()
+        except psycopg.Error:
+            if self.admin.is_connected():
+                raise
+        self._stay_connected()
+        return work()
+
+    def _stay_connected(self) -> None:
+        with self._lock:
+            deadline = time.monotonic() + self._patience
+            while not self.admin.is_connected():
+                if self._wal is not None:
+                    self._wal.close()
+                self._wal_is_readable = True
+                try:
+                    self.admin.reconnect()
+                except UnreachableError:
+                    if time.monotonic() >= deadline:
+                        self._patience = 0  # Each later test would wait as long.
+                        raise
+                    time.sleep(0.02)
+            self._patience = _RESTARTS_WITHIN
+
+    def wal(self) -> WalReader | None:
+        with self._lock:
+            if self._wal_is_readable and (self._wal is None or self._wal.closed):
+                try:
+                    self._wal = WalReader(self.admin)
+                except CannotReuseError as reason:
+                    log.info("clones will not be reused: %s", reason)
+                    self._wal, self._wal_is_readable = None, False
+            return self._wal
 
     @contextlib.contextmanager
     def building(self, recipe: str) -> Iterator[None]:
@@ -64,7 +119,8 @@ class SharedServer:
         try:
             yield
         finally:
-            self.admin.run("SELECT pg_advisory_unlock(%s)", lock)
+            with contextlib.suppress(psycopg.OperationalError):  # It has gone with the connection.
+                self.admin.run("SELECT pg_advisory_unlock(%s)", lock)
 
     def _databases(self) -> dict[str, str | None]:
         rows = self.admin.run(
@@ -80,10 +136,6 @@ class SharedServer:
             "WHERE locktype = 'advisory' AND objsubid = 1"
         )
         return {f"{number:015x}" for (number,) in rows}
-
-    def set_label(self, name: str, label: Label) -> None:
-        text = self.admin.literal(replace(label, used=_clock.now()).to_json())
-        self.admin.run(f"COMMENT ON DATABASE {quoted(name)} IS {text}")
 
     def labels(self, *, of_run: str | None = None) -> list[Label]:
         """List the lasting goldens, and those that last for the run with this id."""
@@ -114,13 +166,9 @@ class SharedServer:
         for name in doomed:
             try:
                 self.admin.drop(name)
-            except psycopg.Error as error:  # Mostly a neighbour that is sweeping too.
+            except (psycopg.Error, BusyError) as error:  # Mostly a neighbour that is sweeping too.
                 log.info("could not drop %s: %s", name, error)
         return len(doomed)
-
-
-def template_name(label: Label) -> str:
-    return f"dbfixtures_g_{label.key}" if label.record else f"dbfixtures_r_{label.run}_{label.key}"
 
 
 def kept_name(identifier: str) -> str:
