@@ -9,7 +9,7 @@ GATES := lint types skill-check bindings-check matrix ui-test e2e stress install
 	release-check
 
 DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
-	postgresql python3-venv redis-server
+	pgbouncer postgresql python3-venv redis-server
 # For desktop windows: a display and a bus, WebKitGTK, and what PyGObject is built with.
 DEBIAN_PACKAGES += dbus-bin dbus-daemon dbus-session-bus-common xdotool xvfb gir1.2-webkit2-4.1 \
 	python3-gi gcc libcairo2-dev libgirepository1.0-dev pkg-config python3-dev

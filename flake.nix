@@ -31,6 +31,7 @@
             pkgs.gnumake
             pkgs.microsocks
             pkgs.nodejs
+            pkgs.pgbouncer
             pkgs.postgresql
             pkgs.python311
             pkgs.python312

@@ -6,7 +6,7 @@
       genAttrs = names: f: builtins.listToAttrs (map (name: { inherit name; value = f name; }) names);
       names = [
         "actionlint" "chromium" "curl" "dante" "firefox-esr" "git" "gitea" "gnumake" "microsocks"
-        "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
+        "pgbouncer" "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
         "cairo" "dbus" "ffmpeg" "gobject-introspection" "gtk3" "ninja" "pkg-config" "webkitgtk_4_1"
         "nodejs" "xdotool" "xvfb"
       ];

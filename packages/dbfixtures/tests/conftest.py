@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures import _run
+from dbfixtures._postgres.address import Address
 from dbfixtures._postgres.private import PrivateServer
 from dbfixtures._postgres.programs import server_programs
 
@@ -59,6 +61,29 @@ def server(postgres):
 def shared(server, monkeypatch):
     monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", server.address.url("postgres"))
     return server
+
+
+@pytest.fixture
+def own_server(postgres, monkeypatch):
+    """A shared server for this test alone, which it may change or crash."""
+    with contextlib.closing(OwnServer(postgres, {"wal_keep_size": "16MB"}, None)) as running:
+        monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", running.url())
+        yield running
+        _run.end()
+
+
+class OwnServer(PrivateServer):
+    def url(self, user="postgres"):
+        return Address(self.admin.address.parameters | {"user": user}).url("postgres")
+
+    def restart(self, *, cleanly):
+        if cleanly:
+            self.shut_down()
+        else:
+            self.admin.close()
+            os.kill(int((self.data / "postmaster.pid").read_text().split()[0]), signal.SIGQUIT)
+            self._exit_status(None)
+        self.admin = self._admin = self._serve()
 
 
 @pytest.fixture(params=["sqlite", "private", "shared"])

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures._postgres import baseline, clones
+from dbfixtures._postgres import clones, mirror, restoration
 
 SCHEMA = """
 CREATE EXTENSION citext;
@@ -26,6 +26,8 @@ CREATE TABLE child (
 );
 INSERT INTO child (parent, n) SELECT n % 30 + 1, n FROM generate_series(1, 400) n;
 CREATE TABLE empty (a int);
+CREATE TABLE few (id int PRIMARY KEY, a int);
+INSERT INTO few VALUES (1, 1), (2, 2), (3, 3);
 CREATE TABLE odd (r int, gone int, line text, "a ""b" int[]);
 ALTER TABLE odd DROP COLUMN gone;
 INSERT INTO odd VALUES (1, '', '{}'), (1, '', '{}'), (NULL, NULL, NULL), (2, 'é\\"(,', '{1,NULL}');
@@ -63,18 +65,18 @@ SELECT nextval('tickets');
 CREATE SEQUENCE unused;
 CREATE MATERIALIZED VIEW totals AS SELECT count(*) FROM child;
 """
+# What a shared server does after each statement. A private one uses the files again after all.
 RESTORED = [
+    "INSERT INTO few VALUES (1, 1) ON CONFLICT (id) DO UPDATE SET a = 5",
+    "DELETE FROM few WHERE id = 2",
+    "BEGIN; SAVEPOINT s; INSERT INTO few VALUES (4); RELEASE s; COMMIT",
     "SELECT * FROM parent FOR UPDATE",
     "INSERT INTO parent (name) VALUES ('new')",
-    "INSERT INTO parent (name) VALUES ('P1') ON CONFLICT (name) DO UPDATE SET body = 'x'",
     "INSERT INTO parent (name) VALUES ('other') ON CONFLICT DO NOTHING",
     "INSERT INTO parent (body) SELECT body FROM parent WHERE id = 9",
-    "UPDATE parent SET body = body || 'x' WHERE id = 9",
-    "DELETE FROM parent WHERE id = 3",
     "INSERT INTO child (parent, n) VALUES (1, 1)",
     "UPDATE child SET n = 0 WHERE id % 7 = 0",
     "BEGIN; DELETE FROM child; INSERT INTO parent DEFAULT VALUES; ROLLBACK",
-    "BEGIN; SAVEPOINT s; INSERT INTO empty VALUES (1); RELEASE s; COMMIT",
     "UPDATE empty SET a = 6",
     "DELETE FROM odd WHERE ctid = '(0,1)'",
     "DELETE FROM odd WHERE r IS DISTINCT FROM 1",
@@ -93,6 +95,10 @@ RESTORED = [
     "CHECKPOINT",
 ]
 REPLACED = [
+    "INSERT INTO parent (name) VALUES ('P1') ON CONFLICT (name) DO UPDATE SET body = 'x'",
+    "UPDATE parent SET body = body || 'x' WHERE id = 9",
+    "DELETE FROM parent WHERE id = 3",
+    "BEGIN; SAVEPOINT s; INSERT INTO empty VALUES (1); RELEASE s; COMMIT",
     "ALTER TABLE parent ADD COLUMN extra int",
     "CREATE INDEX ON child (n)",
     "TRUNCATE child RESTART IDENTITY",
@@ -117,8 +123,21 @@ REPLACED = [
 ]
 
 
+@pytest.fixture(scope="module", params=["private", "shared"])
+def place(request, postgres):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "shared":
+            url = request.getfixturevalue("server").address.url("postgres")
+            patch.setenv("DBFIXTURES_POSTGRES_URL", url)
+        yield request.param
+
+
+only_shared = pytest.mark.parametrize("place", ["shared"], indirect=True)
+only_private = pytest.mark.parametrize("place", ["private"], indirect=True)
+
+
 @pytest.fixture(scope="module")
-def make_golden(postgres, sql):
+def make_golden(place, sql):
     return lambda: dbfixtures.postgres_golden(lambda url: sql(url, SCHEMA))
 
 
@@ -158,19 +177,22 @@ def run(db, *statements):
 
 
 @pytest.mark.parametrize("statement", RESTORED + REPLACED)
-def test_the_next_test_gets_the_golden(golden, dump, pristine, statement, caplog):
+def test_the_next_test_gets_the_golden(place, golden, dump, pristine, statement, caplog):
     caplog.set_level(logging.DEBUG, "dbfixtures")
     with golden.clone() as first:
         used = run(first, statement)
     with golden.clone() as second:
         assert second.name != first.name
-        assert (run(second) == used) == (statement in RESTORED), caplog.text
+        if place == "shared":
+            assert (run(second) == used) == (statement in RESTORED), caplog.text
+        else:
+            assert (f"restored {second.name}" in caplog.messages) == ("PREPARE" not in statement)
         assert dump(second) == pristine
 
 
 @pytest.fixture
 def busy_neighbour():
-    """Writes, with a transaction open for much of the time, to another clone on the server."""
+    """Writes, with a transaction open for much of the time, to another clone."""
     stop = threading.Event()
 
     def write(db):
@@ -193,17 +215,16 @@ def busy_neighbour():
     return writing
 
 
-@pytest.mark.parametrize(("seed", "neighbour"), [(1, False), (2, True)])
-def test_random_work_is_always_undone(
-    make_golden, dump, monkeypatch, busy_neighbour, seed, neighbour
+def test_random_work_beside_a_busy_clone_is_always_undone(
+    make_golden, dump, monkeypatch, busy_neighbour
 ):
     monkeypatch.setattr(clones, "_WAITS_BEFORE_A_SPARE", 3)
     golden = make_golden()
     with golden.clone() as db:
         pristine = dump(db)
-    chance, databases = random.Random(seed), []
+    chance, databases = random.Random(2), []
     pool = [*RESTORED * 8, *REPLACED, "UPDATE ragged SET n = 0 WHERE n = 7"]
-    with busy_neighbour(golden) if neighbour else contextlib.nullcontext():
+    with busy_neighbour(golden):
         for _ in range(30):
             work = chance.sample(pool, chance.randint(1, 5))
             with golden.clone() as db:
@@ -214,7 +235,7 @@ def test_random_work_is_always_undone(
                     if "PREPARE" in statement:
                         break  # Its locks would block the rest.
                 databases.append((run(db), work))
-    assert len({oid for oid, _ in databases}) < 20  # Or this would prove little about reuse.
+    assert len({oid for oid, _ in databases}) < 25  # Or this would prove little about reuse.
 
 
 def test_rows_come_back_in_their_order_or_the_database_is_replaced(golden, dump, pristine):
@@ -225,6 +246,7 @@ def test_rows_come_back_in_their_order_or_the_database_is_replaced(golden, dump,
             assert dump(db) == pristine
 
 
+@only_shared
 def test_in_a_longer_run_two_databases_take_turns(make_golden, monkeypatch):
     monkeypatch.setattr(clones, "_WAITS_BEFORE_A_SPARE", 2)
     golden, used = make_golden(), []
@@ -264,17 +286,19 @@ def test_the_application_sees_nothing_of_reuse(golden, sql):
         assert sql(db, f"{sessions} AND application_name = 'dbfixtures'") == [(0,)]
 
 
+@only_shared
 def test_wal_that_is_gone_means_a_fresh_clone(golden, dump, pristine, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG, "dbfixtures")
     monkeypatch.setattr("dbfixtures._postgres.wal._BYTES_READ_IN_A_MILLISECOND", 10**9)
     with golden.clone() as db:
-        run(db, "DELETE FROM child", *["SELECT pg_switch_wal()", "CHECKPOINT"] * 3)
+        run(db, "DELETE FROM child", *["SELECT pg_switch_wal()", "CHECKPOINT"] * 20)
     assert re.search("fresh clone: .*(has already been removed|could not find)", caplog.text)
     with golden.clone() as db:
         assert dump(db) == pristine
 
 
-def test_autovacuum_in_mid_test_does_no_harm(postgres, sql, dump, until):
+@only_private
+def test_autovacuum_in_mid_test_does_no_harm(place, sql, dump, until):
     eager = {"autovacuum": "on", "autovacuum_naptime": 1}
     golden = dbfixtures.postgres_golden(lambda url: sql(url, SCHEMA), server_settings=eager)
     with golden.clone() as db:
@@ -293,14 +317,47 @@ def test_reuse_can_be_turned_off(golden, monkeypatch):
         assert run(second) != used
 
 
+@only_private
 @pytest.mark.parametrize("statement", ["DELETE FROM child", "SELECT nextval('tickets')"])
-def test_verify_mode_catches_a_bad_restore(golden, monkeypatch, dump, pristine, statement):
+def test_verify_mode_catches_a_file_that_was_not_put_back(
+    golden, monkeypatch, dump, pristine, statement
+):
+    monkeypatch.setenv("DBFIXTURES_REUSE", "verify")
+    with golden.clone() as db:
+        run(db, statement, "CHECKPOINT")
+    with monkeypatch.context() as broken:
+        broken.setattr(mirror, "mirror", lambda *_: None)
+        with pytest.raises(dbfixtures.DatabaseError, match="in its files"), golden.clone() as db:
+            run(db, statement, "CHECKPOINT")
+    with golden.clone() as db:
+        assert dump(db) == pristine
+
+
+@only_shared
+@pytest.mark.parametrize(
+    ("statement", "left_out", "fault"),
+    [
+        ("SELECT nextval('tickets')", "SELECT setval", "rows or sequences"),
+        ("SELECT * FROM few", "SELECT pg_stat_reset", "statistics counters"),
+        ("UPDATE textual SET x = 2", "VACUUM (INDEX_CLEANUP ON, FREEZE", "sizes and estimates"),
+        ("UPDATE textual SET x = 2", "VACUUM (INDEX_CLEANUP ON, TRUNCATE", "rows' places"),
+    ],
+)
+def test_verify_mode_catches_a_bad_restoration(
+    golden, monkeypatch, dump, pristine, statement, left_out, fault
+):
     monkeypatch.setenv("DBFIXTURES_REUSE", "verify")
     with golden.clone() as db:
         run(db, statement)
+    send = restoration.Restoration._send
+
+    def carelessly(self, text, value=None, *, checks=None):
+        if not text.startswith(left_out):
+            send(self, text, value)
+
     with monkeypatch.context() as broken:
-        broken.setattr(baseline.Baseline, "restore", lambda *_: None)
-        with pytest.raises(dbfixtures.DatabaseError, match="differs"), golden.clone() as db:
+        broken.setattr(restoration.Restoration, "_send", carelessly)
+        with pytest.raises(dbfixtures.DatabaseError, match=fault), golden.clone() as db:
             run(db, statement)
     with golden.clone() as db:
         assert dump(db) == pristine

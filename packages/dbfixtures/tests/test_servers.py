@@ -143,7 +143,7 @@ def test_clones_keep_settings_and_grants_and_fit_any_driver(request, sql, place)
             return (await connection.execute(sqlalchemy.text(query))).all()
 
     parent = dbfixtures.postgres_golden(build)
-    with dbfixtures.postgres_golden(lambda url: None, extends=parent).clone() as db:
+    with dbfixtures.postgres_golden(lambda url: sql(url, "SELECT 1"), extends=parent).clone() as db:
         with psycopg.connect(host=db.host, port=db.port, user=db.user, dbname=db.name) as direct:
             assert direct.execute(query).fetchall() == expected
         for driver in (None, "psycopg2", "pg8000"):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dbfixtures._postgres.admin import Admin
+from dbfixtures._postgres.authors import Place
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,22 @@ class Fact:
     value: str = field(repr=False)
     catalog: int | None = field(compare=False)
     """The file node of the catalog that holds it."""
-    transaction: str | None = field(compare=False)
-    """The one that wrote it last."""
+    ctid: str | None = field(compare=False)
     restore: str | None = field(compare=False, repr=False)
     remove: str | None = field(compare=False)
+
+    @property
+    def place(self) -> Place | None:
+        return (self.catalog, self.ctid) if self.catalog and self.ctid else None
 
 
 Facts = dict[tuple[str, str], Fact]
 
-_THEIR_DATABASES = "(SELECT xmin, * FROM pg_database WHERE datname !~ '^dbfixtures_[cgkr]_')"
+_THEIR_DATABASES = "(SELECT ctid, * FROM pg_database WHERE datname !~ '^dbfixtures_[cgkr]_')"
 
 # Each part gives a Fact's fields from `kind` on, with the catalog's name in place of its file node.
 _ROLES = """
-SELECT 'role', oid::text, quote_ident(rolname), options, 'pg_authid', {xmin},
+SELECT 'role', oid::text, quote_ident(rolname), options, 'pg_authid', {ctid},
     format('ALTER ROLE %I %s', rolname, options),
     format('REASSIGN OWNED BY %1$I TO CURRENT_USER; DROP OWNED BY %1$I; DROP ROLE %1$I', rolname)
 FROM {roles}, concat_ws(' ',
@@ -47,7 +51,7 @@ FROM {roles}, concat_ws(' ',
 """
 _MEMBERSHIPS = """
 SELECT 'membership', concat_ws(' ', roleid, member, grantor),
-    format('of %s in %s', member::regrole, roleid::regrole), options, 'pg_auth_members', xmin::text,
+    format('of %s in %s', member::regrole, roleid::regrole), options, 'pg_auth_members', ctid::text,
     format('%s; GRANT %s TO %s %s GRANTED BY %s',
         revoke, roleid::regrole, member::regrole, options, grantor::regrole),
     revoke
@@ -62,7 +66,7 @@ _OPTIONS = """
 # FROM CURRENT, because SET TO would take a list such as a search_path for one name.
 _SETTINGS = f"""
 SELECT 'setting', concat_ws(' ', setdatabase, setrole, key), format('%s of %s', key, target),
-    setting, 'pg_db_role_setting', s.xmin::text,
+    setting, 'pg_db_role_setting', s.ctid::text,
     format('SELECT set_config(%L, %L, true); ALTER %s SET %I FROM CURRENT',
         key, substr(setting, length(key) + 2), target, key),
     format('ALTER %s RESET %I', target, key)
@@ -74,18 +78,18 @@ WHERE setdatabase = 0 OR datname IS NOT NULL
 """
 _TABLESPACES = """
 SELECT 'tablespace', oid::text, quote_ident(spcname), ROW(spcowner, spcacl, spcoptions)::text,
-    'pg_tablespace', xmin::text, NULL, format('DROP TABLESPACE %I', spcname)
+    'pg_tablespace', ctid::text, NULL, format('DROP TABLESPACE %I', spcname)
 FROM pg_tablespace
 """
 _DATABASES = f"""
 SELECT 'database', oid::text, quote_ident(datname),
     ROW(datdba, datistemplate, datallowconn, datconnlimit, dattablespace, datacl)::text,
-    'pg_database', xmin::text, NULL, format('DROP DATABASE %I WITH (FORCE)', datname)
+    'pg_database', ctid::text, NULL, format('DROP DATABASE %I WITH (FORCE)', datname)
 FROM {_THEIR_DATABASES} d
 """
 _COMMENTS = f"""
 SELECT 'comment', concat_ws(' ', classoid, objoid), 'on ' || target, description,
-    'pg_shdescription', c.xmin::text,
+    'pg_shdescription', c.ctid::text,
     format('COMMENT ON %s IS %L', target, description), format('COMMENT ON %s IS NULL', target)
 FROM pg_shdescription c, pg_identify_object(classoid, objoid, 0) o,
     concat(o.type, ' ', o.identity) target
@@ -93,7 +97,7 @@ WHERE classoid <> 'pg_database'::regclass OR objoid IN (SELECT oid FROM {_THEIR_
 """
 _LABELS = f"""
 SELECT 'security label', concat_ws(' ', classoid, objoid, provider), 'on ' || target, label,
-    'pg_shseclabel', l.xmin::text,
+    'pg_shseclabel', l.ctid::text,
     format('SECURITY LABEL FOR %I ON %s IS %L', provider, target, label),
     format('SECURITY LABEL FOR %I ON %s IS NULL', provider, target)
 FROM pg_shseclabel l, pg_identify_object(classoid, objoid, 0) o,
@@ -102,7 +106,7 @@ WHERE classoid <> 'pg_database'::regclass OR objoid IN (SELECT oid FROM {_THEIR_
 """
 _PARAMETER_GRANTS = """
 SELECT 'grant', concat_ws(' ', parname, grantee, grantor, privilege_type), what || ' TO ' || who,
-    is_grantable::text, 'pg_parameter_acl', xmin::text,
+    is_grantable::text, 'pg_parameter_acl', ctid::text,
     format('REVOKE %1$s FROM %2$s; GRANT %1$s TO %2$s %3$s',
         what, who, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END),
     format('REVOKE %s FROM %s', what, who)
@@ -113,7 +117,7 @@ WHERE grantee <> 10  -- The first superuser is listed whenever anybody is.
 """
 # A subscription has an origin named after it, and a clone's subscriptions end with the clone.
 _ORIGINS = """
-SELECT 'replication origin', roname, roname, '', 'pg_replication_origin', xmin::text,
+SELECT 'replication origin', roname, roname, '', 'pg_replication_origin', ctid::text,
     format('SELECT pg_replication_origin_create(%L)', roname),
     format('SELECT pg_replication_origin_drop(%L)', roname)
 FROM pg_replication_origin WHERE roname !~ '^pg_'
@@ -128,8 +132,9 @@ SELECT 'replication slot', slot_name::text, slot_name::text, '', NULL, NULL, NUL
 FROM pg_replication_slots
 WHERE NOT temporary AND (datoid IS NULL OR datoid IN (SELECT oid FROM {_THEIR_DATABASES} d))
 """
-_LOADED = """
-SELECT 'configuration', 'loaded', 'in force', pg_conf_load_time()::text, NULL, NULL, NULL, NULL
+_IN_FORCE = """
+SELECT 'setting in force', name, name, reset_val, NULL, NULL, NULL, NULL
+FROM pg_settings WHERE source = 'configuration file'
 """
 _ALTER_SYSTEM = r"""
 SELECT 'configuration', key, key || ' of ALTER SYSTEM', line, NULL, NULL, NULL, NULL
@@ -139,18 +144,22 @@ WHERE line ~ '^\w'
 """
 
 
-def query_for(admin: Admin) -> str:
+def _query_for(admin: Admin) -> str:
     """Return the query for all that this role may see on this version."""
     parts = [
-        _ROLES.format(roles="pg_authid", xmin="xmin::text")
+        _ROLES.format(roles="pg_authid", ctid="ctid::text")
         if admin.superuser
-        else _ROLES.format(roles="pg_roles", xmin="NULL"),
+        else _ROLES.format(roles="pg_roles", ctid="NULL"),
         _MEMBERSHIPS.format(options=_OPTIONS if admin.version >= 160000 else _OPTIONS_BEFORE_16),
         *(_TABLESPACES, _DATABASES, _SETTINGS, _COMMENTS, _LABELS),
-        *(_ORIGINS, _SUBSCRIPTIONS, _SLOTS, _LOADED),
+        *(_ORIGINS, _SUBSCRIPTIONS, _SLOTS),
         *([_PARAMETER_GRANTS] if admin.version >= 150000 else []),
         *([_ALTER_SYSTEM] if admin.superuser else []),
     ]
+    return _union(parts)
+
+
+def _union(parts: list[str]) -> str:
     return " UNION ALL ".join(
         f"SELECT {rank}, a, b, c, d, pg_relation_filenode(e::text::regclass), f::text, g::text, "
         f"h::text FROM ({part}) AS part (a, b, c, d, e, f, g, h)"
@@ -158,5 +167,18 @@ def query_for(admin: Admin) -> str:
     )
 
 
-def read(admin: Admin, query: str) -> Facts:
-    return {(row[1], row[2]): Fact(*row) for row in admin.ask(query)}
+class FactReader:
+    def __init__(self, admin: Admin) -> None:
+        self._admin = admin
+        self._query = _query_for(admin)
+        self._loaded: object = None
+        self._in_force: Facts = {}
+
+    def read(self) -> Facts:
+        # pg_settings is slow to read, and changes only when the configuration is loaded.
+        if (loaded := self._admin.ask("SELECT pg_conf_load_time()::text")) != self._loaded:
+            self._in_force, self._loaded = self._facts(_union([_IN_FORCE])), loaded
+        return self._facts(self._query) | self._in_force
+
+    def _facts(self, query: str) -> Facts:
+        return {(row[1], row[2]): Fact(*row) for row in self._admin.ask(query)}

@@ -14,6 +14,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 _IPC_RMID = 0
@@ -67,7 +68,8 @@ def _stop(child: "subprocess.Popen[bytes] | None", data: Path, postgres: Path) -
     was_killed = (data / "postmaster.pid").exists()
     if was_killed:
         _give_up_shared_memory(data)
-        _end_orphans(data, postgres)
+        with contextlib.suppress(OSError), _as_the_owner_of(data):
+            _end_orphans(data, postgres)
     with contextlib.suppress(OSError):
         # A tablespace's folder is the user's. The server's part of it is named after its version.
         version = (data / "PG_VERSION").read_text().strip()
@@ -76,6 +78,8 @@ def _stop(child: "subprocess.Popen[bytes] | None", data: Path, postgres: Path) -
                 shutil.rmtree(part, ignore_errors=True)
     if was_killed:  # Any orphan that is left can then write nothing that the next server reads.
         shutil.rmtree(data, ignore_errors=True)
+        for lock in data.parent.glob(".s.PGSQL.*.lock"):
+            lock.unlink()
 
 
 def _give_up_shared_memory(data: Path) -> None:
@@ -85,6 +89,19 @@ def _give_up_shared_memory(data: Path) -> None:
         libc = ctypes.CDLL(None)
         if libc.shmget(ctypes.c_int(key), ctypes.c_size_t(0), 0) == segment:
             libc.shmctl(segment, _IPC_RMID, None)
+
+
+@contextlib.contextmanager
+def _as_the_owner_of(data: Path) -> Iterator[None]:
+    """In a container, even root may not look into another user's processes."""
+    user, group, owner = os.geteuid(), os.getegid(), data.stat()
+    try:
+        os.setegid(owner.st_gid if user == 0 else group)
+        os.seteuid(owner.st_uid)
+        yield
+    finally:
+        os.seteuid(user)
+        os.setegid(group)
 
 
 def _end_orphans(data: Path, postgres: Path) -> None:

@@ -1,4 +1,4 @@
-"""Learning from a shared server's write-ahead log what was written, and by whom.
+"""Learning from a shared server's write-ahead log which relations of a database were written.
 
 Unlike statistics, the WAL neither lags nor can be reset, and unlike triggers the application
 cannot see it. A record counts as a write unless it is of a kind that is known to change no row.
@@ -6,12 +6,12 @@ cannot see it. A record counts as a write unless it is of a kind that is known t
 
 import contextlib
 import re
-import struct
 from collections import Counter
 from dataclasses import dataclass
 
 import psycopg
 
+from dbfixtures._postgres import authors
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.baseline import Writes
 from dbfixtures._postgres.queries import PreparedQueries
@@ -29,12 +29,7 @@ _HARMLESS = re.compile(
 _BLOCK = re.compile(r"rel \d+/(\d+)/(\d+) fork (\w+) blk (\d+)")
 _WHOLE_ENTRIES_REMOVED = re.compile(r"ndeleted:? (\d+)[;,] nupdated:? 0\b")
 
-_MARK = """
-SELECT pg_current_wal_insert_lsn(), pg_snapshot_xmax(pg_current_snapshot()), ARRAY(
-    SELECT backend_xid::text FROM pg_stat_get_activity(NULL) WHERE backend_xid IS NOT NULL
-    UNION ALL SELECT transaction::text FROM pg_prepared_xacts
-)
-"""
+_MARK = "SELECT pg_current_wal_insert_lsn(), pg_snapshot_xmax(pg_current_snapshot())"
 _RECORDS = """
 WITH records AS MATERIALIZED (SELECT * FROM pg_get_wal_records_info($1::pg_lsn, $2::pg_lsn))
 SELECT (SELECT max(end_lsn) > $3::pg_lsn FROM records), (
@@ -45,19 +40,6 @@ SELECT (SELECT max(end_lsn) > $3::pg_lsn FROM records), (
     ) AS kinds
 )
 """
-_SERVER_WIDE_RECORDS = """
-SELECT xid::text, record_type, block_ref, description, start_lsn - '0/0',
-    record_length - main_data_length
-FROM pg_get_wal_records_info(%s::pg_lsn, pg_current_wal_flush_lsn())
-WHERE resource_manager IN ('Heap', 'Heap2') AND strpos(block_ref, 'rel 1664/0/') > 0
-    OR starts_with(record_type, 'COMMIT') AND strpos(description, 'inval msgs') > 0
-"""
-_BYTES = """
-SELECT string_agg(pg_read_binary_file('pg_wal/' || file_name, file_offset, 1), '' ORDER BY place)
-FROM unnest(%s::numeric[]) place, pg_walfile_name_offset('0/0'::pg_lsn + place)
-"""
-_HAS_DATABASE = 1
-_PAGE_HEADER, _SEGMENT_HEADER = 24, 40
 
 
 @dataclass(frozen=True)
@@ -66,8 +48,6 @@ class Mark:
 
     position: str
     next_transaction: int
-    under_way: list[str]
-    """The transactions that had written already, and had not ended."""
 
 
 @dataclass(frozen=True)
@@ -77,21 +57,9 @@ class Written:
     """How many entries each page of an index has gained."""
 
 
-@dataclass(frozen=True)
-class Author:
-    """A transaction that has committed a write to the catalogs that all databases share."""
-
-    transaction: str
-    database: int | None
-    """Where its session was, if the WAL tells."""
-    catalog: int | None
-    """A file node. It is None for a transaction whose writes began too early to be seen."""
-    inserted: bool
-
-
 def mark(admin: Admin) -> Mark:
-    position, transaction, under_way = admin.ask(_MARK)[0]
-    return Mark(position, int(transaction), under_way)
+    position, transaction = admin.ask(_MARK)[0]
+    return Mark(position, int(transaction))
 
 
 def is_readable(admin: Admin) -> bool:
@@ -161,39 +129,6 @@ class WalReader:
                     raise CannotReuseError(f"an index has changed its shape ({manager} {kind})")
         return written
 
-    def authors_since(self, start: Mark) -> list[Author]:
-        """List who has changed the shared catalogs. A commit must have flushed the WAL."""
-        records = self._connection.execute(_SERVER_WIDE_RECORDS, [start.position]).fetchall()
-        writes: dict[str, set[tuple[int | None, bool]]] = {}
-        for transaction in start.under_way:
-            writes[transaction] = {(None, False)}
-        authors = []
-        for transaction, kind, blocks, description, place, header in records:
-            if not kind.startswith("COMMIT"):
-                for _, node, *_ in _BLOCK.findall(blocks) if kind != "LOCK" else ():
-                    writes.setdefault(transaction, set()).add((int(node), kind in _INSERTS))
-                continue
-            if kind == "COMMIT_PREPARED":
-                transaction = description.partition(":")[0]
-            inner = re.search(r"subxacts:([ \d]+)", description)
-            if parts := writes.keys() & {transaction, *(inner[1].split() if inner else ())}:
-                database = self._database_of_commit(int(place), header)
-                authors += [Author(t, database, *write) for t in parts for write in writes[t]]
-        return authors
-
-    def _database_of_commit(self, record: int, header: int) -> int | None:
-        """pg_walinspect does not show this, so it is read from the record (see xact.h).
-
-        After its time, which takes 8 bytes, a commit has 4 bytes of flags and then the database.
-        """
-        page, segment = self._connection.execute(
-            "SELECT wal_block_size, bytes_per_wal_segment FROM pg_control_init()"
-        ).fetchall()[0]
-        places = []
-        for place in range(record + header + 8, record + header + 16):
-            if (border := place // page * page) > record:
-                place += _PAGE_HEADER if border % segment else _SEGMENT_HEADER
-            places.append(place)
-        ((found,),) = self._connection.execute(_BYTES, [places]).fetchall()
-        flags, database = struct.unpack("<II", found)
-        return int(database) if flags & _HAS_DATABASE else None
+    def histories_since(self, start: Mark) -> authors.Histories:
+        self._admin.allow_connections(self.database, True)  # For its commit, which flushes the WAL.
+        return authors.histories_since(self._connection, start.position)

@@ -13,10 +13,11 @@ from dataclasses import dataclass
 
 import psycopg
 
-from dbfixtures._postgres import facts, wal
+from dbfixtures._postgres import wal
 from dbfixtures._postgres.admin import Admin
-from dbfixtures._postgres.facts import Fact, Facts
-from dbfixtures._postgres.wal import Author, Mark, WalReader
+from dbfixtures._postgres.authors import Histories
+from dbfixtures._postgres.facts import Fact, FactReader, Facts
+from dbfixtures._postgres.wal import Mark, WalReader
 
 log = logging.getLogger("dbfixtures")
 
@@ -47,13 +48,13 @@ class Watch:
     def __init__(self, admin: Admin, reader: Callable[[], WalReader | None]) -> None:
         self._admin = admin
         self._reader = reader
-        self._query = facts.query_for(admin)
+        self._facts = FactReader(admin)
         self._latest: Moment | None = None
         self._known: set[Change] = set()
         """What our own builders did, and what has been told already."""
 
     def _now(self) -> Moment:
-        self._latest = Moment(wal.mark(self._admin), facts.read(self._admin, self._query))
+        self._latest = Moment(wal.mark(self._admin), self._facts.read())
         return self._latest
 
     def begin(self) -> Moment:
@@ -80,29 +81,28 @@ class Watch:
         self, start: Moment, now: Moment, database: int | None
     ) -> tuple[list[Change], list[Change]]:
         """Return the changes that are this database's, and those that are nobody's for sure."""
-        changes = _changes(start.facts, now.facts)
-        authors = self._authors(start.mark) if changes else []
+        if not (changes := _changes(start.facts, now.facts)):
+            return [], []
+        histories = self._histories(start.mark)
         strangers = {
             int(identity) for kind, identity in start.facts | now.facts if kind == "database"
         }
         own, unexplained = [], []
         for change in changes:
-            places = _places_of_origin(change, authors)
-            if database is not None and places == {database}:
+            authors = _authors(change, histories, start.facts)
+            if database is not None and authors == {database}:
                 own.append(change)
-            elif not places or places & {*strangers, None, database}:
+            elif not authors or authors & {*strangers, None, database}:
                 unexplained.append(change)
         return own, unexplained
 
-    def _authors(self, start: Mark) -> list[Author]:
-        if (reader := self._reader()) is None:
-            return []
+    def _histories(self, start: Mark) -> Histories:
         try:
-            self._admin.allow_connections(reader.database, True)  # Its commit flushes the WAL.
-            return reader.authors_since(start)
+            if (reader := self._reader()) is not None:
+                return reader.histories_since(start)
         except psycopg.Error as error:  # Mostly a checkpoint that has recycled the WAL.
             log.debug("the WAL does not tell who changed the server: %s", error)
-            return []
+        return Histories()
 
     def undo(self, changes: list[Change], kept: str | None) -> None:
         """Undo a test's changes, once its database has gone or has been `kept`."""
@@ -142,20 +142,21 @@ def _changes(before: Facts, after: Facts) -> list[Change]:
     ]
 
 
-def _places_of_origin(change: Change, authors: list[Author]) -> set[int | None]:
-    """Return the databases of all the sessions that may have had a part in a change."""
-    if change.fact.catalog is None:
-        return set()
-    writers = [author for author in authors if author.catalog in (change.fact.catalog, None)]
-    places = {author.database for author in writers}
-    if change.new is None or (change.old and change.old.transaction == change.new.transaction):
-        return places
-    last = [author for author in writers if author.transaction == change.new.transaction]
-    if not last:
-        return set()
-    if change.old is None and all(author.inserted for author in last):
-        return {last[0].database}  # The row is just as that transaction made it.
-    return places
+def _authors(change: Change, histories: Histories, before: Facts) -> set[int | None]:
+    """Return the databases whose sessions had a part in a change, or none if that is not known."""
+    found = []
+    if (old := change.old) is not None:
+        if old.place is None or old.place not in histories.having_left:
+            return set()
+        found += histories.having_left[old.place]
+    if (new := change.new) is not None:
+        if new.place is None or (history := histories.ending_at.get(new.place)) is None:
+            return set()
+        # A row that was neither there before nor inserted since has an author whom we cannot see.
+        if history.origin not in {None, *(fact.place for fact in before.values())}:
+            return set()
+        found.append(history)
+    return {database for history in found for database in history.databases}
 
 
 def _undoing(changes: list[Change]) -> Iterator[str]:
