@@ -20,6 +20,7 @@ these steps.
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -88,6 +89,7 @@ class Host:
         self._properties = admin.properties(TEMPLATE)
         assert self._properties is not None
         self._template = self._base / str(self._properties.oid)
+        self._files = [os.fsencode(file.name) for file in self._template.iterdir()]
         in_one_folder = not any(data.glob(f"pg_tblspc/*/*/{self._properties.oid}"))
         self._can_reuse = self._reuse and in_one_folder and admin.version >= 150000
         self._has_libraries = admin.run("SHOW shared_preload_libraries") != [("",)]
@@ -190,7 +192,7 @@ class Host:
         if not all(map(mirror.is_untouched, self._watched)):
             return "the test changed the configuration, or was in another database"
         if reusing:
-            mirror.mirror(self._template, self._aside)
+            mirror.mirror(self._template, self._aside, self._files)
             if session.reuse == "verify" and (
                 files := mirror.differences(self._template, self._aside)
             ):

@@ -4,17 +4,24 @@ Each file that is copied gets one modification time, far in the past. Any later 
 time, however coarse the file system's clock is.
 """
 
+import contextlib
 import filecmp
 import os
 import shutil
+import stat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from dbfixtures._errors import DatabaseError
 
 _LONG_AGO = 1_000_000_000 * 10**9
+_CHUNK = 1 << 16
+
+_Owner: TypeAlias = tuple[int, int] | None
 
 
-def mark(path: Path) -> None:
+def mark(path: Path | int) -> None:
     """Note that a file, or a folder's list of names, is as it should be."""
     os.utime(path, ns=(_LONG_AGO, _LONG_AGO))
 
@@ -24,46 +31,81 @@ def is_untouched(path: Path) -> bool:
     return path.stat().st_mtime_ns == _LONG_AGO
 
 
-def mirror(source: Path, target: Path) -> None:
+def mirror(source: Path, target: Path, files: Sequence[bytes] | None = None) -> None:
     """Make `target` a copy of `source`, which must not have changed since the last such call.
 
-    What is made belongs to the owner of the folder that holds `target`.
+    What is made belongs to the owner of the folder that holds `target`. If `source` holds only
+    files, giving their names as `files` saves listing both folders each time.
     """
     above = target.parent.stat()
     owner = (above.st_uid, above.st_gid) if above.st_uid != os.geteuid() else None
     try:
-        _mirror(source, target, owner)
+        _mirror(source, target, owner, files)
     except OSError as error:
         raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
 
 
-def _mirror(source: Path, target: Path, owner: tuple[int, int] | None) -> None:
+def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | None) -> None:
     if not target.is_dir():
         target.mkdir(0o700)
         if owner is not None:
             os.chown(target, *owner)
-    wanted = set(os.listdir(source))  # noqa: PTH208 (a Path for each file is slow)
-    folder = os.open(target, os.O_RDONLY | os.O_DIRECTORY)  # So that no stat walks the whole path.
-    try:
-        for entry in list(os.scandir(folder)):
-            if entry.is_dir(follow_symlinks=False):
-                if entry.name not in wanted:
-                    shutil.rmtree(entry.name, dir_fd=folder)
-            elif entry.name in wanted and entry.stat().st_mtime_ns == _LONG_AGO:
-                wanted.remove(entry.name)
-            else:
-                os.unlink(entry.name, dir_fd=folder)
-    finally:
-        os.close(folder)
-    for name in wanted:
-        original, copy = source / name, target / name
-        if original.is_dir():  # A link to a tablespace becomes a folder of the copy's own.
-            _mirror(original, copy, owner)
-            continue
-        shutil.copyfile(original, copy)
+    # Through descriptors, so that no call walks the whole path.
+    with _opened(source) as originals, _opened(target) as copies:
+        if files is not None and is_untouched(target):
+            missing = _remove_written(copies, files)
+        else:
+            missing = _remove_all_but_copies(copies, set(os.listdir(originals)))
+        for name in missing:
+            with _opened(name, originals) as original:
+                if stat.S_ISDIR(os.fstat(original).st_mode):
+                    # A link to a tablespace becomes a folder of the copy's own.
+                    _mirror(source / name, target / name, owner, None)
+                else:
+                    _copy(original, name, copies, owner)
+    if files is not None:
+        mark(target)
+
+
+def _remove_written(folder: int, files: Sequence[bytes]) -> set[str]:
+    """Remove the files that were written, and return their names."""
+    written = [name for name in files if os.stat(name, dir_fd=folder).st_mtime_ns != _LONG_AGO]
+    for name in written:
+        os.unlink(name, dir_fd=folder)
+    return set(map(os.fsdecode, written))
+
+
+def _remove_all_but_copies(folder: int, wanted: set[str]) -> set[str]:
+    """Remove what is written or unwanted. Return the wanted folders, and the files now missing."""
+    intact = set()
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            if entry.name not in wanted:
+                shutil.rmtree(entry.name, dir_fd=folder)
+        elif entry.name in wanted and entry.stat().st_mtime_ns == _LONG_AGO:
+            intact.add(entry.name)
+        else:
+            os.unlink(entry.name, dir_fd=folder)
+    return wanted - intact
+
+
+def _copy(original: int, name: str, folder: int, owner: _Owner) -> None:
+    with _opened(name, folder, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as copy:
+        while unwritten := os.read(original, _CHUNK):
+            while unwritten:
+                unwritten = unwritten[os.write(copy, unwritten) :]
         if owner is not None:
             os.chown(copy, *owner)
         mark(copy)
+
+
+@contextlib.contextmanager
+def _opened(name: Path | str, folder: int | None = None, flags: int = os.O_RDONLY) -> Iterator[int]:
+    descriptor = os.open(name, flags, 0o666, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def differences(source: Path, target: Path) -> list[str]:
