@@ -48,7 +48,7 @@ IN_ITS_OWN_DATABASE = [
     "CREATE SUBSCRIPTION news CONNECTION 'host={folder}' PUBLICATION p WITH (connect = false)",
     "BEGIN; GRANT CREATE ON DATABASE {name} TO guest; PREPARE TRANSACTION 'left'",
 ]
-BEYOND_PROOF = [
+NOT_IN_THE_WAL = [
     "ALTER SYSTEM SET work_mem = '77MB'",
     "SELECT pg_create_physical_replication_slot('slot')",
     "ALTER DATABASE template1 CONNECTION LIMIT 9",
@@ -103,7 +103,7 @@ def run(db, *statements, folder=None, database=None):
         return cursor.fetchall() if cursor.description else None
 
 
-@pytest.mark.parametrize("statement", IN_ITS_OWN_DATABASE + BEYOND_PROOF)
+@pytest.mark.parametrize("statement", IN_ITS_OWN_DATABASE + NOT_IN_THE_WAL)
 def test_on_a_private_server_every_change_ends_with_its_test(private, state, folder, statement):
     with private.clone() as db:
         before, url = state(db), db.url
@@ -204,6 +204,7 @@ def test_on_a_shared_server_what_is_provably_the_tests_is_undone(
     with golden.clone() as db:
         before = state(db)
         run(db, statement, folder=folder)
+        shared.run("SELECT")  # A neighbour is at work, so only the WAL can tell whose this is.
         assert state(db) != before
         db.reset()
         assert state(db) == before
@@ -221,23 +222,120 @@ def test_a_failed_tests_role_is_dropped_though_its_database_is_kept(shared, make
     assert shared.run("SELECT to_regrole('of_a_failure')") == [(None,)]
 
 
-def test_on_a_shared_server_any_other_change_is_told_once(own_server, make_golden):
+@pytest.fixture
+def developer(own_server, monkeypatch):
+    """The shared server is used by a role that cannot read the WAL."""
+    own_server.admin.run("CREATE ROLE developer LOGIN CREATEDB CREATEROLE")
+    own_server.admin.close()  # Such a role could not see that this session is idle.
+    monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", own_server.url("developer"))
+
+
+def as_a_neighbour(server, statement):
+    with psycopg.connect(server.url(), autocommit=True) as connection:
+        connection.execute(statement)
+
+
+def test_a_test_that_had_the_server_to_itself_has_its_alter_system_undone(
+    own_server, make_golden, recwarn
+):
     golden = make_golden()
-    for statement, told in zip(BEYOND_PROOF, ["work_mem", "slot slot", "template1"], strict=True):
-        with pytest.warns(RuntimeWarning, match=told), golden.clone() as db:
-            run(db, statement)
+    for _ in range(3):
+        with golden.clone() as db:
+            assert run(db, "SHOW work_mem") == [("4MB",)]
+            run(db, "ALTER SYSTEM SET work_mem = '77MB'", "SELECT pg_reload_conf()")
+    assert not recwarn.list
+
+
+def test_an_ordinary_role_that_had_the_server_to_itself_has_its_changes_undone(
+    developer, sql, recwarn
+):
+    golden = dbfixtures.postgres_golden(lambda url: sql(url, "CREATE ROLE of_the_builder"))
+    for _ in range(3):
+        with golden.clone() as db:
+            assert run(db, "SELECT current_setting('timezone'), to_regrole('of_the_builder')") == [
+                ("UTC", "of_the_builder")
+            ]
+            run(db, "CREATE ROLE of_the_test", "CREATE DATABASE tenant")
+            run(db, "ALTER ROLE CURRENT_USER SET timezone = 'Asia/Tokyo'")
+    assert not recwarn.list
+
+
+@pytest.mark.parametrize(
+    ("change", "told", "repair"),
+    [
+        ("ALTER SYSTEM SET work_mem = '77MB'", "work_mem", "ALTER SYSTEM RESET work_mem"),
+        ("ALTER ROLE postgres SET jit = on", "of ROLE postgres", "ALTER ROLE postgres RESET jit"),
+        ("ALTER ROLE ALL SET work_mem = '7MB'", "of ROLE ALL", "ALTER ROLE ALL RESET ALL"),
+        ("ALTER ROLE clerk BYPASSRLS", "role clerk", "ALTER ROLE clerk NOBYPASSRLS"),
+        ("GRANT guest TO staff", "staff in guest", "REVOKE guest FROM staff"),
+    ],
+)
+def test_no_test_starts_while_a_change_of_unknown_origin_bears_on_it(
+    own_server, postgres, sql, change, told, repair
+):
+    golden = dbfixtures.postgres_golden(lambda url: sql(url, ROLES, "GRANT SELECT ON t TO clerk"))
+    with pytest.warns(RuntimeWarning, match=told), golden.clone():
+        as_a_neighbour(own_server, change)
+    for _ in range(2):
+        with pytest.raises(dbfixtures.DatabaseError, match=f"{told}.*Put it back"), golden.clone():
+            pass
+    as_a_neighbour(own_server, repair)
+    with warnings.catch_warnings(action="ignore"), golden.clone() as db:
+        assert run(db, "SELECT a FROM t") == [(1,)]
+
+
+def test_no_test_starts_after_one_has_left_what_cannot_be_undone(own_server, make_golden):
+    golden = make_golden()
+    with pytest.warns(RuntimeWarning, match="slot slot"), golden.clone() as db:
+        run(db, "SELECT pg_create_physical_replication_slot('slot')")
+    with pytest.raises(dbfixtures.DatabaseError, match="slot slot was added"), golden.clone():
+        pass
+
+
+def test_no_test_starts_while_a_changed_setting_stays_in_force(own_server, make_golden, until):
+    golden = make_golden()
+    with pytest.warns(RuntimeWarning, match="in force work_mem"), golden.clone():  # noqa: PT031
+        as_a_neighbour(own_server, "ALTER SYSTEM SET work_mem = '77MB'")
+        as_a_neighbour(own_server, "SELECT pg_reload_conf()")
+        # Each session reads the file for itself, and ours is the one that dbfixtures asks.
+        admin = join_shared_server(own_server.url()).admin
+        until(lambda: admin.run("SHOW work_mem") == [("77MB",)])
+        as_a_neighbour(own_server, "ALTER SYSTEM RESET work_mem")
+    with pytest.raises(dbfixtures.DatabaseError, match="in force work_mem"), golden.clone():
+        pass
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE DATABASE theirs",
+        "ALTER ROLE guest LOGIN",
+        "ALTER DATABASE template1 SET work_mem = '7MB'",
+        "CREATE ROLE of_a_builder; GRANT of_a_builder TO postgres",
+    ],
+)
+def test_a_change_that_does_not_bear_on_the_tests_is_told_once(own_server, make_golden, change):
+    golden = make_golden()
+    with pytest.warns(RuntimeWarning, match="has changed outside"), golden.clone():
+        as_a_neighbour(own_server, change)
     with warnings.catch_warnings(record=True) as later, golden.clone():
         pass
     assert later == []
 
 
-def test_a_setting_that_stays_in_force_is_told(own_server, make_golden, until):
-    with pytest.warns(RuntimeWarning, match="in force work_mem"), make_golden().clone() as db:  # noqa: PT031
-        run(db, "ALTER SYSTEM SET work_mem = '77MB'", "SELECT pg_reload_conf()")
-        # Each session reads the file for itself, and ours is the one that dbfixtures asks.
-        admin = join_shared_server(own_server.url()).admin
-        until(lambda: admin.run("SHOW work_mem") == [("77MB",)])
-        run(db, "ALTER SYSTEM RESET work_mem")
+def test_the_summary_tells_of_a_change_though_warnings_are_off(own_server, project, pytester):
+    project.code("test_it.py", NEIGHBOURLY.format(url=own_server.url()))
+    result = pytester.runpytest_subprocess("-Wignore", "-pno:asyncio", "-pno:django")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["dbfixtures: the shared server has changed: the role theirs *"])
+
+
+NEIGHBOURLY = """
+db = dbfixtures.postgres_golden(lambda url: sql(url, "CREATE TABLE t ()")).fixture()
+
+def test_it(db):
+    sql({url!r}, "CREATE ROLE theirs")
+"""
 
 
 def test_a_neighbours_change_stays_and_fails_no_test(own_server, make_golden):
@@ -264,13 +362,12 @@ def test_a_neighbours_transaction_that_began_earlier_is_not_undone(own_server, m
     ]
 
 
-def test_an_ordinary_role_is_told_of_a_change_that_it_cannot_trace(own_server, sql, monkeypatch):
-    own_server.admin.run("CREATE ROLE developer LOGIN CREATEDB CREATEROLE")
-    monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", own_server.url("developer"))
+def test_an_ordinary_role_undoes_nothing_while_a_neighbour_is_at_work(own_server, developer, sql):
     golden = dbfixtures.postgres_golden(lambda url: sql(url, "CREATE ROLE of_the_builder"))
-    with pytest.warns(RuntimeWarning, match="of_the_test was added") as told, golden.clone() as db:
-        run(db, "CREATE ROLE of_the_test")
+    with pytest.warns(RuntimeWarning, match="theirs was added") as told, golden.clone():
+        as_a_neighbour(own_server, "CREATE ROLE theirs")
     assert "of_the_builder" not in str([str(each.message) for each in told])
+    assert sql(own_server.url(), "SELECT to_regrole('theirs')") == [("theirs",)]
 
 
 WORKERS = """

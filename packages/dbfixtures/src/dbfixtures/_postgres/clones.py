@@ -12,6 +12,7 @@ import psycopg
 
 from dbfixtures import _evidence
 from dbfixtures._database import PostgresDatabase
+from dbfixtures._errors import DatabaseError
 from dbfixtures._postgres import wal
 from dbfixtures._postgres.admin import BusyError, Properties
 from dbfixtures._postgres.baseline import Baseline
@@ -85,7 +86,11 @@ class Clones:
                 self._admin.drop(name)
             self._admin.rename(slot.name, name)
             slot.name = name
-        slot.start = self.server.watch.begin()
+        try:
+            slot.start = self.server.watch.begin(slot.properties.oid)
+        except DatabaseError:
+            self._admin.drop(slot.name)
+            raise
         return slot
 
     def _restored(self, *, spare: bool) -> _Slot | None:
@@ -142,7 +147,7 @@ class Clones:
             admin.vacate(slot.name)
         except psycopg.errors.InvalidCatalogName:  # By its test, or while our lease was lost.
             keep_as = slot.baseline = None
-        changes = watch.end(slot.start, slot.properties.oid)
+        changes = watch.end(slot.start, slot.properties.oid, [s.properties.oid for s in self._idle])
         if keep_as is not None:
             admin.settle(slot.name)
             admin.rename(slot.name, keep_as)

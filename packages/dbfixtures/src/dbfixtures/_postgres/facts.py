@@ -1,5 +1,6 @@
 """Reading what a server has outside any database, with the SQL that would put each part back."""
 
+import time
 from dataclasses import dataclass, field
 
 from dbfixtures._postgres.admin import Admin
@@ -22,6 +23,8 @@ class Fact:
     ctid: str | None = field(compare=False)
     restore: str | None = field(compare=False, repr=False)
     remove: str | None = field(compare=False)
+    role: int | None = field(compare=False)
+    """The role whose sessions it bears on. With 0, it bears on everybody's."""
 
     @property
     def place(self) -> Place | None:
@@ -30,13 +33,18 @@ class Fact:
 
 Facts = dict[tuple[str, str], Fact]
 
+CONFIGURED = ("configuration", "setting in force")
+"""The kinds of fact that come from the server's files."""
+
+_RELOADS_WITHIN = 5.0
+_LOADED = "SELECT pg_conf_load_time()::text"
 _THEIR_DATABASES = "(SELECT ctid, * FROM pg_database WHERE datname !~ '^dbfixtures_[cgkr]_')"
 
 # Each part gives a Fact's fields from `kind` on, with the catalog's name in place of its file node.
 _ROLES = """
 SELECT 'role', oid::text, quote_ident(rolname), options, 'pg_authid', {ctid},
     format('ALTER ROLE %I %s', rolname, options),
-    format('REASSIGN OWNED BY %1$I TO CURRENT_USER; DROP OWNED BY %1$I; DROP ROLE %1$I', rolname)
+    format('{disown} DROP ROLE %1$I', rolname), oid
 FROM {roles}, concat_ws(' ',
     CASE WHEN rolsuper THEN 'SUPERUSER' ELSE 'NOSUPERUSER' END,
     CASE WHEN rolinherit THEN 'INHERIT' ELSE 'NOINHERIT' END,
@@ -49,12 +57,13 @@ FROM {roles}, concat_ws(' ',
     'VALID UNTIL', quote_literal(coalesce(rolvaliduntil, 'infinity'))
 ) options
 """
+_DISOWN = "REASSIGN OWNED BY %1$I TO CURRENT_USER; DROP OWNED BY %1$I;"
 _MEMBERSHIPS = """
 SELECT 'membership', concat_ws(' ', roleid, member, grantor),
     format('of %s in %s', member::regrole, roleid::regrole), options, 'pg_auth_members', ctid::text,
     format('%s; GRANT %s TO %s %s GRANTED BY %s',
         revoke, roleid::regrole, member::regrole, options, grantor::regrole),
-    revoke
+    revoke, CASE WHEN options !~ 'INHERIT false, SET false' THEN member END
 FROM pg_auth_members, concat({options}) options,
     format('REVOKE %s FROM %s GRANTED BY %s', roleid::regrole, member::regrole, grantor::regrole)
         revoke
@@ -69,7 +78,7 @@ SELECT 'setting', concat_ws(' ', setdatabase, setrole, key), format('%s of %s', 
     setting, 'pg_db_role_setting', s.ctid::text,
     format('SELECT set_config(%L, %L, true); ALTER %s SET %I FROM CURRENT',
         key, substr(setting, length(key) + 2), target, key),
-    format('ALTER %s RESET %I', target, key)
+    format('ALTER %s RESET %I', target, key), CASE WHEN setdatabase = 0 THEN setrole END
 FROM pg_db_role_setting s LEFT JOIN {_THEIR_DATABASES} d ON d.oid = setdatabase,
     unnest(setconfig) setting, split_part(setting, '=', 1) key,
     concat('ROLE ', coalesce(nullif(setrole, 0)::regrole::text, 'ALL'),
@@ -78,19 +87,20 @@ WHERE setdatabase = 0 OR datname IS NOT NULL
 """
 _TABLESPACES = """
 SELECT 'tablespace', oid::text, quote_ident(spcname), ROW(spcowner, spcacl, spcoptions)::text,
-    'pg_tablespace', ctid::text, NULL, format('DROP TABLESPACE %I', spcname)
+    'pg_tablespace', ctid::text, NULL, format('DROP TABLESPACE %I', spcname), NULL
 FROM pg_tablespace
 """
 _DATABASES = f"""
 SELECT 'database', oid::text, quote_ident(datname),
     ROW(datdba, datistemplate, datallowconn, datconnlimit, dattablespace, datacl)::text,
-    'pg_database', ctid::text, NULL, format('DROP DATABASE %I WITH (FORCE)', datname)
+    'pg_database', ctid::text, NULL, format('DROP DATABASE %I WITH (FORCE)', datname), NULL
 FROM {_THEIR_DATABASES} d
 """
 _COMMENTS = f"""
 SELECT 'comment', concat_ws(' ', classoid, objoid), 'on ' || target, description,
     'pg_shdescription', c.ctid::text,
-    format('COMMENT ON %s IS %L', target, description), format('COMMENT ON %s IS NULL', target)
+    format('COMMENT ON %s IS %L', target, description), format('COMMENT ON %s IS NULL', target),
+    NULL
 FROM pg_shdescription c, pg_identify_object(classoid, objoid, 0) o,
     concat(o.type, ' ', o.identity) target
 WHERE classoid <> 'pg_database'::regclass OR objoid IN (SELECT oid FROM {_THEIR_DATABASES} d)
@@ -99,7 +109,7 @@ _LABELS = f"""
 SELECT 'security label', concat_ws(' ', classoid, objoid, provider), 'on ' || target, label,
     'pg_shseclabel', l.ctid::text,
     format('SECURITY LABEL FOR %I ON %s IS %L', provider, target, label),
-    format('SECURITY LABEL FOR %I ON %s IS NULL', provider, target)
+    format('SECURITY LABEL FOR %I ON %s IS NULL', provider, target), NULL
 FROM pg_shseclabel l, pg_identify_object(classoid, objoid, 0) o,
     concat(o.type, ' ', o.identity) target
 WHERE classoid <> 'pg_database'::regclass OR objoid IN (SELECT oid FROM {_THEIR_DATABASES} d)
@@ -109,7 +119,7 @@ SELECT 'grant', concat_ws(' ', parname, grantee, grantor, privilege_type), what 
     is_grantable::text, 'pg_parameter_acl', ctid::text,
     format('REVOKE %1$s FROM %2$s; GRANT %1$s TO %2$s %3$s',
         what, who, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END),
-    format('REVOKE %s FROM %s', what, who)
+    format('REVOKE %s FROM %s', what, who), grantee
 FROM pg_parameter_acl, aclexplode(paracl),
     format('%s ON PARAMETER %I', privilege_type, parname) what,
     concat(coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC')) who
@@ -119,25 +129,28 @@ WHERE grantee <> 10  -- The first superuser is listed whenever anybody is.
 _ORIGINS = """
 SELECT 'replication origin', roname, roname, '', 'pg_replication_origin', ctid::text,
     format('SELECT pg_replication_origin_create(%L)', roname),
-    format('SELECT pg_replication_origin_drop(%L)', roname)
+    format('SELECT pg_replication_origin_drop(%L)', roname), NULL
 FROM pg_replication_origin WHERE roname !~ '^pg_'
 """
 _SUBSCRIPTIONS = f"""
 SELECT 'subscription', concat_ws(' ', subdbid, subname), subname::text, subenabled::text,
-    NULL, NULL, NULL, NULL
+    NULL, NULL, NULL, NULL, NULL
 FROM pg_subscription WHERE subdbid IN (SELECT oid FROM {_THEIR_DATABASES} d)
 """
 _SLOTS = f"""
-SELECT 'replication slot', slot_name::text, slot_name::text, '', NULL, NULL, NULL, NULL
+SELECT 'replication slot', slot_name::text, slot_name::text, '', NULL, NULL, NULL, NULL, NULL
 FROM pg_replication_slots
 WHERE NOT temporary AND (datoid IS NULL OR datoid IN (SELECT oid FROM {_THEIR_DATABASES} d))
 """
 _IN_FORCE = """
-SELECT 'setting in force', name, name, reset_val, NULL, NULL, NULL, NULL
+SELECT 'setting in force', name, name, reset_val, NULL, NULL, NULL, NULL, 0
 FROM pg_settings WHERE source = 'configuration file'
 """
+# The file spells a list or a backslash in another way than the command does.
 _ALTER_SYSTEM = r"""
-SELECT 'configuration', key, key || ' of ALTER SYSTEM', line, NULL, NULL, NULL, NULL
+SELECT 'configuration', key, key || ' of ALTER SYSTEM', line, NULL, NULL,
+    CASE WHEN line !~ '[,"\\]' THEN 'ALTER SYSTEM SET ' || line END,
+    'ALTER SYSTEM RESET ' || key, 0
 FROM regexp_split_to_table(pg_read_file('postgresql.auto.conf', 0, 1000000, true), '\n') line,
     split_part(line, ' ', 1) key
 WHERE line ~ '^\w'
@@ -147,9 +160,9 @@ WHERE line ~ '^\w'
 def _query_for(admin: Admin) -> str:
     """Return the query for all that this role may see on this version."""
     parts = [
-        _ROLES.format(roles="pg_authid", ctid="ctid::text")
+        _ROLES.format(roles="pg_authid", ctid="ctid::text", disown=_DISOWN)
         if admin.superuser
-        else _ROLES.format(roles="pg_roles", ctid="NULL"),
+        else _ROLES.format(roles="pg_roles", ctid="NULL", disown=""),
         _MEMBERSHIPS.format(options=_OPTIONS if admin.version >= 160000 else _OPTIONS_BEFORE_16),
         *(_TABLESPACES, _DATABASES, _SETTINGS, _COMMENTS, _LABELS),
         *(_ORIGINS, _SUBSCRIPTIONS, _SLOTS),
@@ -162,7 +175,7 @@ def _query_for(admin: Admin) -> str:
 def _union(parts: list[str]) -> str:
     return " UNION ALL ".join(
         f"SELECT {rank}, a, b, c, d, pg_relation_filenode(e::text::regclass), f::text, g::text, "
-        f"h::text FROM ({part}) AS part (a, b, c, d, e, f, g, h)"
+        f"h::text, i::oid FROM ({part}) AS part (a, b, c, d, e, f, g, h, i)"
         for rank, part in enumerate(parts)
     )
 
@@ -176,9 +189,16 @@ class FactReader:
 
     def read(self) -> Facts:
         # pg_settings is slow to read, and changes only when the configuration is loaded.
-        if (loaded := self._admin.ask("SELECT pg_conf_load_time()::text")) != self._loaded:
+        if (loaded := self._admin.ask(_LOADED)) != self._loaded:
             self._in_force, self._loaded = self._facts(_union([_IN_FORCE])), loaded
         return self._facts(self._query) | self._in_force
+
+    def reload(self) -> None:
+        """Have the server read its configuration again, and wait until new sessions will see it."""
+        before, deadline = self._admin.ask(_LOADED), time.monotonic() + _RELOADS_WITHIN
+        self._admin.run("SELECT pg_reload_conf()")
+        while self._admin.ask(_LOADED) == before and time.monotonic() < deadline:
+            time.sleep(0.001)
 
     def _facts(self, query: str) -> Facts:
         return {(row[1], row[2]): Fact(*row) for row in self._admin.ask(query)}

@@ -55,7 +55,7 @@ def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | 
         if files is not None and is_untouched(target):
             missing = _remove_written(copies, files)
         else:
-            missing = _remove_all_but_copies(copies, set(os.listdir(originals)))
+            missing = _remove_all_but_copies(copies, set(os.listdir(originals)))  # noqa: PTH208
         for name in missing:
             with _opened(name, originals) as original:
                 if stat.S_ISDIR(os.fstat(original).st_mode):

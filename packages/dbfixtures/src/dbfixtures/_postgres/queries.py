@@ -15,7 +15,7 @@ class PreparedQueries:
         self._names: dict[str, str] = {}
         connection.execute("SET plan_cache_mode = force_generic_plan")
 
-    def ask(self, query: str, *values: str) -> list[Any]:
+    def ask(self, query: str, *values: str | int) -> list[Any]:
         """Run a query whose parameters are $1, $2 and so on."""
         if query not in self._names:
             name = f"query_{abs(hash(query))}"
