@@ -83,7 +83,8 @@ class OwnServer(PrivateServer):
             self.admin.close()
             os.kill(int((self.data / "postmaster.pid").read_text().split()[0]), signal.SIGQUIT)
             self._exit_status(None)
-        self.admin = self._admin = self._serve()
+        self._launch_postgres()
+        self.wait_until_ready()
 
 
 @pytest.fixture(params=["sqlite", "private", "shared"])

@@ -582,3 +582,28 @@ def test_mistakes_get_one_clear_message(site):
     assert "needs the plugin pytest-django" in site.run(PYTEST[:2] + PYTEST[4:], status=4)
     (site.project.folder / "manage.py").unlink()
     assert "found no Django settings" in site.run(PYTEST, status=4)
+
+
+def test_the_last_runs_server_starts_before_django_and_serves_only_if_it_is_right(site, postgres):
+    site.settings("""
+        DATABASES = {"default": postgres()}
+        CHILDREN = " ".join(
+            open(f"/proc/{pid}/cmdline").read()
+            for pid in open(f"/proc/self/task/{os.getpid()}/children").read().split()
+        )
+    """)
+    site.tests("""
+        @pytest.mark.parametrize("attempt", range(2))
+        def test(transactional_db, settings, attempt):
+            assert codes() == [os.environ["CODE"]]
+            assert Country.objects.create(code="NZ").id == 2
+            early = connection.settings_dict["HOST"] in settings.CHILDREN
+            print(f"{early=}", *settings.CHILDREN.split("\\0"))
+    """)
+    assert "early=False" in site.run(PYTEST, "-s", CODE="NO")
+    assert "early=True" in site.run(PYTEST, "-s", CODE="NO")
+    site.write("shop/seeds.py", "CODE = 'SE'")
+    output = site.run(PYTEST, "-s", CODE="SE")
+    assert "early=False" in output
+    (guessed,) = set(re.findall(r"\S+/dbfixtures-pg-\w+", output))
+    assert not os.path.exists(guessed)

@@ -48,6 +48,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Before any conftest.py, which may make a clone as it is imported."""
     outer = dict(vars(session))  # pytest can run inside pytest.
     early_config.add_cleanup(lambda: vars(session).update(outer))
+    early_config.add_cleanup(_wait_for_servers)
     session.rebuild_flag = early_config.known_args_namespace.dbfixtures_rebuild
     session.reuse_flag = early_config.known_args_namespace.dbfixtures_reuse
     session.run_id = os.environ.pop(_RUN_ID, None) or os.urandom(8).hex()[:15]
@@ -170,7 +171,13 @@ def _end_run(config: pytest.Config) -> None:
 
         # A worker leaves the run's goldens for slower ones, if the controller can clean up.
         controller = getattr(config, "workerinput", {}).get("dbfixtures_host")
-        _run.end(only=session.run_id, more_to_come=controller == socket.gethostname())
+        _run.end(only=session.run_id, more_to_come=controller == socket.gethostname(), wait=False)
+
+
+def _wait_for_servers() -> None:
+    """This comes last, so that they are removed while pytest reports and collects its garbage."""
+    if (run := sys.modules.get("dbfixtures._run")) is not None:
+        run.finish()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -34,6 +34,7 @@ class Run:
     def __init__(self) -> None:
         self.id = session.run_id or new_id()
         self.pid = os.getpid()
+        self.is_ending = False
         self.more_to_come = False
         """Set at the end if another process of this run will clean up after us all."""
         self.shared_folder = Path(tempfile.gettempdir()).resolve() / f"dbfixtures-run-{self.id}"
@@ -48,6 +49,7 @@ class Run:
         self._closers.append(close)
 
     def end(self) -> None:
+        self.is_ending = True
         while self._closers:
             try:
                 self._closers.pop()()
@@ -60,6 +62,7 @@ class Run:
 
 _current: Run | None = None
 _current_lock = threading.Lock()
+_waits = contextlib.ExitStack()
 
 
 def current() -> Run:
@@ -71,14 +74,27 @@ def current() -> Run:
 
 
 @atexit.register
-def end(*, only: str | None = None, more_to_come: bool = False) -> None:
-    """End this process's run; with `only`, just if it has that id."""
+def end(*, only: str | None = None, more_to_come: bool = False, wait: bool = True) -> None:
+    """End this process's run; with `only`, just if it has that id.
+
+    Without `wait`, its servers go on cleaning up beside this process until `finish` is called.
+    """
     global _current
     run = _current
     if run is not None and run.pid == os.getpid() and only in (None, run.id):
         run.more_to_come = more_to_come
         run.end()
         _current = None
+    if wait:
+        finish()
+
+
+def wait_at_last(wait: Callable[[], object]) -> None:
+    _waits.callback(wait)
+
+
+def finish() -> None:
+    _waits.close()
 
 
 def run_folder(path: str | os.PathLike[str] | None = None) -> Path:

@@ -35,7 +35,8 @@ def reached(text: str, *, beside_a_dump: bool = False) -> Iterator[Path | str]:
         with restored(folder / _evidence.DUMP_FILE) as url:
             yield url
     else:
-        from dbfixtures._postgres.shared import address_of, configured_url
+        from dbfixtures._postgres.address import configured_url
+        from dbfixtures._postgres.shared import address_of
 
         name = (folder / _evidence.ON_SERVER_FILE).read_text()
         if (server := configured_url()) is None:
@@ -71,7 +72,7 @@ def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str | No
             (file,) = _cache.folder_of(label).glob("*.sqlite3")
             yield Path(shutil.copy(file, _run.run_folder()))
         else:
-            from dbfixtures._postgres.engines import serving
+            from dbfixtures._postgres.private_engine import serving
 
             stored = _cache.folder_of(label)
             yield held.enter_context(serving(stored, through_a_dump=through_a_dump))

@@ -148,7 +148,7 @@ def _create_roles(group: Group, url: str) -> None:
     import psycopg
     from psycopg.sql import SQL, Identifier
 
-    from dbfixtures._postgres.shared import configured_url
+    from dbfixtures._postgres.address import configured_url
 
     given = group.settings[group.alias]
     assumed = given["OPTIONS"].get("assume_role")

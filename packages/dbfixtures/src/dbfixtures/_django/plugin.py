@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from dbfixtures._django import head_start
 from dbfixtures._session import session
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class DjangoPlugin:
         self._new_to_pytest = not (conftests or config.getini(_SETTINGS))
         if not (options.ds or os.environ.get(_SETTINGS) or config.getini(_SETTINGS)):
             self._take_settings_from_manage_py(folders, conftests)
+        if "PYTEST_XDIST_WORKER" in os.environ or not getattr(options, "numprocesses", 0):
+            head_start.start_servers(config.rootpath)
         set_up = django.setup
 
         def set_up_and_take_over(*arguments: Any, **keywords: Any) -> None:

@@ -8,6 +8,7 @@ import os
 import sys
 import types
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -17,7 +18,7 @@ from django.test.runner import DiscoverRunner, ParallelTestSuite
 from django.test.utils import get_runner
 
 from dbfixtures import _run
-from dbfixtures._django import addresses
+from dbfixtures._django import addresses, head_start
 from dbfixtures._django.databases import take_over
 from dbfixtures._django.startup.dbfixtures_redirect import VARIABLE
 from dbfixtures._errors import DatabaseError, GoldenError
@@ -35,6 +36,7 @@ class Runner(DiscoverRunner):  # type: ignore[misc]
         session.run_id = session.run_id or _run.new_id()
         session.echo = sys.stderr
         take_over()
+        head_start.start_servers(Path.cwd())
         return object.__new__(_with_the_projects_runner() if cls is Runner else cls)
 
     @classmethod

@@ -1,5 +1,6 @@
 """Where a server is, and the URLs of its databases."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 from urllib.parse import quote, urlencode
@@ -30,6 +31,10 @@ _NEUTRAL = {
     "row_security": "off",
     "statement_timeout": "0",
 }
+
+
+def configured_url() -> str | None:
+    return os.environ.get("DBFIXTURES_POSTGRES_URL") or None
 
 
 class Address:

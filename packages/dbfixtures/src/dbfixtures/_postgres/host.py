@@ -27,10 +27,9 @@ from pathlib import Path
 import psycopg
 
 from dbfixtures._locks import remove
-from dbfixtures._postgres import mirror
+from dbfixtures._postgres import early, mirror
 from dbfixtures._postgres.admin import Admin
 from dbfixtures._postgres.handle import unfaithful
-from dbfixtures._postgres.private import PrivateServer
 from dbfixtures._reader import quoted
 from dbfixtures._session import session
 
@@ -61,9 +60,8 @@ class Host:
         self._clones = 0
         self._as_new = False
         with stored() as folder:
-            self._server = PrivateServer(programs, settings, folder / "data")
+            self._server = early.server_on(programs, settings, folder)
         self._base = self._server.data / "base"
-        self._aside = self._base / "aside"
         try:
             self._survey()
         except BaseException:
@@ -73,6 +71,9 @@ class Host:
     @property
     def admin(self) -> Admin:
         return self._server.admin
+
+    def leave(self) -> None:
+        self._server.leave()
 
     def close(self) -> None:
         self._server.close()
@@ -89,9 +90,16 @@ class Host:
         self._properties = admin.properties(TEMPLATE)
         assert self._properties is not None
         self._template = self._base / str(self._properties.oid)
+        self._aside = self._base / f"aside-{self._properties.oid}"
         self._files = [os.fsencode(file.name) for file in self._template.iterdir()]
         in_one_folder = not any(data.glob(f"pg_tblspc/*/*/{self._properties.oid}"))
         self._can_reuse = self._reuse and in_one_folder and admin.version >= 150000
+        if self._aside.exists():  # The keeper has made the first clone's files ahead of time.
+            if self._reusing() and session.reuse != "verify":
+                mirror.mirror(self._template, self._aside, self._files)
+                ((self._oid,),) = admin.run("SELECT max(oid)::bigint + 1 FROM pg_database")
+            else:
+                remove(self._aside)
         self._has_libraries = admin.run("SHOW shared_preload_libraries") != [("",)]
 
         tables = [name for (name,) in admin.run(_SHARED_CATALOGS)]

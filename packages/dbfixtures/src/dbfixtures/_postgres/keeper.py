@@ -1,4 +1,4 @@
-"""The parent of a private server. Run as a script, by `private.py`; it imports nothing of ours.
+"""The parent of a private server. Run as a script, by `private.py`; of ours it uses only `mirror`.
 
 It runs the commands on its standard input, one to a line, and writes each one's exit status. When
 the runner closes that pipe or dies, it stops what is running and removes the server's folder. It
@@ -7,6 +7,7 @@ watches the runner's pid as well, because a fork of the runner keeps the pipe op
 
 import contextlib
 import ctypes
+import importlib
 import json
 import os
 import select
@@ -37,6 +38,9 @@ def main(runner: int, folder: Path, postgres: Path) -> None:
                 break
             if order == "ready":
                 _give_up_shared_memory(data)
+            elif isinstance(order, list):
+                if not _copied(Path(order[1]), data):
+                    break
             elif order == "shut down":
                 if child is not None:
                     child.send_signal(signal.SIGINT)
@@ -53,6 +57,20 @@ def main(runner: int, folder: Path, postgres: Path) -> None:
     finally:
         _stop(child, data, postgres)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _copied(golden: Path, data: Path) -> bool:
+    """Copy a golden's folder, and also the files for its first clone, as `host.py` keeps them."""
+    sys.path.append(str(Path(__file__).parent))
+    mirror = importlib.import_module("mirror").mirror
+    try:
+        mirror(golden, data)
+        template = min(data.glob("base/?????"))  # The first database that initdb did not make.
+        mirror(template, template.with_name(f"aside-{template.name}"))
+    except (OSError, ValueError):  # Mostly a golden that was evicted. The runner does without.
+        shutil.rmtree(data, ignore_errors=True)
+        return False
+    return True
 
 
 def _stop(child: "subprocess.Popen[bytes] | None", data: Path, postgres: Path) -> None:

@@ -2,6 +2,8 @@
 
 Each file that is copied gets one modification time, far in the past. Any later write changes that
 time, however coarse the file system's clock is.
+
+The keeper uses this module too, so it imports nothing of ours.
 """
 
 import contextlib
@@ -12,8 +14,6 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
-
-from dbfixtures._errors import DatabaseError
 
 _LONG_AGO = 1_000_000_000 * 10**9
 _CHUNK = 1 << 16
@@ -39,10 +39,7 @@ def mirror(source: Path, target: Path, files: Sequence[bytes] | None = None) -> 
     """
     above = target.parent.stat()
     owner = (above.st_uid, above.st_gid) if above.st_uid != os.geteuid() else None
-    try:
-        _mirror(source, target, owner, files)
-    except OSError as error:
-        raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
+    _mirror(source, target, owner, files)
 
 
 def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | None) -> None:

@@ -46,7 +46,8 @@ _standbys: weakref.WeakKeyDictionary[_run.Run, _Standby] = weakref.WeakKeyDictio
 class Pool:
     def __init__(self, new_host: Callable[[], Host]) -> None:
         self._new_host = new_host
-        self._standby = _standbys.setdefault(_run.current(), _Standby())
+        self._run = _run.current()
+        self._standby = _standbys.setdefault(self._run, _Standby())
         self._hosts: set[Host] = set()
         self._lost_a_server = False
         self._comebacks = 0
@@ -79,8 +80,8 @@ class Pool:
         return host
 
     def release(self, host: Host) -> None:
-        if self.closed:
-            return  # The run has ended, and has taken the server with it.
+        if self.closed or self._run.is_ending:
+            return  # The server goes with the run.
         try:
             host.drop()
         except BaseException:
@@ -114,7 +115,11 @@ class Pool:
         with self._standby.lock:
             self._standby.servers[:] = [i for i in self._standby.servers if i.pool is not self]
         for host in list(self._hosts):
-            self._discard(host)
+            if self._run.is_ending:
+                host.leave()
+                _run.wait_at_last(host.close)
+            else:
+                self._discard(host)
 
 
 class _Clone(Handle):

@@ -50,10 +50,20 @@ _TUNING = {
 
 
 class PrivateServer:
-    """Its data is a copy of the folder `data`, or else new. `close` removes it all."""
+    """Its data is a copy of the folder `data`, or else new. `close` removes it all.
 
-    def __init__(self, programs: Path, settings: Mapping[str, object], data: Path | None) -> None:
-        self._programs = programs
+    If it is `early`, its keeper copies the folder and starts it, and `wait_until_ready` follows.
+    """
+
+    def __init__(
+        self,
+        programs: Path,
+        settings: Mapping[str, object],
+        data: Path | None,
+        *,
+        early: bool = False,
+    ) -> None:
+        self.programs = programs
         self._settings = {**_TUNING, **settings}
         self._account = _account()
         self._held = contextlib.ExitStack()
@@ -65,13 +75,18 @@ class PrivateServer:
         try:
             if self._account is not None:
                 os.chown(self._folder, self._account.pw_uid, self._account.pw_gid)
-            self.start(data)
+            if early and data is not None:
+                self._copy_of = _identity(data)
+                self._tell(["copy", str(data)])
+                self._launch_postgres()
+            else:
+                self.start(data)
         except BaseException:
             self.close()
             raise
 
     def _new_keeper(self) -> "subprocess.Popen[bytes]":
-        arguments = [str(os.getpid()), str(self._folder), str(self._programs / "postgres")]
+        arguments = [str(os.getpid()), str(self._folder), str(self.programs / "postgres")]
         return subprocess.Popen(
             [sys.executable, "-I", "-S", str(_KEEPER), *arguments],
             stdin=subprocess.PIPE,
@@ -89,17 +104,25 @@ class PrivateServer:
             if self._exit_status(None) != 0:
                 raise self._failure("initdb failed")
         else:
-            original = (data, data.stat().st_ino, data.stat().st_mtime_ns)
-            if original != self._copy_of:  # A golden that was built again has other files.
+            if not self.is_copy_of(data):
                 remove(self.data)
-            self._copy_of = original
-            mirror(data, self.data)
-        self.admin = self._admin = self._serve()
-        self._tell("ready")
+            self._copy_of = _identity(data)
+            copy_data(data, self.data)
+        self._launch_postgres()
+        self.wait_until_ready()
 
-    def _serve(self) -> Admin:
+    def is_copy_of(self, data: Path) -> bool:
+        return self._copy_of == _identity(data)
+
+    def _launch_postgres(self) -> None:
         place = {"listen_addresses": "", "port": 5432, "unix_socket_directories": self._folder}
         self._launch("postgres", *(f"--{k}={v}" for k, v in {**self._settings, **place}.items()))
+
+    def wait_until_ready(self) -> None:
+        self.admin = self._admin = self._connect()
+        self._tell("ready")
+
+    def _connect(self) -> Admin:
         address = Address(
             {"host": str(self._folder), "port": "5432", "user": "postgres", "dbname": "postgres"}
         )
@@ -132,16 +155,21 @@ class PrivateServer:
         if self._exit_status(None) != 0:
             raise self._failure("PostgreSQL did not shut down cleanly")
 
-    def close(self) -> None:
+    def leave(self) -> None:
+        """Have the keeper stop the server and remove its folder. `close` waits for that."""
         if self._admin is not None:
             self._admin.close()
-        with contextlib.suppress(BrokenPipeError, ValueError), self._held, self._keeper:
+        with contextlib.suppress(BrokenPipeError, ValueError):
             self._tell("leave")
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._held, self._keeper:
+            self.leave()
 
     def _launch(self, program: str, *arguments: str) -> None:
         # The caller's PG* variables describe some other server.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("PG", "LC_", "LANG"))}
-        command = [str(self._programs / program), "-D", str(self.data), *arguments]
+        command = [str(self.programs / program), "-D", str(self.data), *arguments]
         order: dict[str, object] = {"args": command, "env": env | {"LC_ALL": "C"}}
         if self._account is not None:
             order |= {
@@ -167,8 +195,21 @@ class PrivateServer:
         log = self._folder / "log"
         lines = log.read_text(errors="replace").splitlines() if log.exists() else []
         if self._account is not None:
-            lines.append(f"(It runs as {self._account.pw_name}, who must reach {self._programs}.)")
+            lines.append(f"(It runs as {self._account.pw_name}, who must reach {self.programs}.)")
         return DatabaseError("\n".join([f"{what}:", *lines[-15:]]))
+
+
+def copy_data(source: Path, target: Path) -> None:
+    try:
+        mirror(source, target)
+    except OSError as error:
+        raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
+
+
+def _identity(data: Path) -> tuple[Path, int, int]:
+    """Tells a golden's folder from that of the same golden built again."""
+    status = data.stat()
+    return data, status.st_ino, status.st_mtime_ns
 
 
 def _account() -> pwd.struct_passwd | None:

@@ -47,10 +47,6 @@ _RESTARTS_WITHIN = 30.0
 T = TypeVar("T")
 
 
-def configured_url() -> str | None:
-    return os.environ.get("DBFIXTURES_POSTGRES_URL") or None
-
-
 def address_of(url: str) -> Address:
     return Address.parse(str(locate(url)) if "://" in url else url)
 

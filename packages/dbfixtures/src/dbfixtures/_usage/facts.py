@@ -23,7 +23,6 @@ from typing import Any, Protocol
 from dbfixtures._inputs import hash_of, is_noise
 from dbfixtures._usage import imports
 from dbfixtures._usage.memo import Memo
-from dbfixtures._usage.modules import Modules
 from dbfixtures._usage.project import Project
 from dbfixtures._usage.watch.causes import stamp
 from dbfixtures._usage.watch.reads import matches
@@ -233,6 +232,8 @@ class Present:
         return self.project.root
 
     def _bystanders(self, used: str) -> list[str]:
+        from dbfixtures._usage.modules import Modules  # Most cache hits do without it.
+
         modules = Modules()
         found = modules.bystanders(set(used.split()), self.memo)
         return sorted(name for name in found if not self.project.ignores(modules.files[name]))

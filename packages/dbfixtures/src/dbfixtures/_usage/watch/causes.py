@@ -16,6 +16,7 @@ listeners: list[Listener] = []
 real_stat = os.stat
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_PROGRAMS = os.path.dirname(sys.executable)
 _SYSTEM_STATE = ("/proc/", "/sys/", "/dev/")
 
 # What these modules read serves themselves, and shapes no database.
@@ -50,7 +51,7 @@ def is_pythons_own(path: str) -> bool:
     """Whether it is in the standard library, or is the script that starts an installed program."""
     if path.startswith(_STANDARD_LIBRARY):
         return "-packages" not in path[len(_STANDARD_LIBRARY) :]
-    return os.path.dirname(path) == os.path.dirname(sys.executable)
+    return path.rpartition(os.sep)[0] == _PROGRAMS
 
 
 @contextlib.contextmanager

@@ -117,6 +117,9 @@ def is_routine(event: str, arguments: tuple[Any, ...], caller: FrameType) -> boo
     """Pick out, cheaply, the many events of each import that tell nothing."""
     if event == "import":
         return arguments[1] is None  # It has a file only if that is an extension.
+    if event == "exec":
+        file = getattr(arguments[0], "co_filename", "<")
+        return file.startswith("<") or is_pythons_own(file)
     if caller.f_globals.get("__name__") != _FINDER:
         return False
     return event == "os.listdir" or (event == "open" and str(arguments[0]).endswith(_SOURCES))

@@ -1,0 +1,26 @@
+"""Guessing from the last run which PostgreSQL goldens this one will want. It needs no settings."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from dbfixtures import _cache
+from dbfixtures._errors import DatabaseError
+
+
+def start_servers(project: Path) -> None:
+    """Start the servers of the project in this folder, so that they are ready when Django is."""
+    labels = [
+        label
+        for label in _cache.labels()
+        if label.name.startswith("django-") and Path(label.file).is_relative_to(project)
+    ]
+    if not labels or os.environ.get("DBFIXTURES_POSTGRES_URL"):
+        return
+    latest = max(labels, key=lambda label: label.used)
+    for label in labels:
+        if label.run == latest.run and label.engine == "postgres":
+            with contextlib.suppress(DatabaseError, OSError):  # The usual start will report it.
+                from dbfixtures._postgres import early
+
+                early.start(_cache.folder_of(label))
