@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -606,4 +607,23 @@ def test_the_last_runs_server_starts_before_django_and_serves_only_if_it_is_righ
     output = site.run(PYTEST, "-s", CODE="SE")
     assert "early=False" in output
     (guessed,) = set(re.findall(r"\S+/dbfixtures-pg-\w+", output))
-    assert not os.path.exists(guessed)
+    assert not Path(guessed).exists()
+
+
+@pytest.mark.parametrize("place", ["postgres", "shared"])
+def test_the_planner_sees_the_tables_as_djangos_own_set_up_leaves_them(
+    request, site, server, place
+):
+    address = server.address.parameters
+    site.settings(f"""
+        DATABASES = {{"default": postgres(USER="postgres", HOST={address["host"]!r}, PORT=5432)}}
+        DATABASES["default"]["OPTIONS"] = {{}}
+    """)
+    site.tests("""
+        class Test(TransactionTestCase):
+            def test(self):
+                print("plan:", repr(Country.objects.filter(id__gt=0).explain()))
+    """)
+    request.getfixturevalue(place)
+    plain, ours = (re.findall("plan: .*", site.run(command)) for command in (RUNNER[:2], RUNNER))
+    assert ours == plain != []

@@ -93,4 +93,5 @@ def _obstacle(connection: Any) -> str:
 def _postgres() -> Engine[Any]:
     from dbfixtures._postgres.engines import choose_engine
 
-    return choose_engine({}, reuse=True)
+    # Django does not vacuum. Other estimates give other plans, and rows in another order.
+    return choose_engine({}, reuse=True, vacuum=False)

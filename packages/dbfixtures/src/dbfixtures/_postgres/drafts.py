@@ -18,13 +18,17 @@ __tracebackhide__ = True
 _COLLECTOR_REPORTS_WITHIN = 3.0
 """Before version 15, statistics pass through a process of their own, and arrive late."""
 
+_CATALOGS = """
+SELECT string_agg(oid::regclass::text, ', ') FROM pg_class
+WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r' AND NOT relisshared
+"""
 _UNFINISHED = """
 SELECT 1 FROM pg_stat_activity WHERE datname = %s AND usesysid IS NOT NULL
     AND (backend_xid IS NOT NULL OR state = 'active')
 """
 
 
-def fill(order: Order, admin: Admin, draft: str, *, restorable: bool = False) -> None:
+def fill(order: Order, admin: Admin, draft: str, *, vacuum: bool, restorable: bool = False) -> None:
     """Run the builder, and make its database a template, `restorable` for a shared server."""
     before = _visits(admin, draft)
     with _dropped_writes(draft) as dropped:
@@ -41,7 +45,7 @@ def fill(order: Order, admin: Admin, draft: str, *, restorable: bool = False) ->
             "the one in the application's settings or in alembic.ini. Pass the URL on to them. "
             "If the builder is meant to add nothing, have it connect once."
         )
-    _seal(admin, draft, restorable)
+    _seal(admin, draft, vacuum=vacuum, restorable=restorable)
 
 
 def _visits(admin: Admin, draft: str) -> list[Any]:
@@ -67,7 +71,7 @@ def _was_visited(admin: Admin, draft: str, before: list[Any]) -> bool:
     return True
 
 
-def _seal(admin: Admin, draft: str, restorable: bool) -> None:
+def _seal(admin: Admin, draft: str, *, vacuum: bool, restorable: bool) -> None:
     """Close the database, so that nobody can connect to it and block cloning."""
     admin.vacate(draft)
     admin.allow_connections(draft, True)
@@ -83,7 +87,8 @@ def _seal(admin: Admin, draft: str, restorable: bool) -> None:
             )
         if restorable:
             make_restorable(connection)
-        connection.execute("VACUUM FREEZE")
+        tables = "" if vacuum else connection.execute(_CATALOGS).fetchall()[0][0]
+        connection.execute(f"VACUUM FREEZE {tables}".encode())
     admin.vacate(draft)
 
 

@@ -8,11 +8,17 @@ from dbfixtures._postgres.address import configured_url
 from dbfixtures._postgres.programs import server_programs
 
 
-def choose_engine(settings: Mapping[str, object], *, reuse: bool) -> Engine[PostgresDatabase]:
+def choose_engine(
+    settings: Mapping[str, object], *, reuse: bool, vacuum: bool = True
+) -> Engine[PostgresDatabase]:
+    """Without `vacuum`, a golden's tables keep the planner's estimates that its builder left.
+
+    A shared server cannot restore those, so there every clone is then a new database.
+    """
     if (url := configured_url()) is not None:
         from dbfixtures._postgres.shared_engine import SharedEngine, join_shared_server
 
-        return SharedEngine(join_shared_server(url), reuse)
+        return SharedEngine(join_shared_server(url), reuse=reuse and vacuum, vacuum=vacuum)
     from dbfixtures._postgres.private_engine import PrivateEngine
 
-    return PrivateEngine(server_programs(), settings, reuse)
+    return PrivateEngine(server_programs(), settings, reuse=reuse, vacuum=vacuum)

@@ -40,10 +40,13 @@ def serving(stored: Path, *, through_a_dump: bool) -> Iterator[str]:
 class PrivateEngine:
     name = "postgres"
 
-    def __init__(self, programs: Path, settings: Mapping[str, object], reuse: bool) -> None:
+    def __init__(
+        self, programs: Path, settings: Mapping[str, object], *, reuse: bool, vacuum: bool
+    ) -> None:
         self._programs = programs
         self._settings = settings
         self._reuse = reuse
+        self._vacuum = vacuum
 
     def version(self) -> str:
         return f"{version_of(self._programs)} {sorted(map(str, self._settings.items()))}"
@@ -74,7 +77,7 @@ class PrivateEngine:
                 server.admin.create(TEMPLATE, bare=True)
             else:
                 server.admin.allow_connections(TEMPLATE, True)
-            drafts.fill(order, server.admin, TEMPLATE)
+            drafts.fill(order, server.admin, TEMPLATE, vacuum=self._vacuum)
             server.shut_down()
             copy_data(server.data, folder / "data")
         # On a server of its own, so that not even a role that the validator makes is stored.

@@ -44,10 +44,11 @@ def join_shared_server(url: str) -> SharedServer:
 class SharedEngine:
     name = "postgres"
 
-    def __init__(self, server: SharedServer, reuse: bool) -> None:
+    def __init__(self, server: SharedServer, *, reuse: bool, vacuum: bool) -> None:
         self._server = server
         self._admin = server.admin
         self._reuse = reuse
+        self._vacuum = vacuum
 
     def version(self) -> str:
         # The role too, as it will own all that the builder makes.
@@ -87,7 +88,8 @@ class SharedEngine:
             else:
                 admin.create(draft, self._template_for(order.parent).name)
             with self._server.watch.building():
-                drafts.fill(order, admin, draft, restorable=is_readable(admin))
+                restorable = self._vacuum and is_readable(admin)
+                drafts.fill(order, admin, draft, vacuum=self._vacuum, restorable=restorable)
             order.check(
                 Clones(self._server, partial(templates.of_draft, admin, draft), reuse=False)
             )
