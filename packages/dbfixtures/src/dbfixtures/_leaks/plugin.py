@@ -5,6 +5,7 @@ and any wider ones. So one of them may release what another made.
 """
 
 import contextlib
+import functools
 import inspect
 import sys
 from collections.abc import Generator
@@ -40,6 +41,8 @@ class LeakCheck:
         held.callback(self._ledger.switch_to, self._ledger.switch_to(self._run))
         self._test = self._run
         self._wider: dict[Owner, tuple[pytest.FixtureDef[Any], type | None]] = {}
+        self._identities: dict[pytest.FixtureDef[Any], tuple[str, CodeType | None]] = {}
+        self._outer: list[Owner | None] = []
         self._ended: list[Owner] = []
         self._findings: list[str] = []
         self._session: pytest.Session | None = None
@@ -67,36 +70,37 @@ class LeakCheck:
     def pytest_fixture_setup(
         self, fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
-        title = f"fixture {fixturedef.argname!r} ({fixturedef.scope} scope)"
-        owner = Owner(title, _code_of(fixturedef.func), self._test.rules)
-        wider = fixturedef.scope != "function"
-        outer: list[Owner | None] = []
-
-        # A scan costs time, and only a wider fixture is judged at another moment than the test.
-        def enter() -> None:
-            if wider:
-                self._ledger.scan()
-            outer.append(self._ledger.switch_to(owner))
-
-        def leave() -> None:
-            if wider:
-                self._ledger.scan()
-            self._ledger.switch_to(outer.pop())
-
-        def end() -> None:
-            leave()
-            self._wider.pop(owner, None)
-            self._ended.append(owner)
-
-        if wider:
+        if (identity := self._identities.get(fixturedef)) is None:
+            title = f"fixture {fixturedef.argname!r} ({fixturedef.scope} scope)"
+            identity = self._identities[fixturedef] = title, _code_of(fixturedef.func)
+        owner = Owner(*identity, self._test.rules)
+        # Outside a class, a fixture of class scope lasts for one test.
+        if fixturedef.scope != "function" and not isinstance(request.node, pytest.Item):
             self._wider[owner] = fixturedef, request.cls if fixturedef.scope == "class" else None
-        request.addfinalizer(end)  # Finalizers run in reverse, so these two enclose its teardown.
-        enter()
+        # Finalizers run in reverse, so these two enclose its teardown.
+        fixturedef.addfinalizer(functools.partial(self._end, owner))
+        self._enter(owner)
         try:
             return (yield)
         finally:
-            leave()
-            request.addfinalizer(enter)
+            self._leave(owner)
+            fixturedef.addfinalizer(functools.partial(self._enter, owner))
+
+    def _enter(self, fixture: Owner) -> None:
+        # A scan costs time, and only a wider fixture is judged at another moment than the test.
+        if fixture in self._wider:
+            self._ledger.scan()
+        self._outer.append(self._ledger.switch_to(fixture))
+
+    def _leave(self, fixture: Owner) -> None:
+        if fixture in self._wider:
+            self._ledger.scan()
+        self._ledger.switch_to(self._outer.pop())
+
+    def _end(self, fixture: Owner) -> None:
+        self._leave(fixture)
+        self._wider.pop(fixture, None)
+        self._ended.append(fixture)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -142,7 +146,7 @@ class LeakCheck:
         leaks = verdict.settle(look, self._ledger.patience)
         report = "\n".join(
             verdict.report(self._ledger, f"{owner.title} leaked", its)
-            for owner in ended
+            for owner in (ended if leaks else ())
             if (its := [leak for leak in leaks if leak.owner is owner])
         )
         for resource in owned:

@@ -21,7 +21,7 @@ serials = itertools.count()
 _HAVE_FILENO = ("_io", "select", "multiprocessing.connection", "psycopg2.extensions")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Owner:
     """A test, a fixture or the whole run."""
 
@@ -88,9 +88,9 @@ class Resource:
 
 class Descriptor(Resource):
     def __init__(self, origin: Origin, number: int) -> None:
+        status = posix.fstat(number)
         super().__init__(origin)
         self.number = number
-        status = posix.fstat(number)
         self.identity = status.st_dev, status.st_ino
         self.kind = "socket" if stat.S_ISSOCK(status.st_mode) else "file"
 
