@@ -92,7 +92,7 @@ def compare_on(engine, run, kept_file):
     # --reuse-db keeps a SQLite database only if it is a file. By default it is in memory.
     kept = {"TEST_DATABASE": str(kept_file) if engine == "sqlite3" else "kept"}
     ours, peer = medians(
-        9,
+        21,
         lambda: checks.append(run("test_start", "--dbfixtures-django")["check"] * 1000),
         lambda: run("test_start", "--reuse-db", **kept),
     )
