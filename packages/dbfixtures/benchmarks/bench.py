@@ -47,7 +47,6 @@ def reuse_against_cloning():
             )
 
     def tests(golden, sql):
-        """Several in a row, since a restoration runs on into the next test."""
         for _ in range(10):
             with golden.clone() as db, psycopg.connect(db.url) as connection:
                 connection.execute(sql)

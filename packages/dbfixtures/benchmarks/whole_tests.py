@@ -52,7 +52,7 @@ def connection(clock, side, request):
             yield connection
 
 
-# In blocks, or our server would restore a database while the peer's clock runs.
+# In blocks, so that what one side's server does after a test seldom runs on the other's clock.
 @pytest.mark.parametrize("turn", range(100))
 @pytest.mark.parametrize("side", ["ours", "peer"])
 @pytest.mark.parametrize("block", range(3))
