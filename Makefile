@@ -95,7 +95,7 @@ bench: | $(BOOTSTRAP) ## Measure each tool beside its peers
 dist: | $(BOOTSTRAP) ## Build each tool's wheel and sdist into dist/
 	$(NOX) --sessions dist
 
-release: | $(BOOTSTRAP) ## Check TAG=dbfixtures-v0.1.0, and with INDEX=URL publish that tool
+release: | $(BOOTSTRAP) ## Check TAG=dbfixtures-v0.2.0, and with INDEX=URL publish that tool
 	$(UV) run --quiet --no-project --python '>=3.11' scripts/release.py "$$TAG" "$$INDEX"
 
 lock: | $(BOOTSTRAP) ## Pin the newest versions in constraints.txt

@@ -11,8 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 _EPILOG = """examples:
-  make release TAG=dbfixtures-v0.1.0
-  make release TAG=dbfixtures-v0.1.0 INDEX=https://forge.example/api/packages/OWNER/pypi
+  make release TAG=dbfixtures-v0.2.0
+  make release TAG=dbfixtures-v0.2.0 INDEX=https://forge.example/api/packages/OWNER/pypi
 
 Publishing takes its token from UV_PUBLISH_TOKEN.
 exit status: 0 fine, 1 they disagree, 2 could not run"""
@@ -62,7 +62,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=_EPILOG, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("tag", help="such as dbfixtures-v0.1.0")
+    parser.add_argument("tag", help="such as dbfixtures-v0.2.0")
     parser.add_argument("index", nargs="?", help="where to upload; without it, only check")
     arguments = parser.parse_args()
     if arguments.index and not os.environ.get("UV_PUBLISH_TOKEN"):
