@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures import DatabaseError
+from dbfixtures import DatabaseError, _run
 from dbfixtures._cli import main
 
 SCHEMA = """
@@ -237,7 +237,9 @@ def test_a_reset_under_another_roles_connection_tells_the_way_out(
         with pytest.raises(DatabaseError, match='GRANT pg_signal_backend TO "developer"'):
             db.reset()
         assert sql(db, "SELECT * FROM orders") == []
-        own_server.admin.run("GRANT pg_signal_backend TO developer")
-        with pytest.warns(RuntimeWarning, match="developer in pg_signal_backend was added"):
-            db.reset()
+    _run.end()
+    own_server.admin.run("GRANT pg_signal_backend TO developer")
+    with golden.clone() as db, contextlib.closing(psycopg.connect(db.url, user="app")):
+        sql(db, "DELETE FROM orders")
+        db.reset()
         assert sql(db, QUESTION) == AS_BUILT

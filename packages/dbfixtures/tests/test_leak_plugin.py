@@ -323,7 +323,8 @@ def test_a_driver_that_the_test_itself_imports_gives_lines(run, server, driver):
 
         def test_first():
             import {driver} as driver
-            assert "dbfixtures" not in repr((driver.__loader__, driver.__spec__))
+            for loader in driver.__loader__, driver.__spec__.loader:
+                assert type(loader).__name__ == "SourceFileLoader"
             kept.append(driver.connect({server.address.url("postgres")!r}))
         """
     result = run(tests, "-p", "no:pytest_postgresql")

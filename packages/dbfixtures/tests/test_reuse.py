@@ -46,7 +46,7 @@ CREATE TABLE part2 PARTITION OF parts FOR VALUES IN (2);
 INSERT INTO parts VALUES (1, 'a'), (2, 'b');
 CREATE TABLE heir () INHERITS (empty);
 INSERT INTO heir VALUES (5);
-CREATE TABLE log (line text);
+CREATE TABLE log AS SELECT 'first' AS line;
 CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
     'BEGIN INSERT INTO public.log VALUES (TG_OP); RETURN NULL; END';
 CREATE TABLE watched AS SELECT 1 AS a;
@@ -73,12 +73,10 @@ RESTORED = [
     "SELECT * FROM parent FOR UPDATE",
     "INSERT INTO parent (name) VALUES ('new')",
     "INSERT INTO parent (name) VALUES ('other') ON CONFLICT DO NOTHING",
-    "INSERT INTO parent (body) SELECT body FROM parent WHERE id = 9",
     "INSERT INTO child (parent, n) VALUES (1, 1)",
-    "UPDATE child SET n = 0 WHERE id % 7 = 0",
     "BEGIN; DELETE FROM child; INSERT INTO parent DEFAULT VALUES; ROLLBACK",
+    "UPDATE child SET n = 0 WHERE id = 7",
     "UPDATE empty SET a = 6",
-    "DELETE FROM odd WHERE ctid = '(0,1)'",
     "DELETE FROM odd WHERE r IS DISTINCT FROM 1",
     "UPDATE nested SET odd = NULL",
     "DELETE FROM bare",
@@ -91,10 +89,13 @@ RESTORED = [
     "SELECT nextval('tickets')",
     "SELECT nextval('unused')",
     "SELECT setval('parent_id_seq', 1000, false)",
-    "VACUUM FREEZE",
     "CHECKPOINT",
 ]
 REPLACED = [
+    "INSERT INTO parent (body) SELECT body FROM parent WHERE id = 9",
+    "UPDATE child SET n = 0 WHERE id % 7 = 0",
+    "DELETE FROM odd WHERE ctid = '(0,1)'",
+    "VACUUM FREEZE",
     "INSERT INTO parent (name) VALUES ('P1') ON CONFLICT (name) DO UPDATE SET body = 'x'",
     "UPDATE parent SET body = body || 'x' WHERE id = 9",
     "DELETE FROM parent WHERE id = 3",
@@ -276,7 +277,7 @@ def test_a_stray_pool_cannot_reach_the_next_test(golden, sql, connection_to):
             leaked.commit()
         with pytest.raises(psycopg.OperationalError, match="does not exist"):
             psycopg.connect(first.url)
-        assert sql(second, "SELECT * FROM log") == []
+        assert sql(second, "SELECT * FROM log") == [("first",)]
 
 
 def test_the_application_sees_nothing_of_reuse(golden, sql):

@@ -157,10 +157,10 @@ class _Clone(SqliteDatabase):
             contextlib.closing(sqlite3.connect(uri, uri=True)) as golden,
             contextlib.closing(looking.connect(self.path, "rwc")) as clone,
         ):
-            clone.execute("PRAGMA synchronous = OFF")
             # A backup brings the golden's journal mode along, except into a database in WAL mode.
             if not _is_in_wal_mode(self._golden):
                 _leave_wal_mode(self.path)
+            clone.execute("PRAGMA synchronous = OFF")  # Any sooner, it would hold the WAL open.
             looking.back_up(golden, clone)
 
     def _keep(self, folder: Path) -> None:

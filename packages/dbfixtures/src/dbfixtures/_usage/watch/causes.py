@@ -113,7 +113,7 @@ class Cause:
             return None
         text = os.fsdecode(given)
         path = os.path.realpath(text) if ".." in text.split(os.sep) else os.path.abspath(text)
-        if path.startswith(_SYSTEM_STATE) or is_pythons_own(path):
+        if f"{path}/".startswith(_SYSTEM_STATE) or is_pythons_own(path):
             return None
         if not os.path.isabs(text):
             self.tell("cwd", os.getcwd())
