@@ -29,7 +29,8 @@ def test_two_runs_at_once_build_each_thing_once(machine):
 
 @pytest.fixture
 def shared_server(machine):
-    with dbfixtures.postgres_golden(lambda url: None, reuse=False).clone() as db:
+    empty = dbfixtures.postgres_golden(lambda url: psycopg.connect(url).close(), reuse=False)
+    with empty.clone() as db:
         yield db.url
 
 
