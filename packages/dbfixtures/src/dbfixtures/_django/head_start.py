@@ -1,7 +1,6 @@
 """Guessing from the last run which PostgreSQL goldens this one will want. It needs no settings."""
 
 import contextlib
-import os
 from pathlib import Path
 
 from dbfixtures import _cache
@@ -15,12 +14,13 @@ def start_servers(project: Path) -> None:
         for label in _cache.labels()
         if label.name.startswith("django-") and Path(label.file).is_relative_to(project)
     ]
-    if not labels or os.environ.get("DBFIXTURES_POSTGRES_URL"):
+    if not labels:
         return
     latest = max(labels, key=lambda label: label.used)
     for label in labels:
         if label.run == latest.run and label.engine == "postgres":
             with contextlib.suppress(DatabaseError, OSError):  # The usual start will report it.
-                from dbfixtures._postgres import early
+                from dbfixtures._postgres import address, early
 
-                early.start(_cache.folder_of(label))
+                if address.configured_url() is None:
+                    early.start(_cache.folder_of(label))

@@ -146,7 +146,7 @@ class LeakCheck:
         leaks = verdict.settle(look, self._ledger.patience)
         report = "\n".join(
             verdict.report(self._ledger, f"{owner.title} leaked", its)
-            for owner in (ended if leaks else ())
+            for owner in ended
             if (its := [leak for leak in leaks if leak.owner is owner])
         )
         for resource in owned:
