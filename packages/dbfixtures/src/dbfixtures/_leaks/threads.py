@@ -151,19 +151,21 @@ class Threads:
             self._nameless.pop(ended, None)
         if cpython.THREAD_STARTERS:
             self._let_new_threads_begin()
-        known = {thread.ident for thread in cpython.threads_of_threading()}
-        known |= {thread.ident for thread in self._nameless.copy() if thread.ident}
-        for ident, name in _strangers(known).items():
+        for ident, name in _strangers(self._known_idents()).items():
             if bare := next((thread for thread in self._bare() if thread.ident is None), None):
                 bare.ident = ident
             else:
                 self._nameless[found := _Nameless(name, ident)] = None
                 yield found
 
+    def _known_idents(self) -> set[int | None]:
+        known = {thread.ident for thread in cpython.threads_of_threading()}
+        return known | {thread.ident for thread in self._nameless.copy() if thread.ident}
+
     def _let_new_threads_begin(self) -> None:
         """Without audit events, a starter that was imported before the watch goes unheard.
 
-        Python lists its thread only once that has had a turn. One of C's never gets listed.
+        Its thread can be found only once that has had the GIL. One of C's may never take it.
         """
         earlier, self._native_ids = self._native_ids, _native_ids()
         if not (new := self._native_ids - earlier):
@@ -171,8 +173,8 @@ class Threads:
         new -= {bare.identify() for bare in self._bare()}
         for _ in range(_NAPS):
             unknown = (new & _native_ids()) - _ids_of_threading()
-            accounted_for = len(cpython.threads_of_threading()) + len(self._nameless)
-            if not unknown or len(cpython.idents()) - accounted_for >= len(unknown):
+            announced = sum(bare.ident is None for bare in self._bare())
+            if not unknown or len(_strangers(self._known_idents())) - announced >= len(unknown):
                 return
             sleep(_NAP)
 
