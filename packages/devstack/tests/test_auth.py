@@ -26,7 +26,7 @@ from devstack import (
     http_server,
     jwt_auth,
 )
-from devstack._auth import jwks
+from devstack._layers.auth import jwks
 
 
 def make_api():

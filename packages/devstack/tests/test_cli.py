@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from devstack import Assembly, jwt_auth
-from devstack._cli import main
-from devstack._ports import free_port
+from devstack._cli.main import main
+from devstack._layers.ports import free_port
 
 SHOP = """
 import asyncio, dataclasses, sys

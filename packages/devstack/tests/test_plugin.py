@@ -296,12 +296,13 @@ def test_a_failed_boots_report_shows_the_plan_too(run):
 
 def test_the_plugin_imports_nothing_else():
     code = (
-        "import json, sys, pytest; before = set(sys.modules); import devstack._plugin; "
+        "import json, sys, pytest; before = set(sys.modules); import devstack._pytest.plugin; "
         "print(json.dumps(sorted(set(sys.modules) - before)))"
     )
     assert json.loads(subprocess.check_output([sys.executable, "-c", code])) == [
         "devstack",
-        "devstack._plugin",
+        "devstack._pytest",
+        "devstack._pytest.plugin",
     ]
 
 

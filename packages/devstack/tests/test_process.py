@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from devstack import Layer, ProcessError, Ready, process
-from devstack._process import runner
+from devstack._layers.process import runner
 
 FAMILY = [sys.executable, str(Path(__file__).with_name("programs") / "family.py")]
 IDLE = "import signal; signal.pause()"

@@ -3,7 +3,8 @@ import asyncio
 import anyio
 import pytest
 
-from devstack import Health, Layer, _owner, http_server
+from devstack import Health, Layer, http_server
+from devstack._engine import owner
 
 
 async def crash_when(trigger):
@@ -141,7 +142,7 @@ async def test_the_callers_task_factory_keeps_working_and_is_put_back(app):
 
 
 def test_health_runs_each_layers_check(app, declare, monkeypatch):
-    monkeypatch.setattr(_owner, "HEALTH_TIMEOUT", 0.5)
+    monkeypatch.setattr(owner, "HEALTH_TIMEOUT", 0.5)
 
     async def hang(value):
         await asyncio.Event().wait()

@@ -30,47 +30,47 @@ __all__ = [
 
 if TYPE_CHECKING:
     from devstack._assembly import Assembly
-    from devstack._auth.identity import Auth, AuthError, Identity, current_identity
-    from devstack._auth.layer import jwt_auth
-    from devstack._auth.settings import AuthConfig
-    from devstack._declarations import Layer, Slot
-    from devstack._environment import environment
-    from devstack._errors import ConfigError, PlanError
-    from devstack._health import Health
-    from devstack._http.layer import http_server
-    from devstack._http.server import HttpServer
-    from devstack._plan import Plan
-    from devstack._process.handle import Process, ProcessError
-    from devstack._process.layer import process
-    from devstack._process.ready import Ready
-    from devstack._scratch import scratch_dir
-    from devstack._stack import Stack
+    from devstack._engine.stack import Stack
+    from devstack._layers.auth.identity import Auth, AuthError, Identity, current_identity
+    from devstack._layers.auth.layer import jwt_auth
+    from devstack._layers.auth.settings import AuthConfig
+    from devstack._layers.environment import environment
+    from devstack._layers.http.layer import http_server
+    from devstack._layers.http.server import HttpServer
+    from devstack._layers.process.handle import Process, ProcessError
+    from devstack._layers.process.layer import process
+    from devstack._layers.process.ready import Ready
+    from devstack._layers.scratch import scratch_dir
+    from devstack._model.declarations import Layer, Slot
+    from devstack._model.errors import ConfigError, PlanError
+    from devstack._model.health import Health
+    from devstack._model.plan import Plan
 else:
     # pytest imports this package in every run, for the plugin. Names load on first use, so that
     # a run which needs no stack pays for neither asyncio nor uvicorn.
     _MODULES = {
         "Assembly": "_assembly",
-        "Auth": "_auth.identity",
-        "AuthConfig": "_auth.settings",
-        "AuthError": "_auth.identity",
-        "ConfigError": "_errors",
-        "Health": "_health",
-        "HttpServer": "_http.server",
-        "Identity": "_auth.identity",
-        "Layer": "_declarations",
-        "Plan": "_plan",
-        "PlanError": "_errors",
-        "Process": "_process.handle",
-        "ProcessError": "_process.handle",
-        "Ready": "_process.ready",
-        "Slot": "_declarations",
-        "Stack": "_stack",
-        "current_identity": "_auth.identity",
-        "environment": "_environment",
-        "http_server": "_http.layer",
-        "jwt_auth": "_auth.layer",
-        "process": "_process.layer",
-        "scratch_dir": "_scratch",
+        "Auth": "_layers.auth.identity",
+        "AuthConfig": "_layers.auth.settings",
+        "AuthError": "_layers.auth.identity",
+        "ConfigError": "_model.errors",
+        "Health": "_model.health",
+        "HttpServer": "_layers.http.server",
+        "Identity": "_layers.auth.identity",
+        "Layer": "_model.declarations",
+        "Plan": "_model.plan",
+        "PlanError": "_model.errors",
+        "Process": "_layers.process.handle",
+        "ProcessError": "_layers.process.handle",
+        "Ready": "_layers.process.ready",
+        "Slot": "_model.declarations",
+        "Stack": "_engine.stack",
+        "current_identity": "_layers.auth.identity",
+        "environment": "_layers.environment",
+        "http_server": "_layers.http.layer",
+        "jwt_auth": "_layers.auth.layer",
+        "process": "_layers.process.layer",
+        "scratch_dir": "_layers.scratch",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,3 +1,3 @@
-from devstack._cli import main
+from devstack._cli.main import main
 
 raise SystemExit(main())

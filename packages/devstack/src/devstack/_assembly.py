@@ -4,7 +4,8 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from typing import Any, Literal, Protocol, TypeVar, Unpack, overload
 
-from devstack._declarations import (
+from devstack._engine.stack import Stack
+from devstack._model.declarations import (
     Declaration,
     Key,
     Keys,
@@ -15,9 +16,8 @@ from devstack._declarations import (
     name_of,
     names_of,
 )
-from devstack._errors import ConfigError, PlanError, unknown_layer
-from devstack._plan import Planner
-from devstack._stack import Stack
+from devstack._model.errors import ConfigError, PlanError, unknown_layer
+from devstack._model.plan import Planner
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Declaration)
@@ -110,7 +110,7 @@ class Assembly:
 
     def load_config(self, path: str | os.PathLike[str]) -> Any:
         """Read a TOML file into the declared config type, or raise `ConfigError`."""
-        from devstack._config import load  # pydantic is slow to import.
+        from devstack._model.config import load  # pydantic is slow to import.
 
         return load(path, self._config_type)
 
@@ -166,7 +166,7 @@ class Assembly:
         are fixtures. The layers in ``share`` start once a run, with ``shared_config``. ``loop``
         runs the stack on a thread, or on the loop of a pytest-asyncio or anyio test.
         """
-        from devstack._fixture import StackFixture  # Only a test run has pytest.
+        from devstack._pytest.fixture import StackFixture  # Only a test run has pytest.
 
         return StackFixture(
             self,
@@ -182,7 +182,7 @@ class Assembly:
 
 def _typed_config(config: Any, config_type: type) -> Any:
     if isinstance(config, dict) and not issubclass(config_type, dict):
-        from devstack._config import validate
+        from devstack._model.config import validate
 
         return validate(config, config_type, "config")
     if config is not None:

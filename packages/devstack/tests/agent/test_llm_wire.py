@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from devstack.agent import Reply
 from devstack.agent._llm.chat import parse_json
-from devstack.agent._llm.scripted_rules import problem_with
-from devstack.agent._llm.scripted_wire import Rendering
 from devstack.agent._llm.structured import json_in
-from devstack.agent._llm.toolbox import wire_name
 from devstack.agent._llm.wire import Accumulator, error_of, retry_after
+from devstack.agent._planning.toolbox import wire_name
+from devstack.agent._scripted.chat import Rendering
+from devstack.agent._scripted.chat_rules import problem_with
 
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 

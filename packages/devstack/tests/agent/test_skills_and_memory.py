@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from devstack import ConfigError, Identity
 from devstack.agent import Finish, Script, Skill, run_query
-from devstack.agent._skills import read
+from devstack.agent._planning.skills import read
 
 SHOWING = Script(lambda ctx: Finish([skill.name for skill in ctx.skills]))
 

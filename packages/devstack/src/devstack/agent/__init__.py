@@ -17,19 +17,19 @@ if _missing := [
         f"devstack.agent needs the extra 'agent'; install {' '.join(_missing)}", name=__name__
     )
 
-from devstack.agent._context import Context
-from devstack.agent._errors import AgentError
-from devstack.agent._events import Event
-from devstack.agent._llm.planner import LLMPlanner
-from devstack.agent._llm.replies import Reply
-from devstack.agent._llm.scripted import ScriptedLLM
-from devstack.agent._planning import CallTool, Finish, Observation, Script
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.settings import AgentConfig
+from devstack.agent._planning.context import Context
+from devstack.agent._planning.decisions import CallTool, Finish, Observation, Script
+from devstack.agent._planning.llm_planner import LLMPlanner
+from devstack.agent._planning.skills import Skill
+from devstack.agent._records.events import Event
 from devstack.agent._runtime import runtime
-from devstack.agent._settings import AgentConfig
-from devstack.agent._skills import Skill
+from devstack.agent._scripted.replies import Reply
+from devstack.agent._scripted.server import ScriptedLLM
 from devstack.agent._testing.assertions import assert_isolated, assert_order
 from devstack.agent._testing.driving import Outcome, async_run_query, fail_next, run_query
-from devstack.agent._tool import ToolContext, tool
+from devstack.agent._tools.tool import ToolContext, tool
 
 __all__ = [
     "AgentConfig",

@@ -23,19 +23,19 @@ from devstack.agent._api.wire import (
     refuse_route,
     reply,
 )
-from devstack.agent._audit import Audit
-from devstack.agent._catalog import Catalog
-from devstack.agent._drafts import Drafts
-from devstack.agent._errors import AgentError
-from devstack.agent._events import Events
-from devstack.agent._json import plain
-from devstack.agent._oauth import OAuth
-from devstack.agent._pauses import Pauses
-from devstack.agent._sessions import Sessions
-from devstack.agent._settings import AgentConfig
-from devstack.agent._steering import Steering
-from devstack.agent._stores.interface import Artifacts
-from devstack.agent._tasks import Task, Tasks
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.json import plain
+from devstack.agent._base.settings import AgentConfig
+from devstack.agent._records.audit import Audit
+from devstack.agent._records.drafts import Drafts
+from devstack.agent._records.events import Events
+from devstack.agent._records.stores.interface import Artifacts
+from devstack.agent._tasks.pauses import Pauses
+from devstack.agent._tasks.sessions import Sessions
+from devstack.agent._tasks.steering import Steering
+from devstack.agent._tasks.tasks import Task, Tasks
+from devstack.agent._tools.catalog import Catalog
+from devstack.agent._tools.oauth import OAuth
 
 _TOOL_FIELDS = (
     *("name", "description", "schema", "source"),

@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from devstack import Identity
-from devstack.agent._errors import AgentError
-from devstack.agent._events import Events, as_json
+from devstack.agent._base.errors import AgentError
+from devstack.agent._records.events import Events, as_json
 
 _HEARTBEAT = 15.0
 

@@ -11,10 +11,10 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from devstack import Identity, current_identity
-from devstack.agent._audit import Audit
-from devstack.agent._errors import AgentError
-from devstack.agent._identity import owner_of
-from devstack.agent._json import plain
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.identity import owner_of
+from devstack.agent._base.json import plain
+from devstack.agent._records.audit import Audit
 
 _STATUSES = {
     **dict.fromkeys(("bad_request", "bad_path"), 400),

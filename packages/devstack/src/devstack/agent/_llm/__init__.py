@@ -1,1 +1,1 @@
-"""The language model: its layer, a planner on top of it, and a scripted server for tests."""
+"""The client of a language model, as a chain of small links."""

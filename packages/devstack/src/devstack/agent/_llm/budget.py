@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from devstack.agent._errors import AgentError
+from devstack.agent._base.errors import AgentError
 from devstack.agent._llm.chat import Completion, ProviderError, Request, Send, estimate_tokens
 
 _DEFAULT_REPLY_LIMIT = 4096

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeAlias
 
-from devstack.agent._errors import AgentError
+from devstack.agent._base.errors import AgentError
 
 Message: TypeAlias = Mapping[str, Any]
 

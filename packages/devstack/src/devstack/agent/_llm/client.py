@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from devstack import Identity
-from devstack.agent._errors import AgentError
-from devstack.agent._identity import owner_of
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.identity import owner_of
+from devstack.agent._base.llm_settings import LlmConfig
 from devstack.agent._llm.budget import Budget
 from devstack.agent._llm.chat import Completion, Message, Request, Send
 from devstack.agent._llm.corrections import Corrections, provider_of
 from devstack.agent._llm.rate import RateLimit
 from devstack.agent._llm.retry import Retry
-from devstack.agent._llm.settings import LlmConfig
 from devstack.agent._llm.structured import StructuredOutput
 
 if TYPE_CHECKING:

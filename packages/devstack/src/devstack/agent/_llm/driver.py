@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from devstack.agent._base.settings import is_local
 from devstack.agent._llm.chat import Completion, ProviderError, Request, parse_json
 from devstack.agent._llm.wire import Accumulator, error_of
-from devstack.agent._settings import is_local
 
 # A shorter key is a placeholder, and masking it would garble ordinary words.
 _SHORTEST_SECRET = 8

@@ -4,10 +4,10 @@ import re
 from collections.abc import AsyncIterator
 
 from devstack import ConfigError, Layer
-from devstack.agent._audit import Audit
+from devstack.agent._base.llm_settings import LlmConfig
+from devstack.agent._base.settings import AgentConfig, from_environment
 from devstack.agent._llm.client import Llm
-from devstack.agent._llm.settings import LlmConfig
-from devstack.agent._settings import AgentConfig, from_environment
+from devstack.agent._records.audit import Audit
 
 __all__ = ["Llm", "llm"]
 

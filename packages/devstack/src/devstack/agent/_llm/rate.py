@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict, deque
 
-from devstack.agent._errors import AgentError
+from devstack.agent._base.errors import AgentError
 from devstack.agent._llm.chat import Completion, Request, Send
 
 

@@ -10,7 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
-from devstack.agent._errors import AgentError
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.llm_settings import OutputMode
 from devstack.agent._llm.chat import (
     Completion,
     Message,
@@ -20,7 +21,6 @@ from devstack.agent._llm.chat import (
     parse_json,
     truncated,
 )
-from devstack.agent._llm.settings import OutputMode
 
 _MODES: tuple[OutputMode, ...] = get_args(OutputMode)
 _ABOUT_THE_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured", re.I)

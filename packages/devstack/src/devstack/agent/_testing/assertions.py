@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from devstack import Identity, Stack
-from devstack.agent._events import Event, check_name
-from devstack.agent._identity import Owner, owner_of
-from devstack.agent._json import plain
+from devstack.agent._base.identity import Owner, owner_of
+from devstack.agent._base.json import plain
+from devstack.agent._records.events import Event, check_name
 
 __tracebackhide__ = True
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from devstack import Identity, Stack
-from devstack.agent._errors import AgentError
-from devstack.agent._events import Event
-from devstack.agent._identity import DEV
-from devstack.agent._planning import Observation
-from devstack.agent._tasks import Status
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.identity import DEV
+from devstack.agent._planning.decisions import Observation
+from devstack.agent._records.events import Event
+from devstack.agent._tasks.tasks import Status
 
 __tracebackhide__ = True
 

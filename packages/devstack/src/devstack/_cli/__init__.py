@@ -1,0 +1,1 @@
+"""The command line: a module for each command, and the table of them in `main`."""

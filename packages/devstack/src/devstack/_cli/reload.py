@@ -1,0 +1,78 @@
+"""Restarting `devstack up` when files change. The application is never imported here."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import watchfiles
+
+from devstack._cli.foreground import cancel_on_signal
+from devstack._layers.ports import free_port
+from devstack._layers.process.child import Child, Command
+
+_GRACE = 30.0
+
+
+def run_reloading(argv: Sequence[str], config: Path | None) -> int:
+    # A stack that would take any port is given the same one each time, for the browser's sake.
+    command = [sys.executable, "-m", "devstack", *argv, f"--reloaded-on={free_port()}"]
+    with contextlib.suppress(asyncio.CancelledError):
+        asyncio.run(
+            _supervise(Command(command, os.environ, grace=_GRACE), config and config.resolve())
+        )
+    return 0
+
+
+async def _supervise(command: Command, config: Path | None) -> None:
+    cancel_on_signal()
+    changed: asyncio.Queue[str] = asyncio.Queue()
+    async with asyncio.TaskGroup() as watchers:
+        watchers.create_task(_watch(Path.cwd(), changed, _SourceFilter(), recursive=True))
+        if config is not None and config.parent.is_dir():
+            # Its folder, as editors replace a file when they save it.
+            watchers.create_task(
+                _watch(config.parent, changed, _NameFilter(config), recursive=False)
+            )
+        while True:
+            child = Child(log=None)
+            notice = watchers.create_task(_notice_exit(child))
+            try:
+                await child.start(command)
+                print(f"devstack: {await changed.get()} changed; reloading", flush=True)
+            finally:
+                notice.cancel()
+                await child.stop()
+            while not changed.empty():
+                changed.get_nowait()
+
+
+async def _notice_exit(child: Child) -> None:
+    await child.exited.wait()
+    print(f"devstack: exited with status {child.returncode}; waiting for a change", flush=True)
+
+
+async def _watch(
+    folder: Path, changed: "asyncio.Queue[str]", only: watchfiles.BaseFilter, *, recursive: bool
+) -> None:
+    async for changes in watchfiles.awatch(
+        folder, watch_filter=only, recursive=recursive, ignore_permission_denied=True
+    ):
+        changed.put_nowait(min(path for _, path in changes))
+
+
+class _SourceFilter(watchfiles.PythonFilter):
+    """Python files, judged by their path within the project: it may itself lie under `.tox`."""
+
+    def __call__(self, change: watchfiles.Change, path: str) -> bool:
+        return super().__call__(change, os.path.relpath(path))
+
+
+class _NameFilter(watchfiles.BaseFilter):
+    def __init__(self, file: Path) -> None:
+        self._file = file
+
+    def __call__(self, change: watchfiles.Change, path: str) -> bool:
+        return Path(path) == self._file

@@ -1,0 +1,1 @@
+"""Running a plan: opening, watching and closing its layers on one event loop."""

@@ -1,0 +1,223 @@
+"""Opening, watching and closing the layers of one plan. All of it runs on the stack's loop."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any
+
+from devstack._engine.deadlines import Deadlines
+from devstack._engine.owner import OnStart, Owner
+from devstack._model.declarations import Layer
+from devstack._model.health import Health
+from devstack._model.plan import Plan, Step
+
+__tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+
+class _Boot:
+    """Launches each step when the last of its needs has started, until one fails."""
+
+    def __init__(
+        self,
+        steps: list[Step],
+        launch: Callable[[Step, OnStart], None],
+        outcome: "asyncio.Future[BaseException | None]",
+    ) -> None:
+        self._launch = launch
+        self._outcome = outcome
+        self._unready = {step.name for step in steps}
+        self._dependants: dict[str | None, list[Step]] = defaultdict(list)
+        for step in steps:
+            for need in self._unready.intersection(step.needs) or [None]:
+                self._dependants[need].append(step)
+
+    def launch_after(self, name: str | None) -> None:
+        for step in self._dependants[name]:
+            if self._unready.isdisjoint(step.needs):
+                self._launch(step, self._on_start)
+
+    def _on_start(self, owner: Owner, error: BaseException | None) -> None:
+        self._unready.remove(owner.name)
+        if self._outcome.done():
+            if error is not None:
+                owner.errors.append(error)
+        elif error is not None or not self._unready:
+            self._outcome.set_result(error)
+        else:
+            self.launch_after(owner.name)
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, given: Mapping[str, Any], lender: "Supervisor | None") -> None:
+        """`given` holds `config` and `stack`. `lender` runs the shared layers."""
+        self._plan = plan
+        self._given = given
+        self._lender = lender
+        self._owners: dict[str, Owner] = {}
+        self._outages: dict[str, Owner | None] = {}
+        self._closed: asyncio.Event | None = None
+        self._booted: asyncio.Future[BaseException | None] | None = None
+        self._rebuilt = False
+        self.crashed = asyncio.Event()
+
+    def _home(self, name: str) -> "Supervisor":
+        """Return the supervisor that runs a layer."""
+        if self._lender is not None and self._plan.steps[name].action == "share":
+            return self._lender._home(name)
+        return self
+
+    def owner(self, name: str) -> Owner | None:
+        return self._home(name)._owners.get(name)
+
+    async def open(self) -> None:
+        """Start each layer as soon as its needs are up. Raise the first failure."""
+        steps = [step for step in self._plan.steps.values() if step.action == "build"]
+        if steps and self._closed is None:
+            self._deadlines = Deadlines()
+            self._booted = asyncio.get_running_loop().create_future()
+            _Boot(steps, self._launch, self._booted).launch_after(None)
+            if (error := await self._booted) is not None:
+                raise error
+
+    def _launch(self, step: Step, on_start: OnStart) -> None:
+        layer = step._layer
+        assert layer is not None
+        arguments = {}
+        for name in layer._arguments:
+            if name in self._given:
+                arguments[name] = self._given[name]
+            elif name in step.needs and (need := self._plan.steps[name]).action != "absent":
+                owner = self.owner(name)
+                arguments[name] = need._value if owner is None else owner.value
+        call = partial(layer.function, **arguments)
+        self._owners[step.name] = self._own(step.name, layer, call, on_start)
+
+    def _own(self, name: str, layer: Layer[Any], call: "partial[Any]", on_start: OnStart) -> Owner:
+        return Owner(
+            name, layer, call, self._deadlines, on_start=on_start, on_crash=self.crashed.set
+        )
+
+    async def close(self) -> None:
+        """Close every layer, once. A cancelled caller still waits: the deadlines bound that."""
+        if self._closed is None:
+            self._closed = asyncio.Event()
+            self._close_layers(self._closed.set)
+        cancelled = None
+        while not self._closed.is_set():
+            try:
+                await self._closed.wait()
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled is not None:
+            raise cancelled
+
+    def _close_layers(self, then: Callable[[], None]) -> None:
+        if self._booted is None:
+            return then()
+        if not self._booted.done():
+            self._booted.set_result(RuntimeError("the stack was closed while it was starting"))
+        remaining = []
+        for name in self._plan.steps:
+            if owner := self._owners.get(name):
+                owner.abort()
+                remaining.append(owner)
+                if outage := self._outages.get(name):
+                    outage.errors = owner.errors
+                    remaining.append(outage)
+        return self._close_next(remaining, then)
+
+    def _close_next(self, remaining: list[Owner], then: Callable[[], None]) -> None:
+        while remaining:
+            if not (owner := remaining.pop()).finished:
+                return owner.close(then=partial(self._close_next, remaining, then))
+        self._deadlines.close()
+        self._given = {}  # It holds the stack, and a cycle would keep every layer's value alive.
+        return then()
+
+    def broken(self) -> bool:
+        """Whether a layer has crashed, is away, or has been replaced under its dependants."""
+        return self.crashed.is_set() or self._rebuilt or bool(self._outages)
+
+    def take_errors(self) -> dict[str, list[BaseException]]:
+        """Hand over, by layer, the errors that nobody has been told of."""
+        taken = {}
+        for name in reversed(list(self._plan.steps)):
+            if (owner := self.owner(name)) and owner.errors:
+                taken[name], owner.errors = owner.errors, []
+        return taken
+
+    async def health(self) -> dict[str, Health]:
+        names = list(self._plan.steps)
+        return dict(zip(names, await asyncio.gather(*map(self._health_of, names)), strict=True))
+
+    async def _health_of(self, name: str) -> Health:
+        step, home = self._plan.steps[name], self._home(name)
+        if step.action == "absent":
+            return Health("absent", step.why)
+        if step.action == "override":
+            return Health("ok")
+        if name in home._outages:
+            return Health("stopped")
+        return await home._owners[name].health() if name in home._owners else Health("starting")
+
+    async def stop(self, name: str) -> None:
+        """Take one layer away. What needs it keeps running, as it would in a real outage."""
+        if (home := self._home(name)) is not self:
+            return await home.stop(name)
+        if name in self._outages:
+            raise RuntimeError(f"layer {name!r} is already stopped")
+        owner = self._owners[name]
+        self._outages[name] = None
+        if owner.layer._stopped is None:
+            await owner.aclose()
+            return None
+        # The outage is a resource too: its own task enters it, and later leaves it.
+        outage: Layer[Any] = Layer(
+            name,
+            owner.layer._stopped,
+            start_timeout=owner.layer._close_timeout,
+            close_timeout=owner.layer._start_timeout,
+        )
+        call = partial(outage.function, owner.value)
+        started, on_start = _start_signal()
+        self._outages[name] = self._own(name, outage, call, on_start)
+        try:
+            return await started()
+        except BaseException:
+            if outage_owner := self._outages.pop(name):
+                await outage_owner.aclose()
+            raise
+
+    async def restart(self, name: str) -> None:
+        if (home := self._home(name)) is not self:
+            return await home.restart(name)
+        if self._closed is not None:
+            return None
+        owner = self._owners[name]
+        if (outage := self._outages[name]) is not None:
+            await outage.aclose()
+            if outage.errors:
+                self._outages[name] = None
+                raise outage.errors[0]
+        else:
+            started, on_start = _start_signal()
+            self._launch(self._plan.steps[name], on_start)
+            self._owners[name].errors += owner.errors
+            self._rebuilt |= any(
+                step.action == "build" and name in step.needs for step in self._plan.steps.values()
+            )
+            await started()
+        del self._outages[name]
+        return None
+
+
+def _start_signal() -> tuple[Callable[[], Awaitable[None]], OnStart]:
+    """Return a function that waits for one owner's start, and the callback to give that owner."""
+    outcome: asyncio.Queue[BaseException | None] = asyncio.Queue()
+
+    async def started() -> None:
+        if (error := await outcome.get()) is not None:
+            raise error
+
+    return started, lambda _, error: outcome.put_nowait(error)

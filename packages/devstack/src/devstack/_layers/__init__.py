@@ -1,0 +1,1 @@
+"""The ready-made kinds of layer, and the helpers that they share."""

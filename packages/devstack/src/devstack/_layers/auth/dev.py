@@ -1,0 +1,156 @@
+"""The dev driver: a new key for each stack, published as a hosted provider would publish it."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+from devstack._engine.loops import LoopThread
+from devstack._engine.threads import run_blocking
+from devstack._layers.auth import tokens
+from devstack._layers.auth.identity import Auth, AuthError, Identity
+from devstack._layers.auth.settings import AuthConfig
+from devstack._layers.http.listener import Listener
+from devstack._layers.http.replies import foreign_host, problem
+from devstack._model.errors import ConfigError
+
+PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+
+_JWKS_PATH = "/.well-known/jwks.json"
+_DISCOVERY_PATH = "/.well-known/openid-configuration"
+_RENEW_AFTER = 3000
+"""`token` is replaced before its hour is over, for the sake of stacks that live longer."""
+
+
+class DevAuth(Auth):
+    dev = True
+
+    def __init__(self, settings: AuthConfig) -> None:
+        self._settings = settings
+        self._algorithm = settings.algorithm or "ES256"
+        self._key = _new_key(self._algorithm)
+        self._kid = secrets.token_hex(8)
+        self._jwk = {
+            **jwt.get_algorithm_by_name(self._algorithm).to_jwk(self._key.public_key(), True),
+            "kid": self._kid,
+            "alg": self._algorithm,
+            "use": "sig",
+        }
+        self._jwk.pop("key_ops", None)  # RFC 7517 advises against having it beside "use".
+        self._public_key = jwt.PyJWK(self._jwk)
+        self._token, self._token_time = "", 0.0
+        self._listener = Listener("127.0.0.1", 0)
+
+    @contextlib.contextmanager
+    def _publishing(self) -> Iterator[None]:
+        # On a loop of its own: an app may fetch the keys with a call that blocks the stack's.
+        with contextlib.closing(LoopThread()) as self._thread, contextlib.closing(self._listener):
+            self.jwks_url = self._listener.url + _JWKS_PATH
+            self.issuer = self._settings.issuer or self._listener.url
+            self.audience = self._settings.audience or "devstack"
+            self.cookie = self._settings.cookie
+            run_blocking(self._thread.loop, lambda: self._listener.start(self._serve))
+            try:
+                yield
+            finally:
+                run_blocking(self._thread.loop, self._listener.stop)
+
+    def _outage(self) -> Iterator[None]:
+        run_blocking(self._thread.loop, self._listener.stop)
+        yield
+        run_blocking(self._thread.loop, lambda: self._listener.start(self._serve))
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        documents = {
+            _JWKS_PATH: {"keys": [self._jwk]},
+            _DISCOVERY_PATH: {
+                "issuer": self.issuer,
+                "jwks_uri": self.jwks_url,
+                "id_token_signing_alg_values_supported": [self._algorithm],
+            },
+        }
+        response = foreign_host(scope) or (
+            JSONResponse(documents[scope["path"]])
+            if scope["path"] in documents
+            else problem(404, "not_found", f"the keys are at {_JWKS_PATH}")
+        )
+        await response(scope, receive, send)
+
+    async def verify(self, token: str) -> Identity:
+        if tokens.key_id(token) != self._kid:
+            raise AuthError("the token is signed with an unknown key, perhaps another stack's")
+        return tokens.identity_of(
+            token, self._public_key, issuer=self.issuer, audience=self.audience, leeway=0
+        )
+
+    @property
+    def token(self) -> str:
+        if not 0 <= time.time() - self._token_time < _RENEW_AFTER:
+            self._token, self._token_time = self.mint(), time.time()
+        return self._token
+
+    @property
+    def kid(self) -> str:
+        return self._kid
+
+    @property
+    def signing_key(self) -> PrivateKey:
+        return self._key
+
+    def mint(
+        self,
+        *,
+        tenant: str | None = None,
+        user: str | None = None,
+        session: str | None = None,
+        scopes: Iterable[str] | None = None,
+        claims: Mapping[str, Any] | None = None,
+        lifetime: float = 3600,
+        expired: bool = False,
+        wrong_key: bool = False,
+        wrong_audience: bool = False,
+    ) -> str:
+        # Expired an hour ago, which is beyond any validator's leeway.
+        issued = int(time.time() - (lifetime + 3600 if expired else 0))
+        asked = {
+            "sub": user,
+            "tenant": tenant,
+            "sid": session,
+            "scope": None if scopes is None else _spaced(scopes),
+            "aud": f"not-{self.audience}" if wrong_audience else None,
+        }
+        payload = {
+            "iss": self.issuer,
+            "aud": self.audience,
+            **dict.fromkeys(("sub", "tenant", "sid"), "dev"),
+            "scope": _spaced(self._settings.scopes or ()),
+            **(self._settings.claims or {}),
+            "iat": issued,
+            "exp": issued + int(lifetime),
+            **{name: value for name, value in asked.items() if value is not None},
+            **(claims or {}),
+        }
+        return jwt.encode(
+            {name: value for name, value in payload.items() if value is not None},
+            _new_key(self._algorithm) if wrong_key else self._key,
+            self._algorithm,
+            headers={"kid": self._kid},
+        )
+
+
+def _spaced(scopes: Iterable[str]) -> str:
+    return scopes if isinstance(scopes, str) else " ".join(scopes)
+
+
+def _new_key(algorithm: str) -> PrivateKey:
+    if algorithm == "ES256":
+        return ec.generate_private_key(ec.SECP256R1())
+    if algorithm == "RS256":
+        return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+    raise ConfigError(f"auth.algorithm must be 'ES256' or 'RS256', not {algorithm!r}")

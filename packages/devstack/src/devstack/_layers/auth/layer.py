@@ -1,0 +1,57 @@
+"""Declaring the auth slot and its two drivers."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from devstack._layers.auth.dev import DevAuth
+from devstack._layers.auth.identity import Auth
+from devstack._layers.auth.jwks import JwksAuth, connect
+from devstack._layers.auth.settings import resolve
+from devstack._model.declarations import Layer, Slot
+
+T = TypeVar("T")
+FromConfig: TypeAlias = T | Callable[[Any], T | None] | None
+
+
+def jwt_auth(
+    *,
+    jwks_url: FromConfig[str] = None,
+    issuer: FromConfig[str] = None,
+    audience: FromConfig[str] = None,
+    cookie: FromConfig[str] = None,
+    algorithm: FromConfig[Literal["ES256", "RS256"]] = None,
+    scopes: FromConfig[Sequence[str]] = None,
+    claims: FromConfig[Mapping[str, Any]] = None,
+) -> Slot[Auth]:
+    """Return the slot "auth", with the drivers "dev" and, once ``jwks_url`` is set, "jwks".
+
+    Each argument is a value or a function of the config, and gives way to the key of the same
+    name under the config's ``auth``. `AuthConfig` describes them.
+    """
+    declared = {
+        "jwks_url": jwks_url,
+        "issuer": issuer,
+        "audience": audience,
+        "cookie": cookie,
+        "algorithm": algorithm,
+        "scopes": scopes,
+        "claims": claims,
+    }
+
+    def choose(config: Any) -> str:
+        settings = resolve(config, declared)
+        return settings.driver or ("jwks" if settings.jwks_url else "dev")
+
+    def dev(config: Any) -> Iterator[Auth]:
+        auth = DevAuth(resolve(config, declared))
+        with auth._publishing():
+            yield auth
+
+    async def jwks(config: Any) -> Auth:
+        return await connect(resolve(config, declared))
+
+    drivers = [
+        Layer("dev", dev, stopped=DevAuth._outage),
+        Layer("jwks", jwks, health=JwksAuth._check_provider),
+    ]
+    return Slot("auth", drivers, choose=choose)

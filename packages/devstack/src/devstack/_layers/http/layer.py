@@ -1,0 +1,180 @@
+"""Declaring the HTTP server, and putting its parts together."""
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from devstack._engine.stack import Stack
+from devstack._layers.auth.identity import DEV_IDENTITY, Auth
+from devstack._layers.environment import Variables, applied, as_text
+from devstack._layers.http.existing import own_copies
+from devstack._layers.http.gate import Gate, serve_as
+from devstack._layers.http.listener import Listener
+from devstack._layers.http.mounts import mounted
+from devstack._layers.http.probes import with_probes
+from devstack._layers.http.replies import foreign_host
+from devstack._layers.http.server import HttpServer
+from devstack._layers.imports import import_target, split_target
+from devstack._layers.ports import is_loopback
+from devstack._model.declarations import Keys, Layer, Slot, names_of
+from devstack._model.errors import ConfigError, PlanError
+from devstack._model.injection import Setting, required_by, wanted_by
+
+_LIFESPAN_TIMEOUT = 10.0
+
+
+def http_server(
+    mount: Mapping[str, Any] | None = None,
+    *,
+    name: str = "http",
+    needs: Keys = (),
+    env: Variables | Callable[..., Variables] | None = None,
+    host: str | Callable[..., str] = "127.0.0.1",
+    port: int | Callable[..., int] = 0,
+    public: Sequence[str] = (),
+    public_preflight: bool = False,
+    probes: bool = True,
+    reimport: bool = True,
+    drain_timeout: float = 5.0,
+) -> Layer[HttpServer]:
+    """Return a layer that serves ASGI and WSGI apps with uvicorn.
+
+    - ``mount`` maps path prefixes to layers, to ``"pkg.main:app"`` strings or to apps.
+    - ``env`` is set before those strings are imported, and restored at close. Each stack imports
+      its own copy of them, unless ``reimport`` is off.
+    - ``env``, ``host`` and ``port`` may be functions of other layers or ``config``.
+    - ``public`` lists the paths that need no token; ``*`` matches anything. ``public_preflight``
+      lets through CORS preflight requests, which never carry one.
+    - ``probes`` serves ``/healthz`` and ``/readyz``.
+    - ``drain_timeout`` is how long ordinary requests may take to finish at close.
+    """
+    patterns = [public] if isinstance(public, str) else list(public)
+    for pattern in patterns:
+        if not pattern.startswith(("/", "*")):
+            raise PlanError(f"the public path {pattern!r} must start with '/'")
+    serve = Serve(
+        mounts=_checked_mounts(mount or {}),
+        env=Setting[Variables](env or {}),
+        host=Setting[str](host),
+        port=Setting[int](port),
+        public=patterns,
+        public_preflight=public_preflight,
+        probes=probes,
+        reimport=reimport,
+        drain_timeout=drain_timeout,
+    )
+    settings = (serve.env, serve.host, serve.port)
+    layers = [app for app in serve.mounts.values() if isinstance(app, Layer | Slot)]
+    return Layer(
+        name,
+        serve,
+        needs=[*names_of(layers), *names_of(needs), *required_by(*settings)],
+        optional=["auth", *wanted_by(*settings)],
+        stopped=HttpServer._outage,
+        close_timeout=drain_timeout + _LIFESPAN_TIMEOUT,
+    )
+
+
+def _checked_mounts(mount: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(mount, Mapping):
+        raise TypeError("mount maps paths to apps, as in http_server(mount={'/': app})")
+    mounts = {}
+    for path, app in mount.items():
+        if not path.startswith("/"):
+            raise PlanError(f"the mount path {path!r} must start with '/'")
+        if path.rstrip("/") in mounts:
+            raise PlanError(f"two apps are mounted at {path!r}")
+        if isinstance(app, str):
+            split_target(app)
+        mounts[path.rstrip("/")] = app
+    return mounts
+
+
+@dataclass(frozen=True)
+class Serve:
+    """The layer's function. It is data, so that the command line can give it another address."""
+
+    mounts: Mapping[str, Any]
+    env: Setting[Variables]
+    host: Setting[str]
+    port: Setting[int]
+    public: Sequence[str]
+    public_preflight: bool
+    probes: bool
+    reimport: bool
+    drain_timeout: float
+    spare_port: int = 0
+    """Taken instead of a random one."""
+
+    def at(self, host: str | None, port: int | None, spare_port: int) -> "Serve":
+        return dataclasses.replace(
+            self,
+            host=self.host if host is None else Setting(host),
+            port=self.port if port is None else Setting(port),
+            spare_port=spare_port,
+        )
+
+    async def __call__(self, stack: Stack, **layers: Any) -> AsyncIterator[HttpServer]:
+        auth: Auth | None = layers.get("auth")
+        if auth is not None and not isinstance(auth, Auth):
+            raise PlanError(
+                f"the layer 'auth' guards the server, so it must be a devstack.Auth, not {auth!r}. "
+                "If it is something of the application's own, give it another name."
+            )
+        layers["stack"] = stack
+        host = self.host.resolve(layers)
+        # Either way, whoever can connect is let in.
+        unguarded = "auth" in stack.plan.steps and (auth is None or auth.dev)
+        if unguarded and not is_loopback(host):
+            raise ConfigError(
+                f"refusing to serve on {host!r}: with the auth layer skipped or on its dev driver, "
+                "only loopback is allowed. Set auth.jwks_url to serve beyond it."
+            )
+        async with contextlib.AsyncExitStack() as held:
+            port = self.port.resolve(layers) or self.spare_port
+            listener = Listener(host, port, self.drain_timeout)
+            held.callback(listener.close)
+            app = await held.enter_async_context(mounted(self._apps(layers, held)))
+            if auth is not None:
+                app = Gate(
+                    app,
+                    auth,
+                    port=listener.port,
+                    public=self.public,
+                    preflight=self.public_preflight,
+                )
+            elif unguarded:
+                app = partial(serve_as, DEV_IDENTITY, app)
+            if self.probes:
+                app = with_probes(app, stack, details=unguarded or (not auth and is_loopback(host)))
+            if unguarded:
+                app = partial(_local_only, app)
+            server = HttpServer(listener, app, auth, probes=self.probes)
+            held.push_async_callback(server._close)
+            await listener.start(app)
+            yield server
+
+    def _apps(self, layers: Mapping[str, Any], held: contextlib.AsyncExitStack) -> dict[str, Any]:
+        env = as_text(self.env.resolve(layers))
+        held.enter_context(applied(env))
+        targets = [app for app in self.mounts.values() if isinstance(app, str)]
+        if targets and self.reimport:
+            imported = held.enter_context(own_copies(targets, env))
+        else:
+            imported = [import_target(target) for target in targets]
+        apps = {}
+        for prefix, app in self.mounts.items():
+            if isinstance(app, str):
+                apps[prefix] = imported[targets.index(app)]
+            else:
+                apps[prefix] = layers[app.name] if isinstance(app, Layer | Slot) else app
+        return apps
+
+
+async def _local_only(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    await (foreign_host(scope) or app)(scope, receive, send)

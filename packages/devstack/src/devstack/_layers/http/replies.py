@@ -1,0 +1,24 @@
+"""The refusals that devstack itself sends."""
+
+from collections.abc import Mapping
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Scope
+
+from devstack._layers.ports import is_loopback
+
+
+def problem(
+    status: int, code: str, reason: str, headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    return JSONResponse({"error": code, "detail": reason}, status, headers)
+
+
+def foreign_host(scope: Scope) -> JSONResponse | None:
+    """Refuse a Host that is not local, which is what a page on a rebound DNS name sends."""
+    host = Headers(scope=scope).get("host", "")
+    name, _, port = host.rpartition(":")
+    if is_loopback((name if name and port.isdigit() else host).removeprefix("[").removesuffix("]")):
+        return None
+    return problem(403, "foreign_host", "without production auth, only a local Host is served")

@@ -1,0 +1,108 @@
+"""What an `http_server` layer gives to its users: its address, and clients for it."""
+
+import asyncio
+import weakref
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+from starlette.types import ASGIApp
+
+from devstack._engine.threads import refuse_to_block, running_loop
+from devstack._layers.auth.identity import Auth
+from devstack._layers.clients import client_options
+from devstack._layers.http.gate import SIGN_IN_PATH
+from devstack._layers.http.listener import Listener
+
+if TYPE_CHECKING:
+    import httpx2
+
+_IDENTITY = ("tenant", "user", "session", "scopes", "claims")
+
+
+class HttpServer:
+    """A running server, at ``url``, ``host`` and ``port``."""
+
+    def __init__(
+        self, listener: Listener, app: ASGIApp, auth: Auth | None, *, probes: bool
+    ) -> None:
+        self.url = listener.url
+        self.host = listener.host
+        self.port = listener.port
+        self._listener = listener
+        self._app = app
+        self._auth = auth
+        self._probes = probes
+        self._loop = asyncio.get_running_loop()
+        self._clients: weakref.WeakSet[httpx2.Client] = weakref.WeakSet()
+        self._async_clients: weakref.WeakSet[httpx2.AsyncClient] = weakref.WeakSet()
+
+    @property
+    def sign_in_url(self) -> str:
+        """A link that gives a browser the dev token as a cookie, and leads on to ``/``."""
+        if self._auth is None or not self._auth.dev:
+            raise AttributeError("there is a sign-in route only with the auth layer's dev driver")
+        return self.url + SIGN_IN_PATH
+
+    def client(self, **options: Any) -> "httpx2.Client":
+        """Return a client with this server as its base URL. It need not be closed.
+
+        It carries the dev token; or one minted for ``tenant``, ``user``, ``session``, ``scopes``
+        and ``claims``; or the ``token`` given, where None means no token. Other options go to
+        ``httpx2.Client``.
+        """
+        import httpx2  # Slow to import, and production has no use for it.
+
+        def guard(_: httpx2.Request) -> None:
+            refuse_to_block(self._loop, "a request by stack.client()", "stack.async_client()")
+
+        client = httpx2.Client(**self._client_options(options))
+        client.event_hooks["request"].append(guard)
+        self._clients.add(client)
+        return client
+
+    def async_client(self, **options: Any) -> "httpx2.AsyncClient":
+        """Like `client`, for async code on any loop."""
+        import httpx2
+
+        client = httpx2.AsyncClient(**self._client_options(options))
+        if running_loop() is self._loop:
+            self._async_clients.add(client)
+        return client
+
+    def _client_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        import httpx2
+
+        headers = httpx2.Headers(options.pop("headers", None))
+        if (token := self._token(options)) is not None:
+            headers.setdefault("Authorization", f"Bearer {token}")
+        return {**client_options(self.url), "headers": headers, **options}
+
+    def _token(self, options: dict[str, Any]) -> str | None:
+        identity = {name: options.pop(name) for name in _IDENTITY if name in options}
+        if "token" in options:
+            if identity:
+                raise TypeError(f"pass either token or {', '.join(identity)}, not both")
+            token: str | None = options.pop("token")
+            return token
+        if self._auth is not None and self._auth.dev:
+            return self._auth.mint(**identity) if identity else self._auth.token
+        if identity:
+            raise RuntimeError(
+                f"a client for another {next(iter(identity))} needs the auth layer's dev driver"
+            )
+        return None
+
+    async def _outage(self) -> AsyncIterator[None]:
+        await self._listener.stop()
+        yield
+        await self._listener.start(self._app)
+
+    async def _close(self) -> None:
+        await self._listener.stop()
+        for client in list(self._clients):
+            client.close()
+        for async_client in list(self._async_clients):
+            await async_client.aclose()
+
+    def __repr__(self) -> str:
+        return f"<HttpServer at {self.url}>"

@@ -1,0 +1,145 @@
+"""Ways to tell that a program is ready. Each check raises to say what it saw instead."""
+
+import asyncio
+import contextlib
+import re
+import socket
+import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+
+import psutil
+
+from devstack._engine.functions import result_of
+from devstack._layers.process.handle import Process
+
+Check = Callable[[], Awaitable[None]]
+
+_HTTP_TIMEOUT = 5.0
+_LONGEST_LINE = 1 << 20
+# The listening addresses through which each loopback address can be reached.
+_SERVED_BY = {
+    "127.0.0.1": ("127.0.0.1", "0.0.0.0", "::", "::ffff:127.0.0.1"),
+    "::1": ("::1", "::"),
+}
+
+
+class NotReadyError(Exception):
+    pass
+
+
+class Ready:
+    """A condition for ``process(ready=...)``. Make one with `tcp`, `http` or `log`."""
+
+    def __init__(self, begin: Callable[[Process], Check], *, uses_port: bool = False) -> None:
+        self._begin = begin
+        self._uses_port = uses_port
+
+    @classmethod
+    def tcp(cls) -> "Ready":
+        """The program, or a descendant, accepts connections on its port."""
+        return cls(lambda process: partial(_listening, process), uses_port=True)
+
+    @classmethod
+    def http(cls, path: str = "/", *, status: int | None = None) -> "Ready":
+        """As `tcp`, and a GET of ``path`` gives ``status``, by default any below 400."""
+        if not path.startswith("/"):
+            raise ValueError(f"Ready.http takes a path that starts with '/', not {path!r}")
+        return cls(lambda process: partial(_answering, process, path, status), uses_port=True)
+
+    @classmethod
+    def log(cls, text: str | re.Pattern[str]) -> "Ready":
+        """A finished line of the output contains this text, or a match of this compiled pattern."""
+        return cls(lambda process: _LogReader(process, text).check)
+
+
+def by_function(function: Callable[[Process], object]) -> Ready:
+    async def check(process: Process) -> None:
+        if not (answer := await result_of(process.name, partial(function, process))):
+            raise NotReadyError(f"the ready function returned {answer!r}")
+
+    return Ready(lambda process: partial(check, process))
+
+
+async def _listening(process: Process) -> None:
+    problem = f"nothing listens on port {process.port}"
+    for host in _SERVED_BY:
+        if await _accepts(host, process.port):
+            if _is_ours(process, host):
+                process.host = host
+                return
+            if await _accepts(host, process.port):  # Or it was ours, and has just closed.
+                problem = f"port {process.port} is held by a process that is not ours"
+    raise NotReadyError(problem)
+
+
+async def _accepts(host: str, port: int) -> bool:
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.setblocking(False)
+            await asyncio.get_running_loop().sock_connect(probe, (host, port))
+    except OSError:
+        return False
+    return True
+
+
+def _is_ours(process: Process, host: str) -> bool:
+    for member in _family(process):
+        # One table at a time, as the kernel takes a while to list each.
+        for table in ("tcp4", "tcp6"):
+            with contextlib.suppress(psutil.Error):
+                if any(
+                    connection.status == psutil.CONN_LISTEN
+                    and connection.laddr.port == process.port
+                    and connection.laddr.ip in _SERVED_BY[host]
+                    for connection in member.net_connections(table)
+                ):
+                    return True
+    return False
+
+
+def _family(process: Process) -> Iterator[psutil.Process]:
+    """Yield the program first, which mostly saves the slow search for its descendants."""
+    with contextlib.suppress(psutil.Error):
+        yield psutil.Process(process.pid)
+        yield from psutil.Process(process._child.warden_pid).children(recursive=True)
+
+
+async def _answering(process: Process, path: str, status: int | None) -> None:
+    import httpx2  # Slow to import, and most programs are ready by TCP.
+
+    await _listening(process)
+    timeout = httpx2.Timeout(_HTTP_TIMEOUT).as_dict()
+    request = httpx2.Request("GET", process.url + path, extensions={"timeout": timeout})
+    # A client would log each probe at INFO, among the application's own requests.
+    async with httpx2.AsyncHTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)) as direct:
+        response = await direct.handle_async_request(request)
+        await response.aclose()
+    if response.status_code >= 400 if status is None else response.status_code != status:
+        raise NotReadyError(f"GET {path} answered {response.status_code}")
+
+
+class _LogReader:
+    """Reads each byte once, so that a chatty program costs no more than its output."""
+
+    def __init__(self, process: Process, text: str | re.Pattern[str]) -> None:
+        self._log = process.log
+        self._offset = process._log_start
+        self._wanted = text if isinstance(text, str) else text.pattern
+        self._pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
+        self._unfinished = b""
+
+    async def check(self) -> None:
+        with self._log.open("rb") as log:
+            log.seek(self._offset)
+            data = log.read(_LONGEST_LINE)
+        self._offset += len(data)
+        # A line can come in several writes, and a caller may want to read the rest of it.
+        finished, _, rest = (self._unfinished + data).rpartition(b"\n")
+        self._unfinished = rest[-_LONGEST_LINE:]
+        if not self._matches(finished):
+            hint = ", but for one that has no newline yet" if self._matches(rest) else ""
+            raise NotReadyError(f"no line of the log matches {self._wanted!r}{hint}")
+
+    def _matches(self, data: bytes) -> bool:
+        return any(map(self._pattern.search, data.decode(errors="replace").splitlines()))

@@ -1,0 +1,198 @@
+"""Starting a program until it is ready, watching it, and bringing it back after an outage."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import signal
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from devstack._layers.ports import bind, free_port, is_free
+from devstack._layers.process.child import Child, Command
+from devstack._layers.process.handle import Process, ProcessError
+from devstack._layers.process.ready import NotReadyError, Ready
+
+__tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+_PLACEHOLDER = re.compile(r"\{\{(port|dir)\}\}|\{(port|dir)\}")
+_PORT_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Program:
+    """What to run, with its placeholders still in it."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str | None]
+    cwd: str | None
+    port: int | None
+    ready: Ready | None
+    start_timeout: float
+    stop_timeout: float
+
+    def mentions_port(self) -> bool:
+        texts = [*self.argv, *filter(None, self.env.values())]
+        return any(found[2] == "port" for text in texts for found in _PLACEHOLDER.finditer(text))
+
+
+class Runner(Process):
+    def __init__(self, name: str, folder: Path, program: Program) -> None:
+        super().__init__(name, folder)
+        self._program = program
+        self._folder = folder
+        self._port = program.port
+        self._ready = program.ready or (Ready.tcp() if program.port else None)
+        self._picks_port = not program.port and program.mentions_port()
+        if self._picks_port:
+            self._ready = self._ready or Ready.tcp()
+        elif not program.port and self._ready is not None and self._ready._uses_port:
+            raise ProcessError(
+                f"process {name!r} is to be ready by its port, but has none: "
+                "use {port} in its argv or env, or pass port="
+            )
+        self._up = asyncio.Event()
+        self.dir.mkdir(mode=0o700)
+        self.log.touch()
+
+    @contextlib.asynccontextmanager
+    async def _running(self) -> AsyncIterator[None]:
+        # A port can be taken between our choosing it and the program's binding it.
+        for attempts_left in reversed(range(_PORT_ATTEMPTS)):
+            if self._picks_port:
+                self._port = free_port()
+            try:
+                await self._start()
+                break
+            except ProcessError:
+                if not (self._picks_port and attempts_left) or is_free(self.port):
+                    raise
+        watcher = asyncio.create_task(self._watch())
+        try:
+            yield
+        finally:
+            watcher.cancel()
+            await self._stop()
+
+    async def _outage(self) -> AsyncIterator[None]:
+        await self._stop()
+        with contextlib.ExitStack() as held:
+            if self._port is not None:
+                with contextlib.suppress(OSError):  # Keeps the port from being given away.
+                    held.enter_context(bind(self.host, self._port))
+            yield
+        await self._start()
+
+    async def _probe(self) -> None:
+        if self._ready is not None and self._ready._uses_port:
+            await self._ready._begin(self)()
+
+    async def _watch(self) -> None:
+        while await self._up.wait():
+            child = self._child
+            await child.exited.wait()
+            if self._up.is_set() and child is self._child:
+                self._up.clear()
+                raise self._death()
+
+    async def _start(self) -> None:
+        command = self._command()
+        self._log_start = self.log.stat().st_size
+        self._child = Child(self.log)
+        try:
+            try:
+                await self._child.start(command)
+            except OSError as error:
+                raise ProcessError(
+                    f"process {self.name!r} cannot run {command.argv[0]!r}: {error.strerror}. "
+                    "Is it installed, executable and on PATH?"
+                ) from None
+            if self._ready is not None:
+                await self._wait_until(self._ready)
+        except BaseException:
+            await self._child.stop()
+            raise
+        self._up.set()
+
+    async def _stop(self) -> None:
+        was_up = self._up.is_set()
+        self._up.clear()
+        await self._child.stop()
+        self._final_tail = self._tail()  # For the report of a boot that failed further on.
+        if was_up and self._child.died:  # So lately that `_watch` has not heard.
+            raise self._death()
+
+    def _death(self) -> ProcessError:
+        return self._error(f"{_ending(self._child)} while its stack was open")
+
+    async def _wait_until(self, ready: Ready) -> None:
+        check = ready._begin(self)
+        last_seen = "its check has not returned"
+
+        async def poll() -> None:
+            nonlocal last_seen
+            began = time.monotonic()
+            while True:
+                try:
+                    return await check()
+                except NotReadyError as error:
+                    last_seen = str(error)
+                except Exception as error:  # Such as a client's error, in a user's function.
+                    last_seen = f"{type(error).__name__}: {error}"
+                # Notice a quick start at once, without spinning through a slow one.
+                await asyncio.sleep(min(0.05, max(0.001, (time.monotonic() - began) / 100)))
+
+        timeout = self._program.start_timeout
+        polling = asyncio.create_task(poll())
+        tasks = [polling, asyncio.create_task(self._child.exited.wait())]
+        try:
+            done, _ = await asyncio.wait(tasks, timeout=timeout, return_when="FIRST_COMPLETED")
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        if self._child.exited.is_set():
+            raise self._error(f"{_ending(self._child)} before it was ready")
+        if polling not in done:
+            raise self._error(f"was not ready within {timeout:g} s: {last_seen}")
+        polling.result()
+
+    def _command(self) -> Command:
+        program = self._program
+        env = dict(os.environ)
+        env.setdefault("PYTHONUNBUFFERED", "1")  # Or a Python program's log would lag.
+        for name, value in program.env.items():
+            if value is None:
+                env.pop(name, None)
+            else:
+                env[name] = self._fill(value)
+        argv = [self._fill(argument) for argument in program.argv]
+        if any("\0" in text for text in (*argv, *env, *env.values())):
+            raise ProcessError(f"process {self.name!r} has a NUL character in its argv or env")
+        cwd = None if program.cwd is None else self._fill(program.cwd)
+        if cwd is not None and not Path(cwd).is_dir():
+            raise ProcessError(f"process {self.name!r} cannot start in {cwd!r}: no such folder")
+        return Command(argv, env, cwd, program.stop_timeout, str(self._folder))
+
+    def _fill(self, text: str) -> str:
+        def replacement(found: re.Match[str]) -> str:
+            escaped, name = found.groups()
+            return f"{{{escaped}}}" if escaped else str(getattr(self, name))
+
+        return _PLACEHOLDER.sub(replacement, text)
+
+    def _error(self, what: str) -> ProcessError:
+        command = shlex.join(self._fill(argument) for argument in self._program.argv)
+        return ProcessError(
+            f"process {self.name!r} {what}\n$ {command}\nThe end of its log:\n{self._tail()}"
+        )
+
+
+def _ending(child: Child) -> str:
+    code = child.returncode or 0
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with status {code}"

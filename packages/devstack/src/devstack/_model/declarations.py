@@ -1,0 +1,151 @@
+"""Layers and slots: what a stack is made of. They never change, so assemblies can share them."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, overload
+
+from devstack._model.errors import PlanError
+from devstack._model.injection import RESERVED, parameters, takes_any_keyword
+
+T_co = TypeVar("T_co", covariant=True)
+
+ConfigKey: TypeAlias = str | Callable[[Any], Any]
+"""A dotted key such as ``"mail.host"``, or a function of the config."""
+
+Declaration: TypeAlias = "Layer[Any] | Slot[Any]"
+Key: TypeAlias = "str | Layer[Any] | Slot[Any]"
+Keys: TypeAlias = "Key | Iterable[Key]"
+
+
+class LayerOptions(TypedDict, total=False):
+    needs: Keys
+    optional: Keys
+    when: ConfigKey | None
+    health: Callable[[Any], object] | None
+    stopped: Callable[[Any], object] | None
+    start_timeout: float
+    close_timeout: float
+
+
+class Layer(Generic[T_co]):
+    """One part of a stack, built by a function whose parameters name the layers that it needs.
+
+    The function is sync or async, and returns or yields the layer's value. The options are:
+
+    - ``needs``, ``optional``: more needs, for order alone or to arrive in ``**kwargs``.
+    - ``when``: the layer is absent unless this config key, or function of the config, is set.
+    - ``health``: a function of the value. It fails by raising, or by a false result but None.
+    - ``stopped``: a generator function of the value that takes it away, yields and brings it back.
+      Without one, `Stack.stopped` closes the layer and builds it again.
+    - ``start_timeout`` (60), ``close_timeout`` (10): deadlines in seconds.
+    """
+
+    @overload
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., AsyncIterator[T_co]],
+        **options: Unpack[LayerOptions],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, name: str, function: Callable[..., Iterator[T_co]], **options: Unpack[LayerOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, name: str, function: Callable[..., Awaitable[T_co]], **options: Unpack[LayerOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, name: str, function: Callable[..., T_co], **options: Unpack[LayerOptions]
+    ) -> None: ...
+    def __init__(
+        self, name: str, function: Callable[..., Any], **options: Unpack[LayerOptions]
+    ) -> None:
+        if unknown := options.keys() - LayerOptions.__optional_keys__:
+            known = ", ".join(LayerOptions.__annotations__)
+            raise TypeError(f"layer {name!r} has no option {min(unknown)!r}; there are: {known}")
+        self.name = _checked(name)
+        self.function = function
+        self._options = options
+        self._when = options.get("when")
+        self._health = options.get("health")
+        self._stopped = options.get("stopped")
+        self._start_timeout = options.get("start_timeout", 60.0)
+        self._close_timeout = options.get("close_timeout", 10.0)
+
+        own = parameters(function)
+        wanted = dict.fromkeys(names_of(options.get("optional", ())), False)
+        required = dict.fromkeys(names_of(options.get("needs", ())), True)
+        everything = wanted | own | required
+        self._arguments = tuple(everything if takes_any_keyword(function) else own)
+        self._needs = {need: everything[need] for need in everything if need not in RESERVED}
+
+    def __repr__(self) -> str:
+        return f"<Layer {self.name!r}>"
+
+
+class Slot(Generic[T_co]):
+    """A layer that any one of several named drivers can build.
+
+    The driver is the one asked for in the call, else the one that ``choose`` finds in the config,
+    else ``default``. With none of the three the slot is absent. Other distributions add drivers
+    in the entry point group ``entry_points``, which is ``devstack.drivers.<name>`` unless given.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        drivers: Iterable[Layer[T_co]] = (),
+        *,
+        choose: ConfigKey | None = None,
+        default: str | None = None,
+        entry_points: str | None = None,
+    ) -> None:
+        self.name = _checked(name)
+        self._choose = choose
+        self._default = default
+        self._entry_points = entry_points or f"devstack.drivers.{name}"
+        by_name: dict[str, Layer[T_co]] = {}
+        for driver in drivers:
+            if driver.name in by_name:
+                raise PlanError(f"slot {name!r} already has a driver named {driver.name!r}")
+            by_name[driver.name] = driver
+        self.drivers: Mapping[str, Layer[T_co]] = MappingProxyType(by_name)
+
+    def _with_driver(self, driver: Layer[Any]) -> "Slot[T_co]":
+        return Slot(
+            self.name,
+            [*self.drivers.values(), driver],
+            choose=self._choose,
+            default=self._default,
+            entry_points=self._entry_points,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Slot {self.name!r}: {', '.join(self.drivers)}>"
+
+
+def name_of(key: Key) -> str:
+    if isinstance(key, str):
+        return key
+    if not isinstance(key, Layer | Slot):
+        raise TypeError(f"expected a layer or a layer's name, not {key!r}")
+    return key.name
+
+
+def names_of(keys: Keys) -> list[str]:
+    """Return the names of some layers. A lone string is one name, not a run of letters."""
+    return [name_of(key) for key in ([keys] if isinstance(keys, str | Layer | Slot) else keys)]
+
+
+def by_name(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    return {name_of(key): value for key, value in mapping.items()}
+
+
+def _checked(name: str) -> str:
+    if name in RESERVED:
+        raise PlanError(f"a layer cannot be named {name!r}: that parameter receives the {name}")
+    if not isinstance(name, str) or not name:
+        raise PlanError(f"a layer's name must be a non-empty string, not {name!r}")
+    return name

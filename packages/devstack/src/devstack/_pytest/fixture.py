@@ -1,0 +1,229 @@
+"""Making the pytest fixture behind `Assembly.fixture`."""
+
+import contextlib
+import inspect
+import types
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from devstack._engine.stack import Stack
+from devstack._layers.process.handle import Process
+from devstack._model.declarations import by_name, names_of
+from devstack._model.errors import PlanError, suggest
+from devstack._model.injection import parameters
+from devstack._pytest.plugin import OPEN_STACKS, OWN_STACKS
+
+if TYPE_CHECKING:
+    from devstack._assembly import Assembly
+
+__tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+_MARKER_OPTIONS = ("skip", "only", "override", "drivers")
+
+
+@dataclass(frozen=True)
+class StackFixture:
+    assembly: "Assembly"
+    config: Any
+    skip: list[str]
+    only: list[str] | None
+    override: Mapping[Any, Any] | Callable[..., Mapping[Any, Any]]
+    drivers: Mapping[Any, str]
+    share: list[str]
+    shared_config: Any
+
+    def declare(self, scope: Any, loop: str) -> Any:
+        needed = _fixtures_for(self.config) + _fixtures_for(self.override)
+        if loop == "thread":
+            return pytest.fixture(_asking_for(needed, self._threaded()), scope=scope)
+        if loop not in ("asyncio", "anyio"):
+            raise ValueError(f"loop must be 'thread', 'asyncio' or 'anyio', not {loop!r}")
+        if self.share:
+            raise ValueError("shared layers outlive a test's loop, so share needs loop='thread'")
+        if loop == "anyio":
+            function = _asking_for([*needed, "anyio_backend"], self._on_test_loop())
+            return pytest.fixture(function, scope=scope)
+        import pytest_asyncio
+
+        function = _asking_for(needed, self._on_test_loop())
+        # The loop must live as long as the stack. For one test, the project's settings decide.
+        loop_scope = None if scope == "function" else scope
+        return pytest_asyncio.fixture(function, scope=scope, loop_scope=loop_scope)
+
+    def _threaded(self) -> Callable[..., Iterator[Stack]]:
+        def stack(**fixtures: Any) -> Iterator[Stack]:
+            """A devstack stack."""
+            with self._plan(fixtures) as stack, _listed(stack, fixtures["request"]):
+                yield stack
+
+        return stack
+
+    def _on_test_loop(self) -> Callable[..., AsyncIterator[Stack]]:
+        async def stack(**fixtures: Any) -> AsyncIterator[Stack]:
+            """A devstack stack, on the test's event loop."""
+            async with self._plan(fixtures) as stack:
+                with _listed(stack, fixtures["request"]):
+                    yield stack
+
+        return stack
+
+    def _plan(self, fixtures: Mapping[str, Any]) -> Stack:
+        request: pytest.FixtureRequest = fixtures["request"]
+        skip, only = set(self.skip), self.only
+        override = by_name(_made(self.override, fixtures))
+        faked = list(override) if callable(self.override) else []
+        drivers = by_name(self.drivers)
+        # From the module inwards, so that the marker nearest to the test has the last word.
+        for marker in reversed(list(request.node.iter_markers("devstack"))):
+            options = _checked(marker)
+            skipped = names_of(options.get("skip", ()))
+            overridden = by_name(options.get("override", {}))
+            skip = skip.difference(overridden).union(skipped)
+            override = {n: value for n, value in override.items() if n not in skipped} | overridden
+            drivers |= by_name(options.get("drivers", {}))
+            only = options.get("only", only)
+        config = _made(self.config, fixtures)
+        assemble = partial(
+            self.assembly.assemble,
+            config,
+            skip=sorted(skip),
+            only=only,
+            override=override,
+            drivers=drivers,
+        )
+        stack = assemble()
+        if any(stack._step(name).action == "build" for name in self.share):
+            stack = assemble(share=self._lender(request).lend(stack.config, faked))
+        if request.scope == "function":
+            request.node.stash.setdefault(OWN_STACKS, {})[stack] = request.fixturename or "stack"
+        return stack
+
+    def _lender(self, request: pytest.FixtureRequest) -> "_Lender":
+        """Get the shared layers from a session fixture, so that pytest orders the teardowns."""
+        name = f"devstack_shared_{id(self):x}"
+        plugins = request.config.pluginmanager
+        if not plugins.has_plugin(name):
+
+            def shared(**fixtures: Any) -> Iterator[_Lender]:
+                """The layers that a devstack fixture shares between tests."""
+                with contextlib.closing(_Lender(partial(self._plan_shared, fixtures))) as lender:
+                    yield lender
+
+            plugin = types.ModuleType(name)
+            function = _asking_for(_fixtures_for(self.shared_config), shared)
+            setattr(plugin, name, pytest.fixture(function, scope="session", name=name))
+            plugins.register(plugin, name)
+        lender: _Lender = request.getfixturevalue(name)
+        return lender
+
+    def _plan_shared(
+        self, fixtures: Mapping[str, Any], test_config: Any, faked: list[str]
+    ) -> Stack:
+        """`faked` is overridden anew for each test, so what needs it cannot be shared."""
+        stack = self.assembly.assemble(
+            test_config if self.shared_config is None else _made(self.shared_config, fixtures),
+            only=self.share,
+            skip=[*self.skip, *(name for name in faked if name in self.assembly._declared)],
+            override=None if callable(self.override) else self.override,
+            drivers=self.drivers,
+        )
+        if self.shared_config is None and _fixtures_for(self.config):
+            for step in stack.plan.steps.values():
+                if step.action == "build" and step._layer and "config" in step._layer._arguments:
+                    raise PlanError(
+                        f"layer {step.name!r} is shared and reads the config, which is made from "
+                        "one test's fixtures; give it one for the run with shared_config="
+                    )
+        return stack
+
+
+class _Lender:
+    """Holds the shared layers, and replaces them after a crash so that it fails only one test."""
+
+    def __init__(self, plan: Callable[[Any, list[str]], Stack]) -> None:
+        self._plan = plan
+        self._stack: Stack | None = None
+
+    def lend(self, config: Any, faked: list[str]) -> Stack:
+        if self._stack is not None and self._stack._supervisor.broken():
+            self.close()
+        if self._stack is None:
+            self._stack = self._plan(config, faked).__enter__()
+        return self._stack
+
+    def close(self) -> None:
+        stack, self._stack = self._stack, None
+        if stack is not None:
+            stack.close()
+
+
+def log_sizes(stack: Stack) -> dict[Path, int]:
+    return {process.log: process._log_size() for _, process in _processes(stack)}
+
+
+def evidence(fixture: str, stack: Stack, began: Mapping[Path, int]) -> Iterator[tuple[str, str]]:
+    """Yield the titled sections for a failed test's report. `began` has its first `log_sizes`."""
+    yield f"devstack: the layers of {fixture!r}", stack.describe()
+    for name, process in _processes(stack):
+        yield f"devstack: the end of the log of {name!r}", process._tail(began.get(process.log, 0))
+
+
+def _processes(stack: Stack) -> Iterator[tuple[str, Process]]:
+    for name in stack.plan.steps:
+        owner = stack._supervisor.owner(name)
+        if owner is not None and isinstance(owner.value, Process):
+            yield name, owner.value
+
+
+@contextlib.contextmanager
+def _listed(stack: Stack, request: pytest.FixtureRequest) -> Iterator[None]:
+    stacks = request.config.stash.setdefault(OPEN_STACKS, {})
+    stacks[stack] = request.fixturename or "stack"
+    try:
+        yield
+    finally:
+        del stacks[stack]
+
+
+def _asking_for(names: list[str], function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a function of ``**fixtures`` the signature from which pytest learns what to pass."""
+    function.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY)
+            for name in dict.fromkeys(["request", *names])
+        ]
+    )
+    return function
+
+
+def _fixtures_for(source: Any) -> list[str]:
+    """As in pytest, a parameter with a default is no fixture."""
+    if not _is_factory(source):
+        return []
+    return [name for name, required in parameters(source).items() if required]
+
+
+def _made(source: Any, fixtures: Mapping[str, Any]) -> Any:
+    if not _is_factory(source):
+        return source
+    return source(**{name: fixtures[name] for name in _fixtures_for(source)})
+
+
+def _is_factory(source: Any) -> bool:
+    """Not `callable`: a config may be any object, and some settings objects can be called."""
+    return inspect.isroutine(source) or isinstance(source, type | partial)
+
+
+def _checked(marker: pytest.Mark) -> Mapping[str, Any]:
+    if marker.args:
+        raise TypeError(f"the devstack marker takes only keywords: {', '.join(_MARKER_OPTIONS)}")
+    for name in marker.kwargs.keys() - _MARKER_OPTIONS:
+        raise TypeError(
+            f"the devstack marker has no option {name!r}.{suggest(name, _MARKER_OPTIONS)}"
+        )
+    return marker.kwargs

@@ -1,0 +1,75 @@
+"""The pytest plugin. It loads in every run, so it imports nothing else until a test has a stack."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from devstack._engine.stack import Stack
+
+OPEN_STACKS = pytest.StashKey["dict[Stack, str]"]()
+"""The stacks that fixtures hold open now, each with its fixture's name."""
+
+OWN_STACKS = pytest.StashKey["dict[Stack, str]"]()
+"""On a test: the stacks that were planned for it alone, whether or not they came to open."""
+
+_LOG_SIZES = pytest.StashKey[dict[Path, int]]()
+"""On a test: how long each process's log was when it began."""
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "devstack(skip=[...], only=[...], override={...}, drivers={...}): "
+        "change the stack that a devstack fixture opens for this test.",
+    )
+    config.stash[OPEN_STACKS] = {}
+
+
+def _stacks_of(item: pytest.Item) -> "dict[Stack, str]":
+    used = getattr(item, "fixturenames", ())
+    wider = {s: name for s, name in item.config.stash[OPEN_STACKS].items() if name in used}
+    return wider | item.stash.get(OWN_STACKS, {})
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    if item.get_closest_marker("devstack") and _stacks_of(item) and OWN_STACKS not in item.stash:
+        pytest.fail(
+            "the devstack marker cannot change a stack whose scope is wider than one test",
+            pytrace=False,
+        )
+    for stack in _stacks_of(item):
+        from devstack._pytest.fixture import log_sizes
+
+        item.stash.setdefault(_LOG_SIZES, {}).update(log_sizes(stack))
+    # A crash fails the test itself. Left to the teardown, it would follow a test that "passed".
+    try:
+        yield
+    except Exception as error:
+        for stack in _stacks_of(item):
+            stack._report(error)
+        raise
+    for stack in _stacks_of(item):
+        stack.check()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed:
+        for stack, name in _stacks_of(item).items():
+            from devstack._pytest.fixture import evidence
+
+            # On the traceback, unlike `report.sections`, these also reach a JUnit file.
+            add = getattr(report.longrepr, "addsection", lambda *s: report.sections.append(s))
+            for title, text in evidence(name, stack, item.stash.get(_LOG_SIZES, {})):
+                add(title, text)
+    if report.when == "teardown" and OWN_STACKS in item.stash:
+        del item.stash[OWN_STACKS]  # pytest keeps every item until the run ends.
+    return report

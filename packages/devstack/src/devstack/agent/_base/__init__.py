@@ -1,0 +1,1 @@
+"""What all of the runtime uses: its config, its error, identities and JSON."""

@@ -1,0 +1,42 @@
+"""Whose a thing is. Two identities see the same things if tenant, user and session all agree."""
+
+from typing import NamedTuple
+
+from devstack import Identity
+from devstack.agent._base.errors import AgentError
+
+DEV = Identity("dev", "dev", "dev")
+
+RUNTIME = Identity("devstack", "runtime", "runtime")
+"""Holds the runtime's own records, in kinds that no caller's request can read or write."""
+
+
+class Owner(NamedTuple):
+    tenant: str
+    user: str
+    session: str
+
+
+def owner_of(identity: Identity) -> Owner:
+    if not isinstance(identity, Identity):
+        raise TypeError(f"expected a devstack.Identity(tenant, user, session), not {identity!r}")
+    if not (identity.tenant and identity.user and identity.session):
+        missing = " and no ".join(part for part in Owner._fields if not getattr(identity, part))
+        raise AgentError(
+            "incomplete_identity",
+            f"the identity has no {missing}. A token gives these as 'tenant', 'sub' and 'sid'",
+        )
+    return Owner(identity.tenant, identity.user, identity.session)
+
+
+def run_of(identity: Identity) -> str:
+    owner_of(identity)
+    if not identity.run:
+        raise AgentError("incomplete_identity", "the identity has no run, and this call needs one")
+    return identity.run
+
+
+def across_sessions(identity: Identity) -> Identity:
+    """Return the holder of what all the sessions of one user share."""
+    tenant, user, _ = owner_of(identity)
+    return Identity(tenant, user, "*")

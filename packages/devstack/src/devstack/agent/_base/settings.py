@@ -1,0 +1,187 @@
+"""The keys of agent.toml."""
+
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
+
+from devstack import AuthConfig, ConfigError
+from devstack.agent._base.llm_settings import LlmConfig
+
+LONGEST_DRAIN = 60
+
+
+def is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_secure(url: str) -> bool:
+    return url.startswith("https://") or (url.startswith("http://") and is_local(url))
+
+
+def _safe_for_tokens(url: str) -> str:
+    if not is_secure(url):
+        raise ValueError("must be an https URL, or an http one on loopback")
+    return url
+
+
+def from_environment(name: str, key: str) -> str:
+    if not (value := os.environ.get(name)):
+        raise ConfigError(f"{key} names the environment variable {name}, which is not set")
+    return value
+
+
+SecureUrl = Annotated[str, AfterValidator(_safe_for_tokens)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class AuditConfig(_Table):
+    keys: tuple[Annotated[str, Field(pattern=r"[^\W_]")], ...] = ()
+    patterns: tuple[re.Pattern[str], ...] = ()
+
+
+class EventsConfig(_Table):
+    keep: PositiveInt = 50_000
+
+
+class StoreConfig(_Table):
+    driver: str | None = None
+    path: Path | None = None
+
+    @model_validator(mode="after")
+    def _has_what_its_driver_needs(self) -> Self:
+        if self.driver == "sqlite" and self.path is None:
+            raise ValueError("the sqlite driver needs a path")
+        if self.driver == "memory" and self.path is not None:
+            raise ValueError("the memory driver would not write to the path; leave one out")
+        return self
+
+    def chosen(self) -> str:
+        return self.driver or ("sqlite" if self.path else "memory")
+
+
+class MemoryConfig(_Table):
+    turns: PositiveInt = 20
+
+
+class SkillsConfig(_Table):
+    folders: tuple[Path, ...] = ()
+    limit: PositiveInt = 5
+
+
+class CatalogConfig(_Table):
+    functions: tuple[str, ...] = ()
+    max_result_bytes: PositiveInt = 32 * 1024
+
+
+class ToolConfig(_Table):
+    approval: bool | None = None
+    timeout: PositiveFloat | None = None
+    retries: NonNegativeInt | None = None
+    oauth: str | None = None
+
+
+class McpConfig(_Table):
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: Path | None = None
+    url: str | None = None
+    headers: dict[str, SecretStr] = {}
+    prefix: str = ""
+    start_timeout: Annotated[float, Field(gt=0, le=120)] = 30
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either a command or a url")
+        if (self.env or self.cwd) if self.url else self.headers:
+            raise ValueError("env and cwd go with a command, and headers with a url")
+        return self
+
+
+class OAuthConfig(_Table):
+    authorize_url: SecureUrl
+    token_url: SecureUrl
+    client_id: str
+    client_secret: SecretStr | None = None
+    client_secret_env: str | None = None
+    client_auth: Literal["client_secret_basic", "client_secret_post"] = "client_secret_basic"
+    scopes: tuple[str, ...] = ()
+    redirect_uri: SecureUrl | None = None
+    anonymous_callback: bool = False
+
+
+class PlannerConfig(_Table):
+    use: str | None = None
+    hints: tuple[str, ...] = ()
+    max_steps: PositiveInt = 25
+
+
+class RunLoopConfig(_Table):
+    trajectories: PositiveInt = 1000
+    drain_timeout: Annotated[float, Field(ge=0, le=LONGEST_DRAIN)] = 5
+
+
+class TelemetryConfig(_Table):
+    service: str = "agent"
+    span_exporter: str | None = None
+    metric_exporter: str | None = None
+
+
+class DraftsConfig(_Table):
+    root: Path | None = None
+    max_files: PositiveInt = 1000
+
+
+class HttpConfig(_Table):
+    max_body_bytes: PositiveInt = 1024 * 1024
+
+
+class AgentConfig(_Table):
+    """The runtime's config. Each table may be given as a dict."""
+
+    version: Literal[1] = 1
+    auth: AuthConfig = AuthConfig()
+    audit: AuditConfig = AuditConfig()
+    events: EventsConfig = EventsConfig()
+    state: StoreConfig = StoreConfig()
+    artifacts: StoreConfig = StoreConfig()
+    memory: MemoryConfig | None = None
+    skills: SkillsConfig = SkillsConfig()
+    llm: LlmConfig | None = None
+    catalog: CatalogConfig = CatalogConfig()
+    tools: dict[str, ToolConfig] = {}
+    mcp: dict[str, McpConfig] = {}
+    oauth: dict[str, OAuthConfig] = {}
+    planner: PlannerConfig = PlannerConfig()
+    run_loop: RunLoopConfig = RunLoopConfig()
+    telemetry: TelemetryConfig = TelemetryConfig()
+    drafts: DraftsConfig = DraftsConfig()
+    http: HttpConfig = HttpConfig()
+
+    @model_validator(mode="after")
+    def _stores_are_apart(self) -> Self:
+        if self.state.path is not None and self.state.path == self.artifacts.path:
+            raise ValueError("state.path and artifacts.path must be two files")
+        return self

@@ -1,0 +1,1 @@
+"""What the runtime keeps: events, stores, memory and drafts, and their redaction."""

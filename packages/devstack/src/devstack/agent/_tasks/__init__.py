@@ -1,0 +1,1 @@
+"""Tasks: their states, their pauses, and the controls that steer them."""

@@ -1,0 +1,149 @@
+"""The one owner of the moves between running and paused.
+
+A task is paused while an operator holds it or any of its gates is open, and running otherwise. So
+an approval does not undo an operator's pause, and a resume opens no gate.
+"""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from devstack import Identity, Layer
+from devstack.agent._base.errors import AgentError
+from devstack.agent._base.identity import run_of
+from devstack.agent._records.events import Events
+from devstack.agent._tasks.tasks import Task, Tasks
+
+_ANNOUNCED_AS = {"approval": "tool.approval_requested", "oauth": "tool.auth_required"}
+
+
+@dataclass(frozen=True)
+class Refusal:
+    status: Literal["rejected", "failed"]
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    run: Identity
+    kind: Literal["approval", "oauth"]
+    call: dict[str, Any]
+    """``call_id``, ``tool`` and ``arguments``."""
+    extras: dict[str, str] = field(default_factory=dict)
+    token: str = field(default_factory=lambda: secrets.token_hex(16))
+    verdict: "asyncio.Future[Refusal | None]" = field(default_factory=asyncio.Future)
+
+
+@dataclass
+class _Holds:
+    by_operator: bool = False
+    gates: dict[str, Gate] = field(default_factory=dict)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def open_gates(self) -> list[Gate]:
+        return [gate for gate in self.gates.values() if not gate.verdict.done()]
+
+
+class Pauses:
+    def __init__(self, tasks: Tasks, events: Events) -> None:
+        self._tasks = tasks
+        self._events = events
+        self._holds: defaultdict[str, _Holds] = defaultdict(_Holds)
+
+    async def wait_at(self, gate: Gate) -> Refusal | None:
+        """Open a gate, and return once somebody resolves it."""
+        if self._tasks.get(gate.run).ended:
+            raise asyncio.CancelledError
+        self._holds[run_of(gate.run)].gates[gate.token] = gate
+        details = {**gate.call, **gate.extras, "pause_token": gate.token}
+        self._events.publish(gate.run, _ANNOUNCED_AS[gate.kind], **details)
+        try:
+            self._settle(gate.run)
+            return await gate.verdict
+        finally:
+            gate.verdict.cancel()  # Does something only if the caller gave up.
+            self._settle(gate.run)
+
+    def open_gates(self, run: Identity) -> list[Gate]:
+        return self._holds.get(run_of(run), _Holds()).open_gates()
+
+    def find(self, run: Identity, token: str) -> Gate:
+        gate = self._holds.get(run_of(run), _Holds()).gates.get(token)
+        if (task := self._tasks.get(run)).ended:
+            raise AgentError("gate_closed", f"the task is {task.status}, so its gates are closed")
+        if gate is None:
+            raise AgentError("unknown_gate", "the task has no gate with this pause_token")
+        if gate.verdict.done():
+            raise AgentError("gate_closed", "this gate has been resolved already")
+        return gate
+
+    def resolve(self, gate: Gate, refusal: Refusal | None, **details: Any) -> None:
+        gate.verdict.set_result(refusal)
+        if refusal is None and gate.kind == "approval":
+            self._events.publish(gate.run, "tool.approved", **gate.call, **details)
+        elif refusal is not None and refusal.status == "rejected":
+            details["reason"] = refusal.reason
+            self._events.publish(gate.run, "tool.rejected", **gate.call, **details)
+        self._settle(gate.run)
+
+    def hold(self, run: Identity) -> None:
+        status = self._tasks.get(run).status
+        if status not in ("running", "paused") or self._holds[run_of(run)].by_operator:
+            raise AgentError("invalid_state", f"a {status} task cannot be paused")
+        self._holds[run_of(run)].by_operator = True
+        self._settle(run)
+
+    def release(self, run: Identity) -> None:
+        if not self._holds.get(run_of(run), _Holds()).by_operator:
+            raise AgentError(
+                "invalid_state",
+                "the task waits at a gate, which resume does not open"
+                if self.open_gates(run)
+                else f"a {self._tasks.get(run).status} task cannot be resumed",
+            )
+        self._holds[run_of(run)].by_operator = False
+        self._settle(run)
+
+    async def checkpoint(self, run: Identity) -> None:
+        """Return when the task is running. Raise CancelledError if it has ended."""
+        while (task := self._tasks.get(run)).status == "paused":
+            await self._holds[task.task_id].changed.wait()
+        if task.ended:
+            raise asyncio.CancelledError
+
+    async def until_released(self, run: Identity) -> None:
+        """Like `checkpoint`, but the gate of another call, made beside this one, does not count."""
+        while (holds := self._holds.get(run_of(run))) and holds.by_operator:
+            await holds.changed.wait()
+        if self._tasks.get(run).ended:
+            raise asyncio.CancelledError
+
+    def _settle(self, run: Identity) -> None:
+        if (holds := self._holds.get(run_of(run))) is None:
+            return
+        reasons = ["operator"] * holds.by_operator + [gate.kind for gate in holds.open_gates()]
+        status = self._tasks.get(run).status
+        if reasons and status == "running":
+            self._tasks.move(run, "paused", reason=reasons[0])
+        elif not reasons and status == "paused":
+            self._tasks.move(run, "running")
+        holds.changed.set()
+        holds.changed.clear()
+
+    def _on_move(self, run: Identity, task: Task) -> None:
+        if task.ended and (holds := self._holds.pop(task.task_id, None)):
+            holds.changed.set()
+            for gate in holds.gates.values():
+                gate.verdict.cancel()
+
+
+async def _open(tasks: Tasks, events: Events) -> AsyncIterator[Pauses]:
+    coordinator = Pauses(tasks, events)
+    with tasks.watching(coordinator._on_move):
+        yield coordinator
+
+
+pauses = Layer("pauses", _open)

@@ -1,0 +1,174 @@
+"""The controls. Each takes effect in the turn in which it arrives, whatever its task is doing."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any
+
+import pydantic
+
+from devstack import Identity, Layer
+from devstack.agent._base.errors import AgentError, problems, unknown
+from devstack.agent._base.identity import owner_of
+from devstack.agent._records.events import Events
+from devstack.agent._tasks.access import Access, ScopeChecker
+from devstack.agent._tasks.approvals import Approvals
+from devstack.agent._tasks.pauses import Pauses, Refusal
+from devstack.agent._tasks.sessions import Session, Sessions
+from devstack.agent._tasks.tasks import Task, Tasks
+
+_MOST_NOTES = 100
+
+_Text = Annotated[str, pydantic.Field(pattern=r"\S", max_length=64 * 1024)]
+_Key = Annotated[str, pydantic.Field(min_length=1, max_length=255)]
+
+
+class _Request(pydantic.BaseModel):
+    # A body that names a tenant or a scope is refused, rather than seeming to have been obeyed.
+    model_config = pydantic.ConfigDict(extra="forbid")
+
+
+class _Start(_Request):
+    query: _Text
+    idempotency_key: _Key | None = None
+
+
+class _OnTask(_Request):
+    task_id: _Key
+
+
+class _Cancel(_OnTask):
+    reason: _Text | None = None
+
+
+class _Pause(_OnTask):
+    pass
+
+
+class _Resume(_OnTask):
+    pass
+
+
+class _Redirect(_OnTask):
+    query: _Text
+
+
+class _InjectContext(_OnTask):
+    context: _Text
+
+
+class _Approve(_OnTask):
+    pause_token: _Key
+
+
+class _Reject(_OnTask):
+    pause_token: _Key
+    reason: _Text | None = None
+
+
+_METHODS: dict[str, type[_Request]] = {
+    "start": _Start,
+    "cancel": _Cancel,
+    "pause": _Pause,
+    "resume": _Resume,
+    "redirect": _Redirect,
+    "inject_context": _InjectContext,
+    "approve": _Approve,
+    "reject": _Reject,
+}
+
+
+class Steering:
+    def __init__(
+        self,
+        events: Events,
+        sessions: Sessions,
+        tasks: Tasks,
+        pauses: Pauses,
+        access: Access,
+        approvals: Approvals | None,
+    ) -> None:
+        self.access = access
+        self._events = events
+        self._sessions = sessions
+        self._tasks = tasks
+        self._pauses = pauses
+        self._approvals = approvals
+
+    async def apply(self, caller: Identity, method: str, body: Mapping[str, Any]) -> Task:
+        """Apply a control, and return its task. Raise `AgentError` if it is refused."""
+        owner_of(caller)
+        witness = replace(caller, run=None)
+        try:
+            request = _parse(method, body)
+            if isinstance(request, _Start):
+                run = self._tasks.spawn(caller, request.query, request.idempotency_key)
+            else:
+                assert isinstance(request, _OnTask)
+                run = await self.access.reach(caller, request.task_id, method)
+                if owner_of(run) == owner_of(caller):
+                    witness = run
+                self._steer(run, request, caller)
+        except AgentError as error:
+            refusal = {"method": method[:100], "code": error.code, "error": error.message}
+            self._events.publish(witness, "control.rejected", **refusal)
+            raise
+        details = request.model_dump(include={"query", "context", "reason"}, exclude_none=True)
+        self._events.publish(run, "control.applied", method=method, by=caller.user, **details)
+        return self._tasks.get(run)
+
+    def _steer(self, run: Identity, request: _OnTask, caller: Identity) -> None:
+        match request:
+            case _Cancel(reason=reason):
+                self._tasks.move(run, "cancelled", reason=reason)
+            case _Pause():
+                self._pauses.hold(run)
+            case _Resume():
+                self._pauses.release(run)
+            case _Redirect(query=query):
+                self._tasks.amend(run, query=query)
+                # They ask about calls that were made for the old goal.
+                for gate in self._pauses.open_gates(run):
+                    refusal = Refusal("rejected", "the task was redirected")
+                    self._pauses.resolve(gate, refusal, by=caller.user)
+            case _InjectContext(context=note):
+                if len(notes := self._tasks.get(run).notes) >= _MOST_NOTES:
+                    raise AgentError("too_large", f"a task takes at most {_MOST_NOTES} contexts")
+                self._tasks.amend(run, notes=[*notes, note])
+            case _Approve(pause_token=token) if self._approvals:
+                self._approvals.approve(run, token, caller)
+            case _Reject(pause_token=token, reason=reason) if self._approvals:
+                self._approvals.reject(run, token, caller, reason)
+            case _:
+                raise AgentError("unknown_gate", "there are no gates, as that layer is absent")
+
+    def close_session(self, identity: Identity) -> Session:
+        """Cancel the session's unfinished tasks, and close it."""
+        for run, _ in self._tasks.unfinished():
+            if owner_of(run) == owner_of(identity):
+                self._tasks.move(run, "cancelled", reason="its session was closed")
+        return self._sessions.close(identity)
+
+
+def _parse(method: str, body: Mapping[str, Any]) -> _Request:
+    if method not in _METHODS:
+        raise AgentError("unknown_method", unknown("control", method[:100], _METHODS))
+    try:
+        return _METHODS[method].model_validate(body)
+    except pydantic.ValidationError as error:
+        too_long = any(problem["type"] == "string_too_long" for problem in error.errors())
+        raise AgentError("too_large" if too_long else "bad_request", problems(error)) from None
+
+
+async def _open(
+    events: Events,
+    sessions: Sessions,
+    tasks: Tasks,
+    pauses: Pauses,
+    scope_checker: ScopeChecker,
+    approvals: Approvals | None = None,
+) -> Steering:
+    access = Access(tasks, events, scope_checker)
+    return Steering(events, sessions, tasks, pauses, access, approvals)
+
+
+steering = Layer("steering", _open)

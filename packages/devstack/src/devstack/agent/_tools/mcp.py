@@ -1,0 +1,198 @@
+"""The tools of MCP servers, through the official SDK."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from devstack import ConfigError, Layer
+from devstack.agent._base.errors import AgentError, summary
+from devstack.agent._base.identity import owner_of
+from devstack.agent._base.settings import AgentConfig, McpConfig, is_local, is_secure
+from devstack.agent._records.audit import Audit
+from devstack.agent._tools.catalog import Catalog
+from devstack.agent._tools.tool import Tool, ToolContext
+
+if TYPE_CHECKING:  # The SDK takes most of a second to import.
+    import mcp
+    from mcp.types import CallToolResult
+
+_TETHER = Path(__file__).with_name("tether.py")
+
+
+class _Server:
+    def __init__(self, name: str, settings: McpConfig) -> None:
+        self.name = name
+        self._settings = settings
+        self._client: mcp.Client | None = None
+
+    @contextlib.asynccontextmanager
+    async def _connect(self, token: str | None = None) -> AsyncIterator["mcp.Client"]:
+        import httpx2
+        import mcp
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        settings = self._settings
+        async with contextlib.AsyncExitStack() as held:
+            if settings.url is None:
+                command, *arguments = _tethered(settings)
+                parameters = mcp.StdioServerParameters(
+                    command=command, args=arguments, env=settings.env, cwd=settings.cwd
+                )
+                # A test runner may have swapped sys.stderr for something with no descriptor.
+                transport = stdio_client(parameters, errlog=sys.__stderr__ or sys.stderr)
+            else:
+                headers = httpx2.Headers(
+                    {name: value.get_secret_value() for name, value in settings.headers.items()}
+                )
+                if token is not None:
+                    headers["Authorization"] = f"Bearer {token}"
+                http = httpx2.AsyncClient(
+                    headers=headers,
+                    timeout=httpx2.Timeout(30, read=None),
+                    trust_env=not is_local(settings.url),
+                )
+                transport = streamable_http_client(
+                    settings.url,
+                    http_client=await held.enter_async_context(http),
+                    keep_open_on_network_error=True,
+                )
+            yield await held.enter_async_context(mcp.Client(transport, cache=None))
+
+    async def serve(self, listed: "asyncio.Future[list[Tool]]", stop: asyncio.Event) -> None:
+        """Hold the connection. The SDK's cancel scopes must end in the task that began them."""
+        patience = self._settings.start_timeout
+        try:
+            async with asyncio.timeout(patience) as deadline, self._connect() as self._client:
+                tools = [tool async for tool in self._list(self._client)]
+                deadline.reschedule(None)
+                listed.set_result(tools)
+                await stop.wait()
+        except Exception as error:
+            if listed.done():
+                raise
+            cause = f"no answer within {patience:g} s" if deadline.expired() else summary(error)
+            listed.set_exception(ConfigError(f"mcp.{self.name}: cannot list its tools: {cause}"))
+
+    async def _list(self, client: "mcp.Client") -> AsyncIterator[Tool]:
+        from jsonschema import Draft202012Validator, validators
+        from referencing import Registry
+
+        cursor = None
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            for listed in page.tools:
+                dialect = validators.validator_for(listed.input_schema, Draft202012Validator)
+                # With an empty registry, no $ref is fetched from the network.
+                validator = dialect(listed.input_schema, registry=Registry())
+                yield Tool(
+                    name=self._settings.prefix + listed.name,
+                    description=listed.description or "",
+                    schema=listed.input_schema,
+                    source=f"mcp:{self.name}",
+                    _bind=functools.partial(self._bind, listed.name, validator.iter_errors),
+                )
+            if (cursor := page.next_cursor) is None:
+                return
+
+    def _bind(
+        self,
+        name: str,
+        faults_in: Callable[[Any], Iterator[Any]],
+        arguments: dict[str, Any],
+        context: ToolContext,
+    ) -> Callable[[], Any]:
+        if faults := [f"{fault.json_path}: {fault.message}" for fault in faults_in(arguments)]:
+            raise AgentError("invalid_arguments", "; ".join(faults))
+        return functools.partial(self._call, name, arguments, context)
+
+    async def _call(self, name: str, arguments: dict[str, Any], context: ToolContext) -> Any:
+        identity = {**owner_of(context.identity)._asdict(), "run": context.identity.run}
+        meta: Any = {"devstack/identity": identity}
+        assert self._client is not None
+        connection: AbstractAsyncContextManager[mcp.Client] = contextlib.nullcontext(self._client)
+        if context.token is not None and self._settings.url is not None:
+            if not is_secure(self._settings.url):  # RFC 6750, 5.3
+                raise AgentError("tool_error", f"mcp.{self.name}: a user's token needs https")
+            # A connection of its own, so that no request can carry another user's token.
+            connection = self._connect(context.token)
+        elif context.token is not None:  # MCP has no authorization over stdio.
+            meta["devstack/access_token"] = context.token
+        try:
+            async with connection as client:
+                result = await client.call_tool(name, arguments, meta=meta)
+        except Exception as error:
+            raise AgentError("tool_error", f"mcp.{self.name}: {summary(error)}") from None
+        return _value_of(result)
+
+    async def check(self) -> None:
+        assert self._client is not None
+        try:
+            await self._client.list_tools()
+        except Exception as error:
+            raise ConnectionError(f"mcp.{self.name}: {summary(error)}") from None
+
+
+def _tethered(settings: McpConfig) -> list[str]:
+    """Return a command that runs the server, and does not let it outlive this process."""
+    program = settings.command[0]
+    if os.sep in program:
+        program = str(Path(settings.cwd or "", program).absolute())
+    if shutil.which(program, path=settings.env.get("PATH")) is None:
+        raise FileNotFoundError(f"there is no executable {program!r}")
+    return [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *settings.command]
+
+
+def _value_of(result: "CallToolResult") -> Any:
+    texts = [block.text for block in result.content if block.type == "text"]
+    if result.is_error:
+        raise AgentError("tool_error", "\n".join(texts) or "the MCP tool reported an error")
+    if result.structured_content is not None:
+        return result.structured_content
+    if len(texts) == len(result.content):
+        return "\n".join(texts)
+    return [block.model_dump(by_alias=True, exclude_none=True) for block in result.content]
+
+
+async def _open(
+    config: AgentConfig, audit: Audit, catalog: Catalog
+) -> AsyncIterator[list[_Server]]:
+    for settings in config.mcp.values():
+        audit.hide_secrets_of(settings.env)
+        for value in settings.headers.values():
+            audit.hide(value.get_secret_value().rpartition(" ")[2])
+    stop = asyncio.Event()
+    listings = {_Server(*entry): asyncio.Future[list[Tool]]() for entry in config.mcp.items()}
+    held = [asyncio.create_task(server.serve(listed, stop)) for server, listed in listings.items()]
+    try:
+        for tools in await asyncio.gather(*listings.values()):
+            for tool in tools:
+                catalog.add(tool)
+        catalog.check_policies()
+        yield list(listings)
+    finally:
+        stop.set()
+        for task, listed in zip(held, listings.values(), strict=True):
+            if listed.cancel() or listed.cancelled():  # It is still starting.
+                task.cancel()
+        await asyncio.wait(held)
+        for name, tool in list(catalog.tools.items()):
+            if tool.source.startswith("mcp:"):
+                del catalog.tools[name]
+
+
+async def _health(servers: list[_Server]) -> None:
+    for server in servers:
+        await server.check()
+
+
+mcp_layer = Layer(
+    "mcp", _open, when=lambda config: bool(config.mcp), health=_health, start_timeout=130
+)

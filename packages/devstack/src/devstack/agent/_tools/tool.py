@@ -1,0 +1,131 @@
+"""Tools, and making one of a Python function."""
+
+import functools
+import inspect
+import json
+import threading
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypedDict, TypeVar, Unpack, overload
+
+import pydantic
+
+from devstack import Identity
+from devstack.agent._base.errors import AgentError, problems
+from devstack.agent._base.settings import ToolConfig
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = "_devstack_tool"
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What a tool gets in a parameter of this type, which is left out of its schema."""
+
+    identity: Identity
+    token: str | None = field(default=None, repr=False)
+    """The user's access token, if the tool has an OAuth provider."""
+    cancelled: threading.Event = field(default_factory=threading.Event, repr=False)
+    """Set when the result is no longer wanted. A thread cannot be cancelled, but can watch this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    source: str = "python"
+    approval: bool = False
+    timeout: float | None = None
+    retries: int = 0
+    oauth: str | None = None
+    _bind: Callable[[dict[str, Any], ToolContext], Callable[[], Any]] = field(repr=False)
+    """Check the arguments, and return the call. It is a coroutine function, or needs a thread."""
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    approval: bool
+    timeout: float
+    retries: int
+    oauth: str
+
+
+@overload
+def tool(function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, **options: Unpack[ToolOptions]) -> F | Callable[[F], F]:
+    """Give a function, sync or async, its options as a tool. It can still be called as before.
+
+    Its name, docstring and annotations are what a planner sees. With ``approval`` each call waits
+    for a person, and with ``oauth`` for the user's token from that provider. ``timeout`` is in
+    seconds for each attempt, and ``retries`` is how many more attempts follow a failed one.
+    """
+    _policy(dict(options))
+
+    def mark(function: F) -> F:
+        if not inspect.isfunction(function):
+            raise TypeError(f"@tool decorates a function, and takes keywords; not {function!r}")
+        # Added to any earlier ones, so that a second decorator cannot drop a gate unawares.
+        setattr(function, _OPTIONS, {**getattr(function, _OPTIONS, {}), **options})
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def _policy(options: dict[str, Any]) -> dict[str, Any]:
+    policy = {key: options[key] for key in options.keys() - {"name", "description"}}
+    try:
+        return ToolConfig(**policy).model_dump(exclude_none=True)
+    except pydantic.ValidationError as error:
+        raise TypeError(f"@tool: {problems(error)}") from None
+
+
+def from_function(function: Callable[..., Any]) -> Tool:
+    if not inspect.isroutine(function):
+        raise TypeError(f"a tool is a function or a method, not {function!r}")
+    options = getattr(function, _OPTIONS, {})
+    name = options.get("name") or function.__name__
+    try:
+        model, contexts = _parameters(function, name)
+        schema = model.model_json_schema()
+    except (NameError, pydantic.PydanticUserError) as error:
+        raise TypeError(f"tool {name!r}: its annotations give no JSON schema: {error}") from None
+
+    def bind(arguments: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+        try:
+            checked = model.model_validate_json(json.dumps(arguments))
+        except pydantic.ValidationError as error:
+            raise AgentError("invalid_arguments", problems(error)) from None
+        values = {str(model.model_fields[key].alias): value for key, value in checked}
+        return functools.partial(function, **values, **dict.fromkeys(contexts, context))
+
+    description = options.get("description") or inspect.getdoc(function) or ""
+    return Tool(name=name, description=description, schema=schema, _bind=bind, **_policy(options))
+
+
+def _parameters(
+    function: Callable[..., Any], name: str
+) -> tuple[type[pydantic.BaseModel], list[str]]:
+    """Return a model of the planner's arguments, and the names of the `ToolContext` parameters."""
+    hints = typing.get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    contexts = []
+    for key, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(
+                f"tool {name!r}: a planner passes arguments by name, so not {parameter}"
+            )
+        hint = hints.get(key, Any)
+        if hint in (ToolContext, ToolContext | None):
+            contexts.append(key)
+        else:
+            # Under an alias, as a model reserves names such as "json" and "model_config".
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[f"field_{key}"] = Annotated[hint, pydantic.Field(alias=key)], default
+    config = pydantic.ConfigDict(extra="forbid")
+    return pydantic.create_model(name, __config__=config, **fields), contexts
