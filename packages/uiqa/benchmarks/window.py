@@ -12,7 +12,7 @@ from measuring import medians, missed, report
 from playwright.sync_api import sync_playwright
 
 import uiqa
-from uiqa._launch import inspector
+from uiqa._services import inspector
 
 APP = ["/usr/bin/python3", str(Path(__file__).parents[1] / "tests" / "programs" / "gtk_window.py")]
 

@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import Error
 
 from uiqa import UiqaError
-from uiqa._config import BrowserSettings
+from uiqa._config.reading import BrowserSettings
 from uiqa._engines.browser import BrowserEngine, Choice, choose
-from uiqa._engines.chromium_features import listed_in
-from uiqa._engines.runtime import RUNTIME
+from uiqa._engines.playwright_internals.chromium_features import listed_in
+from uiqa._engines.playwright_internals.runtime import RUNTIME
 
 
 @pytest.fixture

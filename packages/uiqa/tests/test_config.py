@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
-from uiqa import UiqaError, _config
-from uiqa._placeholders import fill, fill_command
+from uiqa import UiqaError
+from uiqa._config import reading as _config
+from uiqa._config.placeholders import fill, fill_command
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import uiqa
-from uiqa._launch.http import request
+from uiqa._services.http import request
 
 
 @pytest.fixture(

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from uiqa._launch.http import request
+from uiqa._services.http import request
 
 CONFIG = """
 [app]

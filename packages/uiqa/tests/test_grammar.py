@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from uiqa import UiqaError
-from uiqa._protocol.commands import COMMANDS
+from uiqa._protocol.command import COMMANDS
 from uiqa._protocol.grammar import parse, parse_steps
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from uiqa._launch.logs import Tracebacks, tail
+from uiqa._services.logs import Tracebacks, tail
 
 GROUP = """
 def failed(error):

@@ -174,5 +174,5 @@ def test_inner(uiqa_app):
 
 
 def test_loading_the_plugin_does_not_import_playwright():
-    code = "import sys, uiqa._plugin; assert not {'playwright', 'msgspec'} & {*sys.modules}"
+    code = "import sys, uiqa._pytest.plugin; assert not {'playwright', 'msgspec'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)

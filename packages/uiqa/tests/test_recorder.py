@@ -68,7 +68,7 @@ def test_a_strict_content_security_policy_stops_nothing(load, running):
     page, events = load(f'<meta http-equiv="Content-Security-Policy" content="{policy}">')
     page.evaluate("window.bus = {notify: (name, n) => n + 1}")
     assert running[1].call("bus.notify", "a", 1) == 2
-    assert uiqa._scripts.evaluate(page, "1 + 1", 5) == 2
+    assert uiqa._instance.scripts.evaluate(page, "1 + 1", 5) == 2
     assert events() == [("a", 1)]
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import uiqa
-from uiqa._launch.http import request
+from uiqa._services.http import request
 
 
 @pytest.fixture

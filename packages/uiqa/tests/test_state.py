@@ -7,7 +7,7 @@ import pytest
 
 import uiqa
 from uiqa import _sqlite
-from uiqa._launch.http import request
+from uiqa._services.http import request
 
 LEDGER = [sys.executable, Path(__file__).with_name("programs") / "ledger.py"]
 

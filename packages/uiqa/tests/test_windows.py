@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import Error
 
 from uiqa import UiqaError
-from uiqa._engines import canary
-from uiqa._engines.real_input import _arguments
-from uiqa._launch.desktop import Desktop
+from uiqa._engines.playwright_internals import canary
+from uiqa._engines.playwright_internals.real_input import _arguments
+from uiqa._services.desktop import Desktop
 
 # Debian's PyGObject needs no compiler. Debian 12's Qt is too old for Playwright.
 TOOLKITS = {

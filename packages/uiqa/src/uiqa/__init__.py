@@ -16,7 +16,7 @@ __all__ = [
 
 TYPE_CHECKING = False  # Importing `typing` would slow every command by several milliseconds.
 if TYPE_CHECKING:
-    from uiqa._app import App
+    from uiqa._api.start import start
     from uiqa._audit.audit import assert_accessible
     from uiqa._components.components import Components
     from uiqa._control import Control
@@ -24,23 +24,23 @@ if TYPE_CHECKING:
     from uiqa._events.log import Events
     from uiqa._events.messages import Event
     from uiqa._fixture_sets.sets import FixtureSet, fixture_set
-    from uiqa._start import start
-    from uiqa._state.state import State
+    from uiqa._instance.instance import App
+    from uiqa._instance.states import State
 else:
     # The command line, pytest and an app that mounts `Control` all import this, and none of them
     # should pay for Playwright.
     _MODULES = {
-        "App": "_app",
+        "App": "_instance.instance",
         "Components": "_components.components",
         "Control": "_control",
         "Event": "_events.messages",
         "Events": "_events.log",
         "FixtureSet": "_fixture_sets.sets",
-        "State": "_state.state",
+        "State": "_instance.states",
         "UiqaError": "_errors",
         "assert_accessible": "_audit.audit",
         "fixture_set": "_fixture_sets.sets",
-        "start": "_start",
+        "start": "_api.start",
     }
 
     def __getattr__(name: str) -> object:

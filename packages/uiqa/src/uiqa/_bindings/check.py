@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from uiqa import _config
 from uiqa._bindings import backup
 from uiqa._bindings.diff import differences
+from uiqa._config import reading as _config
 from uiqa._errors import UiqaError
 from uiqa._files import locked, scratch, store
-from uiqa._generators import chosen, filled, generate
 from uiqa._protocol import client
 from uiqa._protocol.request import Result
+from uiqa._services.generators import chosen, filled, generate
 
 
 def bindings_check(project: Path, config: str | None, names: list[str]) -> Result:

@@ -6,12 +6,12 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
-from uiqa._cli.instance import Instance
+from uiqa._commands.local.named_run import Instance
 from uiqa._errors import CheckError, UiqaError
-from uiqa._launch import logs
 from uiqa._protocol import client
 from uiqa._protocol.grammar import Invocation, parse
 from uiqa._protocol.request import Result, to_json
+from uiqa._services import logs
 
 
 def run(argv: list[str], *, as_json: bool, daemon_lost: bool) -> int:
@@ -51,15 +51,15 @@ def _perform(command: Invocation, instance: Instance) -> Result:
         case "init":
             return _init(**command.arguments)
         case "doctor":
-            from uiqa._cli.doctor import doctor
+            from uiqa._commands.local.doctor import doctor
 
             return doctor(instance.project, **command.arguments)
         case "seed":
-            from uiqa._cli.seeding import seed
+            from uiqa._commands.local.seeding import seed
 
             return seed(instance.project, quiet=command.json, **command.arguments)
         case "fixtures":
-            from uiqa._fixture_sets.command import fixtures
+            from uiqa._commands.local.project import fixtures
 
             return fixtures(instance.project, **command.arguments)
         case "bindings-check":

@@ -14,9 +14,9 @@ from urllib.parse import parse_qsl
 from msgspec.structs import replace
 from playwright.sync_api import Frame, Locator, Page, Playwright
 
-from uiqa import _config
 from uiqa._components.stage import Stage
-from uiqa._engines.runtime import RUNTIME
+from uiqa._config import reading as _config
+from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events.messages import check_name, encode
 

@@ -18,13 +18,13 @@ from typing import Any, NoReturn, cast
 
 from playwright.sync_api import Error
 
-from uiqa import _config
-from uiqa._app import App
+from uiqa._config import reading as _config
 from uiqa._daemon.watchdog import watching
 from uiqa._driver.driver import Driver
-from uiqa._engines.runtime import RUNTIME
+from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import UiqaError
 from uiqa._files import write_record
+from uiqa._instance.instance import App
 from uiqa._protocol import client
 from uiqa._protocol.grammar import Invocation, parse
 from uiqa._protocol.request import Caller, Result, to_json

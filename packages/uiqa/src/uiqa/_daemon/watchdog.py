@@ -9,7 +9,7 @@ import socket
 import threading
 from collections.abc import Iterator
 
-from uiqa._config import Config
+from uiqa._config.reading import Config
 from uiqa._protocol import client
 from uiqa._protocol.grammar import Invocation
 from uiqa._protocol.request import to_json

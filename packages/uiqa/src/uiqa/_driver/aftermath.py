@@ -16,9 +16,9 @@ from playwright.sync_api import (
     Response,
 )
 
-from uiqa._app import App
 from uiqa._errors import UiqaError
-from uiqa._launch.logs import Tracebacks
+from uiqa._instance.instance import App
+from uiqa._services.logs import Tracebacks
 
 _SETTLE = 0.5
 _QUIET = 0.02  # What a request sets off on the server tends to come just after its answer.

@@ -7,17 +7,17 @@ from typing import Any
 
 from playwright.sync_api import Error
 
-from uiqa._app import App
+from uiqa._commands.steps.acting import PageSteps
+from uiqa._commands.steps.backend import BackendSteps
+from uiqa._commands.steps.checking import AuditSteps
 from uiqa._driver.aftermath import Aftermath, Note
-from uiqa._driver.audit_steps import AuditSteps
-from uiqa._driver.backend_steps import BackendSteps
-from uiqa._driver.page_steps import PageSteps
 from uiqa._driver.targets import MISTAKE, advised
 from uiqa._errors import CheckError, UiqaError
 from uiqa._files import read_text
+from uiqa._instance.instance import App
 from uiqa._promote.journal import Journal
 from uiqa._promote.promoter import Promoter
-from uiqa._protocol.commands import ACTIONS, DATA
+from uiqa._protocol.command import ACTIONS, DATA
 from uiqa._protocol.grammar import Invocation, parse_steps
 from uiqa._protocol.request import Caller, FindingsError, Result, to_json
 

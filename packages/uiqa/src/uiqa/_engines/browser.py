@@ -12,8 +12,8 @@ from typing import Any
 
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
-from uiqa._config import BrowserSettings
-from uiqa._engines.chromium_features import headless_switches
+from uiqa._config.reading import BrowserSettings
+from uiqa._engines.playwright_internals.chromium_features import headless_switches
 from uiqa._errors import UiqaError
 
 _SYSTEM = {

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from playwright.sync_api import Dialog, Page
 
-from uiqa._launch.desktop import Desktop
+from uiqa._services.desktop import Desktop
 
 _APPEARS_WITHIN = 3
 

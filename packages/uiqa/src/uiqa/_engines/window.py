@@ -7,12 +7,13 @@ from typing import Any
 
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
-from uiqa._engines import native_dialogs, page_cookies, real_input
+from uiqa._engines import native_dialogs, page_cookies
 from uiqa._engines.browser import clear_chromium_cache
-from uiqa._engines.webkit_gate import Gate
+from uiqa._engines.playwright_internals import real_input
+from uiqa._engines.playwright_internals.webkit_gate import Gate
 from uiqa._errors import UiqaError
-from uiqa._launch import inspector
-from uiqa._launch.desktop import Desktop, require
+from uiqa._services import inspector
+from uiqa._services.desktop import Desktop, require
 
 
 class WindowEngine:

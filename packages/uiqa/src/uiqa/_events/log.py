@@ -18,10 +18,10 @@ from typing import Any
 
 from playwright.sync_api import BrowserContext, Error, Frame
 
-from uiqa._config import EventSettings
+from uiqa._config.reading import EventSettings
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events.messages import Event, check_name, decode, encode, matches
-from uiqa._launch.control import ControlClient
+from uiqa._services.control import ControlClient
 
 _MOST_CHARACTERS = 32 << 20
 _SHOWN = 15

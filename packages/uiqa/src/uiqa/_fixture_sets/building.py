@@ -19,12 +19,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from uiqa._config import Config, Generator
+from uiqa._config.reading import Config, Generator
 from uiqa._errors import UiqaError
 from uiqa._files import locked, store, write_record
 from uiqa._fixture_sets import manifest
-from uiqa._generators import filled, generate
 from uiqa._inputs import input_hashes
+from uiqa._services.generators import filled, generate
 
 
 class MissingProgramError(UiqaError):

@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from uiqa import _config
+from uiqa._config import reading as _config
 from uiqa._errors import UiqaError
 from uiqa._fixture_sets.building import Builder
-from uiqa._generators import chosen
+from uiqa._services.generators import chosen
 
 
 class FixtureSet:

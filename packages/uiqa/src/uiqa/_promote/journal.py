@@ -9,7 +9,7 @@ from urllib.parse import quote, quote_plus
 
 from playwright.sync_api import Page
 
-from uiqa._app import App
+from uiqa._instance.instance import App
 
 # Anything shorter would be found inside ordinary words, and is hidden only where it was typed.
 _SHORTEST_SECRET = 4

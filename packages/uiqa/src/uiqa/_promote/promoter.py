@@ -10,15 +10,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from uiqa import _config
-from uiqa._app import App
+from uiqa._config import reading as _config
 from uiqa._errors import CheckError, UiqaError
 from uiqa._files import FORMAT_VERSION, replacing
-from uiqa._launch.process import Job, run
+from uiqa._instance.instance import App
 from uiqa._promote import spec
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
 from uiqa._protocol.request import Caller, Result
+from uiqa._services.process import Job, run
 
 _PROOF_TIMEOUT = 900
 _LINES_AT_EACH_END = 30

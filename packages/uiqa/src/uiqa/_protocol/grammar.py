@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from uiqa._errors import UiqaError
 from uiqa._protocol.client import LOCAL
-from uiqa._protocol.commands import COMMANDS
+from uiqa._protocol.command import COMMANDS
 
 _MANUAL = Path(__file__).parents[1] / ".agents/skills/uiqa/SKILL.md"
 _EPILOG = f"""\

@@ -1,0 +1,1 @@
+"""The classes and functions with which a user drives an app. The work is done in `_instance`."""

@@ -1,0 +1,108 @@
+"""`uiqa doctor`: try what `up` and `promote` will need, and say what to do about each fault."""
+
+import importlib.util
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from playwright.sync_api import Error
+
+from uiqa._config import reading as _config
+from uiqa._engines.browser import BrowserEngine
+from uiqa._engines.playwright_internals import canary
+from uiqa._engines.playwright_internals.runtime import RUNTIME
+from uiqa._errors import UiqaError
+from uiqa._files import scratch
+from uiqa._protocol.request import Result
+from uiqa._services.desktop import Desktop, require
+from uiqa._services.services import Services
+from uiqa._stores import seeds
+
+_Check = tuple[str, Callable[[], str]]
+
+
+def doctor(project: Path, config: str | None) -> Result:
+    findings = []
+    for name, check in _checks(project, Path(config).absolute() if config else None):
+        try:
+            findings.append({"check": name, "ok": True, "detail": check()})
+        except (UiqaError, Error) as error:
+            findings.append({"check": name, "ok": False, "detail": str(error)})
+    lines = [f"{'ok  ' if f['ok'] else 'FAIL'} {f['check']}: {f['detail']}" for f in findings]
+    return Result("\n".join(lines), {"ok": all(f["ok"] for f in findings), "checks": findings})
+
+
+def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
+    config = _config.Config(project)
+
+    def read_config() -> str:
+        nonlocal config
+        config = _config.load(file, project)
+        return str(config.file or "none here; `uiqa init` writes one")
+
+    yield "config", read_config
+    other_uses = config.components.folder, config.components.url, config.fixtures, config.bindings
+    if config.app.command or (config.file and not any(other_uses)):
+        yield "commands", partial(_commands, config)
+    for name in filter(None, dict.fromkeys([*config.seeds, config.app.seed])):
+        yield f"seed {name}", partial(_seed, config, name)
+    if config.app.window or config.app.display:
+        yield "display", partial(_display, config)
+    if not config.app.window:
+        yield "browser", partial(_browser, config)
+    yield "WebKitGTK windows", partial(_webkit_route, needed=config.app.window == "webkitgtk")
+    yield "pytest", _pytest
+
+
+def _commands(config: _config.Config) -> str:
+    with scratch(config.folder) as folder:
+        return f"found {', '.join(dict.fromkeys(Services(config, folder).programs()))}"
+
+
+def _seed(config: _config.Config, name: str) -> str:
+    try:
+        seeds.require_fresh(config, name)
+    except seeds.NeedsBuildingError as error:
+        if name == config.app.seed:  # A plain `up` can do without the others.
+            raise
+        return str(error)
+    return "up to date"
+
+
+def _browser(config: _config.Config) -> str:
+    with RUNTIME.held() as playwright:
+        engine = BrowserEngine(playwright, config.browser, config.folder)
+        try:
+            engine.open("http://127.0.0.1", lambda _: None).aria_snapshot(mode="ai")
+        finally:
+            engine.close()
+    return f"{engine.description}, driven by Playwright {version('playwright')}"
+
+
+def _display(config: _config.Config) -> str:
+    if config.app.window:
+        require("xdotool")
+    with scratch(config.folder) as folder:
+        desktop = Desktop(folder, folder)
+        try:
+            desktop.start()
+        finally:
+            desktop.stop()
+    return "a private display and bus can be started"
+
+
+def _webkit_route(*, needed: bool) -> str:
+    with RUNTIME.held() as playwright:
+        try:
+            return canary.check(playwright())
+        except UiqaError as error:
+            if needed:
+                raise
+            return f"unavailable, which this project does not mind. {error}"
+
+
+def _pytest() -> str:
+    if importlib.util.find_spec("pytest") is None:
+        return "not installed. Only `promote` and the fixtures need it"
+    return version("pytest")

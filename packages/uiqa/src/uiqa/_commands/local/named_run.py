@@ -1,0 +1,133 @@
+"""One named run of a project, as the command line sees it.
+
+    uiqa up -> warden -> daemon -> Playwright -> browser
+                                -> a warden for each service -> the service
+
+The outer warden holds the instance's lock, and reads a named pipe that means "stop". So the pipe
+has a reader exactly while something is running, and `down` never needs to signal a pid.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import select
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from uiqa._errors import UiqaError
+from uiqa._files import checked_name, read_record, runtime_folder, store
+from uiqa._protocol import client
+from uiqa._services.process import WARDEN, Job
+
+# The daemon stops each service within that service's own grace. This is for a daemon that is stuck.
+_DAEMON_GRACE = 60
+
+
+class Instance:
+    def __init__(self, name: str | None) -> None:
+        self.name = checked_name("an instance's name", client.instance_name(name))
+        self.project = Path(client.project_folder())
+        self.folder = self.project / ".uiqa" / "run" / self.name
+
+    def __str__(self) -> str:
+        return "the app" if self.name == "default" else f"the instance {self.name!r}"
+
+    @property
+    def option(self) -> str:
+        return "" if self.name == "default" else f" --name {self.name}"
+
+    @contextlib.contextmanager
+    def _stop_pipe(self) -> Iterator[int | None]:
+        try:
+            pipe = os.open(self.folder / "runtime" / "stop", os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENXIO, errno.EACCES):
+                raise
+            yield None
+        else:
+            try:
+                yield pipe
+            finally:
+                os.close(pipe)
+
+    @property
+    def is_running(self) -> bool:
+        with self._stop_pipe() as pipe:
+            return pipe is not None
+
+    def record(self) -> dict[str, Any] | None:
+        """What the daemon says of itself, once the app is up."""
+        file = self.folder / "run.json"
+        return read_record(file) if file.exists() else None
+
+    def stop(self) -> bool:
+        """Return, once no process is left, whether there was any."""
+        with self._stop_pipe() as pipe:
+            if pipe is not None:
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(pipe, b"!")
+                readers_gone = select.poll()
+                readers_gone.register(pipe, 0)
+                readers_gone.poll()
+            return pipe is not None
+
+    def spawn(self) -> None:
+        """Start a daemon, whose socket accepts from this moment."""
+        store(self.project, "run", self.name)
+        with contextlib.ExitStack() as opened:
+            lock = opened.enter_context((self.folder / "lock").open("a"))
+            self._take(lock.fileno())
+            for name in ("pid", "run.json", "runtime"):
+                (self.folder / name).unlink(missing_ok=True)
+            runtime = runtime_folder()
+            listener = opened.enter_context(socket.socket(socket.AF_UNIX))
+            listener.bind(str(runtime / "socket"))
+            (runtime / "socket").chmod(0o600)
+            listener.listen()
+            os.mkfifo(runtime / "stop", 0o600)
+            pipe = opened.enter_context((runtime / "stop").open("r+b", buffering=0))
+            log = opened.enter_context((self.folder / "daemon.out").open("wb"))
+            subprocess.Popen(  # It outlives us, so there is nothing to wait for.
+                WARDEN,
+                cwd=self.folder,
+                stdin=pipe,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock.fileno(), listener.fileno()],
+                start_new_session=True,
+            ).returncode = 0
+            argv = [sys.executable, "-Pm", "uiqa._daemon", str(self.folder), str(listener.fileno())]
+            # Relative, so that if this folder is deleted and made again, the new run's files stay.
+            remove = [str(runtime), "pid", "runtime"]
+            job = Job(
+                argv, self.project, os.environ, _DAEMON_GRACE, False, [listener.fileno()], remove
+            )
+            pipe.write(job.line(owner=None, report=None))
+            (self.folder / "runtime").symlink_to(runtime)
+
+    def _take(self, lock: int) -> None:
+        # A warden that has just closed its pipe lets go of the lock an instant later.
+        deadline = time.monotonic() + 1
+        while True:
+            try:
+                return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if self.is_running or time.monotonic() > deadline:
+                    raise self._taken() from None
+                time.sleep(0.01)
+
+    def _taken(self) -> UiqaError:
+        state = "is starting"
+        if record := self.record():
+            app = record["services"]["app"]
+            state = f"is already up at {app['url']} (daemon pid {record['pid']}): {app['command']}"
+        return UiqaError(
+            f"the instance {self.name!r} of {self.project} {state}\n"
+            f"Use `uiqa restart{self.option}` or `uiqa down{self.option}`, or another --name"
+        )

@@ -1,0 +1,1 @@
+"""The commands that the daemon runs against its app. A script may hold any of them."""

@@ -1,0 +1,1 @@
+"""All use of Playwright's undocumented parts. test_playwright_internals.py watches them."""

@@ -1,0 +1,1 @@
+"""One running app with its page. The commands, the fixtures and the API all work through it."""

@@ -1,0 +1,284 @@
+"""All the processes of one app: started as their needs allow, and stopped in reverse."""
+
+import contextlib
+import graphlib
+import os
+import secrets
+import shlex
+import shutil
+import subprocess
+import threading
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from uiqa._config.placeholders import fill, fill_command
+from uiqa._config.reading import Config, Service, key_of
+from uiqa._config.tables import Command
+from uiqa._errors import UiqaError
+from uiqa._services import inspector, ports, ready
+from uiqa._services.desktop import Desktop
+from uiqa._services.process import Job, Process, run
+
+_POLL = 0.01
+
+
+class Services:
+    """Ports and the token are chosen once, so that they outlast a restart."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        if config.app.command is None and config.app.url is None:
+            raise UiqaError(
+                "there is no command to start the app. Give one, as in `uiqa up -- python -m "
+                "myapp --port {port}`, or run `uiqa init` and set app.command in uiqa.toml"
+            )
+        self.folder = folder
+        self.home = folder / "home"
+        self.token = secrets.token_urlsafe(24)
+        self.processes: dict[str, Process] = {}
+        self.cancelled = threading.Event()
+        self.boot = ""
+        """Differs after each start."""
+        self.is_started = False
+        self._adopted = False
+        self._config = config
+        self._declared = config.all_services
+        has_desktop = config.app.window or config.app.display
+        self.desktop = Desktop(folder, self.home) if has_desktop else None
+        self.inspector_port, *free = ports.free_ports(1 + len(self._declared))
+        self._ports = {name: each.port or free.pop() for name, each in self._declared.items()}
+        self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self._ports.items()}
+        for name, service in self._declared.items():
+            if service.url is not None:
+                self._set_url(name, self.fill(f"{key_of(name)}.url", service.url, name))
+        for name in self._declared:  # A mistake in the last service should not wait for the first.
+            self._job(name)
+
+    def _set_url(self, name: str, url: str) -> None:
+        try:
+            address = urlsplit(url)
+            port = address.port
+        except ValueError as error:
+            raise UiqaError(f"{key_of(name)}.url: {error}") from None
+        if address.scheme not in ("http", "https") or not address.hostname:
+            raise UiqaError(f"{key_of(name)}.url: {url!r} does not begin with http:// or https://")
+        self.urls[name] = url.rstrip("/")
+        self._ports[name] = port or self._ports[name]
+
+    @property
+    def has_fixed_port(self) -> bool:
+        return (
+            any(
+                service.command and (service.port or (service.url and "{" not in service.url))
+                for service in self._declared.values()
+            )
+            or self._adopted
+        )
+
+    def values(self, name: str = "app") -> dict[str, str]:
+        """The placeholders, as one service sees them."""
+        values = {
+            "port": str(self._ports[name]),
+            "home": str(self.home),
+            "project": str(self._config.folder),
+        }
+        for other, url in self.urls.items():
+            values |= {f"{other}.url": url, f"{other}.port": str(self._ports[other])}
+        if self._config.app.window:
+            values["window.port"] = str(self.inspector_port)
+        return values
+
+    def fill(self, key: str, text: str, name: str = "app") -> str:
+        return fill(key, text, self.values(name))
+
+    def environment(self, name: str = "app") -> dict[str, str]:
+        service = self._declared[name]
+        env = {
+            **os.environ,
+            "PORT": str(self._ports[name]),
+            "PYTHONUNBUFFERED": "1",
+            "UIQA_HOME": str(self.home),
+        }
+        if self.desktop:
+            env = self.desktop.environment(env)
+        env.pop("PYTEST_CURRENT_TEST", None)  # The app outlives the test that started it.
+        if self.may_serve_control(name):
+            env |= {"UIQA_TESTCTL": "1", "UIQA_TOKEN": self.token}
+        for variable, value in service.env.items():
+            env[variable] = self.fill(f"{key_of(name)}.env.{variable}", str(value), name)
+        return env
+
+    def may_serve_control(self, name: str) -> bool:
+        control = self._declared[name].control
+        return name == "app" if control is None else control
+
+    def log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def run(
+        self, key: str, command: Command, timeout: float, **values: str
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a command to its end, in the project's folder and the app's environment."""
+        argv = fill_command(key, command, self.values() | values)
+        job = Job(argv, self._config.folder, self.environment())
+        printed = self.folder / "command.out"
+        try:
+            return run(key, job, printed, timeout)
+        finally:
+            printed.unlink(missing_ok=True)  # It may hold secrets.
+
+    def _job(self, name: str, command: Command | None = None, key: str = "command") -> Job | None:
+        service, table = self._declared[name], key_of(name)
+        command = service.command if command is None else command
+        if command is None:
+            return None
+        env = self.environment(name)
+        if name == "app" and key == "command" and (window := self._config.app.window):
+            env |= inspector.variables(window, self.inspector_port)
+        return Job(
+            fill_command(f"{table}.{key}", command, self.values(name)),
+            self._config.folder / self.fill(f"{table}.cwd", service.cwd, name),
+            env,
+            service.grace,
+            open_input=key == "command" and not service.conditions.exit,
+        )
+
+    def programs(self) -> list[str]:
+        """Name the program of each service, or say which one is missing."""
+        jobs = {name: job for name in self._declared if (job := self._job(name))}
+        for name, job in jobs.items():
+            job.check(f"{key_of(name)}.command")
+        return [job.argv[0] for job in jobs.values()]
+
+    def start(self) -> None:
+        """Return once all are ready. After a failure, none is left running."""
+        for name, service in self._declared.items():
+            if service.command:
+                ports.require_free(key_of(name), self._ports[name])
+        self.boot = secrets.token_hex(8)
+        try:
+            if self.desktop:
+                self.desktop.start()
+            self._start()
+        except BaseException:
+            self.stop()
+            raise
+        self.is_started = True
+
+    def _start(self) -> None:
+        order = graphlib.TopologicalSorter({n: s.needs for n, s in self._declared.items()})
+        order.prepare()
+        deadlines: dict[str, float] = {}
+        while order.is_active():
+            for name in order.get_ready():
+                if job := self._job(name):
+                    job.check(f"{key_of(name)}.command")
+                    self.processes[name] = Process(job, self.log(name))
+                deadlines[name] = time.monotonic() + self._declared[name].timeout
+            for name, deadline in list(deadlines.items()):
+                missing = self._missing(name, max(deadline - time.monotonic(), 0.1))
+                self.check(" as the app was starting")
+                if missing is None:
+                    del deadlines[name]
+                    order.done(name)
+                elif time.monotonic() > deadline:
+                    raise self._late(name, missing)
+            if self.cancelled.wait(_POLL if deadlines else 0):
+                raise UiqaError("the start was cancelled")
+
+    def _missing(self, name: str, seconds: float) -> str | None:
+        wanted, process = self._declared[name].conditions, self.processes.get(name)
+        if process is not None:
+            if wanted.exit:
+                return None if process.wait() == 0 else "it has not exited"
+            if wanted.log and (missing := ready.has_logged(process, wanted.log)):
+                return missing
+            if wanted.command and (job := self._job(name, wanted.command, "ready.command")):
+                key = f"{key_of(name)}.ready.command"
+                if missing := ready.succeeds(key, job, process, seconds):
+                    return missing
+        if name == "app" and (window := self._config.app.window):
+            missing = inspector.why_no_page(window, self.inspector_port)
+            if missing or not self.serves_http:
+                return missing
+        if wanted.http or (name == "app" and not wanted.tcp):
+            path = wanted.http and self.fill(f"{key_of(name)}.ready", wanted.http, name)
+            missing = ready.answers(self.urls[name], path, seconds)
+            if missing and process and self._picks_its_port(name):
+                return None if self._adopt_port(process, path) else missing
+            return missing
+        by_default = not (wanted.log or wanted.command) and self._is_addressed(name)
+        return ready.accepts(self.urls[name]) if wanted.tcp or by_default else None
+
+    @property
+    def serves_http(self) -> bool:
+        """A window may show files, or pages from a server that the config knows nothing of."""
+        return not self._config.app.window or self._is_addressed("app")
+
+    def _is_addressed(self, name: str) -> bool:
+        """Whether the config says that a service has a port. A queue's worker has none."""
+        service = self._declared[name]
+        own, everything = repr((service.command, service.env)), repr(self._declared)
+        return bool(service.port or service.url) or any(
+            ("{port}" in own, f"{{{name}.url}}" in everything, f"{{{name}.port}}" in everything)
+        )
+
+    def address(self, name: str) -> str | None:
+        """Every service is offered a port, but a migration or a worker makes no use of it."""
+        wanted = self._declared[name].conditions
+        listens = wanted.http or wanted.tcp or (self._is_addressed(name) and not wanted.exit)
+        return self.urls[name] if name == "app" or listens else None
+
+    def _picks_its_port(self, name: str) -> bool:
+        """A bare `uiqa up -- npm run dev` listens wherever it likes."""
+        return name == "app" and not self._is_addressed(name)
+
+    def _adopt_port(self, process: Process, path: str | None) -> bool:
+        for ip, port in sorted(ports.listening(process.warden_pid), key=lambda found: found[1]):
+            url = f"http://{'localhost' if ip == '::1' else '127.0.0.1'}:{port}"
+            if ready.answers(url, path, 1) is None:
+                self._adopted = self._adopted or port != self._ports["app"]
+                self._set_url("app", url)
+                return True
+        return False
+
+    def _late(self, name: str, missing: str) -> UiqaError:
+        service: Service = self._declared[name]
+        message = f"{name} was not ready after {service.timeout:g} s ({key_of(name)}.timeout): "
+        message += missing
+        if process := self.processes.get(name):
+            if found := sorted(set(ports.listening(process.warden_pid))):
+                addresses = ", ".join(f"{ip} port {port}" for ip, port in found)
+                message += f"\nIt listens on {addresses}."
+            message += _log_end(process)
+        return UiqaError(message)
+
+    def deaths(self) -> dict[str, str]:
+        """The services that should be running and are not, each with its fate."""
+        return {
+            name: fate
+            for name, process in self.processes.items()
+            if (fate := process.fate())
+            and not (self._declared[name].conditions.exit and process.wait() == 0)
+        }
+
+    def check(self, when: str = "") -> None:
+        for name, fate in self.deaths().items():
+            raise UiqaError(f"{name} {fate}{when}{_log_end(self.processes[name])}")
+
+    def stop(self) -> list[str]:
+        """Return the names of those that had to be killed."""
+        killed, self.is_started = [], False
+        while self.processes:
+            name, process = self.processes.popitem()
+            if not process.stop():
+                killed.append(name)
+        return killed
+
+
+def _log_end(process: Process) -> str:
+    output = process.output() or "(no output)"
+    with contextlib.suppress(OSError):
+        if not shutil.disk_usage(process.log.parent).free:
+            output += "\nThe disk is full, so the log may be cut short."
+    return f"\n$ {shlex.join(process.job.argv)}\n{output}"

@@ -1,0 +1,86 @@
+"""Seeds as they are stored: a home that the app made, and the hashes of what went into it."""
+
+import hashlib
+import json
+import shlex
+import shutil
+import stat
+from pathlib import Path
+from typing import Any
+
+from uiqa._config.reading import FILE_NAME, Config, Seed, find, load
+from uiqa._errors import UiqaError
+from uiqa._files import locked, read_record, read_text, replacing, store, write_record
+from uiqa._inputs import input_hashes
+
+_RECORD = "seed.json"
+
+
+class NeedsBuildingError(UiqaError):
+    """A seed is soundly declared, but missing or stale."""
+
+
+def declaration(config: Config, name: str) -> Seed:
+    if name not in config.seeds:
+        known = ", ".join(config.seeds) or "none"
+        raise UiqaError(f"there is no [seeds.{name}] in {FILE_NAME}. Declared seeds: {known}")
+    return config.seeds[name]
+
+
+def steps(config: Config, name: str) -> list[str]:
+    seed = declaration(config, name)
+    return read_text(config.folder / seed.script).split("\n") if seed.script else seed.steps or []
+
+
+def fingerprint(config: Config, name: str) -> dict[str, str]:
+    script = "\n".join(filter(None, map(str.strip, steps(config, name))))
+    commands = [(each.command, each.cwd, each.env) for each in config.all_services.values()]
+    texts = {"its steps": script, "the app's command": json.dumps(commands, sort_keys=True)}
+    hashes = {key: hashlib.sha256(text.encode()).hexdigest() for key, text in texts.items()}
+    inputs = declaration(config, name).inputs
+    return hashes | input_hashes(f"seeds.{name}.inputs", config.folder, inputs)
+
+
+def keep(
+    config: Config, name: str, hashes: dict[str, str], home: Path, browser: dict[str, Any]
+) -> Path:
+    seeds = store(config.folder, "seeds")
+    with locked(seeds / ".lock"), replacing(seeds / name) as draft:
+        _copy(home, draft / "home")
+        write_record(draft / _RECORD, {"inputs": hashes, "browser": browser})
+    return seeds / name
+
+
+def require_fresh(config: Config, name: str) -> dict[str, Any]:
+    """Return a seed's record, or refuse it with the command that builds it."""
+    # From the file as it is now, which is what `uiqa seed` would build: not from this run's flags.
+    hashes = fingerprint(load(config.file, config.folder), name)
+    option = [] if config.file == find(Path.cwd()) else ["--config", str(config.file)]
+    rebuild = shlex.join(["uiqa", "seed", name, *option])
+    file = store(config.folder, "seeds") / name / _RECORD
+    if not file.exists():
+        raise NeedsBuildingError(f"the seed {name!r} has not been built. Run `{rebuild}`")
+    record = read_record(file)
+    if changed := sorted({key for key, _ in hashes.items() ^ record["inputs"].items()}):
+        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
+        raise NeedsBuildingError(
+            f"the seed {name!r} is stale: {', '.join(changed[:3])}{more} changed. Run `{rebuild}`"
+        )
+    return record
+
+
+def plant(config: Config, name: str, home: Path) -> dict[str, Any]:
+    """Make a home from a seed, and return the browser's part of the seed."""
+    seeds = store(config.folder, "seeds")
+    with locked(seeds / ".lock"):
+        record = require_fresh(config, name)
+        _copy(seeds / name / "home", home)
+    return dict(record["browser"])
+
+
+def _copy(source: Path, target: Path) -> None:
+    def special(folder: str, names: list[str]) -> list[str]:
+        modes = {name: Path(folder, name).lstat().st_mode for name in names}
+        return [name for name, mode in modes.items() if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode)]
+
+    shutil.copytree(source, target, symlinks=True, ignore=special)
