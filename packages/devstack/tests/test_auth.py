@@ -352,7 +352,7 @@ def test_production_follows_a_key_rotation_but_not_every_unknown_key(monkeypatch
             return stack.client(token=provider["auth"].token).get("/me").status_code
 
         assert (status(old), status(new)) == (200, 401)
-        monkeypatch.setattr(old["auth"], "_jwk", new["auth"]._jwk)
+        old["auth"]._publisher.documents = new["auth"]._publisher.documents
         assert status(new) == 401
         monkeypatch.setattr(jwks, "_REFETCH_INTERVAL", 0)
         assert (status(new), status(old)) == (200, 401)

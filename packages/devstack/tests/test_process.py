@@ -282,7 +282,7 @@ def test_the_group_goes_even_if_the_warden_is_killed(app, tcp_server, alive, unt
     app.add(process("server", ["sh", "-c", '"$@"; echo ended', "sh", *tcp_server]))
     stack = app.assemble().__enter__()
     pids = [stack["server"].pid, greeting(stack["server"].port)]
-    os.kill(stack["server"]._child.warden_pid, signal.SIGKILL)
+    os.kill(stack["server"]._runner.child.warden_pid, signal.SIGKILL)
     until(lambda: stack.health()["server"].status == "crashed" and not any(map(alive, pids)))
     with pytest.raises(ExceptionGroup, match="server"):
         stack.close()
@@ -298,7 +298,7 @@ def test_nothing_outlives_a_runner_that_is_killed(python, alive, until, forks):
             if {forks} and os.fork() == 0:
                 os.read(0, 1)  # Holds all of the runner's descriptors until the test is over.
                 os._exit(0)
-            print(stack["family"].log, stack["family"]._child.warden_pid, flush=True)
+            print(stack["family"].log, stack["family"]._runner.child.warden_pid, flush=True)
             sys.stdin.read()
         """
     with subprocess.Popen(python(code), stdin=-1, stdout=-1, text=True) as victim:

@@ -224,7 +224,7 @@ def test_a_stack_borrows_what_another_built_in_the_same_way(app, declare, events
         events.clear()
         with app.assemble(share=lender) as stack:
             assert stack["db"] == "db"
-            assert stack._loop is lender._loop
+            assert stack._life._loop is lender._life._loop
         assert events == ["open api", "close api"]
 
         events.clear()

@@ -14,7 +14,7 @@ async def test_uvicorn_still_shows_its_servers_connections_and_requests(app):
 
     async def look(scope, receive, send):
         if scope["type"] == "http":
-            server = stack["http"]._listener._serving._server
+            server = stack["http"]._site.listener._serving._server
             (connection,) = server.server_state.connections
             seen["request"] = server.server_state.tasks == {asyncio.current_task()}
             seen["server"] = [s.is_serving() for s in server.servers] == [True]

@@ -9,10 +9,13 @@ __all__ = [
     "AuthConfig",
     "AuthError",
     "ConfigError",
+    "DevstackError",
     "Health",
     "HttpServer",
     "Identity",
     "Layer",
+    "LayerDecorator",
+    "Outage",
     "Plan",
     "PlanError",
     "Process",
@@ -20,6 +23,7 @@ __all__ = [
     "Ready",
     "Slot",
     "Stack",
+    "Step",
     "current_identity",
     "environment",
     "http_server",
@@ -29,22 +33,23 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from devstack._assembly import Assembly
-    from devstack._engine.stack import Stack
+    from devstack._assembly import Assembly, LayerDecorator
+    from devstack._engine.stack import Outage, Stack
     from devstack._layers.auth.identity import Auth, AuthError, Identity, current_identity
     from devstack._layers.auth.layer import jwt_auth
     from devstack._layers.auth.settings import AuthConfig
     from devstack._layers.environment import environment
     from devstack._layers.http.layer import http_server
     from devstack._layers.http.server import HttpServer
-    from devstack._layers.process.handle import Process, ProcessError
+    from devstack._layers.process.handle import Process
     from devstack._layers.process.layer import process
     from devstack._layers.process.ready import Ready
+    from devstack._layers.process.runner import ProcessError
     from devstack._layers.scratch import scratch_dir
     from devstack._model.declarations import Layer, Slot
-    from devstack._model.errors import ConfigError, PlanError
+    from devstack._model.errors import ConfigError, DevstackError, PlanError
     from devstack._model.health import Health
-    from devstack._model.plan import Plan
+    from devstack._model.plan import Plan, Step
 else:
     # pytest imports this package in every run, for the plugin. Names load on first use, so that
     # a run which needs no stack pays for neither asyncio nor uvicorn.
@@ -54,17 +59,21 @@ else:
         "AuthConfig": "_layers.auth.settings",
         "AuthError": "_layers.auth.identity",
         "ConfigError": "_model.errors",
+        "DevstackError": "_model.errors",
         "Health": "_model.health",
         "HttpServer": "_layers.http.server",
         "Identity": "_layers.auth.identity",
         "Layer": "_model.declarations",
+        "LayerDecorator": "_assembly",
+        "Outage": "_engine.stack",
         "Plan": "_model.plan",
         "PlanError": "_model.errors",
         "Process": "_layers.process.handle",
-        "ProcessError": "_layers.process.handle",
+        "ProcessError": "_layers.process.runner",
         "Ready": "_layers.process.ready",
         "Slot": "_model.declarations",
         "Stack": "_engine.stack",
+        "Step": "_model.plan",
         "current_identity": "_layers.auth.identity",
         "environment": "_layers.environment",
         "http_server": "_layers.http.layer",

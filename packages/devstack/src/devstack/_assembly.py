@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar, Unpack, overload
 
-from devstack._engine.stack import Stack
+from devstack._engine.lifecycle import Lifecycle
+from devstack._engine.stack import Stack, lifecycle_of
 from devstack._model.declarations import (
     Declaration,
     Key,
@@ -15,15 +17,18 @@ from devstack._model.declarations import (
     by_name,
     name_of,
     names_of,
+    with_driver,
 )
 from devstack._model.errors import ConfigError, PlanError, unknown_layer
-from devstack._model.plan import Planner
+from devstack._model.planner import Planner
 
 T = TypeVar("T")
 D = TypeVar("D", bound=Declaration)
 
 
-class _Decorator(Protocol):
+class LayerDecorator(Protocol):
+    """What ``app.layer(...)`` and ``app.driver(...)`` return. It makes a function a `Layer`."""
+
     @overload
     def __call__(self, function: Callable[..., AsyncIterator[T]], /) -> Layer[T]: ...
     @overload
@@ -32,6 +37,12 @@ class _Decorator(Protocol):
     def __call__(self, function: Callable[..., Awaitable[T]], /) -> Layer[T]: ...
     @overload
     def __call__(self, function: Callable[..., T], /) -> Layer[T]: ...
+
+
+@dataclass(frozen=True)
+class _Contents:
+    config_type: type | None = None
+    declared: dict[str, Declaration] = field(default_factory=dict)
 
 
 class Assembly:
@@ -44,20 +55,20 @@ class Assembly:
     def __init__(self, *, config: type | None = None, extends: "Assembly | None" = None) -> None:
         if config is not None and not isinstance(config, type):
             raise TypeError("Assembly(config=...) takes a class; pass an instance to assemble()")
-        self._config_type: type | None = config or (extends._config_type if extends else None)
-        self._declared: dict[str, Declaration] = dict(extends._declared) if extends else {}
+        base = _Contents() if extends is None else _contents_of(extends)
+        self._contents = _Contents(config or base.config_type, dict(base.declared))
 
     def add(self, layer: D, *, replace: bool = False) -> D:
         """Add a layer or a slot and return it. With ``replace`` it takes its namesake's place."""
         if not isinstance(layer, Layer | Slot):
             raise TypeError(f"add() takes a layer or a slot, not {layer!r}; try @app.layer")
-        if replace and layer.name not in self._declared:
-            raise PlanError(f"replace: {unknown_layer(layer.name, self._declared)}")
-        if not replace and layer.name in self._declared:
+        if replace and layer.name not in self._contents.declared:
+            raise PlanError(f"replace: {unknown_layer(layer.name, self._contents.declared)}")
+        if not replace and layer.name in self._contents.declared:
             raise PlanError(
                 f"duplicate layer {layer.name!r}; rename one, or pass replace=True to replace it"
             )
-        self._declared[layer.name] = layer
+        self._contents.declared[layer.name] = layer
         return layer
 
     @overload
@@ -71,7 +82,7 @@ class Assembly:
     @overload
     def layer(
         self, /, *, name: str | None = None, replace: bool = False, **options: Unpack[LayerOptions]
-    ) -> _Decorator: ...
+    ) -> LayerDecorator: ...
     def layer(
         self,
         function: Callable[..., Any] | None = None,
@@ -92,18 +103,18 @@ class Assembly:
 
     def driver(
         self, slot: Key, name: str | None = None, **options: Unpack[LayerOptions]
-    ) -> _Decorator:
+    ) -> LayerDecorator:
         """Declare the decorated function as a driver of a slot, in this assembly alone."""
         slot_name = name_of(slot)
 
         def declare(function: Callable[..., Any]) -> Layer[Any]:
-            declared = self._declared.get(slot_name)
+            declared = self._contents.declared.get(slot_name)
             if declared is None:
-                raise PlanError(f"driver: {unknown_layer(slot_name, self._declared)}")
+                raise PlanError(f"driver: {unknown_layer(slot_name, self._contents.declared)}")
             if not isinstance(declared, Slot):
                 raise PlanError(f"layer {slot_name!r} is not a slot, so it takes no drivers")
             driver: Layer[Any] = Layer(name or function.__name__, function, **options)
-            self._declared[slot_name] = declared._with_driver(driver)
+            self._contents.declared[slot_name] = with_driver(declared, driver)
             return driver
 
         return declare
@@ -112,7 +123,7 @@ class Assembly:
         """Read a TOML file into the declared config type, or raise `ConfigError`."""
         from devstack._model.config import load  # pydantic is slow to import.
 
-        return load(path, self._config_type)
+        return load(path, self._contents.config_type)
 
     def assemble(
         self,
@@ -133,19 +144,18 @@ class Assembly:
         - ``drivers`` maps slots to the names of drivers.
         - ``share`` is an open stack, whose layers are used where driver and needs are the same.
         """
-        if self._config_type is not None:
-            config = _typed_config(config, self._config_type)
+        if self._contents.config_type is not None:
+            config = _typed_config(config, self._contents.config_type)
         planner = Planner(
-            self._declared,
+            self._contents.declared,
             config,
             skip=names_of(skip),
             override=by_name(override or {}),
             drivers=by_name(drivers or {}),
         )
-        plan = planner.plan(
-            None if only is None else names_of(only), {} if share is None else share.plan.steps
-        )
-        return Stack(plan, config, share)
+        lender = None if share is None else lifecycle_of(share)
+        wanted = None if only is None else names_of(only)
+        return Stack(Lifecycle(planner.plan(wanted, lender.blueprint if lender else None), lender))
 
     def fixture(
         self,
@@ -169,7 +179,8 @@ class Assembly:
         from devstack._pytest.fixture import StackFixture  # Only a test run has pytest.
 
         return StackFixture(
-            self,
+            self.assemble,
+            self._contents.declared,
             config=config,
             skip=names_of(skip),
             only=None if only is None else names_of(only),
@@ -178,6 +189,14 @@ class Assembly:
             share=names_of(share),
             shared_config=shared_config,
         ).declare(scope, loop)
+
+
+def _contents_of(assembly: Assembly) -> _Contents:
+    return assembly._contents  # noqa: SLF001
+
+
+def declared_in(assembly: Assembly) -> Mapping[str, Declaration]:
+    return _contents_of(assembly).declared
 
 
 def _typed_config(config: Any, config_type: type) -> Any:

@@ -6,9 +6,9 @@ import signal
 import traceback
 
 from devstack._engine.loops import run_to_the_end
-from devstack._engine.stack import Stack
-from devstack._layers.http.server import HttpServer
-from devstack._layers.process.handle import Process
+from devstack._engine.stack import Stack, lifecycle_of
+from devstack._layers.http.server import HttpServer, site_of
+from devstack._layers.process.handle import Process, runner_of
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -48,8 +48,9 @@ async def _run(stack: Stack) -> int:
     print(_banner(stack), flush=True)
     try:
         # /readyz tells of a crash. Without it, only an exit can.
-        probed = "http" in stack and isinstance(http := stack["http"], HttpServer) and http._probes
-        await (asyncio.Event() if probed else stack._supervisor.crashed).wait()
+        http = "http" in stack and stack["http"]
+        probed = isinstance(http, HttpServer) and site_of(http).probes
+        await (asyncio.Event() if probed else lifecycle_of(stack).supervisor.crashed).wait()
     except asyncio.CancelledError:
         pass
     try:
@@ -66,7 +67,7 @@ def _banner(stack: Stack) -> str:
     values = {name: stack[name] for name in stack.plan.steps if name in stack}
     for name, value in values.items():
         if isinstance(value, Process):
-            address = f"{value.url.removeprefix('http://')}, " if value._port else ""
+            address = f"{value.url.removeprefix('http://')}, " if runner_of(value).port else ""
             lines.append(f"{name}: {address}pid {value.pid}, log {value.log}")
         elif isinstance(value, HttpServer):
             lines.append(f"{name}: {value.url}")

@@ -53,8 +53,3 @@ def watch_children_too(task: Task) -> None:
     factory = task.get_loop().get_task_factory()
     if isinstance(factory, _Factory) and (watcher := factory.watchers.get(asyncio.current_task())):
         factory.watchers[task] = watcher
-
-
-def has_unseen_error(task: Task) -> bool:
-    # The flag behind asyncio's "exception was never retrieved"; no public name tells this.
-    return task._log_traceback

@@ -18,11 +18,12 @@ from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from devstack._engine.background import NewTasks, Task, has_unseen_error
+from devstack._engine.background import NewTasks, Task
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.functions import as_generator, result_of
 from devstack._engine.threads import resolve
-from devstack._model.declarations import Layer
+from devstack._internals.asyncio_tasks import has_unseen_error
+from devstack._model.declarations import Recipe
 from devstack._model.errors import note
 from devstack._model.health import Health, Status
 
@@ -44,7 +45,7 @@ class Owner:
     def __init__(
         self,
         name: str,
-        layer: Layer[Any],
+        recipe: Recipe,
         call: "partial[Any]",
         deadlines: Deadlines,
         *,
@@ -52,7 +53,7 @@ class Owner:
         on_crash: Callable[[], None],
     ) -> None:
         self.name = name
-        self.layer = layer
+        self.recipe = recipe
         self.status: Status = "starting"
         self.value: Any = None
         self.seconds: float | None = None
@@ -72,7 +73,7 @@ class Owner:
         self._loop = asyncio.get_running_loop()
         self._release: asyncio.Future[None] = self._loop.create_future()
         self._task = self._loop.create_task(self._own(call), name=f"devstack layer {name}")
-        deadlines.set(self, layer._start_timeout, self._time_out)
+        deadlines.set(self, recipe.start_timeout, self._time_out)
 
     async def _own(self, call: "partial[Any]") -> None:
         self._running = True
@@ -143,7 +144,7 @@ class Owner:
     def _time_out(self) -> None:
         self._started(
             TimeoutError(
-                f"layer {self.name!r} did not start within {self.layer._start_timeout:g} s; "
+                f"layer {self.name!r} did not start within {self.recipe.start_timeout:g} s; "
                 "raise its start_timeout if it needs longer"
             )
         )
@@ -222,8 +223,8 @@ class Owner:
             await finished
 
     def _patience(self) -> float:
-        patience = self.layer._close_timeout
-        return min(patience, self.layer._start_timeout) if self._aborted else patience
+        patience = self.recipe.close_timeout
+        return min(patience, self.recipe.start_timeout) if self._aborted else patience
 
     def _give_up(self) -> None:
         self._overdue = True
@@ -244,11 +245,11 @@ class Owner:
     async def health(self) -> Health:
         if self.status != "ok":
             return Health(self.status, _summary(self._crashes[0]) if self._crashes else None)
-        if self.layer._health is None:
+        if (check := self.recipe.options.get("health")) is None:
             return Health("ok")
         try:
             async with asyncio.timeout(HEALTH_TIMEOUT) as deadline:
-                answer = await result_of(self.name, partial(self.layer._health, self.value))
+                answer = await result_of(self.name, partial(check, self.value))
         except Exception as error:
             late = f"its health check did not answer within {HEALTH_TIMEOUT:g} s"
             return Health("unhealthy", late if deadline.expired() else _summary(error))

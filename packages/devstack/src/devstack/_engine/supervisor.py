@@ -8,9 +8,9 @@ from typing import Any
 
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.owner import OnStart, Owner
-from devstack._model.declarations import Layer
+from devstack._model.declarations import Layer, Recipe, recipe_of
 from devstack._model.health import Health
-from devstack._model.plan import Plan, Step
+from devstack._model.plan import Blueprint, Step
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
@@ -49,10 +49,11 @@ class _Boot:
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, given: Mapping[str, Any], lender: "Supervisor | None") -> None:
-        """`given` holds `config` and `stack`. `lender` runs the shared layers."""
-        self._plan = plan
-        self._given = given
+    def __init__(self, blueprint: Blueprint, lender: "Supervisor | None") -> None:
+        """`lender` runs the shared layers."""
+        self._blueprint = blueprint
+        self._plan = blueprint.plan
+        self._given: Mapping[str, Any] = {}
         self._lender = lender
         self._owners: dict[str, Owner] = {}
         self._outages: dict[str, Owner | None] = {}
@@ -61,19 +62,20 @@ class Supervisor:
         self._rebuilt = False
         self.crashed = asyncio.Event()
 
-    def _home(self, name: str) -> "Supervisor":
+    def home(self, name: str) -> "Supervisor":
         """Return the supervisor that runs a layer."""
         if self._lender is not None and self._plan.steps[name].action == "share":
-            return self._lender._home(name)
+            return self._lender.home(name)
         return self
 
     def owner(self, name: str) -> Owner | None:
-        return self._home(name)._owners.get(name)
+        return self._owners.get(name) if (home := self.home(name)) is self else home.owner(name)
 
-    async def open(self) -> None:
+    async def open(self, stack: object) -> None:
         """Start each layer as soon as its needs are up. Raise the first failure."""
         steps = [step for step in self._plan.steps.values() if step.action == "build"]
         if steps and self._closed is None:
+            self._given = {"config": self._blueprint.config, "stack": stack}
             self._deadlines = Deadlines()
             self._booted = asyncio.get_running_loop().create_future()
             _Boot(steps, self._launch, self._booted).launch_after(None)
@@ -81,21 +83,22 @@ class Supervisor:
                 raise error
 
     def _launch(self, step: Step, on_start: OnStart) -> None:
-        layer = step._layer
-        assert layer is not None
+        recipe = self._blueprint.recipes[step.name]
         arguments = {}
-        for name in layer._arguments:
+        for name in recipe.arguments:
             if name in self._given:
                 arguments[name] = self._given[name]
-            elif name in step.needs and (need := self._plan.steps[name]).action != "absent":
+            elif name in step.needs and self._plan.steps[name].action != "absent":
                 owner = self.owner(name)
-                arguments[name] = need._value if owner is None else owner.value
-        call = partial(layer.function, **arguments)
-        self._owners[step.name] = self._own(step.name, layer, call, on_start)
+                arguments[name] = (
+                    self._blueprint.overrides.get(name) if owner is None else owner.value
+                )
+        call = partial(recipe.function, **arguments)
+        self._owners[step.name] = self._own(step.name, recipe, call, on_start)
 
-    def _own(self, name: str, layer: Layer[Any], call: "partial[Any]", on_start: OnStart) -> Owner:
+    def _own(self, name: str, recipe: Recipe, call: "partial[Any]", on_start: OnStart) -> Owner:
         return Owner(
-            name, layer, call, self._deadlines, on_start=on_start, on_crash=self.crashed.set
+            name, recipe, call, self._deadlines, on_start=on_start, on_crash=self.crashed.set
         )
 
     async def close(self) -> None:
@@ -149,39 +152,41 @@ class Supervisor:
 
     async def health(self) -> dict[str, Health]:
         names = list(self._plan.steps)
-        return dict(zip(names, await asyncio.gather(*map(self._health_of, names)), strict=True))
+        return dict(zip(names, await asyncio.gather(*map(self.health_of, names)), strict=True))
 
-    async def _health_of(self, name: str) -> Health:
-        step, home = self._plan.steps[name], self._home(name)
+    async def health_of(self, name: str) -> Health:
+        if (home := self.home(name)) is not self:
+            return await home.health_of(name)
+        step = self._plan.steps[name]
         if step.action == "absent":
             return Health("absent", step.why)
         if step.action == "override":
             return Health("ok")
-        if name in home._outages:
+        if name in self._outages:
             return Health("stopped")
-        return await home._owners[name].health() if name in home._owners else Health("starting")
+        return await self._owners[name].health() if name in self._owners else Health("starting")
 
     async def stop(self, name: str) -> None:
         """Take one layer away. What needs it keeps running, as it would in a real outage."""
-        if (home := self._home(name)) is not self:
+        if (home := self.home(name)) is not self:
             return await home.stop(name)
         if name in self._outages:
             raise RuntimeError(f"layer {name!r} is already stopped")
         owner = self._owners[name]
         self._outages[name] = None
-        if owner.layer._stopped is None:
+        if (stopped := owner.recipe.options.get("stopped")) is None:
             await owner.aclose()
             return None
         # The outage is a resource too: its own task enters it, and later leaves it.
         outage: Layer[Any] = Layer(
             name,
-            owner.layer._stopped,
-            start_timeout=owner.layer._close_timeout,
-            close_timeout=owner.layer._start_timeout,
+            stopped,
+            start_timeout=owner.recipe.close_timeout,
+            close_timeout=owner.recipe.start_timeout,
         )
         call = partial(outage.function, owner.value)
         started, on_start = _start_signal()
-        self._outages[name] = self._own(name, outage, call, on_start)
+        self._outages[name] = self._own(name, recipe_of(outage), call, on_start)
         try:
             return await started()
         except BaseException:
@@ -190,7 +195,7 @@ class Supervisor:
             raise
 
     async def restart(self, name: str) -> None:
-        if (home := self._home(name)) is not self:
+        if (home := self.home(name)) is not self:
             return await home.restart(name)
         if self._closed is not None:
             return None

@@ -1,6 +1,7 @@
 """Layers and slots: what a stack is made of. They never change, so assemblies can share them."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
@@ -25,6 +26,35 @@ class LayerOptions(TypedDict, total=False):
     stopped: Callable[[Any], object] | None
     start_timeout: float
     close_timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class Recipe:
+    """What the planner and the engine read of a `Layer`."""
+
+    function: Callable[..., Any]
+    options: LayerOptions
+    arguments: tuple[str, ...]
+    """The names that the function is called with, if they are there."""
+    needs: Mapping[str, bool]
+    """Each layer that comes first, and whether it is required."""
+
+    @property
+    def start_timeout(self) -> float:
+        return self.options.get("start_timeout", 60.0)
+
+    @property
+    def close_timeout(self) -> float:
+        return self.options.get("close_timeout", 10.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """How the planner finds the driver of a `Slot`."""
+
+    choose: ConfigKey | None
+    default: str | None
+    entry_points: str
 
 
 class Layer(Generic[T_co]):
@@ -67,19 +97,17 @@ class Layer(Generic[T_co]):
             raise TypeError(f"layer {name!r} has no option {min(unknown)!r}; there are: {known}")
         self.name = _checked(name)
         self.function = function
-        self._options = options
-        self._when = options.get("when")
-        self._health = options.get("health")
-        self._stopped = options.get("stopped")
-        self._start_timeout = options.get("start_timeout", 60.0)
-        self._close_timeout = options.get("close_timeout", 10.0)
 
         own = parameters(function)
         wanted = dict.fromkeys(names_of(options.get("optional", ())), False)
         required = dict.fromkeys(names_of(options.get("needs", ())), True)
         everything = wanted | own | required
-        self._arguments = tuple(everything if takes_any_keyword(function) else own)
-        self._needs = {need: everything[need] for need in everything if need not in RESERVED}
+        self._recipe = Recipe(
+            function,
+            options,
+            arguments=tuple(everything if takes_any_keyword(function) else own),
+            needs={need: everything[need] for need in everything if need not in RESERVED},
+        )
 
     def __repr__(self) -> str:
         return f"<Layer {self.name!r}>"
@@ -103,9 +131,7 @@ class Slot(Generic[T_co]):
         entry_points: str | None = None,
     ) -> None:
         self.name = _checked(name)
-        self._choose = choose
-        self._default = default
-        self._entry_points = entry_points or f"devstack.drivers.{name}"
+        self._choice = Choice(choose, default, entry_points or f"devstack.drivers.{name}")
         by_name: dict[str, Layer[T_co]] = {}
         for driver in drivers:
             if driver.name in by_name:
@@ -113,17 +139,27 @@ class Slot(Generic[T_co]):
             by_name[driver.name] = driver
         self.drivers: Mapping[str, Layer[T_co]] = MappingProxyType(by_name)
 
-    def _with_driver(self, driver: Layer[Any]) -> "Slot[T_co]":
-        return Slot(
-            self.name,
-            [*self.drivers.values(), driver],
-            choose=self._choose,
-            default=self._default,
-            entry_points=self._entry_points,
-        )
-
     def __repr__(self) -> str:
         return f"<Slot {self.name!r}: {', '.join(self.drivers)}>"
+
+
+def recipe_of(layer: Layer[Any]) -> Recipe:
+    return layer._recipe  # noqa: SLF001
+
+
+def choice_of(slot: Slot[Any]) -> Choice:
+    return slot._choice  # noqa: SLF001
+
+
+def with_driver(slot: Slot[Any], driver: Layer[Any]) -> Slot[Any]:
+    choice = choice_of(slot)
+    return Slot(
+        slot.name,
+        [*slot.drivers.values(), driver],
+        choose=choice.choose,
+        default=choice.default,
+        entry_points=choice.entry_points,
+    )
 
 
 def name_of(key: Key) -> str:

@@ -1,15 +1,19 @@
-"""Mistakes that are found before anything starts, and the wording that they share."""
+"""The base of devstack's errors, those found before anything starts, and their wording."""
 
 import contextlib
 import difflib
 from collections.abc import Iterable
 
 
-class PlanError(ValueError):
+class DevstackError(Exception):
+    """The base of every error that devstack and its agent runtime define."""
+
+
+class PlanError(DevstackError, ValueError):
     """The declaration, or what was asked of it, cannot be turned into a stack."""
 
 
-class ConfigError(ValueError):
+class ConfigError(DevstackError, ValueError):
     """The config cannot be read, or lacks something that the stack needs."""
 
 

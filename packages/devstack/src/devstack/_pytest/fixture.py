@@ -3,23 +3,19 @@
 import contextlib
 import inspect
 import types
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from devstack._engine.stack import Stack
-from devstack._layers.process.handle import Process
+from devstack._engine.stack import Stack, lifecycle_of, step_of
 from devstack._model.declarations import by_name, names_of
 from devstack._model.errors import PlanError, suggest
 from devstack._model.injection import parameters
 from devstack._pytest.plugin import OPEN_STACKS, OWN_STACKS
-
-if TYPE_CHECKING:
-    from devstack._assembly import Assembly
+from devstack._pytest.watch import Watch
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
@@ -28,7 +24,8 @@ _MARKER_OPTIONS = ("skip", "only", "override", "drivers")
 
 @dataclass(frozen=True)
 class StackFixture:
-    assembly: "Assembly"
+    assemble: Callable[..., Stack]
+    declared: Container[str]
     config: Any
     skip: list[str]
     only: list[str] | None
@@ -57,7 +54,7 @@ class StackFixture:
 
     def _threaded(self) -> Callable[..., Iterator[Stack]]:
         def stack(**fixtures: Any) -> Iterator[Stack]:
-            """A devstack stack."""
+            """An open devstack stack, which runs on a thread of its own."""
             with self._plan(fixtures) as stack, _listed(stack, fixtures["request"]):
                 yield stack
 
@@ -65,7 +62,7 @@ class StackFixture:
 
     def _on_test_loop(self) -> Callable[..., AsyncIterator[Stack]]:
         async def stack(**fixtures: Any) -> AsyncIterator[Stack]:
-            """A devstack stack, on the test's event loop."""
+            """An open devstack stack, which runs on the test's event loop."""
             async with self._plan(fixtures) as stack:
                 with _listed(stack, fixtures["request"]):
                     yield stack
@@ -89,7 +86,7 @@ class StackFixture:
             only = options.get("only", only)
         config = _made(self.config, fixtures)
         assemble = partial(
-            self.assembly.assemble,
+            self.assemble,
             config,
             skip=sorted(skip),
             only=only,
@@ -97,10 +94,10 @@ class StackFixture:
             drivers=drivers,
         )
         stack = assemble()
-        if any(stack._step(name).action == "build" for name in self.share):
+        if any(step_of(stack.plan, name).action == "build" for name in self.share):
             stack = assemble(share=self._lender(request).lend(stack.config, faked))
         if request.scope == "function":
-            request.node.stash.setdefault(OWN_STACKS, {})[stack] = request.fixturename or "stack"
+            request.node.stash.setdefault(OWN_STACKS, []).append(_watch(stack, request))
         return stack
 
     def _lender(self, request: pytest.FixtureRequest) -> "_Lender":
@@ -125,18 +122,18 @@ class StackFixture:
         self, fixtures: Mapping[str, Any], test_config: Any, faked: list[str]
     ) -> Stack:
         """`faked` is overridden anew for each test, so what needs it cannot be shared."""
-        stack = self.assembly.assemble(
+        stack = self.assemble(
             test_config if self.shared_config is None else _made(self.shared_config, fixtures),
             only=self.share,
-            skip=[*self.skip, *(name for name in faked if name in self.assembly._declared)],
+            skip=[*self.skip, *(name for name in faked if name in self.declared)],
             override=None if callable(self.override) else self.override,
             drivers=self.drivers,
         )
         if self.shared_config is None and _fixtures_for(self.config):
-            for step in stack.plan.steps.values():
-                if step.action == "build" and step._layer and "config" in step._layer._arguments:
+            for name, recipe in lifecycle_of(stack).blueprint.built().items():
+                if "config" in recipe.arguments:
                     raise PlanError(
-                        f"layer {step.name!r} is shared and reads the config, which is made from "
+                        f"layer {name!r} is shared and reads the config, which is made from "
                         "one test's fixtures; give it one for the run with shared_config="
                     )
         return stack
@@ -150,7 +147,7 @@ class _Lender:
         self._stack: Stack | None = None
 
     def lend(self, config: Any, faked: list[str]) -> Stack:
-        if self._stack is not None and self._stack._supervisor.broken():
+        if self._stack is not None and lifecycle_of(self._stack).supervisor.broken():
             self.close()
         if self._stack is None:
             self._stack = self._plan(config, faked).__enter__()
@@ -162,32 +159,18 @@ class _Lender:
             stack.close()
 
 
-def log_sizes(stack: Stack) -> dict[Path, int]:
-    return {process.log: process._log_size() for _, process in _processes(stack)}
-
-
-def evidence(fixture: str, stack: Stack, began: Mapping[Path, int]) -> Iterator[tuple[str, str]]:
-    """Yield the titled sections for a failed test's report. `began` has its first `log_sizes`."""
-    yield f"devstack: the layers of {fixture!r}", stack.describe()
-    for name, process in _processes(stack):
-        yield f"devstack: the end of the log of {name!r}", process._tail(began.get(process.log, 0))
-
-
-def _processes(stack: Stack) -> Iterator[tuple[str, Process]]:
-    for name in stack.plan.steps:
-        owner = stack._supervisor.owner(name)
-        if owner is not None and isinstance(owner.value, Process):
-            yield name, owner.value
+def _watch(stack: Stack, request: pytest.FixtureRequest) -> Watch:
+    return Watch(stack, request.fixturename or "stack")
 
 
 @contextlib.contextmanager
 def _listed(stack: Stack, request: pytest.FixtureRequest) -> Iterator[None]:
-    stacks = request.config.stash.setdefault(OPEN_STACKS, {})
-    stacks[stack] = request.fixturename or "stack"
+    watches = request.config.stash.setdefault(OPEN_STACKS, [])
+    watches.append(watch := _watch(stack, request))
     try:
         yield
     finally:
-        del stacks[stack]
+        watches.remove(watch)
 
 
 def _asking_for(names: list[str], function: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from devstack._engine.stack import Stack
+    from devstack._pytest.watch import Watch
 
-OPEN_STACKS = pytest.StashKey["dict[Stack, str]"]()
-"""The stacks that fixtures hold open now, each with its fixture's name."""
+OPEN_STACKS = pytest.StashKey["list[Watch]"]()
+"""The stacks that fixtures hold open now."""
 
-OWN_STACKS = pytest.StashKey["dict[Stack, str]"]()
+OWN_STACKS = pytest.StashKey["list[Watch]"]()
 """On a test: the stacks that were planned for it alone, whether or not they came to open."""
 
 _LOG_SIZES = pytest.StashKey[dict[Path, int]]()
@@ -25,13 +25,13 @@ def pytest_configure(config: pytest.Config) -> None:
         "devstack(skip=[...], only=[...], override={...}, drivers={...}): "
         "change the stack that a devstack fixture opens for this test.",
     )
-    config.stash[OPEN_STACKS] = {}
+    config.stash[OPEN_STACKS] = []
 
 
-def _stacks_of(item: pytest.Item) -> "dict[Stack, str]":
+def _stacks_of(item: pytest.Item) -> "list[Watch]":
     used = getattr(item, "fixturenames", ())
-    wider = {s: name for s, name in item.config.stash[OPEN_STACKS].items() if name in used}
-    return wider | item.stash.get(OWN_STACKS, {})
+    wider = [watch for watch in item.config.stash[OPEN_STACKS] if watch.fixture in used]
+    return list(dict.fromkeys([*wider, *item.stash.get(OWN_STACKS, [])]))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,19 +42,17 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
             "the devstack marker cannot change a stack whose scope is wider than one test",
             pytrace=False,
         )
-    for stack in _stacks_of(item):
-        from devstack._pytest.fixture import log_sizes
-
-        item.stash.setdefault(_LOG_SIZES, {}).update(log_sizes(stack))
+    for watch in _stacks_of(item):
+        item.stash.setdefault(_LOG_SIZES, {}).update(watch.log_sizes())
     # A crash fails the test itself. Left to the teardown, it would follow a test that "passed".
     try:
         yield
     except Exception as error:
-        for stack in _stacks_of(item):
-            stack._report(error)
+        for watch in _stacks_of(item):
+            watch.report_crashes(error)
         raise
-    for stack in _stacks_of(item):
-        stack.check()
+    for watch in _stacks_of(item):
+        watch.report_crashes(None)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -63,13 +61,8 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if report.failed:
-        for stack, name in _stacks_of(item).items():
-            from devstack._pytest.fixture import evidence
-
-            # On the traceback, unlike `report.sections`, these also reach a JUnit file.
-            add = getattr(report.longrepr, "addsection", lambda *s: report.sections.append(s))
-            for title, text in evidence(name, stack, item.stash.get(_LOG_SIZES, {})):
-                add(title, text)
+        for watch in _stacks_of(item):
+            watch.add_evidence(report, item.stash.get(_LOG_SIZES, {}))
     if report.when == "teardown" and OWN_STACKS in item.stash:
         del item.stash[OWN_STACKS]  # pytest keeps every item until the run ends.
     return report

@@ -1,6 +1,5 @@
 """The dev driver: a new key for each stack, published as a hosted provider would publish it."""
 
-import contextlib
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,22 +7,15 @@ from typing import Any
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from starlette.responses import JSONResponse
-from starlette.types import Receive, Scope, Send
 
-from devstack._engine.loops import LoopThread
-from devstack._engine.threads import run_blocking
 from devstack._layers.auth import tokens
 from devstack._layers.auth.identity import Auth, AuthError, Identity
+from devstack._layers.auth.publisher import JWKS_PATH, Publisher
 from devstack._layers.auth.settings import AuthConfig
-from devstack._layers.http.listener import Listener
-from devstack._layers.http.replies import foreign_host, problem
 from devstack._model.errors import ConfigError
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
-_JWKS_PATH = "/.well-known/jwks.json"
-_DISCOVERY_PATH = "/.well-known/openid-configuration"
 _RENEW_AFTER = 3000
 """`token` is replaced before its hour is over, for the sake of stacks that live longer."""
 
@@ -31,56 +23,26 @@ _RENEW_AFTER = 3000
 class DevAuth(Auth):
     dev = True
 
-    def __init__(self, settings: AuthConfig) -> None:
+    def __init__(self, settings: AuthConfig, publisher: Publisher) -> None:
         self._settings = settings
         self._algorithm = settings.algorithm or "ES256"
         self._key = _new_key(self._algorithm)
         self._kid = secrets.token_hex(8)
-        self._jwk = {
+        jwk = {
             **jwt.get_algorithm_by_name(self._algorithm).to_jwk(self._key.public_key(), True),
             "kid": self._kid,
             "alg": self._algorithm,
             "use": "sig",
         }
-        self._jwk.pop("key_ops", None)  # RFC 7517 advises against having it beside "use".
-        self._public_key = jwt.PyJWK(self._jwk)
+        jwk.pop("key_ops", None)  # RFC 7517 advises against having it beside "use".
+        self._public_key = jwt.PyJWK(jwk)
         self._token, self._token_time = "", 0.0
-        self._listener = Listener("127.0.0.1", 0)
-
-    @contextlib.contextmanager
-    def _publishing(self) -> Iterator[None]:
-        # On a loop of its own: an app may fetch the keys with a call that blocks the stack's.
-        with contextlib.closing(LoopThread()) as self._thread, contextlib.closing(self._listener):
-            self.jwks_url = self._listener.url + _JWKS_PATH
-            self.issuer = self._settings.issuer or self._listener.url
-            self.audience = self._settings.audience or "devstack"
-            self.cookie = self._settings.cookie
-            run_blocking(self._thread.loop, lambda: self._listener.start(self._serve))
-            try:
-                yield
-            finally:
-                run_blocking(self._thread.loop, self._listener.stop)
-
-    def _outage(self) -> Iterator[None]:
-        run_blocking(self._thread.loop, self._listener.stop)
-        yield
-        run_blocking(self._thread.loop, lambda: self._listener.start(self._serve))
-
-    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        documents = {
-            _JWKS_PATH: {"keys": [self._jwk]},
-            _DISCOVERY_PATH: {
-                "issuer": self.issuer,
-                "jwks_uri": self.jwks_url,
-                "id_token_signing_alg_values_supported": [self._algorithm],
-            },
-        }
-        response = foreign_host(scope) or (
-            JSONResponse(documents[scope["path"]])
-            if scope["path"] in documents
-            else problem(404, "not_found", f"the keys are at {_JWKS_PATH}")
-        )
-        await response(scope, receive, send)
+        self.jwks_url = publisher.url + JWKS_PATH
+        self.issuer = settings.issuer or publisher.url
+        self.audience = settings.audience or "devstack"
+        self.cookie = settings.cookie
+        self._publisher = publisher
+        publisher.publish(jwk, self.issuer)
 
     async def verify(self, token: str) -> Identity:
         if tokens.key_id(token) != self._kid:
@@ -142,6 +104,13 @@ class DevAuth(Auth):
             self._algorithm,
             headers={"kid": self._kid},
         )
+
+
+def outage(auth: DevAuth) -> Iterator[None]:
+    publisher = auth._publisher  # noqa: SLF001
+    publisher.stop()
+    yield
+    publisher.start()
 
 
 def _spaced(scopes: Iterable[str]) -> str:

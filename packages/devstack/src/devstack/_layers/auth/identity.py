@@ -5,12 +5,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from devstack._model.errors import DevstackError
+
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
 
-class AuthError(Exception):
+class AuthError(DevstackError):
     """A token is refused. The message is the reason, and never holds the token."""
 
 
@@ -74,6 +76,7 @@ class Auth:
 
     @property
     def signing_key(self) -> "EllipticCurvePrivateKey | RSAPrivateKey":
+        """The private key, for a test that signs tokens in a way of its own."""
         self._cannot_sign()
 
     def mint(

@@ -20,9 +20,37 @@ _REFETCH_INTERVAL = 10.0
 """Unknown key ids, or a provider that is down, cause at most one fetch in this time."""
 
 
-class JwksAuth(Auth):
+class _KeySet:
     """Keeps the keys here, not in PyJWT's client, so that a request need not visit a thread."""
 
+    def __init__(self, url: str) -> None:
+        self.by_id: dict[str | None, jwt.PyJWK] = {}
+        self.failure: str | None = None
+        self._url = url
+        self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=_FETCH_TIMEOUT)
+        self._fetched = self._tried = float("-inf")
+        self._fetching = asyncio.Lock()
+
+    async def fetch(self) -> None:
+        try:
+            keys = await call_in_thread("jwks", self._client.get_signing_keys)
+        except (jwt.PyJWTError, ValueError, OSError) as error:
+            self.failure = f"no keys could be fetched from {self._url}: {error}"
+        else:
+            self.by_id = {key.key_id: key for key in keys}
+            self._fetched, self.failure = time.monotonic(), None
+
+    async def refetch(self) -> None:
+        async with self._fetching:
+            if time.monotonic() - self._tried >= _REFETCH_INTERVAL:
+                await self.fetch()
+                self._tried = time.monotonic()
+
+    def stale(self) -> bool:
+        return time.monotonic() - self._fetched >= _KEYS_LIFETIME
+
+
+class JwksAuth(Auth):
     def __init__(self, settings: AuthConfig) -> None:
         self.jwks_url, self.issuer, self.audience = (
             _required(settings, name) for name in ("jwks_url", "issuer", "audience")
@@ -31,56 +59,28 @@ class JwksAuth(Auth):
         url = urlsplit(self.jwks_url)
         if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname or "")):
             raise ConfigError("auth.jwks_url must be an https URL, or an http one on loopback")
-        self._client = jwt.PyJWKClient(self.jwks_url, cache_jwk_set=False, timeout=_FETCH_TIMEOUT)
-        self._keys: dict[str | None, jwt.PyJWK] = {}
-        self._fetched = self._tried = float("-inf")
-        self._fetching = asyncio.Lock()
-        self._failure: str | None = None
-
-    async def _fetch(self) -> None:
-        try:
-            keys = await call_in_thread("jwks", self._client.get_signing_keys)
-        except (jwt.PyJWTError, ValueError, OSError) as error:
-            self._failure = f"no keys could be fetched from {self.jwks_url}: {error}"
-        else:
-            self._keys = {key.key_id: key for key in keys}
-            self._fetched, self._failure = time.monotonic(), None
-
-    async def _refetch(self) -> None:
-        async with self._fetching:
-            if time.monotonic() - self._tried >= _REFETCH_INTERVAL:
-                await self._fetch()
-                self._tried = time.monotonic()
-
-    def _stale(self) -> bool:
-        return time.monotonic() - self._fetched >= _KEYS_LIFETIME
-
-    async def _check_provider(self) -> None:
-        if self._stale():
-            await self._refetch()
-            if self._failure is not None:
-                raise ConnectionError(self._failure)
+        self._keys = _KeySet(self.jwks_url)
 
     async def verify(self, token: str) -> Identity:
-        kid = tokens.key_id(token)
-        if kid not in self._keys or self._stale():
-            await self._refetch()
-        if self._stale():
+        kid, keys = tokens.key_id(token), self._keys
+        if kid not in keys.by_id or keys.stale():
+            await keys.refetch()
+        if keys.stale():
             raise AuthError("the provider's keys cannot be fetched")
-        if kid not in self._keys:
+        if kid not in keys.by_id:
             raise AuthError("the token is signed with an unknown key")
         return tokens.identity_of(
-            token, self._keys[kid], issuer=self.issuer, audience=self.audience, leeway=_CLOCK_SKEW
+            token, keys.by_id[kid], issuer=self.issuer, audience=self.audience, leeway=_CLOCK_SKEW
         )
 
 
-async def connect(settings: AuthConfig) -> JwksAuth:
-    """Fetch the keys at boot, so that a wrong URL fails the deployment and not its users."""
-    auth = JwksAuth(settings)
-    await auth._fetch()
-    if auth._failure is not None:
-        raise ConnectionError(auth._failure)
-    return auth
+async def check_provider(auth: JwksAuth, *, booting: bool = False) -> None:
+    """Raise if the keys are stale and cannot be had. The boot's fetch delays no later one."""
+    keys = auth._keys  # noqa: SLF001
+    if keys.stale():
+        await (keys.fetch() if booting else keys.refetch())
+        if keys.failure is not None:
+            raise ConnectionError(keys.failure)
 
 
 def _required(settings: AuthConfig, name: str) -> str:

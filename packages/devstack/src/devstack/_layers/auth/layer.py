@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from devstack._layers.auth.dev import DevAuth
+from devstack._layers.auth.dev import DevAuth, outage
 from devstack._layers.auth.identity import Auth
-from devstack._layers.auth.jwks import JwksAuth, connect
+from devstack._layers.auth.jwks import JwksAuth, check_provider
+from devstack._layers.auth.publisher import publishing
 from devstack._layers.auth.settings import resolve
 from devstack._model.declarations import Layer, Slot
 
@@ -43,15 +44,13 @@ def jwt_auth(
         return settings.driver or ("jwks" if settings.jwks_url else "dev")
 
     def dev(config: Any) -> Iterator[Auth]:
-        auth = DevAuth(resolve(config, declared))
-        with auth._publishing():
-            yield auth
+        with publishing() as publisher:
+            yield DevAuth(resolve(config, declared), publisher)
 
     async def jwks(config: Any) -> Auth:
-        return await connect(resolve(config, declared))
+        auth = JwksAuth(resolve(config, declared))
+        await check_provider(auth, booting=True)  # A wrong URL fails the deployment, not its users.
+        return auth
 
-    drivers = [
-        Layer("dev", dev, stopped=DevAuth._outage),
-        Layer("jwks", jwks, health=JwksAuth._check_provider),
-    ]
+    drivers = [Layer("dev", dev, stopped=outage), Layer("jwks", jwks, health=check_provider)]
     return Slot("auth", drivers, choose=choose)

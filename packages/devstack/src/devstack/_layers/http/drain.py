@@ -7,7 +7,11 @@ from typing import Literal
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from devstack._internals.uvicorn_server import excuse_unfinished_response
 from devstack._layers.http.replies import problem
+
+_CUT = "devstack.response.cut"
+"""An app sends this just before it returns, to say that it drops the connection on purpose."""
 
 _LAST_WORDS_TIMEOUT = 0.05
 # A response with no length may be a short one from a framework that never states lengths, and a
@@ -55,6 +59,9 @@ class Drain:
         request = _Request("websocket" if scope["type"] == "websocket" else "waiting", deadline)
 
         async def watch(message: Message) -> None:
+            if message["type"] == _CUT:
+                excuse_unfinished_response()
+                return
             before = request.phase
             await send(message)
             request.note(message)

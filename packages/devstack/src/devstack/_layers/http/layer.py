@@ -18,7 +18,7 @@ from devstack._layers.http.listener import Listener
 from devstack._layers.http.mounts import mounted
 from devstack._layers.http.probes import with_probes
 from devstack._layers.http.replies import foreign_host
-from devstack._layers.http.server import HttpServer
+from devstack._layers.http.server import HttpServer, Site, site_of
 from devstack._layers.imports import import_target, split_target
 from devstack._layers.ports import is_loopback
 from devstack._model.declarations import Keys, Layer, Slot, names_of
@@ -75,7 +75,7 @@ def http_server(
         serve,
         needs=[*names_of(layers), *names_of(needs), *required_by(*settings)],
         optional=["auth", *wanted_by(*settings)],
-        stopped=HttpServer._outage,
+        stopped=_outage,
         close_timeout=drain_timeout + _LIFESPAN_TIMEOUT,
     )
 
@@ -154,10 +154,10 @@ class Serve:
                 app = with_probes(app, stack, details=unguarded or (not auth and is_loopback(host)))
             if unguarded:
                 app = partial(_local_only, app)
-            server = HttpServer(listener, app, auth, probes=self.probes)
-            held.push_async_callback(server._close)
+            site = Site(listener, app, auth, self.probes)
+            held.push_async_callback(site.close)
             await listener.start(app)
-            yield server
+            yield HttpServer(site)
 
     def _apps(self, layers: Mapping[str, Any], held: contextlib.AsyncExitStack) -> dict[str, Any]:
         env = as_text(self.env.resolve(layers))
@@ -174,6 +174,13 @@ class Serve:
             else:
                 apps[prefix] = layers[app.name] if isinstance(app, Layer | Slot) else app
         return apps
+
+
+async def _outage(server: HttpServer) -> AsyncIterator[None]:
+    site = site_of(server)
+    await site.listener.stop()
+    yield
+    await site.listener.start(site.app)
 
 
 async def _local_only(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import weakref
-from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from starlette.types import ASGIApp
@@ -19,27 +19,39 @@ if TYPE_CHECKING:
 _IDENTITY = ("tenant", "user", "session", "scopes", "claims")
 
 
+@dataclass(frozen=True)
+class Site:
+    """The inside of an `HttpServer`, which its layer starts and stops."""
+
+    listener: Listener
+    app: ASGIApp
+    auth: Auth | None
+    probes: bool
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    clients: "weakref.WeakSet[httpx2.Client]" = field(default_factory=weakref.WeakSet)
+    async_clients: "weakref.WeakSet[httpx2.AsyncClient]" = field(default_factory=weakref.WeakSet)
+
+    async def close(self) -> None:
+        await self.listener.stop()
+        for client in list(self.clients):
+            client.close()
+        for async_client in list(self.async_clients):
+            await async_client.aclose()
+
+
 class HttpServer:
     """A running server, at ``url``, ``host`` and ``port``."""
 
-    def __init__(
-        self, listener: Listener, app: ASGIApp, auth: Auth | None, *, probes: bool
-    ) -> None:
-        self.url = listener.url
-        self.host = listener.host
-        self.port = listener.port
-        self._listener = listener
-        self._app = app
-        self._auth = auth
-        self._probes = probes
-        self._loop = asyncio.get_running_loop()
-        self._clients: weakref.WeakSet[httpx2.Client] = weakref.WeakSet()
-        self._async_clients: weakref.WeakSet[httpx2.AsyncClient] = weakref.WeakSet()
+    def __init__(self, site: Site) -> None:
+        self.url = site.listener.url
+        self.host = site.listener.host
+        self.port = site.listener.port
+        self._site = site
 
     @property
     def sign_in_url(self) -> str:
         """A link that gives a browser the dev token as a cookie, and leads on to ``/``."""
-        if self._auth is None or not self._auth.dev:
+        if self._site.auth is None or not self._site.auth.dev:
             raise AttributeError("there is a sign-in route only with the auth layer's dev driver")
         return self.url + SIGN_IN_PATH
 
@@ -53,11 +65,11 @@ class HttpServer:
         import httpx2  # Slow to import, and production has no use for it.
 
         def guard(_: httpx2.Request) -> None:
-            refuse_to_block(self._loop, "a request by stack.client()", "stack.async_client()")
+            refuse_to_block(self._site.loop, "a request by stack.client()", "stack.async_client()")
 
         client = httpx2.Client(**self._client_options(options))
         client.event_hooks["request"].append(guard)
-        self._clients.add(client)
+        self._site.clients.add(client)
         return client
 
     def async_client(self, **options: Any) -> "httpx2.AsyncClient":
@@ -65,8 +77,8 @@ class HttpServer:
         import httpx2
 
         client = httpx2.AsyncClient(**self._client_options(options))
-        if running_loop() is self._loop:
-            self._async_clients.add(client)
+        if running_loop() is self._site.loop:
+            self._site.async_clients.add(client)
         return client
 
     def _client_options(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -84,25 +96,17 @@ class HttpServer:
                 raise TypeError(f"pass either token or {', '.join(identity)}, not both")
             token: str | None = options.pop("token")
             return token
-        if self._auth is not None and self._auth.dev:
-            return self._auth.mint(**identity) if identity else self._auth.token
+        if self._site.auth is not None and self._site.auth.dev:
+            return self._site.auth.mint(**identity) if identity else self._site.auth.token
         if identity:
             raise RuntimeError(
                 f"a client for another {next(iter(identity))} needs the auth layer's dev driver"
             )
         return None
 
-    async def _outage(self) -> AsyncIterator[None]:
-        await self._listener.stop()
-        yield
-        await self._listener.start(self._app)
-
-    async def _close(self) -> None:
-        await self._listener.stop()
-        for client in list(self._clients):
-            client.close()
-        for async_client in list(self._async_clients):
-            await async_client.aclose()
-
     def __repr__(self) -> str:
         return f"<HttpServer at {self.url}>"
+
+
+def site_of(server: HttpServer) -> Site:
+    return server._site  # noqa: SLF001

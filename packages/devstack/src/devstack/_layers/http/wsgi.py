@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from a2wsgi import WSGIMiddleware
 from starlette.types import Message, Receive, Scope, Send
 
 from devstack._engine.loops import DaemonThreads, join_all
+from devstack._internals.a2wsgi_adapter import as_asgi
 
 _MOST_AT_ONCE = 40
 _OVER = "devstack.over"
@@ -56,9 +56,8 @@ class WsgiApp:
         self._app = app
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._calls: set[asyncio.Task[None]] = set()
-        adapter = WSGIMiddleware(self._until_over)
-        adapter.executor = self._threads = DaemonThreads("devstack-wsgi")
-        self._adapter: Callable[..., Coroutine[Any, Any, None]] = adapter
+        self._threads = DaemonThreads("devstack-wsgi")
+        self._adapter = as_asgi(self._until_over, self._threads)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

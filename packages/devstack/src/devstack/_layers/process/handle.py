@@ -1,22 +1,13 @@
 """What a `process` layer gives to its users."""
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from devstack._layers.clients import client_options
 from devstack._layers.ports import http_url
-from devstack._layers.process.child import Child
+from devstack._layers.process.runner import Runner
 
 if TYPE_CHECKING:
     import httpx2
-
-_TAIL_LINES = 30
-_TAIL_BYTES = 8192
-
-
-class ProcessError(RuntimeError):
-    """A program could not be run, did not become ready, or exited while its stack was open."""
 
 
 class Process:
@@ -26,28 +17,26 @@ class Process:
     Both go when the layer closes.
     """
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
-        self.host = "127.0.0.1"
-        self.dir = folder / "dir"
-        self.log = folder / "output.log"
-        self._port: int | None = None
-        self._child: Child
-        self._log_start = 0
-        """Where the output of the current run begins."""
-        self._final_tail = "(the log is gone)"
+    def __init__(self, runner: Runner) -> None:
+        self.name = runner.name
+        self.dir = runner.dir
+        self.log = runner.log.path
+        self._runner = runner
 
     @property
     def pid(self) -> int:
-        return self._child.pid
+        """The id of the program's process, which changes at a restart."""
+        return self._runner.child.pid
+
+    @property
+    def host(self) -> str:
+        """The loopback address on which the program was found to listen."""
+        return self._runner.host
 
     @property
     def port(self) -> int:
-        if self._port is None:
-            raise AttributeError(
-                f"process {self.name!r} has no port: use {{port}} in its argv or env, or pass port="
-            )
-        return self._port
+        """The program's port. Raises AttributeError if it has none."""
+        return self._runner.required_port()
 
     @property
     def url(self) -> str:
@@ -66,24 +55,10 @@ class Process:
 
         return httpx2.AsyncClient(**client_options(self.url) | options)
 
-    def _log_size(self) -> int:
-        try:
-            return self.log.stat().st_size
-        except FileNotFoundError:
-            return 0
-
-    def _tail(self, test_began: int = 0) -> str:
-        """`test_began` is the size that the log had then."""
-        try:
-            with self.log.open("rb") as log:
-                start = log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-                earlier, later = log.read(max(0, test_began - start)), log.read()
-        except FileNotFoundError:
-            return self._final_tail
-        lines = later.decode(errors="replace").splitlines()
-        if earlier:
-            lines[:0] = [*earlier.decode(errors="replace").splitlines(), "(the test began here)"]
-        return "\n".join(lines[-_TAIL_LINES:]) or "(nothing)"
-
     def __repr__(self) -> str:
-        return f"<Process {self.name!r}" + (f" on port {self._port}>" if self._port else ">")
+        port = self._runner.port
+        return f"<Process {self.name!r}" + (f" on port {port}>" if port else ">")
+
+
+def runner_of(process: Process) -> Runner:
+    return process._runner  # noqa: SLF001

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from devstack._layers.environment import Variables, as_text
-from devstack._layers.process.handle import Process
-from devstack._layers.process.ready import Ready, by_function
-from devstack._layers.process.runner import Program, Runner
+from devstack._layers.process.handle import Process, runner_of
+from devstack._layers.process.ready import Ready, by_function, condition_of
+from devstack._layers.process.runner import Condition, ProcessError, Program, Runner
 from devstack._layers.scratch import StrPath, temporary_folder
 from devstack._model.declarations import ConfigKey, Keys, Layer, names_of
 from devstack._model.injection import Setting, required_by, wanted_by
@@ -42,13 +42,12 @@ def process(
     """
     if not callable(argv):
         _arguments(name, argv)
-    if ready is not None and not isinstance(ready, Ready):
-        if not callable(ready) or getattr(ready, "__self__", None) is Ready:
-            raise TypeError(
-                f"process {name!r}: ready must be Ready.tcp(), Ready.http(path), Ready.log(text) "
-                f"or a function, not {ready!r}"
-            )
-        ready = by_function(ready)
+    is_function = callable(ready) and getattr(ready, "__self__", None) is not Ready
+    if not (is_function or isinstance(ready, Ready | None)):
+        raise TypeError(
+            f"process {name!r}: ready must be Ready.tcp(), Ready.http(path), Ready.log(text) "
+            f"or a function, not {ready!r}"
+        )
     arguments = Setting[Sequence[object]](argv)
     variables = Setting[Variables](env or {})
     directory = Setting[StrPath | None](cwd)
@@ -62,14 +61,14 @@ def process(
             env=as_text(variables.resolve(layers)),
             cwd=None if start_in is None else os.fspath(start_in),
             port=fixed_port.resolve(layers) or None,
-            ready=ready,
             start_timeout=start_timeout,
             stop_timeout=stop_timeout,
         )
         with temporary_folder() as folder:
             runner = Runner(name, folder, program)
-            async with runner._running():
-                yield runner
+            handle = Process(runner)
+            async with runner.running(_condition(ready, program, handle)):
+                yield handle
 
     return Layer(
         name,
@@ -77,11 +76,35 @@ def process(
         needs=[*names_of(needs), *required_by(*settings)],
         optional=wanted_by(*settings),
         when=when,
-        health=Runner._probe,
-        stopped=Runner._outage,
+        health=_health,
+        stopped=_outage,
         start_timeout=start_timeout + stop_timeout + _MARGIN,
         close_timeout=stop_timeout + _MARGIN,
     )
+
+
+def _condition(
+    ready: Ready | Callable[[Process], object] | None, program: Program, handle: Process
+) -> Condition | None:
+    has_port = program.port or program.mentions_port()
+    if ready is None:
+        return condition_of(Ready.tcp()) if has_port else None
+    condition = condition_of(ready) if isinstance(ready, Ready) else by_function(ready, handle)
+    if condition.uses_port and not has_port:
+        raise ProcessError(
+            f"process {handle.name!r} is to be ready by its port, but has none: "
+            "use {port} in its argv or env, or pass port="
+        )
+    return condition
+
+
+async def _health(handle: Process) -> None:
+    await runner_of(handle).probe()
+
+
+async def _outage(handle: Process) -> AsyncIterator[None]:
+    async with runner_of(handle).outage():
+        yield
 
 
 def _arguments(name: str, argv: Sequence[object]) -> list[str]:

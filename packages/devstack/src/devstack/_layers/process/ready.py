@@ -5,15 +5,15 @@ import contextlib
 import re
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import psutil
 
 from devstack._engine.functions import result_of
+from devstack._layers.ports import http_url
 from devstack._layers.process.handle import Process
-
-Check = Callable[[], Awaitable[None]]
+from devstack._layers.process.runner import Condition, NotReadyError, Runner
 
 _HTTP_TIMEOUT = 5.0
 _LONGEST_LINE = 1 << 20
@@ -24,52 +24,54 @@ _SERVED_BY = {
 }
 
 
-class NotReadyError(Exception):
-    pass
-
-
 class Ready:
     """A condition for ``process(ready=...)``. Make one with `tcp`, `http` or `log`."""
 
-    def __init__(self, begin: Callable[[Process], Check], *, uses_port: bool = False) -> None:
-        self._begin = begin
-        self._uses_port = uses_port
+    def __init__(self, condition: Condition) -> None:
+        self._condition = condition
 
     @classmethod
     def tcp(cls) -> "Ready":
         """The program, or a descendant, accepts connections on its port."""
-        return cls(lambda process: partial(_listening, process), uses_port=True)
+        return cls(Condition(lambda runner: partial(_listening, runner), uses_port=True))
 
     @classmethod
     def http(cls, path: str = "/", *, status: int | None = None) -> "Ready":
         """As `tcp`, and a GET of ``path`` gives ``status``, by default any below 400."""
         if not path.startswith("/"):
             raise ValueError(f"Ready.http takes a path that starts with '/', not {path!r}")
-        return cls(lambda process: partial(_answering, process, path, status), uses_port=True)
+        return cls(
+            Condition(lambda runner: partial(_answering, runner, path, status), uses_port=True)
+        )
 
     @classmethod
     def log(cls, text: str | re.Pattern[str]) -> "Ready":
         """A finished line of the output contains this text, or a match of this compiled pattern."""
-        return cls(lambda process: _LogReader(process, text).check)
+        return cls(Condition(lambda runner: _LogReader(runner, text).check))
 
 
-def by_function(function: Callable[[Process], object]) -> Ready:
-    async def check(process: Process) -> None:
+def condition_of(ready: Ready) -> Condition:
+    return ready._condition  # noqa: SLF001
+
+
+def by_function(function: Callable[[Process], object], process: Process) -> Condition:
+    async def check() -> None:
         if not (answer := await result_of(process.name, partial(function, process))):
             raise NotReadyError(f"the ready function returned {answer!r}")
 
-    return Ready(lambda process: partial(check, process))
+    return Condition(lambda _: check)
 
 
-async def _listening(process: Process) -> None:
-    problem = f"nothing listens on port {process.port}"
+async def _listening(runner: Runner) -> None:
+    port = runner.required_port()
+    problem = f"nothing listens on port {port}"
     for host in _SERVED_BY:
-        if await _accepts(host, process.port):
-            if _is_ours(process, host):
-                process.host = host
+        if await _accepts(host, port):
+            if _is_ours(runner, host):
+                runner.host = host
                 return
-            if await _accepts(host, process.port):  # Or it was ours, and has just closed.
-                problem = f"port {process.port} is held by a process that is not ours"
+            if await _accepts(host, port):  # Or it was ours, and has just closed.
+                problem = f"port {port} is held by a process that is not ours"
     raise NotReadyError(problem)
 
 
@@ -83,14 +85,14 @@ async def _accepts(host: str, port: int) -> bool:
     return True
 
 
-def _is_ours(process: Process, host: str) -> bool:
-    for member in _family(process):
+def _is_ours(runner: Runner, host: str) -> bool:
+    for member in _family(runner):
         # One table at a time, as the kernel takes a while to list each.
         for table in ("tcp4", "tcp6"):
             with contextlib.suppress(psutil.Error):
                 if any(
                     connection.status == psutil.CONN_LISTEN
-                    and connection.laddr.port == process.port
+                    and connection.laddr.port == runner.port
                     and connection.laddr.ip in _SERVED_BY[host]
                     for connection in member.net_connections(table)
                 ):
@@ -98,19 +100,20 @@ def _is_ours(process: Process, host: str) -> bool:
     return False
 
 
-def _family(process: Process) -> Iterator[psutil.Process]:
+def _family(runner: Runner) -> Iterator[psutil.Process]:
     """Yield the program first, which mostly saves the slow search for its descendants."""
     with contextlib.suppress(psutil.Error):
-        yield psutil.Process(process.pid)
-        yield from psutil.Process(process._child.warden_pid).children(recursive=True)
+        yield psutil.Process(runner.child.pid)
+        yield from psutil.Process(runner.child.warden_pid).children(recursive=True)
 
 
-async def _answering(process: Process, path: str, status: int | None) -> None:
+async def _answering(runner: Runner, path: str, status: int | None) -> None:
     import httpx2  # Slow to import, and most programs are ready by TCP.
 
-    await _listening(process)
+    await _listening(runner)
     timeout = httpx2.Timeout(_HTTP_TIMEOUT).as_dict()
-    request = httpx2.Request("GET", process.url + path, extensions={"timeout": timeout})
+    url = http_url(runner.host, runner.required_port()) + path
+    request = httpx2.Request("GET", url, extensions={"timeout": timeout})
     # A client would log each probe at INFO, among the application's own requests.
     async with httpx2.AsyncHTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)) as direct:
         response = await direct.handle_async_request(request)
@@ -122,9 +125,9 @@ async def _answering(process: Process, path: str, status: int | None) -> None:
 class _LogReader:
     """Reads each byte once, so that a chatty program costs no more than its output."""
 
-    def __init__(self, process: Process, text: str | re.Pattern[str]) -> None:
-        self._log = process.log
-        self._offset = process._log_start
+    def __init__(self, runner: Runner, text: str | re.Pattern[str]) -> None:
+        self._log = runner.log.path
+        self._offset = runner.log.run_began
         self._wanted = text if isinstance(text, str) else text.pattern
         self._pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
         self._unfinished = b""

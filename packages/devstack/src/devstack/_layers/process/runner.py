@@ -7,19 +7,35 @@ import re
 import shlex
 import signal
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from devstack._layers.ports import bind, free_port, is_free
 from devstack._layers.process.child import Child, Command
-from devstack._layers.process.handle import Process, ProcessError
-from devstack._layers.process.ready import NotReadyError, Ready
+from devstack._layers.process.log import Log
+from devstack._model.errors import DevstackError
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
 _PLACEHOLDER = re.compile(r"\{\{(port|dir)\}\}|\{(port|dir)\}")
 _PORT_ATTEMPTS = 3
+
+
+class ProcessError(DevstackError, RuntimeError):
+    """A program could not be run, did not become ready, or exited while its stack was open."""
+
+
+class NotReadyError(DevstackError):
+    """A check saw something else than a ready program. The message says what."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    """When a program is ready. For each run, `begin` gives a check that raises until it is."""
+
+    begin: Callable[["Runner"], Callable[[], Awaitable[None]]]
+    uses_port: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,7 +46,6 @@ class Program:
     env: Mapping[str, str | None]
     cwd: str | None
     port: int | None
-    ready: Ready | None
     start_timeout: float
     stop_timeout: float
 
@@ -39,36 +54,42 @@ class Program:
         return any(found[2] == "port" for text in texts for found in _PLACEHOLDER.finditer(text))
 
 
-class Runner(Process):
+class Runner:
+    """The inside of a `Process`."""
+
     def __init__(self, name: str, folder: Path, program: Program) -> None:
-        super().__init__(name, folder)
+        self.name = name
+        self.host = "127.0.0.1"
+        self.port = program.port
+        self.dir = folder / "dir"
+        self.log = Log(folder / "output.log")
+        self.child: Child
         self._program = program
         self._folder = folder
-        self._port = program.port
-        self._ready = program.ready or (Ready.tcp() if program.port else None)
         self._picks_port = not program.port and program.mentions_port()
-        if self._picks_port:
-            self._ready = self._ready or Ready.tcp()
-        elif not program.port and self._ready is not None and self._ready._uses_port:
-            raise ProcessError(
-                f"process {name!r} is to be ready by its port, but has none: "
-                "use {port} in its argv or env, or pass port="
-            )
+        self._ready: Condition | None = None
         self._up = asyncio.Event()
         self.dir.mkdir(mode=0o700)
-        self.log.touch()
+
+    def required_port(self) -> int:
+        if self.port is None:
+            raise AttributeError(
+                f"process {self.name!r} has no port: use {{port}} in its argv or env, or pass port="
+            )
+        return self.port
 
     @contextlib.asynccontextmanager
-    async def _running(self) -> AsyncIterator[None]:
+    async def running(self, ready: Condition | None) -> AsyncIterator[None]:
+        self._ready = ready
         # A port can be taken between our choosing it and the program's binding it.
         for attempts_left in reversed(range(_PORT_ATTEMPTS)):
             if self._picks_port:
-                self._port = free_port()
+                self.port = free_port()
             try:
                 await self._start()
                 break
             except ProcessError:
-                if not (self._picks_port and attempts_left) or is_free(self.port):
+                if not (self._picks_port and attempts_left) or is_free(self.required_port()):
                     raise
         watcher = asyncio.create_task(self._watch())
         try:
@@ -77,34 +98,35 @@ class Runner(Process):
             watcher.cancel()
             await self._stop()
 
-    async def _outage(self) -> AsyncIterator[None]:
+    @contextlib.asynccontextmanager
+    async def outage(self) -> AsyncIterator[None]:
         await self._stop()
         with contextlib.ExitStack() as held:
-            if self._port is not None:
+            if self.port is not None:
                 with contextlib.suppress(OSError):  # Keeps the port from being given away.
-                    held.enter_context(bind(self.host, self._port))
+                    held.enter_context(bind(self.host, self.port))
             yield
         await self._start()
 
-    async def _probe(self) -> None:
-        if self._ready is not None and self._ready._uses_port:
-            await self._ready._begin(self)()
+    async def probe(self) -> None:
+        if self._ready is not None and self._ready.uses_port:
+            await self._ready.begin(self)()
 
     async def _watch(self) -> None:
         while await self._up.wait():
-            child = self._child
+            child = self.child
             await child.exited.wait()
-            if self._up.is_set() and child is self._child:
+            if self._up.is_set() and child is self.child:
                 self._up.clear()
                 raise self._death()
 
     async def _start(self) -> None:
         command = self._command()
-        self._log_start = self.log.stat().st_size
-        self._child = Child(self.log)
+        self.log.run_began = self.log.size()
+        self.child = Child(self.log.path)
         try:
             try:
-                await self._child.start(command)
+                await self.child.start(command)
             except OSError as error:
                 raise ProcessError(
                     f"process {self.name!r} cannot run {command.argv[0]!r}: {error.strerror}. "
@@ -113,23 +135,23 @@ class Runner(Process):
             if self._ready is not None:
                 await self._wait_until(self._ready)
         except BaseException:
-            await self._child.stop()
+            await self.child.stop()
             raise
         self._up.set()
 
     async def _stop(self) -> None:
         was_up = self._up.is_set()
         self._up.clear()
-        await self._child.stop()
-        self._final_tail = self._tail()  # For the report of a boot that failed further on.
-        if was_up and self._child.died:  # So lately that `_watch` has not heard.
+        await self.child.stop()
+        self.log.last_tail = self.log.tail()  # For the report of a boot that failed further on.
+        if was_up and self.child.died:  # So lately that `_watch` has not heard.
             raise self._death()
 
     def _death(self) -> ProcessError:
-        return self._error(f"{_ending(self._child)} while its stack was open")
+        return self._error(f"{_ending(self.child)} while its stack was open")
 
-    async def _wait_until(self, ready: Ready) -> None:
-        check = ready._begin(self)
+    async def _wait_until(self, ready: Condition) -> None:
+        check = ready.begin(self)
         last_seen = "its check has not returned"
 
         async def poll() -> None:
@@ -147,15 +169,15 @@ class Runner(Process):
 
         timeout = self._program.start_timeout
         polling = asyncio.create_task(poll())
-        tasks = [polling, asyncio.create_task(self._child.exited.wait())]
+        tasks = [polling, asyncio.create_task(self.child.exited.wait())]
         try:
             done, _ = await asyncio.wait(tasks, timeout=timeout, return_when="FIRST_COMPLETED")
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        if self._child.exited.is_set():
-            raise self._error(f"{_ending(self._child)} before it was ready")
+        if self.child.exited.is_set():
+            raise self._error(f"{_ending(self.child)} before it was ready")
         if polling not in done:
             raise self._error(f"was not ready within {timeout:g} s: {last_seen}")
         polling.result()
@@ -180,14 +202,16 @@ class Runner(Process):
     def _fill(self, text: str) -> str:
         def replacement(found: re.Match[str]) -> str:
             escaped, name = found.groups()
-            return f"{{{escaped}}}" if escaped else str(getattr(self, name))
+            if escaped:
+                return f"{{{escaped}}}"
+            return str(self.dir if name == "dir" else self.required_port())
 
         return _PLACEHOLDER.sub(replacement, text)
 
     def _error(self, what: str) -> ProcessError:
         command = shlex.join(self._fill(argument) for argument in self._program.argv)
         return ProcessError(
-            f"process {self.name!r} {what}\n$ {command}\nThe end of its log:\n{self._tail()}"
+            f"process {self.name!r} {what}\n$ {command}\nThe end of its log:\n{self.log.tail()}"
         )
 
 

@@ -3,8 +3,6 @@
 import asyncio
 import itertools
 import json
-import logging
-import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -77,7 +75,7 @@ async def _send(
         while (await receive())["type"] != "http.disconnect":
             pass
     else:
-        _excuse_the_cut()
+        await send({"type": "devstack.response.cut"})  # Or the server would log an error.
 
 
 def _content(
@@ -94,18 +92,3 @@ def _content(
         events += [*map(json.dumps, rendering.closing_chunks()), "[DONE]"]
     headers = [(b"content-type", b"text/event-stream; charset=utf-8")]
     return headers, (f"data: {event}\n\n".encode() for event in events)
-
-
-def _excuse_the_cut() -> None:
-    """Keep uvicorn from logging an error for a response that is unfinished on purpose.
-
-    Returning early is ASGI's only way to drop a connection. uvicorn logs that in the same turn of
-    the loop, so a filter for this thread and this turn hides nothing else.
-    """
-    logger, thread = logging.getLogger("uvicorn.error"), threading.get_ident()
-
-    def keep(record: logging.LogRecord) -> bool:
-        return record.thread != thread or "without completing" not in str(record.msg)
-
-    logger.addFilter(keep)
-    asyncio.get_running_loop().call_soon(logger.removeFilter, keep)
