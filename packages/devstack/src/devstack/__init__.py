@@ -35,12 +35,12 @@ __all__ = [
 if TYPE_CHECKING:
     from devstack._assembly import Assembly, LayerDecorator
     from devstack._engine.stack import Outage, Stack
-    from devstack._layers.auth.identity import Auth, AuthError, Identity, current_identity
     from devstack._layers.auth.layer import jwt_auth
     from devstack._layers.auth.settings import AuthConfig
     from devstack._layers.environment import environment
     from devstack._layers.http.layer import http_server
     from devstack._layers.http.server import HttpServer
+    from devstack._layers.identity import Auth, AuthError, Identity, current_identity
     from devstack._layers.process.handle import Process
     from devstack._layers.process.layer import process
     from devstack._layers.process.ready import Ready
@@ -55,14 +55,14 @@ else:
     # a run which needs no stack pays for neither asyncio nor uvicorn.
     _MODULES = {
         "Assembly": "_assembly",
-        "Auth": "_layers.auth.identity",
+        "Auth": "_layers.identity",
         "AuthConfig": "_layers.auth.settings",
-        "AuthError": "_layers.auth.identity",
+        "AuthError": "_layers.identity",
         "ConfigError": "_model.errors",
         "DevstackError": "_model.errors",
         "Health": "_model.health",
         "HttpServer": "_layers.http.server",
-        "Identity": "_layers.auth.identity",
+        "Identity": "_layers.identity",
         "Layer": "_model.declarations",
         "LayerDecorator": "_assembly",
         "Outage": "_engine.stack",
@@ -74,7 +74,7 @@ else:
         "Slot": "_model.declarations",
         "Stack": "_engine.stack",
         "Step": "_model.plan",
-        "current_identity": "_layers.auth.identity",
+        "current_identity": "_layers.identity",
         "environment": "_layers.environment",
         "http_server": "_layers.http.layer",
         "jwt_auth": "_layers.auth.layer",

@@ -9,9 +9,9 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from devstack._layers.auth import tokens
-from devstack._layers.auth.identity import Auth, AuthError, Identity
 from devstack._layers.auth.publisher import JWKS_PATH, Publisher
 from devstack._layers.auth.settings import AuthConfig
+from devstack._layers.identity import Auth, AuthError, Identity
 from devstack._model.errors import ConfigError
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey

@@ -8,8 +8,8 @@ import jwt
 
 from devstack._engine.threads import call_in_thread
 from devstack._layers.auth import tokens
-from devstack._layers.auth.identity import Auth, AuthError, Identity
 from devstack._layers.auth.settings import AuthConfig
+from devstack._layers.identity import Auth, AuthError, Identity
 from devstack._layers.ports import is_loopback
 from devstack._model.errors import ConfigError
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from devstack._layers.auth.dev import DevAuth, outage
-from devstack._layers.auth.identity import Auth
 from devstack._layers.auth.jwks import JwksAuth, check_provider
 from devstack._layers.auth.publisher import publishing
 from devstack._layers.auth.settings import resolve
+from devstack._layers.identity import Auth
 from devstack._model.declarations import Layer, Slot
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from typing import Any
 
 import jwt
 
-from devstack._layers.auth.identity import AuthError, Identity
+from devstack._layers.identity import AuthError, Identity
 
 # A public key is no secret, so a token that is "signed" with none or with HMAC proves nothing.
 _ALGORITHMS = (

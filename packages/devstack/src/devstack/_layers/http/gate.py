@@ -8,8 +8,8 @@ from starlette.requests import HTTPConnection
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from devstack._layers.auth.identity import Auth, AuthError, Identity, request_identity
 from devstack._layers.http.replies import problem
+from devstack._layers.identity import Auth, AuthError, Identity, request_identity
 
 log = logging.getLogger("devstack")
 

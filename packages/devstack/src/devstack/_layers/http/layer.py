@@ -10,7 +10,6 @@ from typing import Any
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from devstack._engine.stack import Stack
-from devstack._layers.auth.identity import DEV_IDENTITY, Auth
 from devstack._layers.environment import Variables, applied, as_text
 from devstack._layers.http.existing import own_copies
 from devstack._layers.http.gate import Gate, serve_as
@@ -19,6 +18,7 @@ from devstack._layers.http.mounts import mounted
 from devstack._layers.http.probes import with_probes
 from devstack._layers.http.replies import foreign_host
 from devstack._layers.http.server import HttpServer, Site, site_of
+from devstack._layers.identity import DEV_IDENTITY, Auth
 from devstack._layers.imports import import_target, split_target
 from devstack._layers.ports import is_loopback
 from devstack._model.declarations import Keys, Layer, Slot, names_of

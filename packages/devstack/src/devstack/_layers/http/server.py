@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from starlette.types import ASGIApp
 
 from devstack._engine.threads import refuse_to_block, running_loop
-from devstack._layers.auth.identity import Auth
 from devstack._layers.clients import client_options
 from devstack._layers.http.gate import SIGN_IN_PATH
 from devstack._layers.http.listener import Listener
+from devstack._layers.identity import Auth
 
 if TYPE_CHECKING:
     import httpx2
