@@ -14,7 +14,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\n{self.format_usage().strip()}")
+        raise UsageError(self.prog, message, self.format_usage())
 
 
 def tool_parser(tool: str, description: str, epilog: str, **options: Any) -> Parser:

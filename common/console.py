@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 
 
 class UsageError(Exception):
-    """A mistake on the command line."""
+    """A mistake that the parser has found. `run` reports it in the way that argparse does."""
+
+    def __init__(self, command: str, problem: str, usage: str) -> None:
+        super().__init__(f"{problem}\n{usage.strip()}")
+        self.report = f"{usage}{command}: error: {problem}"
 
 
 def run(
@@ -35,12 +39,16 @@ def run(
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
+    except UsageError as error:
+        _tell_programs(argv, str(error))
+        print(error.report, file=sys.stderr)
+        raise SystemExit(2) from None
     except Exception as error:
         if isinstance(error, BrokenPipeError) and _reader_has_gone():
             # Or Python would complain at exit, of what is still in the buffer.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        if not isinstance(error, (UsageError, *mistakes)):
+        if not isinstance(error, mistakes):
             import traceback
 
             traceback.print_exception(error)
@@ -51,11 +59,15 @@ def run(
 
 def report(tool: str, argv: "Sequence[str]", message: str) -> None:
     """Say why a command failed."""
+    _tell_programs(argv, message)
+    print(f"{tool}: {message}", file=sys.stderr)
+
+
+def _tell_programs(argv: "Sequence[str]", message: str) -> None:
     if wants_json(argv):
         import json
 
         print(json.dumps({"ok": False, "error": message}), flush=True)
-    print(f"{tool}: {message}", file=sys.stderr)
 
 
 def wants_json(argv: "Sequence[str]") -> bool:

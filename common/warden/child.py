@@ -140,15 +140,18 @@ class Child:
             self._receive()
         return bool(condition())
 
-    def close(self) -> None:
-        """Return once the program, all that it started and its warden are gone."""
+    def close(self, *, wait: bool = True) -> None:
+        """Return once the program, all that it started and its warden are gone.
+
+        Without `wait`, or if this is interrupted, the warden goes on alone.
+        """
         self.tell("leave")
         try:
-            self.wait_until(lambda: self.is_lost)
-            self._warden.wait()
+            if self.wait_until(lambda: self.is_lost, None if wait else 0):
+                self._warden.wait()
         finally:
             self.is_lost = True
-            self._channel.close()  # If we were interrupted, the warden goes on alone.
+            self._channel.close()
 
     def _send(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # The warden has finished by itself.

@@ -43,10 +43,12 @@ def test_ctrl_c_is_quiet(capsys):
 @pytest.mark.parametrize("argv", ["--json", "--format json", "a --format=json -- b"])
 def test_with_json_even_a_mistake_in_the_arguments_is_json(capsys, argv):
     parser = tool_parser("tool", "", "")
-    assert console.run("tool", argv.split(), lambda: parser.parse_args(["--odd"])) == 2
+    with pytest.raises(SystemExit, match="2"):
+        console.run("tool", argv.split(), lambda: parser.parse_args(["--odd"]))
     out, err = capsys.readouterr()
-    assert json.loads(out) == {"ok": False, "error": err.removeprefix("tool: ").rstrip()}
-    assert err.startswith("tool: unrecognized arguments: --odd\nusage: tool")
+    usage, problem = "usage: tool [-h] [--version]", "unrecognized arguments: --odd"
+    assert json.loads(out) == {"ok": False, "error": f"{problem}\n{usage}"}
+    assert err == f"{usage}\ntool: error: {problem}\n"
 
 
 @pytest.mark.parametrize("argv", [["run", "--", "--json"], ["fill", "use --json here"], ["json"]])
