@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devstack.agent import Reply
-from devstack.agent._llm.chat import parse_json
+from devstack.agent._base.json import parse_json
 from devstack.agent._llm.structured import json_in
 from devstack.agent._llm.wire import Accumulator, error_of, retry_after
 from devstack.agent._planning.toolbox import wire_name
 from devstack.agent._scripted.chat import Rendering
 from devstack.agent._scripted.chat_rules import problem_with
+from devstack.agent._scripted.replies import content_of
 
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 
@@ -57,7 +58,7 @@ def spoiled(value, bad):
 @given(texts, st.lists(values, min_size=1, max_size=3))
 def test_a_stream_reads_the_same_as_the_whole(text, arguments):
     reply = Reply.calls(*(("f", {"x": value}) for value in arguments), text=text)
-    rendering = Rendering(reply, REQUEST, 1)
+    rendering = Rendering(content_of(reply), REQUEST, 1)
     streamed = read(*rendering.opening_chunks(), *rendering.closing_chunks())
     assert streamed == read(rendering.whole())
     assert streamed.text == text
@@ -67,7 +68,7 @@ def test_a_stream_reads_the_same_as_the_whole(text, arguments):
 @quick
 @given(values)
 def test_a_spoiled_reply_is_read_or_is_a_value_error(bad):
-    rendering = Rendering(Reply.call("f", text="a"), REQUEST, 1)
+    rendering = Rendering(content_of(Reply.call("f", text="a")), REQUEST, 1)
     for good in (rendering.whole(), *rendering.opening_chunks()):
         for chunk in spoiled(good, bad):
             with contextlib.suppress(ValueError):

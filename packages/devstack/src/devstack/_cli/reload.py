@@ -10,8 +10,9 @@ from pathlib import Path
 import watchfiles
 
 from devstack._cli.foreground import cancel_on_signal
+from devstack._common.warden.child import Job
 from devstack._layers.ports import free_port
-from devstack._layers.process.child import Child, Command
+from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
 
 _GRACE = 30.0
 
@@ -19,14 +20,13 @@ _GRACE = 30.0
 def run_reloading(argv: Sequence[str], config: Path | None) -> int:
     # A stack that would take any port is given the same one each time, for the browser's sake.
     command = [sys.executable, "-m", "devstack", *argv, f"--reloaded-on={free_port()}"]
+    job = Job(command, os.environ, grace=_GRACE, grace_if_abandoned=GRACE_IF_ABANDONED)
     with contextlib.suppress(asyncio.CancelledError):
-        asyncio.run(
-            _supervise(Command(command, os.environ, grace=_GRACE), config and config.resolve())
-        )
+        asyncio.run(_supervise(job, config and config.resolve()))
     return 0
 
 
-async def _supervise(command: Command, config: Path | None) -> None:
+async def _supervise(job: Job, config: Path | None) -> None:
     cancel_on_signal()
     changed: asyncio.Queue[str] = asyncio.Queue()
     async with asyncio.TaskGroup() as watchers:
@@ -37,10 +37,10 @@ async def _supervise(command: Command, config: Path | None) -> None:
                 _watch(config.parent, changed, _NameFilter(config), recursive=False)
             )
         while True:
-            child = Child(log=None)
+            child = AsyncChild(job, log=None)
             notice = watchers.create_task(_notice_exit(child))
             try:
-                await child.start(command)
+                await child.started()
                 print(f"devstack: {await changed.get()} changed; reloading", flush=True)
             finally:
                 notice.cancel()
@@ -49,7 +49,7 @@ async def _supervise(command: Command, config: Path | None) -> None:
                 changed.get_nowait()
 
 
-async def _notice_exit(child: Child) -> None:
+async def _notice_exit(child: AsyncChild) -> None:
     await child.exited.wait()
     print(f"devstack: exited with status {child.returncode}; waiting for a change", flush=True)
 

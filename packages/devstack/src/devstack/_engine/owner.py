@@ -18,11 +18,11 @@ from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from typing import Any, TypeAlias
 
+from devstack._common.threads import resolve
 from devstack._engine.background import NewTasks, Task
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.functions import as_generator, result_of
-from devstack._engine.threads import resolve
-from devstack._internals.asyncio_tasks import has_unseen_error
+from devstack._internals.event_loops import has_unseen_error
 from devstack._model.declarations import Recipe
 from devstack._model.errors import note
 from devstack._model.health import Health, Status

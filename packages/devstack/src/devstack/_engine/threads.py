@@ -1,28 +1,26 @@
-"""Crossing between an event loop and threads.
-
-Every thread here is a daemon, so that code which never returns cannot hold up the interpreter's
-exit, and is joined as soon as its work is done, so that none is seen to leak.
-"""
+"""Crossing between an event loop and threads, in either direction."""
 
 import asyncio
 import concurrent.futures
 import contextlib
-import contextvars
 import functools
-import sys
 import threading
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager
-from typing import Generic, TypeVar
+from typing import TypeVar
+
+from devstack._common.threads import Call, resolve_from_thread
+from devstack._internals.event_loops import frame_of
+from devstack._model.errors import DevstackError
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
 T = TypeVar("T")
 
 
-class StuckLoopError(TimeoutError):
-    pass
+class StuckLoopError(DevstackError, TimeoutError):
+    """Blocking code has held up a stack's loop, so that none of its deadlines can pass."""
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -39,48 +37,9 @@ def refuse_to_block(loop: asyncio.AbstractEventLoop, call: str, instead: str) ->
         )
 
 
-def resolve(future: "asyncio.Future[None]") -> None:
-    if not future.done():
-        future.set_result(None)
-
-
-def resolve_from_thread(future: "asyncio.Future[None]") -> None:
-    with contextlib.suppress(RuntimeError):  # The loop gave up on this thread and has closed.
-        future.get_loop().call_soon_threadsafe(resolve, future)
-
-
-class _Job(Generic[T]):
-    """A call on a new thread. Unlike a future, it hands back any exception exactly as raised."""
-
-    def __init__(self, name: str, function: Callable[[], T]) -> None:
-        self._error: BaseException | None = None
-        self._done = asyncio.get_running_loop().create_future()
-        self._thread = threading.Thread(
-            target=contextvars.copy_context().run,
-            args=(self._run, function),
-            name=f"devstack-{name}",
-            daemon=True,
-        )
-        self._thread.start()
-
-    def _run(self, function: Callable[[], T]) -> None:
-        try:
-            self._value = function()
-        except BaseException as error:
-            self._error = error
-        resolve_from_thread(self._done)
-
-    async def result(self) -> T:
-        await asyncio.shield(self._done)
-        self._thread.join()
-        if self._error is not None:
-            raise self._error
-        return self._value
-
-
 async def call_in_thread(name: str, function: Callable[[], T], *, abandon: bool = True) -> T:
     """Call a blocking function. With `abandon` off, a first cancellation still waits for it."""
-    job = _Job(name, function)
+    job = Call(f"devstack-{name}", function)
     try:
         return await job.result()
     except asyncio.CancelledError:
@@ -108,7 +67,7 @@ async def enter_in_thread(name: str, manager: AbstractContextManager[T]) -> Asyn
         finally:
             resolve_from_thread(entered)
 
-    job = _Job(name, hold)
+    job = Call(f"devstack-{name}", hold)
     try:
         await entered
         if values:
@@ -186,7 +145,7 @@ def _wait_while_turning(
         turned = threading.Event()
         loop.call_soon_threadsafe(turned.set)
         if not turned.wait(stuck_after) and not done.is_set():
-            frame = sys._current_frames().get(getattr(loop, "_thread_id", 0))
+            frame = frame_of(loop)
             raise StuckLoopError(
                 f"something has blocked the stack's event loop for {stuck_after:g} s, here:\n"
                 + "".join(traceback.format_stack(frame, limit=5) if frame else ())

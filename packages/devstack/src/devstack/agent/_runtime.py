@@ -1,6 +1,6 @@
 """The assembly. Each layer's own module says what it needs."""
 
-from devstack import Assembly, http_server, jwt_auth
+from devstack import Assembly, Layer, http_server, jwt_auth
 from devstack.agent._api.routes import api
 from devstack.agent._api.topology import topology
 from devstack.agent._base.settings import AgentConfig
@@ -10,7 +10,7 @@ from devstack.agent._planning.run_loop import run_loop
 from devstack.agent._planning.skills import skills
 from devstack.agent._records.audit import audit
 from devstack.agent._records.drafts import drafts, drafts_root
-from devstack.agent._records.events import events
+from devstack.agent._records.events import Events, events
 from devstack.agent._records.memory import memory
 from devstack.agent._records.stores.layers import artifacts, state
 from devstack.agent._records.telemetry import span_exporter, telemetry
@@ -25,6 +25,9 @@ from devstack.agent._tools.invoker import invoker
 from devstack.agent._tools.mcp import mcp_layer
 from devstack.agent._tools.oauth import CALLBACK_PATH, oauth, oauth_providers
 
+# The callback checks its caller for itself, as a provider may allow anonymous ones.
+_auth, _http = jwt_auth(), http_server(mount={"/v1": api}, public=[CALLBACK_PATH])
+
 runtime = Assembly(config=AgentConfig)
 
 for _layer in (
@@ -32,8 +35,35 @@ for _layer in (
     *(memory, skills, llm, planner),
     *(tools, catalog, mcp_layer, approvals, oauth_providers, oauth, invoker),
     *(scope_checker, steering, run_loop),
-    *(drafts_root, drafts, topology, api, jwt_auth()),
-    # The callback checks its caller for itself, as a provider may allow anonymous ones.
-    http_server(mount={"/v1": api}, public=[CALLBACK_PATH]),
+    *(drafts_root, drafts, topology, api, _auth, _http),
 ):
     runtime.add(_layer)
+
+
+class layers:  # noqa: N801
+    """Typed handles on the runtime's layers, as in ``stack[layers.events].wait(...)``.
+
+    Each stands wherever a layer's name does, so also in ``skip`` and ``override``.
+    """
+
+    events: Layer[Events] = events
+    run_loop = run_loop
+    state = state
+    artifacts = artifacts
+    memory = memory
+    skills = skills
+    llm = llm
+    telemetry = telemetry
+    span_exporter = span_exporter
+    tools = tools
+    auth = _auth
+    http = _http
+    # These are for `skip` and `override`. Their values have no public interface.
+    planner: Layer[object] = planner
+    scope_checker: Layer[object] = scope_checker
+    oauth_providers: Layer[object] = oauth_providers
+    topology: Layer[object] = topology
+    steering: Layer[object] = steering
+    catalog: Layer[object] = catalog
+    approvals: Layer[object] = approvals
+    oauth: Layer[object] = oauth

@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
 
-from devstack._engine.loops import DaemonThreads, join_all
+from devstack._common.threads import Threads, join_all
 from devstack._internals.a2wsgi_adapter import as_asgi
 
 _MOST_AT_ONCE = 40
@@ -56,7 +56,7 @@ class WsgiApp:
         self._app = app
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._calls: set[asyncio.Task[None]] = set()
-        self._threads = DaemonThreads("devstack-wsgi")
+        self._threads = Threads("devstack-wsgi")
         self._adapter = as_asgi(self._until_over, self._threads)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -96,4 +96,4 @@ class WsgiApp:
             _, stuck = await asyncio.wait(self._calls, timeout=0.25)
             for call in stuck:
                 call.cancel()
-        join_all(self._threads.threads, timeout=0.05)
+        join_all(self._threads.running(), timeout=0.05)

@@ -4,11 +4,12 @@ import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
+from devstack._common import folders
 from devstack._layers.environment import Variables, as_text
 from devstack._layers.process.handle import Process, runner_of
 from devstack._layers.process.ready import Ready, by_function, condition_of
 from devstack._layers.process.runner import Condition, ProcessError, Program, Runner
-from devstack._layers.scratch import StrPath, temporary_folder
+from devstack._layers.scratch import PREFIX, StrPath
 from devstack._model.declarations import ConfigKey, Keys, Layer, names_of
 from devstack._model.injection import Setting, required_by, wanted_by
 
@@ -64,7 +65,7 @@ def process(
             start_timeout=start_timeout,
             stop_timeout=stop_timeout,
         )
-        with temporary_folder() as folder:
+        with folders.temporary(PREFIX) as folder:
             runner = Runner(name, folder, program)
             handle = Process(runner)
             async with runner.running(_condition(ready, program, handle)):

@@ -11,8 +11,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import dataclass
 from pathlib import Path
 
+from devstack._common.warden.child import Job
 from devstack._layers.ports import bind, free_port, is_free
-from devstack._layers.process.child import Child, Command
+from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
 from devstack._layers.process.log import Log
 from devstack._model.errors import DevstackError
 
@@ -63,7 +64,7 @@ class Runner:
         self.port = program.port
         self.dir = folder / "dir"
         self.log = Log(folder / "output.log")
-        self.child: Child
+        self.child: AsyncChild
         self._program = program
         self._folder = folder
         self._picks_port = not program.port and program.mentions_port()
@@ -121,15 +122,15 @@ class Runner:
                 raise self._death()
 
     async def _start(self) -> None:
-        command = self._command()
+        job = self._job()
         self.log.run_began = self.log.size()
-        self.child = Child(self.log.path)
+        self.child = AsyncChild(job, self.log.path)
         try:
             try:
-                await self.child.start(command)
+                await self.child.started()
             except OSError as error:
                 raise ProcessError(
-                    f"process {self.name!r} cannot run {command.argv[0]!r}: {error.strerror}. "
+                    f"process {self.name!r} cannot run {job.argv[0]!r}: {error.strerror}. "
                     "Is it installed, executable and on PATH?"
                 ) from None
             if self._ready is not None:
@@ -182,7 +183,7 @@ class Runner:
             raise self._error(f"was not ready within {timeout:g} s: {last_seen}")
         polling.result()
 
-    def _command(self) -> Command:
+    def _job(self) -> Job:
         program = self._program
         env = dict(os.environ)
         env.setdefault("PYTHONUNBUFFERED", "1")  # Or a Python program's log would lag.
@@ -197,7 +198,14 @@ class Runner:
         cwd = None if program.cwd is None else self._fill(program.cwd)
         if cwd is not None and not Path(cwd).is_dir():
             raise ProcessError(f"process {self.name!r} cannot start in {cwd!r}: no such folder")
-        return Command(argv, env, cwd, program.stop_timeout, str(self._folder))
+        return Job(
+            argv,
+            env,
+            cwd,
+            program.stop_timeout,
+            GRACE_IF_ABANDONED,
+            remove_if_abandoned=[str(self._folder)],
+        )
 
     def _fill(self, text: str) -> str:
         def replacement(found: re.Match[str]) -> str:
@@ -215,7 +223,7 @@ class Runner:
         )
 
 
-def _ending(child: Child) -> str:
+def _ending(child: AsyncChild) -> str:
     code = child.returncode or 0
     if code < 0:
         return f"was killed by signal {-code} ({signal.strsignal(-code)})"

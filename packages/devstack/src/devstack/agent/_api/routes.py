@@ -28,7 +28,7 @@ from devstack.agent._base.json import plain
 from devstack.agent._base.settings import AgentConfig
 from devstack.agent._records.audit import Audit
 from devstack.agent._records.drafts import Drafts
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._records.stores.interface import Artifacts
 from devstack.agent._tasks.pauses import Pauses
 from devstack.agent._tasks.sessions import Sessions
@@ -47,7 +47,7 @@ _TOOL_FIELDS = (
 class _Core:
     limit: int
     audit: Audit
-    events: Events
+    events: EventBus
     sessions: Sessions
     tasks: Tasks
     pauses: Pauses
@@ -174,7 +174,7 @@ def _topology(topology: object) -> list[Route]:
 async def _open(
     config: AgentConfig,
     audit: Audit,
-    events: Events,
+    events: EventBus,
     sessions: Sessions,
     tasks: Tasks,
     pauses: Pauses,

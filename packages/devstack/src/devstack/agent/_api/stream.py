@@ -11,7 +11,8 @@ from starlette.responses import Response, StreamingResponse
 
 from devstack import Identity
 from devstack.agent._base.errors import AgentError
-from devstack.agent._records.events import Events, as_json
+from devstack.agent._records.event_log import as_json
+from devstack.agent._records.events import EventBus
 
 _HEARTBEAT = 15.0
 
@@ -24,14 +25,14 @@ def cursor_of(request: Request) -> int:
     return int(cursor)
 
 
-def event_stream(events: Events, identity: Identity, after: int, expiry: float) -> Response:
+def event_stream(events: EventBus, identity: Identity, after: int, expiry: float) -> Response:
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     frames = _frames(events, identity, after, expiry)
     return StreamingResponse(frames, headers=headers, media_type="text/event-stream")
 
 
 async def _frames(
-    events: Events, identity: Identity, after: int, expiry: float
+    events: EventBus, identity: Identity, after: int, expiry: float
 ) -> AsyncIterator[str]:
     """Yield a frame an event, and a comment when it is quiet, until the token expires."""
     while (left := expiry - time.time()) > 0:

@@ -1,5 +1,6 @@
 """The snapshot at /v1/topology."""
 
+from dataclasses import asdict
 from typing import Any
 
 from devstack import Layer, Stack
@@ -7,9 +8,7 @@ from devstack import Layer, Stack
 
 async def _own_graph(stack: Stack) -> dict[str, Any]:
     """The same JSON as ``devstack plan --json`` prints."""
-    fields = ("name", "action", "needs", "driver", "why")
-    steps = stack.plan.steps.values()
-    return {"layers": [{field: getattr(step, field) for field in fields} for step in steps]}
+    return {"layers": [asdict(step) for step in stack.plan.steps.values()]}
 
 
 topology = Layer("topology", _own_graph)

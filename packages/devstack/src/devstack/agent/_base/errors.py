@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 import pydantic
 
+from devstack import DevstackError
 
-class AgentError(Exception):
+
+class AgentError(DevstackError):
     """A refusal or a failure. ``code`` is stable, and a task that this ends reports it."""
 
     def __init__(self, code: str, message: str) -> None:

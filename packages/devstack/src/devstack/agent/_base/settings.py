@@ -57,15 +57,21 @@ class _Table(BaseModel):
 
 
 class AuditConfig(_Table):
+    """The ``[audit]`` table: more names and patterns of secrets to redact."""
+
     keys: tuple[Annotated[str, Field(pattern=r"[^\W_]")], ...] = ()
     patterns: tuple[re.Pattern[str], ...] = ()
 
 
 class EventsConfig(_Table):
+    """The ``[events]`` table: how many events are kept."""
+
     keep: PositiveInt = 50_000
 
 
 class StoreConfig(_Table):
+    """The ``[state]`` or ``[artifacts]`` table: where that store is kept."""
+
     driver: str | None = None
     path: Path | None = None
 
@@ -78,24 +84,33 @@ class StoreConfig(_Table):
         return self
 
     def chosen(self) -> str:
+        """Return the name of the driver that this table asks for."""
         return self.driver or ("sqlite" if self.path else "memory")
 
 
 class MemoryConfig(_Table):
+    """The ``[memory]`` table: how many turns a session remembers."""
+
     turns: PositiveInt = 20
 
 
 class SkillsConfig(_Table):
+    """The ``[skills]`` table: where skills are, and how many a planner is shown."""
+
     folders: tuple[Path, ...] = ()
     limit: PositiveInt = 5
 
 
 class CatalogConfig(_Table):
+    """The ``[catalog]`` table: the functions that are tools, and how long a result may be."""
+
     functions: tuple[str, ...] = ()
     max_result_bytes: PositiveInt = 32 * 1024
 
 
 class ToolConfig(_Table):
+    """A ``[tools.NAME]`` table: the gates and limits of one tool."""
+
     approval: bool | None = None
     timeout: PositiveFloat | None = None
     retries: NonNegativeInt | None = None
@@ -103,6 +118,8 @@ class ToolConfig(_Table):
 
 
 class McpConfig(_Table):
+    """An ``[mcp.NAME]`` table: how to reach one MCP server."""
+
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}
     cwd: Path | None = None
@@ -121,6 +138,8 @@ class McpConfig(_Table):
 
 
 class OAuthConfig(_Table):
+    """An ``[oauth.NAME]`` table: one provider of users' tokens."""
+
     authorize_url: SecureUrl
     token_url: SecureUrl
     client_id: str
@@ -133,28 +152,38 @@ class OAuthConfig(_Table):
 
 
 class PlannerConfig(_Table):
+    """The ``[planner]`` table: which planner runs tasks, and for how many steps."""
+
     use: str | None = None
     hints: tuple[str, ...] = ()
     max_steps: PositiveInt = 25
 
 
 class RunLoopConfig(_Table):
+    """The ``[run_loop]`` table: how many trajectories are kept, and how long closing waits."""
+
     trajectories: PositiveInt = 1000
     drain_timeout: Annotated[float, Field(ge=0, le=LONGEST_DRAIN)] = 5
 
 
 class TelemetryConfig(_Table):
+    """The ``[telemetry]`` table: where spans and metrics go."""
+
     service: str = "agent"
     span_exporter: str | None = None
     metric_exporter: str | None = None
 
 
 class DraftsConfig(_Table):
+    """The ``[drafts]`` table: where drafts are kept, and how many."""
+
     root: Path | None = None
     max_files: PositiveInt = 1000
 
 
 class HttpConfig(_Table):
+    """The ``[http]`` table: the limit on a request's size."""
+
     max_body_bytes: PositiveInt = 1024 * 1024
 
 

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from devstack.agent._base.errors import AgentError
-from devstack.agent._llm.chat import Completion, ProviderError, Request, Send, estimate_tokens
+from devstack.agent._base.json import estimate_tokens
+from devstack.agent._llm.chat import Completion, ProviderError, Request, Send
 
 _DEFAULT_REPLY_LIMIT = 4096
 

@@ -1,15 +1,12 @@
 """What passes along the chain: a request one way, and a completion or a fault the other."""
 
-import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 from devstack.agent._base.errors import AgentError
 
 Message: TypeAlias = Mapping[str, Any]
-
-_BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -23,6 +20,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Usage:
+    """How many tokens a request took, as its provider counted them."""
+
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
@@ -30,6 +29,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call of a tool that the model asks for."""
+
     id: str
     name: str
     arguments: str
@@ -39,6 +40,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Completion:
+    """The model's answer to one request: text, calls of tools, or both."""
+
     text: str
     tool_calls: Sequence[ToolCall] = ()
     finish_reason: str | None = None
@@ -95,21 +98,3 @@ def truncated() -> AgentError:
         "the model ran out of tokens before the end of its answer; see llm.max_tokens and "
         "llm.token_budget",
     )
-
-
-def estimate_tokens(value: object) -> int:
-    """Guess from the size, as every provider has a tokenizer of its own."""
-    size = len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    return -(-size // _BYTES_PER_TOKEN)
-
-
-def parse_json(text: str | bytes) -> Any:
-    """Parse standard JSON, which has no NaN. Whatever is wrong with it is a ValueError."""
-    try:
-        return json.loads(text, parse_constant=_refuse_constant)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")

@@ -7,10 +7,9 @@ The limits sit inside the two links that repeat a request, so that every attempt
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from devstack import Identity
-from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import owner_of
 from devstack.agent._base.llm_settings import LlmConfig
 from devstack.agent._llm.budget import Budget
@@ -20,27 +19,24 @@ from devstack.agent._llm.rate import RateLimit
 from devstack.agent._llm.retry import Retry
 from devstack.agent._llm.structured import StructuredOutput
 
-if TYPE_CHECKING:
-    from devstack.agent._llm.driver import HttpDriver
+
+def _chain(config: LlmConfig, post: Send) -> Send:
+    provider = provider_of(config)
+    send: Send = Corrections(post, provider)
+    if config.token_budget is not None:
+        send = Budget(send, config.token_budget, config.budget_period)
+    if config.rate_limit is not None:
+        send = RateLimit(send, config.rate_limit, config.rate_period, config.max_wait)
+    send = Retry(send, config.retries, config.backoff, config.max_wait)
+    return StructuredOutput(send, config.structured_output or provider.output)
 
 
 class Llm:
     """A model behind the chain. Use it on the stack's loop, as planners and ``stack.call`` do."""
 
-    def __init__(self, config: LlmConfig, api_key: str | None) -> None:
+    def __init__(self, config: LlmConfig, post: Send) -> None:
         self._config = config
-        self._api_key = api_key
-        self._driver: HttpDriver | None = None
-        self._closed = False
-
-        provider = provider_of(config)
-        send: Send = Corrections(self._post, provider)
-        if config.token_budget is not None:
-            send = Budget(send, config.token_budget, config.budget_period)
-        if config.rate_limit is not None:
-            send = RateLimit(send, config.rate_limit, config.rate_period, config.max_wait)
-        send = Retry(send, config.retries, config.backoff, config.max_wait)
-        self._send = StructuredOutput(send, config.structured_output or provider.output)
+        self._send = _chain(config, post)
 
     async def complete(
         self,
@@ -77,21 +73,6 @@ class Llm:
                 await result
 
         return await self._send(Request(tenant, body, schema, None if on_text is None else deliver))
-
-    async def _post(self, request: Request) -> Completion:
-        if self._closed:
-            raise AgentError("llm_unavailable", "the llm layer is closed")
-        if self._driver is None:
-            # A stack that never asks the model pays for neither httpx2 nor certificates.
-            from devstack.agent._llm.driver import HttpDriver
-
-            self._driver = HttpDriver(self._config.base_url, self._api_key, self._config.timeout)
-        return await self._driver(request)
-
-    async def _close(self) -> None:
-        self._closed = True
-        if self._driver is not None:
-            await self._driver.aclose()
 
     def __repr__(self) -> str:
         return f"<Llm {self._config.model!r}>"

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from devstack.agent._base.json import parse_json
 from devstack.agent._base.settings import is_local
-from devstack.agent._llm.chat import Completion, ProviderError, Request, parse_json
+from devstack.agent._llm.chat import Completion, ProviderError, Request
 from devstack.agent._llm.wire import Accumulator, error_of
 
 # A shorter key is a placeholder, and masking it would garble ordinary words.

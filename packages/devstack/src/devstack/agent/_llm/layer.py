@@ -2,24 +2,44 @@
 
 import re
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 from devstack import ConfigError, Layer
+from devstack.agent._base.errors import AgentError
 from devstack.agent._base.llm_settings import LlmConfig
 from devstack.agent._base.settings import AgentConfig, from_environment
+from devstack.agent._llm.chat import Completion, Request
 from devstack.agent._llm.client import Llm
 from devstack.agent._records.audit import Audit
 
-__all__ = ["Llm", "llm"]
+if TYPE_CHECKING:
+    from devstack.agent._llm.driver import HttpDriver
 
 
 async def _open(config: AgentConfig, audit: Audit | None = None) -> AsyncIterator[Llm]:
-    assert config.llm is not None
-    api_key = _api_key(config.llm)
+    settings = config.llm
+    assert settings is not None
+    api_key = _api_key(settings)
     if api_key and audit is not None:
         audit.hide(api_key)
-    value = Llm(config.llm, api_key)
-    yield value
-    await value._close()
+    driver: HttpDriver | None = None
+    closed = False
+
+    async def post(request: Request) -> Completion:
+        nonlocal driver
+        if closed:
+            raise AgentError("llm_unavailable", "the llm layer is closed")
+        if driver is None:
+            # A stack that never asks the model pays for neither httpx2 nor certificates.
+            from devstack.agent._llm.driver import HttpDriver
+
+            driver = HttpDriver(settings.base_url, api_key, settings.timeout)
+        return await driver(request)
+
+    yield Llm(settings, post)
+    closed = True
+    if driver is not None:
+        await driver.aclose()
 
 
 def _api_key(settings: LlmConfig) -> str | None:

@@ -11,16 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from devstack.agent._base.errors import AgentError
+from devstack.agent._base.json import parse_json
 from devstack.agent._base.llm_settings import OutputMode
-from devstack.agent._llm.chat import (
-    Completion,
-    Message,
-    ProviderError,
-    Request,
-    Send,
-    parse_json,
-    truncated,
-)
+from devstack.agent._llm.chat import Completion, Message, ProviderError, Request, Send, truncated
 
 _MODES: tuple[OutputMode, ...] = get_args(OutputMode)
 _ABOUT_THE_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured", re.I)

@@ -12,7 +12,8 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
-from devstack.agent._llm.chat import Completion, ProviderError, ToolCall, Usage, parse_json
+from devstack.agent._base.json import parse_json
+from devstack.agent._llm.chat import Completion, ProviderError, ToolCall, Usage
 
 T = TypeVar("T")
 

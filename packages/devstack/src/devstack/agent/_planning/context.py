@@ -2,24 +2,22 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 from devstack import Identity
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import run_of
 from devstack.agent._base.settings import AgentConfig
-from devstack.agent._planning.decisions import Observation
+from devstack.agent._llm.client import Llm
 from devstack.agent._planning.skills import Skill, directory
 from devstack.agent._records.memory import Memory, Turn
 from devstack.agent._records.stores.interface import Artifacts
 from devstack.agent._tasks.pauses import Pauses
 from devstack.agent._tasks.tasks import Tasks
 from devstack.agent._tools.invoker import Invoker, this_task
+from devstack.agent._tools.observation import Observation
 from devstack.agent._tools.tool import Tool
-
-if TYPE_CHECKING:
-    from devstack.agent._llm.client import Llm
 
 
 @dataclass(frozen=True)
@@ -33,42 +31,49 @@ class Parts:
     artifacts: Artifacts | None
     memory: Memory | None
     skills: Sequence[Skill]
-    llm: "Llm | None"
+    llm: Llm | None
+
+
+@dataclass
+class Progress:
+    """What a planner has done and read so far in one task. The run loop holds it."""
+
+    observations: list[Observation] = field(default_factory=list)
+    callers: set[asyncio.Task[Any]] = field(default_factory=set)
+    steps: int = 0
+    known_query: str = ""
+    known_notes: int = 0
 
 
 class Context:
     """One task, as its planner sees it. ``query`` and ``notes`` change when it is steered."""
 
-    def __init__(self, identity: Identity, parts: Parts) -> None:
+    def __init__(self, identity: Identity, parts: Parts, progress: Progress) -> None:
         self.identity = identity
         self.task_id = run_of(identity)
         self.hints = parts.config.planner.hints
         self.max_steps = parts.config.planner.max_steps
         self.llm = parts.llm
         self._parts = parts
-        self._observations: list[Observation] = []
-        self._callers: set[asyncio.Task[Any]] = set()
-        self._steps = 0
-        self._known_query = ""
-        self._known_notes = 0
+        self._progress = progress
 
     @property
     def query(self) -> str:
         """The goal. A redirect replaces it."""
-        self._known_query = self._parts.tasks.get(self.identity).query
-        return self._known_query
+        self._progress.known_query = self._parts.tasks.get(self.identity).query
+        return self._progress.known_query
 
     @property
     def notes(self) -> tuple[str, ...]:
         """The context that has been injected so far."""
         notes = tuple(self._parts.tasks.get(self.identity).notes)
-        self._known_notes = len(notes)
+        self._progress.known_notes = len(notes)
         return notes
 
     @property
     def observations(self) -> tuple[Observation, ...]:
         """How each of this task's tool calls ended, in the order in which they did."""
-        return tuple(self._observations)
+        return tuple(self._progress.observations)
 
     @property
     def tools(self) -> tuple[Tool, ...]:
@@ -88,6 +93,7 @@ class Context:
         return directory(self._parts.skills, query, self._parts.config.skills.limit)
 
     def read_artifact(self, artifact_id: str) -> bytes:
+        """Return the whole of a result that was too long. Raise `AgentError` if there is none."""
         artifacts = self._parts.artifacts
         content = None if artifacts is None else artifacts.get(self.identity, artifact_id)
         if content is None:
@@ -101,23 +107,18 @@ class Context:
     async def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> Observation:
         """Call a tool through its gates. A failure or a rejection is returned, not raised."""
         await self._parts.pauses.until_released(self.identity)
-        self._steps += 1
-        if self._steps > self.max_steps:
+        self._progress.steps += 1
+        if self._progress.steps > self.max_steps:
             # Not an exception, which an agent's own loop might catch and carry on from.
             error = f"the task went past planner.max_steps, which is {self.max_steps}"
             self._parts.tasks.move(self.identity, "failed", code="step_limit", error=error)
             raise asyncio.CancelledError
         arguments = {} if arguments is None else arguments
-        self._callers.add(caller := this_task())
+        self._progress.callers.add(caller := this_task())
         try:
             observation = await self._parts.invoker.call(self.identity, name, arguments)
         finally:
-            self._callers.discard(caller)
-        self._observations.append(observation)
+            self._progress.callers.discard(caller)
+        self._progress.observations.append(observation)
         await self._parts.pauses.until_released(self.identity)
         return observation
-
-    def _catch_up(self) -> bool:
-        """Return whether the task has been steered since the planner last looked."""
-        known = self._known_query, self._known_notes
-        return known != (self.query, len(self.notes))

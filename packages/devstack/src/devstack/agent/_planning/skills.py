@@ -14,6 +14,8 @@ _FRONT_MATTER = re.compile(r"\s*+---[ \t]*\n(.*?)^---[ \t]*$\n?(.*)", re.S | re.
 
 @dataclass(frozen=True)
 class Skill:
+    """Instructions for one kind of request. A model reads the ``body`` only when it needs to."""
+
     name: str
     description: str
     body: str = field(default="", repr=False)

@@ -3,13 +3,12 @@
 import hashlib
 import re
 from collections.abc import Container, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from devstack.agent._base.errors import AgentError
-from devstack.agent._llm.chat import ToolCall, parse_json
-
-if TYPE_CHECKING:
-    from devstack.agent._planning.context import Context
+from devstack.agent._base.json import parse_json
+from devstack.agent._llm.chat import ToolCall
+from devstack.agent._planning.context import Context
 
 _LONGEST_NAME = 64
 _PAGE = 8000
@@ -31,7 +30,7 @@ def wire_name(name: str, taken: Container[str] = ()) -> str:
 
 
 class Toolbox:
-    def __init__(self, ctx: "Context") -> None:
+    def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._real_names: dict[str, str] = {}
         self._definitions: list[dict[str, Any]] = []

@@ -10,11 +10,15 @@ from devstack.agent._records.stores.interface import State
 
 @dataclass(frozen=True)
 class Turn:
+    """One completed task of a session: what was asked, and what came of it."""
+
     query: str
     result: Any
 
 
 class Memory:
+    """The last few completed tasks of each session."""
+
     def __init__(self, state: State, turns: int) -> None:
         self._state = state
         self._turns = turns
@@ -25,6 +29,7 @@ class Memory:
         return [Turn(**record) for record in records[-self._turns :]]
 
     def add(self, identity: Identity, turn: Turn) -> None:
+        """Remember a turn, and forget the oldest if there are too many."""
         self._state.put(identity, "memory", "turns", [*self.recent(identity), turn][-self._turns :])
 
 

@@ -26,13 +26,14 @@ from devstack import Layer, Stack
 from devstack.agent._base.identity import owner_of
 from devstack.agent._base.loading import make
 from devstack.agent._base.settings import AgentConfig
-from devstack.agent._records.events import ENDINGS, FOR_THE_OWNER, Event, Events, as_json
+from devstack.agent._records.event_log import ENDINGS, FOR_THE_OWNER, Event, as_json
+from devstack.agent._records.events import EventBus
 
 log = logging.getLogger("devstack.agent.events")
 
 
 class Telemetry:
-    """The providers are this stack's own. Give them to other instrumentation to join in."""
+    """The stack's own ``tracer_provider`` and ``meter_provider``, for other code to join in."""
 
     def __init__(self, service: str, readers: list[MetricReader]) -> None:
         resource = Resource({"service.name": service})
@@ -41,19 +42,23 @@ class Telemetry:
         self.meter_provider = MeterProvider(
             [self._reader, *readers], resource, shutdown_on_exit=False
         )
-        self._tracer = self.tracer_provider.get_tracer("devstack.agent")
-        meter = self.meter_provider.get_meter("devstack.agent")
+
+    def metrics(self) -> MetricsData | None:
+        """Return the metrics so far, or None before the first event."""
+        return self._reader.get_metrics_data()
+
+
+class _Recorder:
+    def __init__(self, telemetry: Telemetry) -> None:
+        self._tracer = telemetry.tracer_provider.get_tracer("devstack.agent")
+        meter = telemetry.meter_provider.get_meter("devstack.agent")
         self._count = meter.create_counter("agent.events", "{event}")
         self._task_seconds = meter.create_histogram("agent.task.duration", "s")
         self._tool_seconds = meter.create_histogram("agent.tool.duration", "s")
         self._tasks: dict[str | None, tuple[Span, Event]] = {}
         self._calls: dict[str | None, dict[str, tuple[Span, Event]]] = {}
 
-    def metrics(self) -> MetricsData | None:
-        """Return the metrics so far, or None before the first event."""
-        return self._reader.get_metrics_data()
-
-    def _record(self, event: Event) -> None:
+    def record(self, event: Event) -> None:
         if log.isEnabledFor(logging.INFO):
             record = as_json(event)
             record["payload"] = _loggable(event)
@@ -129,22 +134,22 @@ def _configured_exporter(config: AgentConfig) -> SpanExporter:
 
 
 def _open(
-    config: AgentConfig, stack: Stack, events: Events, span_exporter: SpanExporter | None = None
+    config: AgentConfig, stack: Stack, events: EventBus, span_exporter: SpanExporter | None = None
 ) -> Iterator[Telemetry]:
     readers: list[MetricReader] = []
     if target := config.telemetry.metric_exporter:
         readers.append(PeriodicExportingMetricReader(make(target, "telemetry.metric_exporter")))
-    recorder = Telemetry(config.telemetry.service, readers)
+    value = Telemetry(config.telemetry.service, readers)
     # An injected exporter has each span by the time its event is seen, and is left open.
     ours = stack.plan.steps["span_exporter"].action == "build"
     if span_exporter is not None:
         processor = BatchSpanProcessor if ours else SimpleSpanProcessor
-        recorder.tracer_provider.add_span_processor(processor(span_exporter))
-    with events.listening(recorder._record):
-        yield recorder
-    recorder.meter_provider.shutdown()
+        value.tracer_provider.add_span_processor(processor(span_exporter))
+    with events.listening(_Recorder(value).record):
+        yield value
+    value.meter_provider.shutdown()
     if ours:
-        recorder.tracer_provider.shutdown()
+        value.tracer_provider.shutdown()
 
 
 span_exporter = Layer("span_exporter", _configured_exporter, when="telemetry.span_exporter")

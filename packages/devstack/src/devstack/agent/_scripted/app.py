@@ -3,9 +3,9 @@
 import asyncio
 import itertools
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -14,20 +14,32 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from devstack.agent._llm.chat import parse_json
-from devstack.agent._scripted.chat import Rendering, error_body
-from devstack.agent._scripted.chat_rules import problem_with
-from devstack.agent._scripted.replies import Reply
-from devstack.agent._scripted.server import SeenRequest
+from devstack.agent._base.json import parse_json
+from devstack.agent._scripted import chat
+from devstack.agent._scripted.replies import Content, Reply, SeenRequest, content_of
 
-_PATH = "/v1/chat/completions"
+
+class WireApi(Protocol):
+    """A module that speaks one provider's API. `number` counts the requests, for repeatable ids."""
+
+    PATH: str
+
+    def problem_with(self, body: dict[str, Any]) -> str | None: ...
+    def error_body(self, reply: Content) -> dict[str, Any]: ...
+    def whole(self, reply: Content, request: Mapping[str, Any], number: int) -> dict[str, Any]: ...
+    def frames(self, reply: Content, request: Mapping[str, Any], number: int) -> list[str]:
+        """Return the server-sent events of a stream, without its end unless it is a message."""
+
+
+_Headers = list[tuple[bytes, bytes]]
+_APIS: list[WireApi] = [chat]
 
 
 def application(answer: Callable[[SeenRequest, Reply | None], Awaitable[Reply]]) -> Starlette:
     """Return the app. ``answer`` is given each request, with its refusal if it has earned one."""
     numbers = itertools.count(1)
 
-    async def complete(request: Request) -> ASGIApp:
+    async def complete(api: WireApi, request: Request) -> ASGIApp:
         try:
             body = parse_json(await request.body())
         except ClientDisconnect:
@@ -35,60 +47,57 @@ def application(answer: Callable[[SeenRequest, Reply | None], Awaitable[Reply]])
         except ValueError:
             body = None
         if isinstance(body, dict):
-            problem = problem_with(body)
+            problem = api.problem_with(body)
         else:
             body, problem = {}, "The body of the request is not a JSON object."
         number = next(numbers)
         refusal = None if problem is None else Reply.error(400, problem)
-        reply = await answer(SeenRequest(body, request.headers), refusal)
-        return _error(reply) if reply._kind == "error" else partial(_send, reply, body, number)
+        reply = content_of(await answer(SeenRequest(body, request.headers), refusal))
+        if reply.kind == "error":
+            return _error(api, reply)
+        return partial(_send, reply, *_body(api, reply, body, number))
 
     async def elsewhere(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
-        message = f"ScriptedLLM serves only POST {_PATH}, not {request.method} {request.url.path}."
-        return _error(Reply.error(error.status_code, message))
+        paths = ", ".join(api.PATH for api in _APIS)
+        message = f"ScriptedLLM serves only POST {paths}, not {request.method} {request.url.path}."
+        return _error(_APIS[0], Content(message, "error", status=error.status_code))
 
     return Starlette(
-        routes=[Route(_PATH, complete, methods=["POST"])],
+        routes=[Route(api.PATH, partial(complete, api), methods=["POST"]) for api in _APIS],
         exception_handlers={HTTPException: elsewhere},
     )
 
 
-def _error(reply: Reply) -> Response:
-    headers = {} if reply._retry_after is None else {"Retry-After": reply._retry_after}
-    return Response(json.dumps(error_body(reply)), reply._status, headers, "application/json")
+def _error(api: WireApi, reply: Content) -> Response:
+    headers = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}
+    return Response(json.dumps(api.error_body(reply)), reply.status, headers, "application/json")
 
 
 async def _send(
-    reply: Reply, request: Mapping[str, Any], number: int, _: Scope, receive: Receive, send: Send
+    reply: Content, headers: _Headers, parts: list[bytes], _: Scope, receive: Receive, send: Send
 ) -> None:
-    finishes = reply._kind in ("message", "malformed")
-    if reply._kind != "hang" or reply._text is not None:
-        headers, parts = _content(reply, request, number, finishes)
+    if reply.kind != "hang" or reply.text is not None:
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         for part in parts:
             await send({"type": "http.response.body", "body": part, "more_body": True})
             await asyncio.sleep(0)  # Lets the server notice that the client has left.
-    if finishes:
+    if reply.kind in ("message", "malformed"):
         await send({"type": "http.response.body"})
-    elif reply._kind == "hang":
+    elif reply.kind == "hang":
         while (await receive())["type"] != "http.disconnect":
             pass
     else:
         await send({"type": "devstack.response.cut"})  # Or the server would log an error.
 
 
-def _content(
-    reply: Reply, request: Mapping[str, Any], number: int, finishes: bool
-) -> tuple[list[tuple[bytes, bytes]], Iterable[bytes]]:
-    rendering = Rendering(reply, request, number)
-    raw = reply._text if reply._kind == "malformed" else None
-    if not request.get("stream"):
-        body = (json.dumps(rendering.whole()) if raw is None else raw).encode()
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        return headers, [body if finishes else body[: len(body) // 2]]
-    events = [json.dumps(chunk) for chunk in rendering.opening_chunks()] if raw is None else [raw]
-    if reply._kind == "message":
-        events += [*map(json.dumps, rendering.closing_chunks()), "[DONE]"]
-    headers = [(b"content-type", b"text/event-stream; charset=utf-8")]
-    return headers, (f"data: {event}\n\n".encode() for event in events)
+def _body(
+    api: WireApi, reply: Content, request: Mapping[str, Any], number: int
+) -> tuple[_Headers, list[bytes]]:
+    raw = reply.text if reply.kind == "malformed" else None
+    if request.get("stream"):
+        frames = api.frames(reply, request, number) if raw is None else [f"data: {raw}\n\n"]
+        return [(b"content-type", b"text/event-stream; charset=utf-8")], [*map(str.encode, frames)]
+    body = (json.dumps(api.whole(reply, request, number)) if raw is None else raw).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    return headers, [body[: len(body) // 2] if reply.kind in ("cut", "hang") else body]

@@ -1,20 +1,25 @@
-"""Writing a scripted reply in the forms of the Chat Completions API, without I/O."""
+"""OpenAI's Chat Completions API: a scripted reply in its forms, without I/O."""
 
+import json
 import re
 import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from devstack.agent._llm.chat import estimate_tokens
-from devstack.agent._scripted.replies import Reply
+from devstack.agent._base.json import estimate_tokens
+from devstack.agent._scripted.chat_rules import problem_with
+from devstack.agent._scripted.replies import Content
 
+__all__ = ["PATH", "Rendering", "error_body", "frames", "problem_with", "whole"]
+
+PATH = "/v1/chat/completions"
 _ARGUMENT_PIECE = 8
 
 
 class Rendering:
     """One reply to one request. Its ids follow from ``number``, so that runs are repeatable."""
 
-    def __init__(self, reply: Reply, request: Mapping[str, Any], number: int) -> None:
+    def __init__(self, reply: Content, request: Mapping[str, Any], number: int) -> None:
         self._reply = reply
         self._indexes = range(request.get("n") or 1)
         self._streams_usage = (request.get("stream_options") or {}).get("include_usage")
@@ -29,11 +34,11 @@ class Rendering:
                 "type": "function",
                 "function": {"name": name, "arguments": arguments},
             }
-            for position, (name, arguments) in enumerate(reply._calls, 1)
+            for position, (name, arguments) in enumerate(reply.calls, 1)
         ]
-        prompt, completion = reply._usage or (
+        prompt, completion = reply.usage or (
             estimate_tokens([request["messages"], request.get("tools")]),
-            estimate_tokens([reply._text, reply._calls]),
+            estimate_tokens([reply.text, reply.calls]),
         )
         self._usage = {
             "prompt_tokens": prompt,
@@ -42,16 +47,16 @@ class Rendering:
         }
 
     def whole(self) -> dict[str, Any]:
-        message: dict[str, Any] = {"role": "assistant", "content": self._reply._text}
+        message: dict[str, Any] = {"role": "assistant", "content": self._reply.text}
         message["refusal"] = None
         if self._calls:
             message["tool_calls"] = self._calls
-        choices = self._choices({"message": message}, self._reply._finish_reason)
+        choices = self._choices({"message": message}, self._reply.finish_reason)
         return {**self._head, "object": "chat.completion", "choices": choices, "usage": self._usage}
 
     def opening_chunks(self) -> Iterator[dict[str, Any]]:
         """Yield the content: text a word at a time, and arguments in pieces that are not JSON."""
-        text = self._reply._text
+        text = self._reply.text
         yield self._delta({"role": "assistant", "content": None if text is None else ""})
         for word in re.findall(r"\s*\S+|\s+", text or ""):
             yield self._delta({"content": word})
@@ -64,7 +69,7 @@ class Rendering:
                 yield self._delta({"tool_calls": [{"index": index, "function": piece}]})
 
     def closing_chunks(self) -> Iterator[dict[str, Any]]:
-        yield self._delta({}, self._reply._finish_reason)
+        yield self._delta({}, self._reply.finish_reason)
         if self._streams_usage:
             yield self._delta({}) | {"choices": [], "usage": self._usage}
 
@@ -80,10 +85,22 @@ class Rendering:
         ]
 
 
-def error_body(reply: Reply) -> dict[str, Any]:
-    kind = "server_error" if reply._status >= 500 else "invalid_request_error"
-    code = reply._code
-    if reply._status == 429:
+def whole(reply: Content, request: Mapping[str, Any], number: int) -> dict[str, Any]:
+    return Rendering(reply, request, number).whole()
+
+
+def frames(reply: Content, request: Mapping[str, Any], number: int) -> list[str]:
+    rendering = Rendering(reply, request, number)
+    events = [json.dumps(chunk) for chunk in rendering.opening_chunks()]
+    if reply.kind == "message":
+        events += [*map(json.dumps, rendering.closing_chunks()), "[DONE]"]
+    return [f"data: {event}\n\n" for event in events]
+
+
+def error_body(reply: Content) -> dict[str, Any]:
+    kind = "server_error" if reply.status >= 500 else "invalid_request_error"
+    code = reply.code
+    if reply.status == 429:
         code = code or "rate_limit_exceeded"
         kind = code if code == "insufficient_quota" else "requests"
-    return {"error": {"message": reply._text, "type": kind, "param": None, "code": code}}
+    return {"error": {"message": reply.text, "type": kind, "param": None, "code": code}}

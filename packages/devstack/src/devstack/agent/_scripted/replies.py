@@ -1,4 +1,4 @@
-"""What a script is made of."""
+"""What a script is made of, and what its functions are shown."""
 
 import json
 from collections.abc import Mapping
@@ -9,25 +9,40 @@ from typing import Any, Literal, Self, TypeAlias
 _Arguments: TypeAlias = Mapping[str, Any] | str
 
 
-@dataclass(frozen=True, kw_only=True)
+class SeenRequest(dict[str, Any]):
+    """A request's JSON body, with its ``headers`` under lower-case names."""
+
+    def __init__(self, body: Mapping[str, Any], headers: Mapping[str, str]) -> None:
+        super().__init__(body)
+        self.headers = dict(headers)
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a `Reply` holds, in the form of no particular API."""
+
+    text: str | None
+    kind: Literal["message", "cut", "hang", "malformed", "error"] = "message"
+    calls: tuple[tuple[str, str], ...] = ()
+    finish_reason: str = "stop"
+    usage: tuple[int, int] | None = None
+    status: int = 200
+    code: str | None = None
+    retry_after: str | None = None
+
+
+@dataclass(frozen=True)
 class Reply:
     """One answer of a `ScriptedLLM`. Make it with a class method."""
 
-    _kind: Literal["message", "cut", "hang", "malformed", "error"] = "message"
-    _text: str | None = None
-    _calls: tuple[tuple[str, str], ...] = ()
-    _finish_reason: str = "stop"
-    _usage: tuple[int, int] | None = None
-    _status: int = 200
-    _code: str | None = None
-    _retry_after: str | None = None
+    _content: Content
 
     @classmethod
     def text(
         cls, text: str, *, finish_reason: str = "stop", usage: tuple[int, int] | None = None
     ) -> Self:
         """Say something. ``usage`` is the prompt's tokens and the reply's; by default, a guess."""
-        return cls(_text=text, _finish_reason=finish_reason, _usage=usage)
+        return cls(Content(text, finish_reason=finish_reason, usage=usage))
 
     @classmethod
     def call(
@@ -52,7 +67,7 @@ class Reply:
         if not calls:
             raise ValueError("Reply.calls needs at least one (name, arguments)")
         written = tuple((n, a if isinstance(a, str) else json.dumps(dict(a))) for n, a in calls)
-        return cls(_text=text, _calls=written, _finish_reason="tool_calls", _usage=usage)
+        return cls(Content(text, calls=written, finish_reason="tool_calls", usage=usage))
 
     @classmethod
     def error(
@@ -71,24 +86,28 @@ class Reply:
 
             retry_after = format_datetime(retry_after.astimezone(UTC), usegmt=True)
         header = None if retry_after is None else str(retry_after).removesuffix(".0")
-        return cls(_kind="error", _text=message, _status=status, _code=code, _retry_after=header)
+        return cls(Content(message, "error", status=status, code=code, retry_after=header))
 
     @classmethod
     def empty(cls) -> Self:
         """Give a well-formed completion with nothing in it."""
-        return cls(_text="")
+        return cls(Content(""))
 
     @classmethod
     def malformed(cls, body: str = '{"choices": [{"mess') -> Self:
         """Answer 200 with this body, or with a stream whose one event it is."""
-        return cls(_kind="malformed", _text=body)
+        return cls(Content(body, "malformed"))
 
     @classmethod
     def cut(cls, text: str = "") -> Self:
         """Stream this text, or send half of the body, and then drop the connection."""
-        return cls(_kind="cut", _text=text)
+        return cls(Content(text, "cut"))
 
     @classmethod
     def hang(cls, text: str | None = None) -> Self:
         """Send nothing, or begin as `cut` does, and then wait until the client leaves."""
-        return cls(_kind="hang", _text=text)
+        return cls(Content(text, "hang"))
+
+
+def content_of(reply: Reply) -> Content:
+    return reply._content  # noqa: SLF001

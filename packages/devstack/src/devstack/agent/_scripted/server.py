@@ -4,25 +4,11 @@ import asyncio
 import inspect
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
-from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from collections.abc import Awaitable, Callable
+from typing import Self, TypeAlias
 
-from devstack.agent._scripted.replies import Reply
-
-if TYPE_CHECKING:
-    from devstack import Stack
-
-__all__ = ["Reply", "ScriptedLLM"]
-
-
-class SeenRequest(dict[str, Any]):
-    """A request's JSON body, with its ``headers`` under lower-case names."""
-
-    def __init__(self, body: Mapping[str, Any], headers: Mapping[str, str]) -> None:
-        super().__init__(body)
-        self.headers = dict(headers)
-
+from devstack import Stack
+from devstack.agent._scripted.replies import Reply, SeenRequest
 
 _Step: TypeAlias = str | Reply | Callable[[SeenRequest], str | Reply | Awaitable[str | Reply]]
 
@@ -99,7 +85,7 @@ class ScriptedLLM:
         self._failures.append(failure)
         return Reply.error(400, str(failure), code=code)  # A status that no SDK retries.
 
-    def _assemble(self) -> "Stack":
+    def _assemble(self) -> Stack:
         # The server's imports are slow, and most users of the runtime never need them.
         from devstack import Assembly, http_server
         from devstack.agent._scripted.app import application
@@ -127,22 +113,12 @@ class ScriptedLLM:
         await self._assemble().__aenter__()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         assert self._stack is not None
         self._stack.__exit__(kind, error, trace)
         self._report(error)
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         assert self._stack is not None
         await self._stack.__aexit__(kind, error, trace)
         self._report(error)

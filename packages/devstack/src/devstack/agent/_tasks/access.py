@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from devstack import Identity, Layer
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import owner_of
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._tasks.tasks import Tasks
 
 ADMIN_SCOPE = "agent:admin"
@@ -19,7 +19,7 @@ def _has_admin_scope(caller: Identity, owner: Identity, action: str) -> bool:
 
 
 class Access:
-    def __init__(self, tasks: Tasks, events: Events, checker: ScopeChecker) -> None:
+    def __init__(self, tasks: Tasks, events: EventBus, checker: ScopeChecker) -> None:
         if not callable(checker):
             raise TypeError(f"scope_checker is a function (caller, owner, action), not {checker!r}")
         self._tasks = tasks

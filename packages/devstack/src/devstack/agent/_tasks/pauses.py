@@ -14,7 +14,7 @@ from typing import Any, Literal
 from devstack import Identity, Layer
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import run_of
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._tasks.tasks import Task, Tasks
 
 _ANNOUNCED_AS = {"approval": "tool.approval_requested", "oauth": "tool.auth_required"}
@@ -48,7 +48,7 @@ class _Holds:
 
 
 class Pauses:
-    def __init__(self, tasks: Tasks, events: Events) -> None:
+    def __init__(self, tasks: Tasks, events: EventBus) -> None:
         self._tasks = tasks
         self._events = events
         self._holds: defaultdict[str, _Holds] = defaultdict(_Holds)
@@ -133,16 +133,16 @@ class Pauses:
         holds.changed.set()
         holds.changed.clear()
 
-    def _on_move(self, run: Identity, task: Task) -> None:
+    def on_move(self, run: Identity, task: Task) -> None:
         if task.ended and (holds := self._holds.pop(task.task_id, None)):
             holds.changed.set()
             for gate in holds.gates.values():
                 gate.verdict.cancel()
 
 
-async def _open(tasks: Tasks, events: Events) -> AsyncIterator[Pauses]:
+async def _open(tasks: Tasks, events: EventBus) -> AsyncIterator[Pauses]:
     coordinator = Pauses(tasks, events)
-    with tasks.watching(coordinator._on_move):
+    with tasks.watching(coordinator.on_move):
         yield coordinator
 
 

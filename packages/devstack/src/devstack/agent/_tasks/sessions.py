@@ -7,7 +7,7 @@ from typing import Literal
 from devstack import Identity, Layer
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import across_sessions, owner_of
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._records.stores.interface import State
 
 
@@ -20,7 +20,7 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, state: State, events: Events) -> None:
+    def __init__(self, state: State, events: EventBus) -> None:
         self._state = state
         self._events = events
 
@@ -56,7 +56,7 @@ class Sessions:
         self._events.publish(replace(identity, run=None), event, session_id=session.session_id)
 
 
-async def _open(state: State, events: Events) -> Sessions:
+async def _open(state: State, events: EventBus) -> Sessions:
     return Sessions(state, events)
 
 

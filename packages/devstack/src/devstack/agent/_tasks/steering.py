@@ -9,7 +9,7 @@ import pydantic
 from devstack import Identity, Layer
 from devstack.agent._base.errors import AgentError, problems, unknown
 from devstack.agent._base.identity import owner_of
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._tasks.access import Access, ScopeChecker
 from devstack.agent._tasks.approvals import Approvals
 from devstack.agent._tasks.pauses import Pauses, Refusal
@@ -80,7 +80,7 @@ _METHODS: dict[str, type[_Request]] = {
 class Steering:
     def __init__(
         self,
-        events: Events,
+        events: EventBus,
         sessions: Sessions,
         tasks: Tasks,
         pauses: Pauses,
@@ -160,7 +160,7 @@ def _parse(method: str, body: Mapping[str, Any]) -> _Request:
 
 
 async def _open(
-    events: Events,
+    events: EventBus,
     sessions: Sessions,
     tasks: Tasks,
     pauses: Pauses,

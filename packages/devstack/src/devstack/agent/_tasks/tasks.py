@@ -20,7 +20,7 @@ from devstack import Identity, Layer
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import RUNTIME, owner_of, run_of
 from devstack.agent._base.json import plain
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._records.stores.interface import State
 from devstack.agent._tasks.sessions import Sessions
 
@@ -60,7 +60,7 @@ Watcher = Callable[[Identity, Task], None]
 
 
 class Tasks:
-    def __init__(self, state: State, events: Events, sessions: Sessions) -> None:
+    def __init__(self, state: State, events: EventBus, sessions: Sessions) -> None:
         self._state = state
         self._events = events
         self._sessions = sessions
@@ -162,7 +162,7 @@ class Tasks:
         finally:
             self._watchers.remove(watcher)
 
-    def _recover(self) -> None:
+    def recover(self) -> None:
         for task_id in self._state.items(RUNTIME, "unfinished"):
             run = self.locate(task_id)
             record = run and self._state.get(run, "task", task_id)
@@ -175,9 +175,9 @@ class Tasks:
                 self.move(run, "failed", code="interrupted", error=error)
 
 
-async def _open(state: State, events: Events, sessions: Sessions) -> Tasks:
+async def _open(state: State, events: EventBus, sessions: Sessions) -> Tasks:
     registry = Tasks(state, events, sessions)
-    registry._recover()
+    registry.recover()
     return registry
 
 

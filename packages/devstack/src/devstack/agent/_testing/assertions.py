@@ -10,7 +10,7 @@ from typing import Any
 from devstack import Identity, Stack
 from devstack.agent._base.identity import Owner, owner_of
 from devstack.agent._base.json import plain
-from devstack.agent._records.events import Event, check_name
+from devstack.agent._records.event_log import Event, check_name
 
 __tracebackhide__ = True
 

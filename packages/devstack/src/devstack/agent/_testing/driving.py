@@ -10,9 +10,10 @@ from typing import Any
 from devstack import Identity, Stack
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import DEV
-from devstack.agent._planning.decisions import Observation
-from devstack.agent._records.events import Event
+from devstack.agent._planning.run_loop import raise_abort
+from devstack.agent._records.event_log import Event
 from devstack.agent._tasks.tasks import Status
+from devstack.agent._tools.observation import Observation
 
 __tracebackhide__ = True
 
@@ -83,7 +84,7 @@ async def _run(
     finally:
         if not (task := stack["tasks"].get(run)).ended:
             await steering.apply(identity, "cancel", {"task_id": task_id})
-    run_loop._raise_abort(task_id)
+    raise_abort(run_loop, task_id)
     observations = run_loop.trajectory(task_id, identity=identity)
     history = events.history(identity=run)
     return Outcome(task_id, task.status, task.code, task.error, history, observations, task.result)

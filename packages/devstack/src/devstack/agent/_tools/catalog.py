@@ -10,7 +10,7 @@ from devstack import ConfigError, Layer
 from devstack.agent._base.errors import AgentError, unknown
 from devstack.agent._base.loading import load
 from devstack.agent._base.settings import AgentConfig, ToolConfig
-from devstack.agent._tools.tool import Tool, from_function
+from devstack.agent._tools.tool import Bind, Tool, from_function
 
 Functions = Iterable[Callable[..., Any]]
 
@@ -19,10 +19,11 @@ class Catalog:
     def __init__(self, policies: dict[str, ToolConfig]) -> None:
         self._policies = policies
         self.tools: dict[str, Tool] = {}
+        self.binders: dict[str, Bind] = {}
         self.faults: defaultdict[str, deque[Exception]] = defaultdict(deque)
         """Errors that a tool's next attempts raise instead of running."""
 
-    def add(self, tool: Tool) -> None:
+    def add(self, tool: Tool, bind: Bind) -> None:
         if namesake := self.tools.get(tool.name):
             raise ConfigError(
                 f"two tools are named {tool.name!r}, from {namesake.source} and {tool.source}. "
@@ -32,6 +33,7 @@ class Catalog:
         if tool.approval and policy.approval is False:
             raise ConfigError(f"tools.{tool.name}.approval: config cannot lift the code's gate")
         self.tools[tool.name] = replace(tool, **policy.model_dump(exclude_none=True))
+        self.binders[tool.name] = bind
 
     def get(self, name: str) -> Tool:
         if name not in self.tools:
@@ -59,7 +61,7 @@ async def _open(config: AgentConfig, tools: Functions) -> Catalog:
         raise TypeError(f"the layer 'tools' is a list of functions, not {tools!r}")
     registry = Catalog(config.tools)
     for function in tools:
-        registry.add(from_function(function))
+        registry.add(*from_function(function))
     if not config.mcp:
         registry.check_policies()
     return registry

@@ -14,19 +14,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from devstack import ConfigError, Identity, Layer
+from devstack._common.threads import Threads
 from devstack.agent._base.errors import AgentError, summary, unknown
-from devstack.agent._base.json import plain
+from devstack.agent._base.json import as_text, plain
 from devstack.agent._base.settings import AgentConfig
-from devstack.agent._planning.decisions import Observation, as_text
 from devstack.agent._records.audit import Audit, without
-from devstack.agent._records.events import Events
+from devstack.agent._records.events import EventBus
 from devstack.agent._records.stores.interface import Artifacts
 from devstack.agent._tasks.approvals import Approvals
 from devstack.agent._tasks.pauses import Pauses, Refusal
 from devstack.agent._tools.catalog import Catalog
 from devstack.agent._tools.oauth import OAuth
-from devstack.agent._tools.threads import Threads
-from devstack.agent._tools.tool import Tool, ToolContext
+from devstack.agent._tools.observation import Observation
+from devstack.agent._tools.tool import Bind, Tool, ToolContext
 
 log = logging.getLogger("devstack.agent")
 
@@ -40,6 +40,7 @@ class _Call:
     run: Identity
     tool: str
     arguments: Any = None
+    bind: Bind = field(init=False)
     token: str | None = None
     attempts: int = 0
     call_id: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -54,13 +55,13 @@ class _Call:
 class Invoker:
     catalog: Catalog
     _audit: Audit
-    _events: Events
+    _events: EventBus
     _pauses: Pauses
     _approvals: Approvals | None
     _oauth: OAuth | None
     _artifacts: Artifacts | None
     _max_result_bytes: int
-    _threads: Threads = field(default_factory=Threads)
+    _threads: Threads
 
     async def call(self, run: Identity, name: str, arguments: Any) -> Observation:
         """A tool's error is an observation. Cancellation and the like of pytest.fail are raised."""
@@ -68,7 +69,8 @@ class Invoker:
         try:
             call.arguments = plain(arguments)
             tool = self.catalog.get(name)
-            tool._bind(call.arguments, ToolContext(run))  # Nobody is asked about a call so bad.
+            call.bind = self.catalog.binders[name]
+            call.bind(call.arguments, ToolContext(run))  # Nobody is asked about a call so bad.
             if refusal := await self._pass_gates(tool, call):
                 if refusal.status == "failed":
                     raise AgentError("oauth_failed", refusal.reason)
@@ -116,12 +118,12 @@ class Invoker:
         if faults := self.catalog.faults.get(tool.name):
             raise faults.popleft()
         context = ToolContext(call.run, call.token)
-        bound = tool._bind(call.arguments, context)
+        bound = call.bind(call.arguments, context)
         try:
             async with asyncio.timeout(tool.timeout) as deadline:
                 if inspect.iscoroutinefunction(bound):
                     return await bound()
-                value = await self._threads.call(tool.name, bound)
+                value = await self._threads.start(bound, f"devstack-tool-{tool.name}").result()
                 return await value if inspect.isawaitable(value) else value
         except BaseException as error:
             context.cancelled.set()
@@ -167,7 +169,7 @@ def this_task() -> "asyncio.Task[Any]":
 async def _open(
     config: AgentConfig,
     audit: Audit,
-    events: Events,
+    events: EventBus,
     catalog: Catalog,
     pauses: Pauses,
     approvals: Approvals | None = None,
@@ -178,10 +180,9 @@ async def _open(
         if oauth is not None and tool.oauth is not None and tool.oauth not in oauth.providers:
             reason = unknown("OAuth provider", tool.oauth, oauth.providers)
             raise ConfigError(f"tool {tool.name!r}: {reason}")
-    limit = config.catalog.max_result_bytes
-    caller = Invoker(catalog, audit, events, pauses, approvals, oauth, artifacts, limit)
-    yield caller
-    if left := await caller._threads.drain(_THREAD_PATIENCE):
+    limit, threads = config.catalog.max_result_bytes, Threads("devstack-tool")
+    yield Invoker(catalog, audit, events, pauses, approvals, oauth, artifacts, limit, threads)
+    if left := await threads.drain(_THREAD_PATIENCE):
         log.warning("left running, since a thread cannot be cancelled: %s", ", ".join(left))
 
 

@@ -12,18 +12,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from devstack import ConfigError, Layer
+from devstack._common.warden.child import tethered
 from devstack.agent._base.errors import AgentError, summary
 from devstack.agent._base.identity import owner_of
 from devstack.agent._base.settings import AgentConfig, McpConfig, is_local, is_secure
 from devstack.agent._records.audit import Audit
 from devstack.agent._tools.catalog import Catalog
-from devstack.agent._tools.tool import Tool, ToolContext
+from devstack.agent._tools.tool import Bind, Tool, ToolContext
 
 if TYPE_CHECKING:  # The SDK takes most of a second to import.
     import mcp
     from mcp.types import CallToolResult
 
-_TETHER = Path(__file__).with_name("tether.py")
+_GRACE = 1.0
 
 
 class _Server:
@@ -66,7 +67,9 @@ class _Server:
                 )
             yield await held.enter_async_context(mcp.Client(transport, cache=None))
 
-    async def serve(self, listed: "asyncio.Future[list[Tool]]", stop: asyncio.Event) -> None:
+    async def serve(
+        self, listed: "asyncio.Future[list[tuple[Tool, Bind]]]", stop: asyncio.Event
+    ) -> None:
         """Hold the connection. The SDK's cancel scopes must end in the task that began them."""
         patience = self._settings.start_timeout
         try:
@@ -81,7 +84,7 @@ class _Server:
             cause = f"no answer within {patience:g} s" if deadline.expired() else summary(error)
             listed.set_exception(ConfigError(f"mcp.{self.name}: cannot list its tools: {cause}"))
 
-    async def _list(self, client: "mcp.Client") -> AsyncIterator[Tool]:
+    async def _list(self, client: "mcp.Client") -> AsyncIterator[tuple[Tool, Bind]]:
         from jsonschema import Draft202012Validator, validators
         from referencing import Registry
 
@@ -92,13 +95,13 @@ class _Server:
                 dialect = validators.validator_for(listed.input_schema, Draft202012Validator)
                 # With an empty registry, no $ref is fetched from the network.
                 validator = dialect(listed.input_schema, registry=Registry())
-                yield Tool(
+                tool = Tool(
                     name=self._settings.prefix + listed.name,
                     description=listed.description or "",
                     schema=listed.input_schema,
                     source=f"mcp:{self.name}",
-                    _bind=functools.partial(self._bind, listed.name, validator.iter_errors),
                 )
+                yield tool, functools.partial(self._bind, listed.name, validator.iter_errors)
             if (cursor := page.next_cursor) is None:
                 return
 
@@ -147,7 +150,7 @@ def _tethered(settings: McpConfig) -> list[str]:
         program = str(Path(settings.cwd or "", program).absolute())
     if shutil.which(program, path=settings.env.get("PATH")) is None:
         raise FileNotFoundError(f"there is no executable {program!r}")
-    return [sys.executable, "-I", "-S", str(_TETHER), str(os.getpid()), *settings.command]
+    return tethered(settings.command, _GRACE)
 
 
 def _value_of(result: "CallToolResult") -> Any:
@@ -169,12 +172,14 @@ async def _open(
         for value in settings.headers.values():
             audit.hide(value.get_secret_value().rpartition(" ")[2])
     stop = asyncio.Event()
-    listings = {_Server(*entry): asyncio.Future[list[Tool]]() for entry in config.mcp.items()}
+    listings = {
+        _Server(*entry): asyncio.Future[list[tuple[Tool, Bind]]]() for entry in config.mcp.items()
+    }
     held = [asyncio.create_task(server.serve(listed, stop)) for server, listed in listings.items()]
     try:
         for tools in await asyncio.gather(*listings.values()):
-            for tool in tools:
-                catalog.add(tool)
+            for tool, bind in tools:
+                catalog.add(tool, bind)
         catalog.check_policies()
         yield list(listings)
     finally:
@@ -185,7 +190,7 @@ async def _open(
         await asyncio.wait(held)
         for name, tool in list(catalog.tools.items()):
             if tool.source.startswith("mcp:"):
-                del catalog.tools[name]
+                del catalog.tools[name], catalog.binders[name]
 
 
 async def _health(servers: list[_Server]) -> None:

@@ -33,6 +33,8 @@ class ToolContext:
 
 @dataclass(frozen=True, kw_only=True)
 class Tool:
+    """A tool as a planner sees it. Its ``source`` is "python" or "mcp:NAME"."""
+
     name: str
     description: str
     schema: Mapping[str, Any]
@@ -41,8 +43,10 @@ class Tool:
     timeout: float | None = None
     retries: int = 0
     oauth: str | None = None
-    _bind: Callable[[dict[str, Any], ToolContext], Callable[[], Any]] = field(repr=False)
-    """Check the arguments, and return the call. It is a coroutine function, or needs a thread."""
+
+
+Bind = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]
+"""Checks a tool's arguments and returns its call, which is async or else needs a thread."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -85,7 +89,7 @@ def _policy(options: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"@tool: {problems(error)}") from None
 
 
-def from_function(function: Callable[..., Any]) -> Tool:
+def from_function(function: Callable[..., Any]) -> tuple[Tool, Bind]:
     if not inspect.isroutine(function):
         raise TypeError(f"a tool is a function or a method, not {function!r}")
     options = getattr(function, _OPTIONS, {})
@@ -105,7 +109,7 @@ def from_function(function: Callable[..., Any]) -> Tool:
         return functools.partial(function, **values, **dict.fromkeys(contexts, context))
 
     description = options.get("description") or inspect.getdoc(function) or ""
-    return Tool(name=name, description=description, schema=schema, _bind=bind, **_policy(options))
+    return Tool(name=name, description=description, schema=schema, **_policy(options)), bind
 
 
 def _parameters(

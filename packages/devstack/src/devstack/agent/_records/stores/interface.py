@@ -39,10 +39,12 @@ class State:
         return None if stored is None else json.loads(stored)
 
     def put(self, identity: Identity, kind: str, key: str, value: Any) -> None:
+        """Store a copy of the value, in place of any earlier one."""
         stored = json.dumps(plain(value)).encode()
         self._shelves.write(_shelf(identity, kind), json.dumps(key), stored)
 
     def delete(self, identity: Identity, kind: str, key: str) -> None:
+        """Remove the value, if there is one."""
         self._shelves.remove(_shelf(identity, kind), json.dumps(key))
 
     def items(self, identity: Identity, kind: str) -> dict[str, Any]:
@@ -58,12 +60,15 @@ class Artifacts:
         self._shelves = shelves
 
     def put(self, identity: Identity, content: bytes) -> str:
+        """Store the content, and return its id."""
         artifact_id = hashlib.sha256(content).hexdigest()
         self._shelves.write(_shelf(identity, "artifact"), json.dumps(artifact_id), bytes(content))
         return artifact_id
 
     def get(self, identity: Identity, artifact_id: str) -> bytes | None:
+        """Return the content, or None if this identity has no such artifact."""
         return self._shelves.read(_shelf(identity, "artifact"), json.dumps(artifact_id))
 
     def delete(self, identity: Identity, artifact_id: str) -> None:
+        """Remove the artifact, if there is one."""
         self._shelves.remove(_shelf(identity, "artifact"), json.dumps(artifact_id))

@@ -5,7 +5,6 @@ table and the JSON records in it. Both are read before anything is written, or a
 """
 
 import contextlib
-import fcntl
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from devstack import ConfigError
+from devstack._common.locks import locked
 
 FORMAT = 1
 _APPLICATION_IDS = {"state": int.from_bytes(b"dsAS"), "artifacts": int.from_bytes(b"dsAA")}
@@ -68,7 +68,9 @@ def opened(store: str, path: Path | None) -> Iterator[SqliteShelves]:
                 path = path.expanduser().resolve()
                 _check_format(store, path)
                 path.parent.mkdir(parents=True, exist_ok=True)
-                held.enter_context(_alone(store, path))
+                # A second runtime would take this one's running tasks for a crashed one's. The lock
+                # is apart from the database, as closing any descriptor of that drops SQLite's own.
+                held.enter_context(locked(Path(f"{path}.lock"), wait=False))
                 if not path.exists():
                     path.touch(mode=0o600)  # It will hold OAuth tokens.
             connection = sqlite3.connect(path or "", isolation_level=None, check_same_thread=False)
@@ -80,6 +82,8 @@ def opened(store: str, path: Path | None) -> Iterator[SqliteShelves]:
                 )
             # No write then waits for the disk. A power cut may lose the last, but corrupts nothing.
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        except BlockingIOError:
+            raise ConfigError(f"{store}.path: {path} is in use by another runtime") from None
         except (sqlite3.Error, OSError) as error:
             raise ConfigError(f"{store}.path: cannot open {path}: {error}") from None
         yield SqliteShelves(connection)
@@ -102,15 +106,3 @@ def _check_format(store: str, path: Path) -> None:
             f"{store}.path: {path} has format {version}, and this devstack reads up to {FORMAT}. "
             "It was left untouched; upgrade devstack to open it"
         )
-
-
-@contextlib.contextmanager
-def _alone(store: str, path: Path) -> Iterator[None]:
-    """A second runtime would take this one's running tasks for a crashed one's, and fail them."""
-    # Apart from the database, since closing any descriptor of that drops SQLite's own locks.
-    with Path(f"{path}.lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(f"{store}.path: {path} is in use by another runtime") from None
-        yield
