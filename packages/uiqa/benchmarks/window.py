@@ -12,7 +12,7 @@ from measuring import medians, missed, report
 from playwright.sync_api import sync_playwright
 
 import uiqa
-from uiqa._services import inspector
+from uiqa._engines.webkitgtk import WebKitGtkWindow
 
 APP = ["/usr/bin/python3", str(Path(__file__).parents[1] / "tests" / "programs" / "gtk_window.py")]
 
@@ -20,7 +20,7 @@ APP = ["/usr/bin/python3", str(Path(__file__).parents[1] / "tests" / "programs" 
 @contextlib.contextmanager
 def plain_connection(playwright, port):
     """Playwright talks straight to the inspector. It needs only to be told the page's address."""
-    (path,) = inspector.pages("webkitgtk", port)
+    (path,) = WebKitGtkWindow.inspector.pages(port)
 
     class Listing(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -43,7 +43,7 @@ with (
     with (
         uiqa.start(APP, playwright=playwright) as ours,
         uiqa.start(APP, playwright=playwright) as other,
-        plain_connection(playwright, other._services.inspector_port) as theirs,
+        plain_connection(playwright, other._instance.services.inspector_port) as theirs,
     ):
         theirs.reload()  # Which drops what uiqa put in the page as it started the app.
         pages = ours.page, theirs

@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import Error
 
 from uiqa import UiqaError
-from uiqa._config.reading import BrowserSettings
+from uiqa._config.tables import BrowserSettings
 from uiqa._engines.browser import BrowserEngine, Choice, choose
-from uiqa._engines.playwright_internals.chromium_features import listed_in
+from uiqa._engines.playwright_internals.launching import listed_in
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 
 

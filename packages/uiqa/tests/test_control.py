@@ -35,10 +35,10 @@ def test_a_restore_runs_between_its_hooks(app):
 
 
 def test_emit_reaches_the_hook_and_its_error_comes_back(app):
-    app._control.post("emit", name="saved", payload={"id": 7})
+    app._instance.control.post("emit", name="saved", payload={"id": 7})
     assert calls(app)[-1] == ["saved", {"id": 7}]
     with pytest.raises(uiqa.UiqaError, match="500: LookupError: no such event"):
-        app._control.post("emit", name="bad")
+        app._instance.control.post("emit", name="bad")
 
 
 def test_a_served_endpoint_hides_from_a_request_with_no_token(app):

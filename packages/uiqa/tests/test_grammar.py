@@ -5,11 +5,13 @@ import sys
 import pytest
 
 from uiqa import UiqaError
-from uiqa._protocol.command import COMMANDS
-from uiqa._protocol.grammar import parse, parse_steps
+from uiqa._commands.table import COMMANDS, GRAMMAR
+from uiqa._protocol import client
+
+parse, parse_steps = GRAMMAR.parse, GRAMMAR.parse_steps
 
 
-@pytest.mark.parametrize("example", COMMANDS)
+@pytest.mark.parametrize("example", [command.example for command in COMMANDS])
 def test_each_commands_example_parses_and_is_in_its_help(example, capsys):
     name = parse(shlex.split(example)).name
     with pytest.raises(SystemExit):
@@ -65,3 +67,13 @@ def test_the_client_imports_only_what_is_built_in():
     code = "import os, sys; a = {*sys.modules}; import uiqa._cli.main; print(*{*sys.modules} - a)"
     names = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {name for name in names if not name.startswith("uiqa")} <= {"_socket", "marshal"}
+
+
+def test_the_client_knows_which_commands_of_the_table_are_local():
+    assert set(client.LOCAL) == {command.name for command in COMMANDS if command.kind == "local"}
+
+
+def test_parsing_a_command_imports_no_dependency():
+    code = "import sys, uiqa._cli.local; print(*sys.modules)"
+    names = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"msgspec", "playwright", "psutil", "yaml"}.isdisjoint(names)

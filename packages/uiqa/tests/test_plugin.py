@@ -38,7 +38,7 @@ def test_evidence(uiqa_page, uiqa_events):
 
 def test_death(uiqa_app, uiqa_page):
     uiqa_page.evaluate("fetch('/die').catch(() => {})")
-    while not uiqa_app._services.deaths():
+    while not uiqa_app._instance.services.deaths():
         uiqa_page.wait_for_timeout(10)
 
 def test_after_death(uiqa_page):

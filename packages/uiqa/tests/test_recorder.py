@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import uiqa
+from uiqa._instance import scripts
 
 # Stands under the recorder's `fetch`, since a network would join the chunks again.
 CHUNKED = """window.fetch = ((real) => async (url, ...rest) => !window.chunks ? real(url, ...rest) :
@@ -21,7 +22,7 @@ def running(new_project):
         config = project.write("uiqa.toml", '[events]\nbridge = "bus.notify"')
         project.write("index.html", "")
         with uiqa.start([sys.executable, project.programs / "stage.py"], config=config) as app:
-            app._tabs.watchers.insert(0, lambda context: context.add_init_script(CHUNKED))
+            app._instance.tabs.watchers.insert(0, lambda context: context.add_init_script(CHUNKED))
             app.goto("/")
             yield project, app
 
@@ -68,7 +69,7 @@ def test_a_strict_content_security_policy_stops_nothing(load, running):
     page, events = load(f'<meta http-equiv="Content-Security-Policy" content="{policy}">')
     page.evaluate("window.bus = {notify: (name, n) => n + 1}")
     assert running[1].call("bus.notify", "a", 1) == 2
-    assert uiqa._instance.scripts.evaluate(page, "1 + 1", 5) == 2
+    assert scripts.evaluate(page, "1 + 1", 5) == 2
     assert events() == [("a", 1)]
 
 
@@ -159,7 +160,7 @@ def test_an_emit_waits_for_a_channel_but_not_for_ever(running, load, monkeypatch
     page, _ = load()
     events = running[1].events
     with monkeypatch.context() as patch:
-        patch.setattr(events, "_timeout", 0.02)
+        patch.setattr(events._log, "_timeout", 0.02)
         with pytest.raises(AssertionError, match="no open WebSocket"):
             events.emit("saved")
     page.evaluate("""() => void setTimeout(() => {

@@ -216,10 +216,10 @@ def windows(app):
 def test_leaves_a_listener_and_some_text(uiqa_app, uiqa_page):
     uiqa_page.on("dialog", lambda dialog: dialog.accept())
     uiqa_page.get_by_label("First").fill("left over")
-    seen.append(uiqa_app._services.boot)
+    seen.append(uiqa_app._instance.services.boot)
 
 def test_sees_neither_and_leaves_a_dialog(uiqa_app, uiqa_page):
-    assert [uiqa_app._services.boot] == seen
+    assert [uiqa_app._instance.services.boot] == seen
     assert uiqa_page.get_by_label("First").input_value() == ""
     uiqa_page.get_by_text("Ask").click()
     assert uiqa_page.locator("#notes").inner_text() == "confirm false;"

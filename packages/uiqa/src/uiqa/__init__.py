@@ -2,6 +2,7 @@
 
 __all__ = [
     "App",
+    "Call",
     "Components",
     "Control",
     "Event",
@@ -16,27 +17,27 @@ __all__ = [
 
 TYPE_CHECKING = False  # Importing `typing` would slow every command by several milliseconds.
 if TYPE_CHECKING:
+    from uiqa._api.app import App, Events, State
     from uiqa._api.start import start
     from uiqa._audit.audit import assert_accessible
     from uiqa._components.components import Components
+    from uiqa._components.stage import Call
     from uiqa._control import Control
     from uiqa._errors import UiqaError
-    from uiqa._events.log import Events
     from uiqa._events.messages import Event
     from uiqa._fixture_sets.sets import FixtureSet, fixture_set
-    from uiqa._instance.instance import App
-    from uiqa._instance.states import State
 else:
     # The command line, pytest and an app that mounts `Control` all import this, and none of them
     # should pay for Playwright.
     _MODULES = {
-        "App": "_instance.instance",
+        "App": "_api.app",
+        "Call": "_components.stage",
         "Components": "_components.components",
         "Control": "_control",
         "Event": "_events.messages",
-        "Events": "_events.log",
+        "Events": "_api.app",
         "FixtureSet": "_fixture_sets.sets",
-        "State": "_instance.states",
+        "State": "_api.app",
         "UiqaError": "_errors",
         "assert_accessible": "_audit.audit",
         "fixture_set": "_fixture_sets.sets",

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from uiqa import _sqlite
+from uiqa._errors import UiqaError
 
 PREFIX = "/__test/"
 PROTOCOL = 1
@@ -33,7 +34,7 @@ _Wsgi = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 _Call = Callable[[], Any]
 
 
-class _RefusalError(Exception):
+class _RefusalError(UiqaError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status

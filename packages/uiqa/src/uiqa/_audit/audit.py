@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from playwright.sync_api import ElementHandle, Frame, Locator, Page
 
 from uiqa._audit import tree
+from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError
 
 # The indexes of the elements that are in the scope, in the snapshot's order: that of rendering.
@@ -142,7 +143,7 @@ def _elements(
     # A snapshot leaves out a very long name, so there may be fewer without one than it seems.
     for index in [indexes[each] for each in suspects if each < len(indexes)]:
         locator = namesakes.nth(index)
-        code = str(locator.normalize())
+        code = wording.code_of(locator)
         if not name or not _BY_TEST_ID.search(_QUOTED.sub("", code)):
             yield Element(locator, code)
 

@@ -10,22 +10,22 @@ from pathlib import Path
 
 from uiqa._bindings import backup
 from uiqa._bindings.diff import differences
-from uiqa._config import reading as _config
+from uiqa._config import reading
+from uiqa._config.tables import Config, Generator
 from uiqa._errors import UiqaError
 from uiqa._files import locked, scratch, store
 from uiqa._protocol import client
-from uiqa._protocol.request import Result
-from uiqa._services.generators import chosen, filled, generate
+from uiqa._protocol.results import Result
+from uiqa._services.generators import filled, generate
 
 
-def bindings_check(project: Path, config: str | None, names: list[str]) -> Result:
-    settings = _config.load(Path(config).absolute() if config else None, project)
+def check_all(settings: Config, names: list[str]) -> Result:
     work = store(settings.folder, "bindings")
     parts, found = [], {}
     with _orderly_exit(), locked(work / "lock") as lock:
         if note := backup.recover(settings.folder, work):
             client.write(2, f"uiqa: {note}\n")
-        for name in chosen("bindings", settings.bindings, names):
+        for name in reading.chosen("bindings", settings.bindings, names):
             check = _Check(settings, name)
             found[name] = diffs = check.run(work, lock)
             parts.append("".join(diffs.values()) + check.verdict(len(diffs)))
@@ -33,7 +33,7 @@ def bindings_check(project: Path, config: str | None, names: list[str]) -> Resul
 
 
 class _Check:
-    def __init__(self, config: _config.Config, name: str) -> None:
+    def __init__(self, config: Config, name: str) -> None:
         self.name = name
         self.key = f"bindings.{name}"
         self.project = config.folder
@@ -81,7 +81,7 @@ class _Check:
             f"In {self.project / generator.cwd}, run `{' '.join(words)}`"
         )
 
-    def _generator(self, out: str) -> _config.Generator:
+    def _generator(self, out: str) -> Generator:
         return filled(self.key, self.declared, {"out": out, "project": str(self.project)})
 
     def _files(self, places: dict[str, Path]) -> dict[str, Path]:

@@ -6,35 +6,21 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import parse_qsl
 
 from msgspec.structs import replace
 from playwright.sync_api import Frame, Locator, Page, Playwright
 
-from uiqa._components.stage import Stage
-from uiqa._config import reading as _config
+from uiqa._components.stage import Call, Stage
+from uiqa._config import reading
+from uiqa._config.tables import Config
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import CheckError, UiqaError
+from uiqa._events import channels
 from uiqa._events.messages import check_name, encode
 
 _REQUEST = re.compile(r"[A-Z*]+ (/|\*|(http|ws)s?://).*")
-
-
-@dataclass(frozen=True)
-class Call:
-    """Something that the frontend asked of its backend."""
-
-    name: str
-    """`GET /v1/tracks`, `api.add`, `SSE /events`, `WS /ws` or `SEND /ws`."""
-    args: list[Any] = field(default_factory=list)
-    """A bridge function's arguments."""
-    query: dict[str, str] = field(default_factory=dict)
-    headers: dict[str, str] = field(default_factory=dict)
-    body: Any = None
-    """Parsed, if it is JSON or a form."""
 
 
 class Components:
@@ -52,7 +38,7 @@ class Components:
         config: str | os.PathLike[str] | None = None,
         playwright: Playwright | None = None,
     ) -> None:
-        self._config = _config.load(Path(config) if config else None, Path.cwd())
+        self._config = reading.load(config, Path.cwd())
         if source is not None:
             url = str(source) if re.match("https?://", str(source)) else None
             folder = None if url else str(Path(source).resolve())
@@ -61,30 +47,25 @@ class Components:
         self._playwright = playwright
         self._stack = ExitStack()
         self._opened: Stage | None = None
-        self._mounts = 0
-
-    @classmethod
-    def _on(cls, stage: Stage, config: _config.Config) -> Self:
-        """For one test of a suite, which owns the stage."""
-        self = cls.__new__(cls)
-        self._config, self._opened, self._mounts = config, stage, 0
-        return self
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(RUNTIME.awake())
             playwright = stack.enter_context(RUNTIME.held(self._playwright))
-            self._opened = Stage(self._config, playwright, stack)
-            stack.callback(setattr, self, "_opened", None)
+            self._use(Stage(self._config, playwright, stack), stack)
             self._stack = stack.pop_all()
         return self
+
+    def _use(self, stage: Stage, during: ExitStack) -> None:
+        self._opened, self._mounts = stage, 0
+        during.callback(setattr, self, "_opened", None)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with self._stack:
             if error is None:
                 self.check()
             elif isinstance(error, Exception):
-                for problem in self._problems():
+                for problem in self._stage.problems():
                     error.add_note(f"uiqa: {problem}")
 
     @property
@@ -181,8 +162,8 @@ class Components:
         return name
 
     def calls(self, name: str = "*") -> list[Call]:
-        """The calls of this test so far, oldest first."""
-        return self._calls(name, 0, 0)
+        """Return the calls of this test so far, oldest first."""
+        return self._stage.calls(self._checked(name))
 
     def wait_for_call(self, name: str, *, count: int = 1, timeout: float | None = None) -> Call:
         """Return this test's first such call, or the `count`th, once it has been made."""
@@ -190,7 +171,7 @@ class Components:
         if count < 1:
             raise UiqaError(f"count must be at least 1, not {count}")
         seconds = self._config.browser.timeout if timeout is None else timeout
-        found = self._calls(name, count, seconds)
+        found = self._stage.calls(self._checked(name), count, seconds)
         if len(found) < count:
             made = ", ".join(call.name for call in self.calls()[-20:]) or "none"
             raise CheckError(
@@ -198,12 +179,6 @@ class Components:
                 f"The last calls: {made}"
             )
         return found[count - 1]
-
-    def _calls(self, name: str, count: int, seconds: float) -> list[Call]:
-        return [
-            Call(**call | {"query": dict(parse_qsl(call["query"], keep_blank_values=True))})
-            for call in self._stage.run("calls", self._checked(name), count, seconds)
-        ]
 
     def emit(self, name: str, payload: Any = None, *, via: str | None = None) -> None:
         """Hand the frontend an event as if from its backend, once it has a channel open.
@@ -213,14 +188,14 @@ class Components:
         __tracebackhide__ = True
         check_name(name)
         stage, timeout = self._stage, self._config.browser.timeout
-        deadline = time.monotonic() + timeout
+        deadline, fields = time.monotonic() + timeout, self._config.events.name_fields
         is_current = False  # At first we go by the last round trip, which mostly saves one.
         while (left := deadline - time.monotonic()) > 0:
             known = stage.channels
-            likely = _likely(known, name, via)
-            if len({channel["url"] for channel in likely}) == 1:
+            likely = channels.likely(known, name, via)
+            if channels.are_one(likely):
                 try:
-                    messages = [encode(c, name, payload, self._fields) for c in likely]
+                    messages = [encode(c, name, payload, fields) for c in likely]
                 except UiqaError:
                     if is_current or not stage.run("awaitOtherChannels", known, 0):
                         raise
@@ -229,20 +204,15 @@ class Components:
                     if stage.run("deliver", known, list(zip(ids, messages, strict=True))):
                         return
             elif likely and is_current:
-                raise UiqaError(
-                    f"use via to name one channel, by its kind or a part of its URL:{_list(likely)}"
-                )
+                raise channels.ambiguous(map(_described, likely))
             else:
                 stage.run("awaitOtherChannels", known, 0 if likely else left)
             is_current = True
+        others = channels.listed(map(_described, stage.channels))
         raise CheckError(
             f"no WebSocket, event stream or bridge was open for {name} in {timeout:g} s"
-            + (f". There are:{_list(stage.channels)}" if stage.channels else "")
+            + (f". There are:{others}" if others else "")
         )
-
-    @property
-    def _fields(self) -> list[str]:
-        return self._config.events.name_fields
 
     def disconnect(self, via: str | None = None) -> None:
         """Drop the open streams and sockets. An EventSource then connects again at once."""
@@ -253,14 +223,8 @@ class Components:
     def check(self) -> None:
         """Raise an AssertionError if a call had no stub or an error went uncaught, just once."""
         __tracebackhide__ = True
-        if problems := self._problems():
+        if problems := self._stage.problems():
             raise CheckError("\n".join(problems))
-
-    def _problems(self) -> list[str]:
-        try:
-            return list(dict.fromkeys(self._stage.run("problems"))) if self._stage.is_begun else []
-        except UiqaError as error:
-            return [str(error)]
 
     def reset(self) -> None:
         """Run `check`, and begin another test: no stubs, no calls, and a fresh frame."""
@@ -273,15 +237,14 @@ class Components:
             self._stage.end_test(keep_frame=keep)
 
 
-def _likely(channels: list[dict[str, Any]], name: str, via: str | None) -> list[dict[str, Any]]:
-    asked = [c for c in channels if via in (None, c["kind"]) or via in c["url"]]
-    hearing = [c for c in asked if name in (c["types"] or ())]
-    # A subscriber hears only the names that it was given.
-    return hearing or [c for c in asked if not (c["kind"] == "bridge" and c["types"])]
+class LentComponents(Components):
+    """For one test of a suite, which owns the stage."""
+
+    def __init__(self, config: Config, stage: Stage, during: ExitStack) -> None:
+        self._config = config
+        self._use(stage, during)
 
 
-def _list(channels: list[dict[str, Any]]) -> str:
-    return "".join(
-        f"\n  {c['kind']} {c['url']}" + (f", for {', '.join(c['types'])}" if c["types"] else "")
-        for c in channels
-    )
+def _described(channel: channels.Channel) -> str:
+    heard = f", for {', '.join(channel['types'])}" if channel["types"] else ""
+    return f"{channel['kind']} {channel['url']}{heard}"

@@ -7,14 +7,15 @@ the clearing up after a test travels with the next test's first step.
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import parse_qsl, urljoin
 
 from playwright.sync_api import Error, Frame, Page, Playwright
 
 from uiqa._components.server import serving
-from uiqa._config.reading import Config
+from uiqa._config.tables import Config
 from uiqa._engines.browser import BrowserEngine
 from uiqa._errors import UiqaError
 
@@ -24,6 +25,20 @@ _STAGE, _TRANSPORT = (
 _PAGE = """<!doctype html><meta charset="utf-8"><title>uiqa</title><link rel="icon" href="data:,">
 <style>iframe { position: fixed; inset: 0; width: 100%; height: 100%; border: 0 }</style><body>"""
 _LEAST_PATIENCE = 30  # A dev server may compile a module when it is first asked for it.
+
+
+@dataclass(frozen=True)
+class Call:
+    """Something that the frontend asked of its backend."""
+
+    name: str
+    """`GET /v1/tracks`, `api.add`, `SSE /events`, `WS /ws` or `SEND /ws`."""
+    args: list[Any] = field(default_factory=list)
+    """A bridge function's arguments."""
+    query: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    body: Any = None
+    """Parsed, if it is JSON or a form."""
 
 
 class Stage:
@@ -128,6 +143,20 @@ class Stage:
             raise UiqaError(f"the components' page is lost: {error.message}") from None
         answer: dict[str, Any] = json.loads(text)
         return answer
+
+    def calls(self, name: str, count: int = 0, seconds: float = 0) -> list[Call]:
+        """Wait so long for `count` such calls, and give all that there are."""
+        return [
+            Call(**call | {"query": dict(parse_qsl(call["query"], keep_blank_values=True))})
+            for call in self.run("calls", name, count, seconds)
+        ]
+
+    def problems(self) -> list[str]:
+        """The calls that had no stub, and the errors that went uncaught. Each is given once."""
+        try:
+            return list(dict.fromkeys(self.run("problems"))) if self.is_begun else []
+        except UiqaError as error:
+            return [str(error)]
 
     def end_test(self, *, keep_frame: bool) -> None:
         if self.is_begun:

@@ -1,164 +1,34 @@
-"""uiqa.toml: its keys, and errors that name the wrong one."""
+"""Reading uiqa.toml, with errors that name the wrong key."""
 
 import difflib
 import graphlib
+import os
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Meta, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from uiqa._config.component_settings import ComponentSettings
-from uiqa._config.tables import Command, Seconds, Table
+from uiqa._config import tables
+from uiqa._config.tables import FILE_NAME, Config, key_of
 from uiqa._errors import UiqaError
 from uiqa._files import FORMAT_VERSION, checked_name, read_text
 
-FILE_NAME = "uiqa.toml"
-
-Pixels = Annotated[int, Meta(ge=1, le=16_384)]
-
-
-class Ready(Table, frozen=True):
-    """Conditions that must all hold. The last two are judged in the page."""
-
-    http: str | None = None
-    tcp: bool = False
-    log: str | None = None
-    command: Command | None = None
-    exit: bool = False
-    page: str | None = None
-    event: str | None = None
-
-
-class Service(Table, frozen=True):
-    command: Command | None = None
-    cwd: str = "."
-    env: dict[str, Any] = {}
-    needs: list[str] = []
-    port: Annotated[int, Meta(ge=1, le=65_535)] | None = None
-    url: str | None = None
-    ready: str | Ready = Ready()
-    control: bool | None = None
-    timeout: Seconds = 60
-    grace: Seconds = 10
-
-    @property
-    def conditions(self) -> Ready:
-        return Ready(http=self.ready) if isinstance(self.ready, str) else self.ready
-
-
-class AppService(Service, frozen=True):
-    path: str | None = None
-    seed: str | None = None
-    window: Literal["webkitgtk", "chromium"] | None = None
-    display: bool = False
-
-
-class BrowserSettings(Table, frozen=True):
-    engine: Literal["chromium", "firefox", "webkit"] | None = None
-    executable: str | None = None
-    args: list[str] = []
-    headless: bool = True
-    loopback_only: bool = False
-    viewport: tuple[Pixels, Pixels] = (1280, 800)
-    timeout: Seconds = 5
-
-
-class EventSettings(Table, frozen=True):
-    name_fields: Annotated[list[str], Meta(min_length=1)] = field(
-        default_factory=lambda: ["type", "event"]
-    )
-    bridge: str | None = None
-    ignore: list[str] = []
-    limit: Annotated[int, Meta(ge=1, le=1_000_000)] = 5000
-
-
-class StateSettings(Table, frozen=True):
-    databases: list[str] | None = None
-    save: Command | None = None
-    restore: Command | None = None
-    folder: str | None = None
-    between_tests: Literal["restore", "restart"] | None = None
-
-
-class Seed(Table, frozen=True):
-    steps: list[str] | None = None
-    script: str | None = None
-    inputs: list[str] = []
-
-
-class Generator(Table, frozen=True):
-    """A program of the project's that writes files."""
-
-    command: Command | None = None
-    cwd: str = "."
-    env: dict[str, Any] = {}
-    timeout: Seconds = 300
-
-
-class Case(Table, frozen=True):
-    command: Command | None = None
-    data: dict[str, Any] = {}
-
-
-class Fixtures(Generator, frozen=True):
-    cases: dict[str, Case] = {}
-    inputs: list[str] = []
-    requires: list[str] = []
-    epoch: Annotated[int, Meta(ge=0, lt=2**32)] = 1_704_067_200  # The start of 2024.
-
-
-class Bindings(Generator, frozen=True):
-    output: str | list[str] = []
-    include: list[str] = field(default_factory=lambda: ["*"])
-    ignore: list[str] = []
-
-    @property
-    def outputs(self) -> list[str]:
-        return [self.output] if isinstance(self.output, str) else self.output
-
-
-class Config(Table, frozen=True):
-    """A project's settings. Relative paths start at `folder`."""
-
-    folder: Path
-    file: Path | None = None
-    app: AppService = AppService()
-    services: dict[str, Service] = {}
-    browser: BrowserSettings = BrowserSettings()
-    events: EventSettings = EventSettings()
-    state: StateSettings = StateSettings()
-    seeds: dict[str, Seed] = {}
-    fixtures: dict[str, Fixtures] = {}
-    bindings: dict[str, Bindings] = {}
-    components: ComponentSettings = ComponentSettings()
-
-    @property
-    def all_services(self) -> dict[str, Service]:
-        return {**self.services, "app": self.app}
-
-    def with_app(self, **changes: Any) -> "Config":
-        """Apply the settings of a command line or a marker. None leaves one as it is."""
-        given = {key: value for key, value in changes.items() if value is not None}
-        checked = _convert("app", given, AppService)
-        return replace(self, app=replace(self.app, **{key: getattr(checked, key) for key in given}))
-
-
-_TABLES: dict[str, type[Table]] = {
-    "app": AppService,
-    "browser": BrowserSettings,
-    "events": EventSettings,
-    "state": StateSettings,
-    "components": ComponentSettings,
+_TABLES: dict[str, type[tables.Table]] = {
+    "app": tables.AppService,
+    "browser": tables.BrowserSettings,
+    "events": tables.EventSettings,
+    "state": tables.StateSettings,
+    "components": tables.ComponentSettings,
 }
-_NAMED_TABLES: dict[str, type[Table]] = {
-    "services": Service,
-    "seeds": Seed,
-    "fixtures": Fixtures,
-    "bindings": Bindings,
+_NAMED_TABLES: dict[str, type[tables.Table]] = {
+    "services": tables.Service,
+    "seeds": tables.Seed,
+    "fixtures": tables.Fixtures,
+    "bindings": tables.Bindings,
 }
 
 
@@ -167,9 +37,9 @@ def find(start: Path) -> Path | None:
     return next(filter(Path.is_file, files), None)
 
 
-def load(file: Path | None, folder: Path) -> Config:
+def load(given: str | os.PathLike[str] | None, folder: Path) -> Config:
     """Read a file, or else the nearest uiqa.toml at or above the folder. There may be none."""
-    file = folder / file if file else find(folder)
+    file = folder / given if given else find(folder)
     if file is None:
         return Config(folder)
     text = read_text(file)
@@ -181,35 +51,49 @@ def load(file: Path | None, folder: Path) -> Config:
     return config
 
 
-def key_of(service: str) -> str:
-    return "app" if service == "app" else f"services.{service}"
+def with_app(config: Config, **changes: Any) -> Config:
+    """Apply the settings of a command line or a marker. None leaves one as it is."""
+    given = {key: value for key, value in changes.items() if value is not None}
+    checked = asdict(_convert("app", given, tables.AppService))
+    return replace(config, app=replace(config.app, **{key: checked[key] for key in given}))
+
+
+def chosen(table: str, declared: Mapping[str, object], names: list[str]) -> list[str]:
+    """The names that were asked for, or else all that are declared."""
+    known = ", ".join(declared) or "none"
+    for name in names:
+        if name not in declared:
+            raise UiqaError(f"there is no [{table}.{name}] in {FILE_NAME}. Declared: {known}")
+    if not declared:
+        raise UiqaError(f"{FILE_NAME} declares no [{table}.NAME]")
+    return list(dict.fromkeys(names or declared))
 
 
 def _tables(document: dict[str, Any]) -> dict[str, Any]:
     if (version := document.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise UiqaError(f"version: this uiqa reads {FORMAT_VERSION}, not {version!r}")
-    tables: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     for key, table in document.items():
         if key in _TABLES:
-            tables[key] = _convert(key, table, _TABLES[key])
+            found[key] = _convert(key, table, _TABLES[key])
         elif key in _NAMED_TABLES:
-            tables[key] = _named(key, table, _NAMED_TABLES[key])
-        elif key in AppService.__struct_fields__:
+            found[key] = _named(key, table, _NAMED_TABLES[key])
+        elif key in tables.AppService.__struct_fields__:
             raise UiqaError(f"{key}: belongs under [app]")
         else:
             raise _unknown(key, ["version", *_TABLES, *_NAMED_TABLES])
-    return tables
+    return found
 
 
 _T = TypeVar("_T")
 
 
-def _named(key: str, tables: object, kind: type[_T]) -> dict[str, _T]:
+def _named(key: str, named: object, kind: type[_T]) -> dict[str, _T]:
     converted = {}
-    for name, table in _convert(key, tables, dict).items():
+    for name, table in _convert(key, named, dict).items():
         checked_name(f"{key}: the name", name)
-        if kind is Fixtures and isinstance(table, dict):  # msgspec would not say which case.
-            _named(f"{key}.{name}.cases", table.get("cases", {}), Case)
+        if kind is tables.Fixtures and isinstance(table, dict):  # msgspec would not say which case.
+            _named(f"{key}.{name}.cases", table.get("cases", {}), tables.Case)
         converted[name] = _convert(f"{key}.{name}", table, kind)
     return converted
 
@@ -221,7 +105,7 @@ def _convert(key: str, value: object, kind: type[_T]) -> _T:
         problem, _, where = str(error).partition(" - at `$")
         key += where.rstrip("`")
         if unknown := re.match(r"Object contains unknown field `(.*)`", problem, re.S):
-            table: Any = Ready if key.endswith(".ready") else kind
+            table: Any = tables.Ready if key.endswith(".ready") else kind
             raise _unknown(f"{key}.{unknown[1]}", list(table.__struct_fields__)) from None
         problem = problem.replace("object", "table").replace(" | null", "")
         raise UiqaError(f"{key}: {problem[0].lower()}{problem[1:]}") from None
@@ -258,7 +142,7 @@ def _check(config: Config) -> None:
             raise UiqaError(f"bindings.{name}.output: name the generated file or folder")
 
 
-def _check_fixtures(key: str, fixtures: Fixtures) -> None:
+def _check_fixtures(key: str, fixtures: tables.Fixtures) -> None:
     _check_env(key, fixtures.env)
     if not fixtures.cases:
         raise UiqaError(f"{key}.cases: declare at least one, as [{key}.cases.NAME]")
@@ -273,7 +157,7 @@ def _check_env(key: str, env: dict[str, Any]) -> None:
             raise UiqaError(f"{key}.env.{variable}: write the value as a string, in quotes")
 
 
-def _check_service(name: str, service: Service, names: list[str]) -> None:
+def _check_service(name: str, service: tables.Service, names: list[str]) -> None:
     key, ready = key_of(name), service.conditions
     if name != "app":
         if service.command is None:

@@ -18,16 +18,18 @@ from typing import Any, NoReturn, cast
 
 from playwright.sync_api import Error
 
-from uiqa._config import reading as _config
+from uiqa._commands.table import GRAMMAR
+from uiqa._config import reading
+from uiqa._config.tables import Config
 from uiqa._daemon.watchdog import watching
 from uiqa._driver.driver import Driver
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import UiqaError
 from uiqa._files import write_record
-from uiqa._instance.instance import App
+from uiqa._instance.instance import Instance
 from uiqa._protocol import client
-from uiqa._protocol.grammar import Invocation, parse
-from uiqa._protocol.request import Caller, Result, to_json
+from uiqa._protocol.command import Caller, Command, Invocation
+from uiqa._protocol.results import Result, to_json
 
 _IDLE = 0.1
 _FIRST_COMMAND = 30
@@ -37,9 +39,10 @@ class Daemon:
     def __init__(self, folder: Path, listener: socket.socket) -> None:
         self._folder = folder
         self._listener = listener
-        self._app: App | None = None
+        self._instance: Instance | None = None
+        self._config: Config | None = None
         self._driver: Driver | None = None
-        self._serving: list[tuple[socket.socket, str]] = []
+        self._serving: list[tuple[socket.socket, Command]] = []
         self._published: dict[str, Any] = {}
         self._stopping = False
         self._told: queue.SimpleQueue[None] = queue.SimpleQueue()
@@ -54,11 +57,11 @@ class Daemon:
         try:
             self._accept(_FIRST_COMMAND)
             # Whoever deletes .uiqa could no longer stop us.
-            while self._app and self._driver and pid_file.read_text() == pid:
-                self._publish(self._app)
+            while self._instance and self._driver and pid_file.read_text() == pid:
+                self._publish(self._instance)
                 if not self._accept(_IDLE):
                     with contextlib.suppress(Error, UiqaError):
-                        self._app._tabs.page.wait_for_timeout(0)
+                        self._instance.tabs.page.wait_for_timeout(0)
         except Exception:
             if not self._stopping:
                 traceback.print_exc()
@@ -74,9 +77,9 @@ class Daemon:
     def _stop_when_told(self) -> None:
         self._told.get()
         try:
-            if self._app:
-                self._app._services.cancelled.set()
-                self._app._services.stop()
+            if self._instance:
+                self._instance.services.cancelled.set()
+                self._instance.services.stop()
         finally:
             os._exit(0)  # Playwright closes the browser when its input ends.
 
@@ -108,17 +111,17 @@ class Daemon:
         argv, cwd, env = cast(tuple[list[str], str, dict[str, str]], client.receive(channel))
 
         def during(step: Invocation) -> contextlib.AbstractContextManager[None]:
-            assert self._app
-            return watching(step, self._app._config, channel, self._listener, "--json" in argv)
+            assert self._config
+            return watching(step, self._config, channel, self._listener, "--json" in argv)
 
         caller = Caller(Path(cwd), env, read_input, write, during)
-        if (driver := self._driver) is None:
+        if self._driver is None:
             threading.Thread(target=self._stop_if_abandoned, args=[channel.dup()]).start()
         try:
-            command = parse(argv)
-            self._serving.append((channel, command.name))
+            asked = GRAMMAR.parse(argv)
+            self._serving.append((channel, asked.command))
             try:
-                status = driver.run(command, caller) if driver else self._up(command, caller)
+                status = self._answer(asked, caller)
             finally:
                 self._serving.pop()
         except ConnectionError:
@@ -130,74 +133,83 @@ class Daemon:
             else:
                 caller.write(2, f"uiqa: {message}\n")
             status = 2
-        if self._app and self._driver:
-            self._publish(self._app)
+        if self._instance and self._driver:
+            self._publish(self._instance)
         client.send(channel, (client.EXIT, status))
+
+    def _answer(self, asked: Invocation, caller: Caller) -> int:
+        if self._driver is None:
+            return self._up(asked, caller)
+        if asked.command.kind == "script":
+            steps = GRAMMAR.parse_steps(asked.command.action(caller, **asked.arguments))
+            return self._driver.run_steps(steps, caller, as_json=asked.json)
+        return self._driver.run(asked, caller)
 
     def _while_waiting(self) -> None:
         if self._serving:
             channel, command = self._serving[-1]
             if select.select([channel], [], [], 0)[0]:  # It has nothing to say, so it has gone.
                 raise BrokenPipeError
-            if command == "wait-event":
+            if command.waits_for == "event":
                 self._accept(0)
 
-    def _up(self, command: Invocation, caller: Caller) -> int:
-        if command.name != "up":
+    def _up(self, asked: Invocation, caller: Caller) -> int:
+        if asked.name != "up":
             raise UiqaError("the app is not running. Start it with `uiqa up`")
-        overrides = {key: value for key, value in command.arguments.items() if value}
+        overrides = {key: value for key, value in asked.arguments.items() if value}
         file = overrides.pop("config", None)
         project = self._folder.parents[2]
-        config = _config.load(file and caller.cwd / file, project)
+        config = reading.load(file and caller.cwd / file, project)
         if "command" in overrides and caller.cwd != config.folder:
             overrides["cwd"] = os.path.relpath(caller.cwd, config.folder)
         runtime = (self._folder / "runtime").resolve()  # Our warden removes it.
-        settings = config.with_app(**overrides)
-        app = self._app = App(settings, self._folder, lambda: RUNTIME.get(runtime))
-        app._tabs.on_pause = self._while_waiting
-        # A Chromium that is signalled leaves its files, and our warden removes this folder.
-        app._tabs.engine.env["TMPDIR"] = str((self._folder / "runtime").resolve())
-        driver = Driver(app)
+        config = self._config = reading.with_app(config, **overrides)
+        # A Chromium that is signalled leaves its files behind, so it gets that folder too.
+        instance = self._instance = Instance(
+            config, self._folder, lambda: RUNTIME.get(runtime), browser_env={"TMPDIR": str(runtime)}
+        )
+        instance.tabs.on_pause = self._while_waiting
+        driver = Driver(instance, config)
         for log in self._folder.glob("*.log"):
             log.unlink()
 
         def start() -> Result:
-            app._boot(fresh=True, with_browser=True)
-            title = app.page.title()
+            instance.start(fresh=True, with_browser=True)
+            page, services = instance.view.open(), instance.services
+            title = page.title()
             driver.promoter.note_start(overrides)
-            self._publish(app)
-            lines = [f"up: {app.page.url} {title!r}", f"home: {app.home}"]
-            urls = {name: app._services.address(name) for name in config.services}
+            self._publish(instance)
+            lines = [f"up: {page.url} {title!r}", f"home: {services.home}"]
+            urls = {name: services.address(name) for name in config.services}
             lines += [f"{name}: {url}" for name, url in urls.items() if url]
             return Result("\n".join(lines), self._published)
 
-        outcome = driver.attempt("up", start)
+        outcome = driver.attempt(asked.command, start)
         if outcome.status:  # The error has the log's end already.
             outcome.notes = [note for note in outcome.notes if note.kind != "traceback"]
-        status = driver.report(command, caller, outcome)
+        status = driver.report(asked, caller, outcome)
         self._driver = None if status else driver
         return status
 
-    def _publish(self, app: App) -> None:
+    def _publish(self, instance: Instance) -> None:
         """`status` reads this, so that it answers even while a step is running."""
-        services: dict[str, Any] = {}
-        for name in app.urls:
-            process = app._services.processes.get(name)
-            services[name] = {
-                "url": app._services.address(name),
+        services, each = instance.services, {}
+        for name in services.urls:
+            process = services.processes.get(name)
+            each[name] = {
+                "url": services.address(name),
                 "pid": process and process.pid,
                 "fate": process and process.fate(),
                 "command": process and shlex.join(process.job.argv),
-                "log": str(app._services.log(name)),
+                "log": str(services.log(name)),
             }
-        stopped = [] if app._services.is_started else list(services)
         record = {
             "pid": os.getpid(),
-            "url": app.url,
-            "home": str(app.home),
-            "browser": app._tabs.engine.description,
-            "services": services,
-            "dead": stopped or list(app._services.deaths()),
+            "url": services.url,
+            "home": str(services.home),
+            "browser": instance.engine.description,
+            "services": each,
+            "dead": list(services.deaths() if services.is_started else each),
         }
         if record != self._published:
             write_record(self._folder / "run.json", record)

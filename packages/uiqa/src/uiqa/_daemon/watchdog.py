@@ -9,13 +9,11 @@ import socket
 import threading
 from collections.abc import Iterator
 
-from uiqa._config.reading import Config
+from uiqa._config.tables import Config
 from uiqa._protocol import client
-from uiqa._protocol.grammar import Invocation
-from uiqa._protocol.request import to_json
+from uiqa._protocol.command import Invocation
+from uiqa._protocol.results import to_json
 
-# These wait on processes, each with a limit of its own, or let other steps run inside them.
-_UNWATCHED = {"exec", "promote", "restart", "sql", "state", "wait-event"}
 _STUCK = (
     "the page does not answer. A script of its own may be in an endless loop, or a native dialog "
     "may be open. `uiqa down` ends it"
@@ -25,14 +23,15 @@ _STUCK = (
 def _allowance(step: Invocation, config: Config) -> float:
     """A step may wait several times: for its element, for its action, and for a page to load."""
     waits = 3 * config.browser.timeout + float(step.arguments.get("timeout") or 0)
-    return waits + 5 + (2 * config.app.timeout if step.name in ("goto", "reload", "tab") else 0)
+    return waits + 5 + (2 * config.app.timeout if step.command.waits_for == "load" else 0)
 
 
 @contextlib.contextmanager
 def watching(
     step: Invocation, config: Config, channel: socket.socket, listener: socket.socket, as_json: bool
 ) -> Iterator[None]:
-    if step.name in _UNWATCHED:
+    # A process has a limit of its own, and other steps may run inside the wait for an event.
+    if step.command.waits_for in ("process", "event"):
         yield
         return
     done = threading.Event()

@@ -1,1 +1,1 @@
-"""The steps that a shell can ask of a running app."""
+"""What every step has in common: finding its target, and telling what followed it."""

@@ -17,7 +17,7 @@ from playwright.sync_api import (
 )
 
 from uiqa._errors import UiqaError
-from uiqa._instance.instance import App
+from uiqa._instance.instance import Instance
 from uiqa._services.logs import Tracebacks
 
 _SETTLE = 0.5
@@ -38,10 +38,12 @@ class Note:
 
 
 class Aftermath:
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self, instance: Instance) -> None:
+        self._services = services = instance.services
+        self._tabs = instance.tabs
+        self._events = instance.events
         self._notes: deque[Note] = deque(maxlen=1000)
-        self._tracebacks = {name: Tracebacks(app._services.log(name)) for name in app.urls}
+        self._tracebacks = {name: Tracebacks(services.log(name)) for name in services.urls}
         self._events_told = 0
         self._deaths_told: set[tuple[str, str]] = set()
         self._address = ""
@@ -49,7 +51,7 @@ class Aftermath:
         self._server_error = False
         self.next_dialog: tuple[bool, str | None] | None = None
         """Whether to accept the next dialog, and what to type in it."""
-        app._tabs.watchers.append(self._watch)
+        self._tabs.watchers.append(self._watch)
 
     def _watch(self, context: BrowserContext) -> None:
         context.on("console", self._on_console)
@@ -60,7 +62,7 @@ class Aftermath:
         context.on("page", self._on_page)
 
     def _note(self, kind: str, text: str) -> None:
-        self._notes.append(Note(kind, text.replace(self._app.url + "/", "/")[:2000]))
+        self._notes.append(Note(kind, text.replace(self._services.url + "/", "/")[:2000]))
 
     def _on_console(self, message: ConsoleMessage) -> None:
         # The request itself is told of, with its address.
@@ -93,7 +95,7 @@ class Aftermath:
             dialog.accept(text) if accept else dialog.dismiss()
 
     def await_consequences(self) -> None:
-        tabs = self._app._tabs
+        tabs = self._tabs
         with contextlib.suppress(Error, UiqaError):  # The action closed the page.
             tabs.settle(_SETTLE)
             if tabs.traffic != self._traffic:
@@ -102,15 +104,15 @@ class Aftermath:
         self._traffic = tabs.traffic
 
     def take(self, shown: frozenset[int] = frozenset()) -> list[Note]:
-        events = self._app.events._after(self._events_told)
-        self._events_told = self._app.events._count
+        events = self._events.after(self._events_told)
+        self._events_told = self._events.count
         notes = [Note("event", str(e), asdict(e)) for e in events if e.number not in shown]
         notes += [self._notes.popleft() for _ in range(len(self._notes))]
         return _bounded([*self._new_address(), *notes, *self._from_services()])
 
     def _new_address(self) -> list[Note]:
         with contextlib.suppress(UiqaError):
-            before, self._address = self._address, self._app._tabs.page.url
+            before, self._address = self._address, self._tabs.page.url
             if before and before != self._address:
                 return [Note("url", self._address)]
         return []
@@ -120,7 +122,7 @@ class Aftermath:
         self._server_error = False
         while not (notes := self._new_tracebacks()) and time.monotonic() < deadline:
             time.sleep(0.01)
-        services = self._app._services
+        services = self._services
         for name, fate in services.deaths().items():
             if (name, services.boot) not in self._deaths_told:
                 self._deaths_told.add((name, services.boot))

@@ -10,6 +10,7 @@ from importlib.resources import files
 from playwright.sync_api import Error, Locator, Page
 from playwright.sync_api import TimeoutError as Timeout
 
+from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote import source
 
@@ -20,11 +21,6 @@ _WORDS = re.compile(r"[A-Za-z]\w*(?: +[A-Za-z]\w*)*")
 _IS_NO_TAG = """(words) => words.some((word) => !document.querySelector(word)
   && document.createElement(word) instanceof HTMLUnknownElement && word !== "math"
   && document.createElementNS("http://www.w3.org/2000/svg", word).constructor === SVGElement)"""
-MISTAKE = re.compile(
-    r"parsing (css )?selector|Unknown (attribute|engine|key)|is not a valid"
-    r"|[Ii]nvalid (URL|regular expression)"
-)
-"""Playwright's words for a step that is wrong in itself, whatever the page holds."""
 _COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
 _INSPECT = f"async (e, typing) => [await (\n{_COVER})(e, typing), e.type === 'password']"
 
@@ -63,7 +59,7 @@ class Targets:
             if _PROSE.fullmatch(text):
                 raise _meant_as_text(text)
             return Target(page.locator(text), source.locator(text))
-        locator = page.locator(selector := f"aria-ref={ref[1]}")
+        locator = page.locator(selector := wording.selector_of(ref[1]))
         code = _durable(locator) or (self._rearm(page) and _durable(locator))
         if not code:
             raise CheckError(
@@ -103,21 +99,13 @@ class Targets:
             yield replace(target, is_password=is_password)
 
 
-def advised(message: str) -> str:
-    """Playwright says why it cannot read a selector, but not what it could."""
-    if not re.search(r"while parsing (css )?selector", message):
-        return message
-    examples = """e7, '#save', 'text=Save' or 'role=button[name="Save"]'"""
-    return f"{message}\nA target is a ref or a selector, such as {examples}"
-
-
 def _meant_as_text(text: str) -> UiqaError:
     return UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
 
 
 def _durable(ref: Locator) -> str | None:
     try:
-        return source.checked(str(ref.normalize()))
+        return source.checked(wording.code_of(ref))
     except Error:  # It does not wait for an element that has gone.
         return None
 

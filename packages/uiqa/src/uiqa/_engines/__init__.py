@@ -1,1 +1,1 @@
-"""Where a page comes from."""
+"""Where a page comes from. `interface` says what an engine does, and `table` lists them."""

@@ -2,9 +2,8 @@
 
 import contextlib
 import os
-import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,15 +11,12 @@ from typing import Any
 
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
-from uiqa._config.reading import BrowserSettings
-from uiqa._engines.playwright_internals.chromium_features import headless_switches
+from uiqa._config.tables import BrowserSettings
+from uiqa._engines.interface import Engine, Prepare
+from uiqa._engines.playwright_internals import wording
+from uiqa._engines.playwright_internals.launching import STOCK_FIREFOX, headless_switches
 from uiqa._errors import UiqaError
 
-_SYSTEM = {
-    "chromium": ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"],
-    "firefox": ["firefox", "firefox-esr"],
-    "webkit": [],
-}
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -65,12 +61,49 @@ class Choice:
         )
 
 
+def _chromium_options(settings: BrowserSettings, _: Choice) -> dict[str, Any]:
+    loopback = _LOOPBACK_CHROMIUM if settings.loopback_only else []
+    # With no screen there is seldom a GPU, and emulating one slows every frame.
+    drawing = ["--disable-gpu-compositing", *headless_switches()] if settings.headless else []
+    return {"args": [*_QUIET_CHROMIUM, *loopback, *drawing, *settings.args]}
+
+
+def _firefox_options(settings: BrowserSettings, choice: Choice) -> dict[str, Any]:
+    prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})
+    return {"firefox_user_prefs": prefs, "channel": choice.executable and STOCK_FIREFOX}
+
+
+def _webkit_options(settings: BrowserSettings, _: Choice) -> dict[str, Any]:
+    if settings.loopback_only:
+        raise UiqaError("browser.loopback_only works with Chromium and Firefox only")
+    return {}
+
+
+@dataclass(frozen=True)
+class _Kind:
+    programs: list[str]
+    """The names under which a system may have it."""
+    options: Callable[[BrowserSettings, Choice], dict[str, Any]]
+    forget_cache: Callable[[Page], object] = lambda _: None
+
+
+_KINDS = {
+    "chromium": _Kind(
+        ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable"],
+        _chromium_options,
+        lambda page: network(page, "clearBrowserCache"),
+    ),
+    "firefox": _Kind(["firefox", "firefox-esr"], _firefox_options),
+    "webkit": _Kind([], _webkit_options),
+}
+
+
 def choose(playwright: Playwright, settings: BrowserSettings, project: Path) -> Choice:
     """UIQA_BROWSER comes first, then the config, Playwright's own, and the system's."""
     engine: str | None = settings.engine
     executable, key = settings.executable, "browser.executable"
     if asked := os.environ.get("UIQA_BROWSER"):
-        engine, executable = (asked, None) if asked in _SYSTEM else (None, asked)
+        engine, executable = (asked, None) if asked in _KINDS else (None, asked)
         key = "UIQA_BROWSER"
     if executable:
         path = shutil.which(
@@ -80,10 +113,10 @@ def choose(playwright: Playwright, settings: BrowserSettings, project: Path) -> 
             raise UiqaError(f"{key}: there is no program {executable!r}")
         is_firefox = "firefox" in Path(path).name.lower()
         return Choice(engine or ("firefox" if is_firefox else "chromium"), str(path))
-    for each in [engine] if engine else _SYSTEM:
+    for each in [engine] if engine else _KINDS:
         if Path(playwright[each].executable_path).exists():
             return Choice(each)
-        if path := next(filter(None, map(shutil.which, _SYSTEM[each])), None):
+        if path := next(filter(None, map(shutil.which, _KINDS[each].programs)), None):
             return Choice(each, path)
     system = "" if engine == "webkit" else f", or install your system's {engine or 'Chromium'}"
     raise UiqaError(
@@ -91,32 +124,35 @@ def choose(playwright: Playwright, settings: BrowserSettings, project: Path) -> 
     )
 
 
-def clear_chromium_cache(page: Page) -> None:
+def network(page: Page, method: str, **parameters: Any) -> Any:
+    """Send a command of Chromium's `Network` domain through the page's own session."""
     session = page.context.new_cdp_session(page)
-    session.send("Network.clearBrowserCache")
-    session.detach()
+    try:
+        return session.send(f"Network.{method}", parameters)
+    finally:
+        session.detach()
 
 
-class BrowserEngine:
-    traces_screenshots = True
-
+class BrowserEngine(Engine):
     def __init__(
-        self, playwright: Callable[[], Playwright], settings: BrowserSettings, project: Path
+        self,
+        playwright: Callable[[], Playwright],
+        settings: BrowserSettings,
+        project: Path,
+        env: Mapping[str, str] | None = None,
     ) -> None:
         self._playwright = playwright
         self._settings = settings
         self._project = project
+        self._env = env or {}
         self._browser: Browser | None = None
         self._context: BrowserContext | None = None
-        self._is_system_firefox = False
+        self._choice = Choice("chromium")
         self.description = ""
-        self.env: dict[str, str] = {}
-        """Variables for the browser alone."""
 
     def warm_up(self) -> Browser:
         if self._browser is None or not self._browser.is_connected():
-            choice = choose(self._playwright(), self._settings, self._project)
-            self._is_system_firefox = choice.engine == "firefox" and choice.executable is not None
+            choice = self._choice = choose(self._playwright(), self._settings, self._project)
             try:
                 self._browser = self._playwright()[choice.engine].launch(**self._options(choice))
             except Error as error:
@@ -125,35 +161,18 @@ class BrowserEngine:
         return self._browser
 
     def _options(self, choice: Choice) -> dict[str, Any]:
-        settings = self._settings
-        options: dict[str, Any] = {
+        return {
             "executable_path": choice.executable,
-            "headless": settings.headless,
-            "args": settings.args,
-            "env": {**os.environ, **self.env},
+            "headless": self._settings.headless,
+            "args": self._settings.args,
+            "env": {**os.environ, **self._env},
             "handle_sigint": False,  # After Ctrl-C, the app's owner closes things in order.
+            **_KINDS[choice.engine].options(self._settings, choice),
         }
-        if choice.engine == "chromium":
-            loopback = _LOOPBACK_CHROMIUM if settings.loopback_only else []
-            # With no screen there is seldom a GPU, and emulating one slows every frame.
-            drawing = (
-                ["--disable-gpu-compositing", *headless_switches()] if settings.headless else []
-            )
-            options["args"] = [*_QUIET_CHROMIUM, *loopback, *drawing, *settings.args]
-        elif choice.engine == "firefox":
-            prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})
-            options["firefox_user_prefs"] = prefs
-            if self._is_system_firefox:
-                options["channel"] = "moz-firefox"  # Over WebDriver BiDi, with no patches.
-        elif settings.loopback_only:
-            raise UiqaError("browser.loopback_only works with Chromium and Firefox only")
-        return options
 
     def _failure(self, what: str, error: Error) -> UiqaError:
-        # The browser's own complaints, and not the screenful of its arguments.
-        complaints = dict.fromkeys(re.findall(r"\[err\] (.*)", error.message))
-        message = "\n".join([f"{what}: {error.message.splitlines()[0]}", *list(complaints)[-10:]])
-        if self._is_system_firefox:
+        message = f"{what}: {wording.of_launch(error)}"
+        if self._choice.engine == "firefox" and self._choice.executable:
             message += (
                 f"\nPlaywright {version('playwright')} may be unable to drive this Firefox: 1.64.1 "
                 "drives Debian 12's, and 1.66.1 does not. Install playwright==1.64.1, run "
@@ -161,7 +180,7 @@ class BrowserEngine:
             )
         return UiqaError(message)
 
-    def open(self, base_url: str, prepare: Callable[[BrowserContext], None]) -> Page:
+    def open(self, base_url: str, prepare: Prepare) -> Page:
         """Give a blank page that shares nothing with the last one."""
         browser = self.warm_up()
         width, height = self._settings.viewport
@@ -177,10 +196,7 @@ class BrowserEngine:
             raise self._failure(f"cannot open a page in {self.description}", error) from None
 
     def forget_cache(self, page: Page) -> None:
-        """Or a page loaded after the data or the code has changed may be the old one."""
-        browser = page.context.browser
-        if browser and browser.browser_type.name == "chromium":
-            clear_chromium_cache(page)
+        _KINDS[self._choice.engine].forget_cache(page)
 
     def release(self) -> None:
         context, self._context = self._context, None

@@ -8,8 +8,7 @@ from urllib.parse import urldefrag
 
 from playwright.sync_api import BrowserContext, Error, Page, Request, Response
 
-from uiqa._engines.browser import BrowserEngine
-from uiqa._engines.window import WindowEngine
+from uiqa._engines.interface import Engine, Prepare
 from uiqa._errors import UiqaError
 
 _AWAITED = {"document", "fetch", "script", "xhr"}
@@ -17,18 +16,14 @@ _PULSE = "globalThis.__uiqa?.pulse() ?? {connecting: 0, sent: 0}"
 
 
 class Tabs:
-    def __init__(
-        self, engine: BrowserEngine | WindowEngine, timeout: float, load_timeout: float
-    ) -> None:
-        self.engine = engine
-        self.watchers: list[Callable[[BrowserContext], None]] = []
+    def __init__(self, engine: Engine, timeout: float, load_timeout: float) -> None:
+        self._engine = engine
+        self.watchers: list[Prepare] = []
         """Each is given a new context, before it has loaded anything."""
         self.on_pause: Callable[[], None] = lambda: None
-        self.pending: dict[Request, float] = {}
+        self._pending: dict[Request, float] = {}
         self.traffic = 0
         """Grows with each request, and with each message that the page sends."""
-        self.can_navigate = True
-        """A window that was given its HTML as a string has no address to come back to."""
         self._timeout = timeout
         self._load_timeout = load_timeout
         self._sent = 0
@@ -51,13 +46,7 @@ class Tabs:
         self._current = page
 
     def open(self, base_url: str) -> None:
-        self._current = self.engine.open(base_url, self._prepare)
-
-    def leave(self) -> None:
-        """Drop the cookies and the document. WebKitGTK sees cookies only from their own site."""
-        self.page.context.clear_cookies()
-        if self.page.url.startswith("http"):  # From a blank page, WebKitGTK would refuse a file.
-            self.page.goto("about:blank", wait_until="commit")
+        self._current = self._engine.open(base_url, self._prepare)
 
     def begin_loading(self, url: str) -> None:
         """Load a new document, even where `goto` would only move to a fragment of this one."""
@@ -67,10 +56,13 @@ class Tabs:
         else:
             self.page.goto(url, wait_until="commit")
 
+    def forget_cache(self) -> None:
+        self._engine.forget_cache(self.page)
+
     def release(self) -> None:
         self._current = None
-        self.pending.clear()
-        self.engine.release()
+        self._pending.clear()
+        self._engine.release()
 
     def _prepare(self, context: BrowserContext) -> None:
         context.set_default_timeout(self._timeout * 1000)
@@ -85,7 +77,7 @@ class Tabs:
     def _on_request(self, request: Request) -> None:
         # Firefox does not say what a script's requests are for.
         if request.resource_type in _AWAITED | {"other"} and "transport=polling" not in request.url:
-            self.pending[request] = time.monotonic()
+            self._pending[request] = time.monotonic()
             self.traffic += 1
 
     def _on_response(self, response: Response) -> None:
@@ -93,7 +85,7 @@ class Tabs:
             self._on_end(response.request)
 
     def _on_end(self, request: Request) -> None:
-        self.pending.pop(request, None)
+        self._pending.pop(request, None)
 
     def pause(self, seconds: float) -> None:
         """Let time pass, and Playwright deliver what the browser has said."""
@@ -111,7 +103,7 @@ class Tabs:
             self.traffic += pulse["sent"] > self._sent
             self._sent = pulse["sent"]
             young = time.monotonic() - seconds
-            if pulse["connecting"] or any(began > young for began in self.pending.values()):
+            if pulse["connecting"] or any(began > young for began in self._pending.values()):
                 with contextlib.suppress(Error):  # It has closed itself.
                     self.page.wait_for_timeout(3)
             elif self.traffic == before:

@@ -10,16 +10,19 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from itertools import islice
 from typing import Any
 
-from playwright.sync_api import BrowserContext, Error, Frame
+from playwright.sync_api import BrowserContext, Error
 
-from uiqa._config.reading import EventSettings
+from uiqa._config.tables import EventSettings
+from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
+from uiqa._events import channels
+from uiqa._events.channels import Channel
 from uiqa._events.messages import Event, check_name, decode, encode, matches
 from uiqa._services.control import ControlClient
 
@@ -27,82 +30,69 @@ _MOST_CHARACTERS = 32 << 20
 _SHOWN = 15
 
 
-class Events:
-    """What the backend has pushed to the app's pages."""
+class EventLog:
+    """Records from the moment that the tabs open. `all`, `wait` and `emit` need them open."""
 
     def __init__(
-        self,
-        settings: EventSettings,
-        control: ControlClient,
-        context: Callable[[], BrowserContext],
-        pause: Callable[[float], None],
-        timeout: float,
+        self, settings: EventSettings, tabs: Tabs, control: ControlClient, timeout: float
     ) -> None:
         self._settings = settings
+        self._tabs = tabs
         self._control = control
-        self._context = context
-        self._pause = pause
         self._timeout = timeout
         self._log: deque[tuple[Event, float]] = deque()
-        self._clear()
+        self.clear()
+        tabs.watchers.append(self._attach)
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         self._log.clear()
         self._size = 0.0
-        self._count = 0
+        self.count = 0
         self.mark()
 
     @property
-    def _script(self) -> str:
+    def script(self) -> str:
+        own = self._settings
         recorder = files(__package__).joinpath("recorder.js").read_text("utf-8")
-        settings = {key: getattr(self._settings, key) for key in ("bridge", "ignore", "limit")}
+        settings = {"bridge": own.bridge, "ignore": own.ignore, "limit": own.limit}
         return f"(\n{recorder})({json.dumps(settings)})"
 
     def _attach(self, context: BrowserContext) -> None:
         context.expose_function("__uiqaRecord", self._record)
-        context.add_init_script(self._script)
+        context.add_init_script(self.script)
 
     def _record(self, batch: str) -> None:
         entries = json.loads(batch)
         for entry in entries:
             if decoded := decode(entry["kind"], entry, self._settings.name_fields):
-                self._count += 1
+                self.count += 1
                 where, when = (entry["kind"], entry["url"]), entry["time"] / 1000
-                event = Event(*decoded, *where, when, self._count, entry["injected"])
+                event = Event(*decoded, *where, when, self.count, entry["injected"])
                 self._log.append((event, size := len(batch) / len(entries)))
                 self._size += size
         while len(self._log) > self._settings.limit or self._size > _MOST_CHARACTERS:
             self._size -= self._log.popleft()[1]
 
-    def _after(self, number: int) -> list[Event]:
-        newest_first = islice(reversed(self._log), max(self._count - number, 0))
+    def after(self, number: int) -> list[Event]:
+        newest_first = islice(reversed(self._log), max(self.count - number, 0))
         return [event for event, _ in newest_first][::-1]
 
-    def _frames(self) -> Iterator[Frame]:
-        return (frame for page in self._context().pages for frame in page.frames)
-
-    def _catch_up(self) -> None:
-        for page in self._context().pages:
+    def catch_up(self) -> None:
+        for page in self._tabs.page.context.pages:
             with contextlib.suppress(Error):  # It is navigating, and has sent all that it had.
                 page.evaluate("globalThis.__uiqa?.flush()")
-        self._pause(0)
+        self._tabs.pause(0)
 
     def mark(self) -> None:
-        """Have `wait` ignore all that came so far. Each action on the page does this."""
-        self._mark = self._count, math.floor(time.time() * 1000) / 1000
+        self._mark = self.count, math.floor(time.time() * 1000) / 1000
 
-    def all(self, name: str = "*") -> list[Event]:
-        """The events in the log, oldest first. A name may have wildcards."""
-        self._catch_up()
+    def all(self, name: str) -> list[Event]:
+        self.catch_up()
         return [event for event, _ in self._log if _is_named(event, name)]
 
     def wait(
-        self, name: str, match: Any = None, *, count: int = 1, timeout: float | None = None
+        self, name: str, match: Any = None, count: int = 1, timeout: float | None = None
     ) -> Event:
-        """Return the first such event, or the `count`th, since the last action began.
-
-        `match` is a part of the payload, or a function that is given the payload.
-        """
         __tracebackhide__ = True
         if count < 1:
             raise UiqaError(f"count must be 1 or more, not {count}")
@@ -111,7 +101,7 @@ class Events:
         accepts = match if callable(match) else lambda got: match is None or matches(match, got)
         found, seen, is_late = 0, first, False
         while True:
-            for event in self._after(seen):
+            for event in self.after(seen):
                 seen = event.number
                 if event.time >= since and _is_named(event, name) and accepts(event.payload):
                     found += 1
@@ -124,54 +114,47 @@ class Events:
                 raise CheckError(f"{summary} {wanted} in {timeout:g} s. {details}")
             waited = time.monotonic() - began
             is_late = waited > timeout  # One more look follows, so even a timeout of 0 has one.
-            self._pause(min(0.002 + waited / 10, 0.1))
+            self._tabs.pause(min(0.002 + waited / 10, 0.1))
 
     def _what_came(self, name: str, first: int, since: float) -> str:
-        new = [event for event in self._after(first) if event.time >= since]
+        new = [event for event in self.after(first) if event.time >= since]
         lines = [
             "Since the last action began:" if new else "None came since the last action began."
         ]
         if len(new) > _SHOWN:
             lines.append(f"  ... {len(new) - _SHOWN} earlier ones")
         lines += [f"  {event}" for event in new[-_SHOWN:]]
-        if self._count - first > len(self._log):
+        if self.count - first > len(self._log):
             lines.append("The oldest of them have left the log; raise events.limit.")
         is_old = (e.number <= first or e.time < since for e, _ in self._log if _is_named(e, name))
         if any(is_old):
             lines.append(f"{name} did come before that action.")
-        channels = [channel for _, channel in self._channels()]
-        if not channels:
+        if not (opened := list(self._channels())):
             lines.append("The page has no open WebSocket, event stream or bridge.")
         elif not new:
-            lines += [f"Open: {_described(channel)}" for channel in channels]
+            lines += [f"Open: {_described(channel)}" for channel in opened]
         return "\n".join(lines)
 
-    def _channels(self) -> Iterator[tuple[Frame, dict[str, Any]]]:
-        for frame in self._frames():
+    def _channels(self) -> Iterator[Channel]:
+        for frame in (frame for page in self._tabs.page.context.pages for frame in page.frames):
             with contextlib.suppress(Error):
                 for channel in frame.evaluate("globalThis.__uiqa?.channels() ?? []"):
-                    yield frame, json.loads(channel)
+                    yield {**json.loads(channel), "frame": frame}
 
-    def emit(self, name: str, payload: Any = None, *, via: str | None = None) -> None:
-        """Hand the page an event, as if from its server, once it has a channel open.
-
-        `via` chooses among open channels, by their kind or a part of their URL. With
-        `via="backend"`, the app publishes the event on its real bus, through its control endpoint.
-        """
+    def emit(self, name: str, payload: Any, via: str | None) -> None:
         __tracebackhide__ = True
         check_name(name)
-        self._context()
         self.mark()
         if via == "backend":
             self._control.post("emit", name=name, payload=payload)
             return
-        frame, channel = self._choose(name, via)
+        channel = self._choose(name, via)
         message = encode(channel, name, payload, self._settings.name_fields)
-        frame.evaluate(
+        channel["frame"].evaluate(
             "call => __uiqa.deliver(...JSON.parse(call))", json.dumps([channel["id"], message])
         )
 
-    def _choose(self, name: str, via: str | None) -> tuple[Frame, dict[str, Any]]:
+    def _choose(self, name: str, via: str | None) -> Channel:
         __tracebackhide__ = True
         deadline = time.monotonic() + self._timeout
         while not (found := list(self._channels())):
@@ -180,16 +163,12 @@ class Events:
                     "the page had no open WebSocket, event stream or bridge to emit on in "
                     f"{self._timeout:g} s"
                 )
-            self._pause(0.01)
+            self._tabs.pause(0.01)
         known = {event.url for event, _ in self._log if event.name == name}
-        asked = [c for c in found if via in (None, c[1]["kind"]) or via in c[1]["url"]]
-        likely = [
-            c for c in asked if c[1]["url"] in known or name in (c[1]["types"] or ())
-        ] or asked
-        if len({channel["url"] for _, channel in likely}) == 1:
-            return likely[-1]
-        choices = "".join(f"\n  {_described(channel)}" for _, channel in found)
-        raise UiqaError(f"use via to name one channel, by its kind or a part of its URL:{choices}")
+        likely = channels.likely(found, name, via, known)
+        if not channels.are_one(likely):
+            raise channels.ambiguous(map(_described, found))
+        return likely[-1]
 
 
 def _is_named(event: Event, name: str) -> bool:
@@ -200,7 +179,7 @@ def _shown(match: Any) -> str:
     return getattr(match, "__name__", None) or json.dumps(match, ensure_ascii=False, default=repr)
 
 
-def _described(channel: dict[str, Any]) -> str:
+def _described(channel: Channel) -> str:
     types = [each for each in channel["types"] or () if each not in ("open", "error")]
     heard = f", on which the page hears only {', '.join(types)}" if types else ""
     return f"{channel['kind']} {channel['url']}{heard}"

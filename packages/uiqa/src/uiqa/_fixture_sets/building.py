@@ -19,7 +19,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from uiqa._config.reading import Config, Generator
+from uiqa._config.tables import Config, Generator
 from uiqa._errors import UiqaError
 from uiqa._files import locked, store, write_record
 from uiqa._fixture_sets import manifest

@@ -6,17 +6,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from uiqa._config import reading as _config
+from uiqa._config import reading
+from uiqa._config.tables import Config
 from uiqa._errors import UiqaError
 from uiqa._fixture_sets.building import Builder
-from uiqa._services.generators import chosen
 
 
 class FixtureSet:
     """Generated files, by case. Get one from `fixture_set`, or from the fixture `uiqa_fixtures`."""
 
-    def __init__(self, config: _config.Config, name: str | None = None) -> None:
-        names = chosen("fixtures", config.fixtures, [] if name is None else [name])
+    def __init__(self, config: Config, name: str | None = None) -> None:
+        names = reading.chosen("fixtures", config.fixtures, [] if name is None else [name])
         if len(names) > 1:
             raise UiqaError(f"name one of the fixture sets: {', '.join(names)}")
         self.name = names[0]
@@ -91,7 +91,7 @@ def fixture_set(
 
     By default the config is the uiqa.toml at or above the current folder.
     """
-    return FixtureSet(_config.load(Path(config) if config else None, Path.cwd()), name)
+    return FixtureSet(reading.load(config, Path.cwd()), name)
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:

@@ -9,8 +9,6 @@ from urllib.parse import quote, quote_plus
 
 from playwright.sync_api import Page
 
-from uiqa._instance.instance import App
-
 # Anything shorter would be found inside ordinary words, and is hidden only where it was typed.
 _SHORTEST_SECRET = 4
 
@@ -29,20 +27,20 @@ class Step:
 
 
 class Journal:
-    def __init__(self, app: App) -> None:
-        self._app = app
+    def __init__(self) -> None:
         self.secrets: dict[str, str] = {}
         """The values that came from the environment, by variable."""
         self.passwords: dict[str, str] = {}
         """What was typed into password fields, by the variable that a spec will read."""
-        self.begin()
+        self.begin(None)
 
-    def begin(self) -> None:
+    def begin(self, page: Page | None) -> None:
+        """Forget the steps so far. `page` is the tab on which the next ones begin."""
         self.steps: list[Step] = []
         self.saved_states: set[str] = set()
         self.needed_states: set[str] = set()
         self.is_partial = False
-        self._page: Page | None = self._app.page if self._app._tabs.is_open else None
+        self._page = page
 
     def add(self, code: str, **traits: Any) -> None:
         self.steps.append(Step(code, **traits))

@@ -1,4 +1,4 @@
-"""The commands `mark` and `promote`: a spec is kept only once it has been seen to pass."""
+"""Writing the journal as a spec, which is kept only once it has been seen to pass."""
 
 import importlib.util
 import json
@@ -10,47 +10,49 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from uiqa._config import reading as _config
+from uiqa._config import reading
+from uiqa._config.tables import FILE_NAME, Config
 from uiqa._errors import CheckError, UiqaError
-from uiqa._files import FORMAT_VERSION, replacing
-from uiqa._instance.instance import App
+from uiqa._files import FORMAT_VERSION
+from uiqa._instance.instance import Instance
 from uiqa._promote import spec
 from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
-from uiqa._protocol.request import Caller, Result
+from uiqa._protocol.command import Caller
+from uiqa._protocol.results import Result
 from uiqa._services.process import Job, run
+from uiqa._stores.data import Copy
 
 _PROOF_TIMEOUT = 900
 _LINES_AT_EACH_END = 30
 
 
 class Promoter:
-    def __init__(self, app: App, journal: Journal) -> None:
-        self._app = app
+    def __init__(self, instance: Instance, config: Config, journal: Journal) -> None:
+        self._instance = instance
+        self._services = instance.services
+        self._data = instance.data
+        self._config = config
         self._journal = journal
-        self._folder = app._services.folder
         self._overrides: dict[str, Any] = {}
-        self._start: dict[str, Any] | None = None
+        self._start: Copy | None = None
         self._start_address = ""
 
     def note_start(self, overrides: dict[str, Any]) -> None:
         """`overrides` are the settings that `up` was given, which a spec must repeat."""
-        self._overrides = overrides
-        self._start_address = self._app.page.url
-        self._journal.follow(self._app.page)
-        if self._app._data.is_shared:
-            with replacing(self._folder / "start") as folder:
-                self._start = self._app._data.save(folder)
+        self._journal.follow(page := self._instance.view.open())
+        self._overrides, self._start_address = overrides, page.url
+        if self._data.is_shared:
+            self._start = self._data.set_aside("start")
 
-    def mark(self, _: Caller) -> Result:
-        self._journal.begin()
+    def mark(self) -> None:
+        self._journal.begin(page := self._instance.view.open())
         self._journal.is_partial = True
-        if (address := self._app.page.url) != self._start_address:
-            self._journal.add(call("uiqa_app.goto", self._relative(address)))
-        return Result("marked: `uiqa promote` will begin here")
+        if page.url != self._start_address:
+            self._journal.add(call("uiqa_app.goto", self._relative(page.url)))
 
     def _relative(self, address: str) -> str:
-        rest = address.removeprefix(self._app.url)
+        rest = address.removeprefix(self._services.url)
         return rest if rest.startswith("/") and not rest.startswith("//") else address
 
     def promote(self, caller: Caller, file: str, force: bool) -> Result:
@@ -84,7 +86,7 @@ class Promoter:
     def _configuration(self, path: Path, undo: ExitStack) -> tuple[Path, dict[str, Any], list[str]]:
         """See that the spec will start the app as `up` did. Give its file, marker and remarks."""
         settings, remarks = dict(self._overrides), []
-        file = self._app._config.file or self._app._config.folder / _config.FILE_NAME
+        file = self._config.file or self._config.folder / FILE_NAME
         if not file.exists():
             lines = [f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in settings.items()]
             file.write_text(
@@ -92,13 +94,13 @@ class Promoter:
             )
             undo.callback(file.unlink)
             settings, remarks = {}, [f"wrote {file}, so that the spec can start the app"]
-        if _config.find(path.parent) != file:
+        if reading.find(path.parent) != file:
             settings["config"] = os.path.relpath(file, path.parent)
         return file, settings, remarks
 
     def _standing_for(self) -> dict[str, str]:
         """What differs from run to run, and what is secret."""
-        journal, app = self._journal, self._app
+        journal, app = self._journal, self._services
         texts = {url: f"uiqa_app.urls[{json.dumps(name)}]" for name, url in app.urls.items()}
         texts |= {app.url: "uiqa_app.url", str(app.home): "str(uiqa_app.home)"}
         secrets = journal.hidden(journal.passwords | journal.secrets)
@@ -107,7 +109,7 @@ class Promoter:
     def _remarks(self, code: str) -> Iterator[str]:
         if names := [name for name in self._journal.passwords if f'"{name}"' in code]:
             yield f"It reads what was typed into password fields from {' and '.join(names)}."
-        if self._journal.needed_states and not self._app._config.state.folder:
+        if self._journal.needed_states and not self._config.state.folder:
             yield (
                 f"It needs the saved state {', '.join(sorted(self._journal.needed_states))}, which "
                 "git ignores. For other checkouts, set state.folder or use a seed."
@@ -115,7 +117,7 @@ class Promoter:
 
     def _prove(self, draft: Path, config: Path, caller: Caller) -> None:
         """Both runs share an app, as the tests of a suite do."""
-        report = self._folder / "proof.json"
+        report = self._services.folder / "proof.json"
         report.unlink(missing_ok=True)
         argv = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", str(draft)]
         argv += ["-p", "no:cacheprovider", "-p", "uiqa._promote.twice"]
@@ -124,7 +126,7 @@ class Promoter:
         argv += ["--uiqa-no-trace"] * bool(secrets)  # A trace holds all that was typed.
         env = {**caller.env, **secrets}
         env |= {"PYTHONDONTWRITEBYTECODE": "1", "UIQA_PROOF": str(report)}
-        printed, kept = self._folder / "proof.out", self._folder / "refused.py"
+        printed, kept = self._services.folder / "proof.out", self._services.folder / "refused.py"
         kept.unlink(missing_ok=True)
         with self._making_room():
             job = Job(argv, config.parent, env, grace=15)
@@ -140,7 +142,7 @@ class Promoter:
         raise CheckError(f"{output}\n\n{self._why(passed)}\nIt was not written; see {kept}")
 
     def _why(self, passed: int) -> str:
-        has_data = self._app._data.exists
+        has_data = self._data.exists
         if not passed:
             why = "The spec did not pass from the starting state."
             why += " It may need steps from before the mark." * self._journal.is_partial
@@ -161,16 +163,13 @@ class Promoter:
     @contextmanager
     def _making_room(self) -> Iterator[None]:
         """The proof's own app may need our fixed ports, and shared data as it was at the start."""
-        app = self._app
         with ExitStack() as afterwards:
             if self._start is not None:
-                with replacing(self._folder / "present") as folder:
-                    present = app._data.save(folder)
-                afterwards.callback(app._data.restore, self._folder / "present", present)
-                app._data.restore(self._folder / "start", self._start)
-            if app._services.has_fixed_port:
-                afterwards.callback(app.restart)
-                app._stop_services(keep_page=True)
+                afterwards.callback(self._data.restore, self._data.set_aside("present"))
+                self._data.restore(self._start)
+            if self._services.has_fixed_port:
+                afterwards.callback(self._instance.restart)
+                self._instance.stop_services(keep_page=True)
             yield
 
 

@@ -15,8 +15,9 @@ _LOCATOR_NAMES = re.compile(r"get_by_\w+|locator|frame_locator|re")
 
 
 def call(function: str, *args: Any, **options: Any) -> str:
-    arguments = [*map(repr, args), *(f"{name}={value!r}" for name, value in options.items())]
-    return f"{function}({', '.join(arguments)})"
+    """An option that is None was not given, and is left out."""
+    given = (f"{name}={value!r}" for name, value in options.items() if value is not None)
+    return f"{function}({', '.join([*map(repr, args), *given])})"
 
 
 def locator(selector: str) -> str:

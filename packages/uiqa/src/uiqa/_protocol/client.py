@@ -15,7 +15,7 @@ import os
 import sys
 
 LOCAL = ("bindings-check", "doctor", "down", "fixtures", "init", "logs", "seed", "status", "up")
-"""The commands that the client runs itself."""
+"""The table's commands of the kind "local". Importing the table here would slow every step."""
 
 INPUT, EXIT = 0, -1
 

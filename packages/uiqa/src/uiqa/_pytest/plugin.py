@@ -1,25 +1,23 @@
 """The pytest plugin. It loads in every run, so it imports little until a test wants an app."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pytest
 
+from uiqa._errors import UiqaError
+
 if TYPE_CHECKING:
-    from playwright.sync_api import Page, Playwright
+    from playwright.sync_api import Page
 
+    from uiqa._api.app import App, Events, State
     from uiqa._components.components import Components
-    from uiqa._events.log import Events
-    from uiqa._instance.instance import App
-    from uiqa._instance.states import State
-    from uiqa._pytest.apps import Lease, Suite
-    from uiqa._pytest.components import ComponentSuite, Turn
+    from uiqa._fixture_sets.sets import FixtureSet
+    from uiqa._pytest.suite import Lease, Lender, Suite
 
-pytest_plugins = ["uiqa._pytest.fixture_sets"]
-
-_LEASE: "pytest.StashKey[Lease]" = pytest.StashKey()
-_TURN: "pytest.StashKey[Turn]" = pytest.StashKey()
+_T = TypeVar("_T")
+_LEASES: "pytest.StashKey[list[Lease[object]]]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -40,34 +38,34 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-def _their_playwright(request: pytest.FixtureRequest) -> "Playwright | None":
-    """A thread can run only one. Asked for here, pytest-playwright's stops after our browser."""
-    theirs = request.config.pluginmanager.hasplugin("playwright")
-    return request.getfixturevalue("playwright") if theirs else None
-
-
 @pytest.fixture(scope="session")
 def _uiqa_suite(request: pytest.FixtureRequest) -> "Iterator[Suite]":
-    from uiqa._pytest.apps import Suite
+    from uiqa._pytest.suite import Suite
 
-    suite = Suite(_their_playwright(request))
+    # A thread can run only one. Asked for here, pytest-playwright's stops after our browser.
+    theirs = request.config.pluginmanager.hasplugin("playwright")
+    suite = Suite(request.getfixturevalue("playwright") if theirs else None)
     yield suite
     suite.close()
+
+
+def _borrow(suite: "Suite", kind: "type[Lender[_T]]", item: pytest.Item) -> Iterator[_T]:
+    with ExitStack() as during:
+        try:
+            lease = suite.lend(kind, item, during)
+        except UiqaError as error:
+            raise pytest.fail.Exception(f"uiqa: {error}", pytrace=False) from None
+        item.stash.setdefault(_LEASES, []).append(lease)
+        yield lease.value
+        item.stash[_LEASES].remove(lease)
 
 
 @pytest.fixture
 def uiqa_app(request: pytest.FixtureRequest, _uiqa_suite: "Suite") -> "Iterator[App]":
     """The running app, in its starting state. Each xdist worker has its own."""
-    from uiqa._errors import UiqaError
+    from uiqa._pytest.apps import AppLender
 
-    try:
-        lease = _uiqa_suite.lend(request.node)
-    except UiqaError as error:
-        raise pytest.fail.Exception(f"uiqa: {error}", pytrace=False) from None
-    request.node.stash[_LEASE] = lease
-    yield lease.app
-    del request.node.stash[_LEASE]
-    lease.end()
+    yield from _borrow(_uiqa_suite, AppLender, request.node)
 
 
 @pytest.fixture
@@ -88,41 +86,37 @@ def uiqa_state(uiqa_app: "App") -> "State":
     return uiqa_app.state
 
 
-@pytest.fixture(scope="session")
-def _uiqa_component_suite(request: pytest.FixtureRequest) -> "Iterator[ComponentSuite]":
-    from uiqa._pytest.components import ComponentSuite
+@pytest.fixture
+def uiqa_components(request: pytest.FixtureRequest, _uiqa_suite: "Suite") -> "Iterator[Components]":
+    """Mounts the frontend's components in a fresh frame, with no app behind them."""
+    from uiqa._pytest.components import StageLender
 
-    suite = ComponentSuite(_their_playwright(request))
-    yield suite
-    suite.close()
+    yield from _borrow(_uiqa_suite, StageLender, request.node)
 
 
 @pytest.fixture
-def uiqa_components(
-    request: pytest.FixtureRequest, _uiqa_component_suite: "ComponentSuite"
-) -> "Iterator[Components]":
-    """Mounts the frontend's components in a fresh frame, with no app behind them."""
-    from uiqa._errors import UiqaError
+def uiqa_fixtures(request: pytest.FixtureRequest) -> "Callable[..., FixtureSet]":
+    """Call it with a name to get that fixture set. It skips the test if a program is missing."""
+    from uiqa._fixture_sets.building import MissingProgramError
+    from uiqa._fixture_sets.sets import FixtureSet
+    from uiqa._pytest.settings import project_of
 
-    with ExitStack() as stack:
+    def get(name: str | None = None) -> FixtureSet:
+        __tracebackhide__ = True
         try:
-            turn = stack.enter_context(_uiqa_component_suite.lend(request.node))
-        except UiqaError as error:
-            raise pytest.fail.Exception(f"uiqa: {error}", pytrace=False) from None
-        request.node.stash[_TURN] = turn
-        yield turn.components
-        del request.node.stash[_TURN]
+            return FixtureSet(project_of(request.node), name)
+        except MissingProgramError as error:
+            pytest.skip(str(error))
 
-
-def _in_use(item: pytest.Item) -> "list[Lease | Turn]":
-    return [each for each in (item.stash.get(_LEASE, None), item.stash.get(_TURN, None)) if each]
+    return get
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     yield
-    if problems := [problem for each in _in_use(item) if (problem := each.problem())]:
+    leases = item.stash.get(_LEASES, [])
+    if problems := [f"uiqa: {problem}" for lease in leases for problem in lease.problems()]:
         pytest.fail("\n".join(problems), pytrace=False)
 
 
@@ -131,8 +125,8 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    for each in _in_use(item) if report.failed else ():
-        evidence = each.keep_evidence()
+    for lease in item.stash.get(_LEASES, []) if report.failed else ():
+        evidence = lease.keep_evidence()
         if add_section := getattr(report.longrepr, "addsection", None):
             add_section("uiqa", evidence)  # There, it also reaches a JUnit file.
         else:

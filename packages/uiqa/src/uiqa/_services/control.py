@@ -1,10 +1,11 @@
 """Our side of the control endpoint."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urljoin
 
-from uiqa._config.reading import Config, key_of
+from uiqa._config.tables import Service, key_of
 from uiqa._control import PREFIX, PROTOCOL, TOKEN_HEADER
 from uiqa._errors import UiqaError
 from uiqa._services import http
@@ -16,8 +17,8 @@ _TIMEOUT = 120
 class ControlClient:
     """The endpoint of whichever service has one. With none, it serves no route."""
 
-    def __init__(self, config: Config, services: Services) -> None:
-        self._config = config
+    def __init__(self, declared: Mapping[str, Service], services: Services) -> None:
+        self._declared = [name for name, service in declared.items() if service.control]
         self._services = services
         self._url = ""
         self.routes: list[str] = []
@@ -25,8 +26,7 @@ class ControlClient:
 
     def discover(self) -> None:
         """A service that says `control = true` must answer. Otherwise the app may."""
-        declared = [name for name, each in self._config.all_services.items() if each.control]
-        name = declared[0] if declared else "app"
+        name = self._declared[0] if self._declared else "app"
         self.routes, self.databases = [], []
         if not (
             self._services.may_serve_control(name) and self._services.urls[name].startswith("http")
@@ -38,7 +38,7 @@ class ControlClient:
             if health.get("uiqa") != PROTOCOL:
                 raise UiqaError(f'{self._url}health does not answer with "uiqa": {PROTOCOL}')
         except UiqaError as error:
-            if declared:
+            if self._declared:
                 raise UiqaError(f"{key_of(name)}.control: {error}") from None
         else:
             self.routes, self.databases = health.get("routes", []), health.get("databases", [])

@@ -50,15 +50,10 @@ class Desktop:
     def __init__(self, folder: Path, home: Path) -> None:
         self._folder = folder
         self._processes: dict[str, Process] = {}
-        kinds = (
-            "cache",
-            "config",
-            "data",
-            "state",
-        )  # Web views and toolkits keep their data there.
-        self._variables = _TOOLKITS | {
-            f"XDG_{k.upper()}_HOME": str(home / f"xdg-{k}") for k in kinds
-        }
+        # Web views and toolkits keep their data in these folders.
+        kinds = ("cache", "config", "data", "state")
+        folders = {f"XDG_{kind.upper()}_HOME": str(home / f"xdg-{kind}") for kind in kinds}
+        self._variables = _TOOLKITS | folders
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in base.items() if not name.startswith(_THE_USERS)}

@@ -8,22 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from uiqa._config.placeholders import fill, fill_command
-from uiqa._config.reading import FILE_NAME, Generator
+from uiqa._config.tables import Generator
 from uiqa._errors import UiqaError
-from uiqa._services.process import Job, run
+from uiqa._services.process import Job, ending, run
 
 _SHOWN_LINES = 100
-
-
-def chosen(table: str, declared: Mapping[str, object], names: list[str]) -> list[str]:
-    """The names that were asked for, or else all that are declared."""
-    known = ", ".join(declared) or "none"
-    for name in names:
-        if name not in declared:
-            raise UiqaError(f"there is no [{table}.{name}] in {FILE_NAME}. Declared: {known}")
-    if not declared:
-        raise UiqaError(f"{FILE_NAME} declares no [{table}.NAME]")
-    return list(dict.fromkeys(names or declared))
 
 
 def filled(key: str, generator: Generator, values: Mapping[str, str]) -> Generator:
@@ -52,8 +41,9 @@ def generate(
         lines = [f"[the start is in {log}]", *lines[-_SHOWN_LINES:]]
     output = "".join(f"\n{line}" for line in lines)
     if code := done.returncode:
-        fate = f"exited with status {code}" if code > 0 else f"died of signal {-code}"
-        raise UiqaError(f"{key}: {shlex.join(job.argv)} {fate}{output}{_line_end_hint(job)}")
+        raise UiqaError(
+            f"{key}: {shlex.join(job.argv)} {ending(code)}{output}{_line_end_hint(job)}"
+        )
     return output
 
 

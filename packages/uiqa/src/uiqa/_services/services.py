@@ -13,11 +13,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from uiqa._config.placeholders import fill, fill_command
-from uiqa._config.reading import Config, Service, key_of
-from uiqa._config.tables import Command
+from uiqa._config.tables import Command, Config, key_of
 from uiqa._errors import UiqaError
-from uiqa._services import inspector, ports, ready
+from uiqa._services import ports, ready
 from uiqa._services.desktop import Desktop
+from uiqa._services.inspector import Inspector
 from uiqa._services.process import Job, Process, run
 
 _POLL = 0.01
@@ -26,7 +26,8 @@ _POLL = 0.01
 class Services:
     """Ports and the token are chosen once, so that they outlast a restart."""
 
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config, folder: Path, inspector: Inspector | None) -> None:
+        """`inspector` is that of the app's own window, if the page is to be found there."""
         if config.app.command is None and config.app.url is None:
             raise UiqaError(
                 "there is no command to start the app. Give one, as in `uiqa up -- python -m "
@@ -41,10 +42,10 @@ class Services:
         """Differs after each start."""
         self.is_started = False
         self._adopted = False
-        self._config = config
+        self._project = config.folder
+        self._inspector = inspector
         self._declared = config.all_services
-        has_desktop = config.app.window or config.app.display
-        self.desktop = Desktop(folder, self.home) if has_desktop else None
+        self.desktop = Desktop(folder, self.home) if inspector or config.app.display else None
         self.inspector_port, *free = ports.free_ports(1 + len(self._declared))
         self._ports = {name: each.port or free.pop() for name, each in self._declared.items()}
         self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self._ports.items()}
@@ -66,6 +67,10 @@ class Services:
         self._ports[name] = port or self._ports[name]
 
     @property
+    def url(self) -> str:
+        return self.urls["app"]
+
+    @property
     def has_fixed_port(self) -> bool:
         return (
             any(
@@ -80,11 +85,11 @@ class Services:
         values = {
             "port": str(self._ports[name]),
             "home": str(self.home),
-            "project": str(self._config.folder),
+            "project": str(self._project),
         }
         for other, url in self.urls.items():
             values |= {f"{other}.url": url, f"{other}.port": str(self._ports[other])}
-        if self._config.app.window:
+        if self._inspector:
             values["window.port"] = str(self.inspector_port)
         return values
 
@@ -112,6 +117,10 @@ class Services:
         control = self._declared[name].control
         return name == "app" if control is None else control
 
+    @property
+    def are_running(self) -> bool:
+        return self.is_started and not self.deaths()
+
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
 
@@ -120,7 +129,7 @@ class Services:
     ) -> subprocess.CompletedProcess[str]:
         """Run a command to its end, in the project's folder and the app's environment."""
         argv = fill_command(key, command, self.values() | values)
-        job = Job(argv, self._config.folder, self.environment())
+        job = Job(argv, self._project, self.environment())
         printed = self.folder / "command.out"
         try:
             return run(key, job, printed, timeout)
@@ -133,11 +142,11 @@ class Services:
         if command is None:
             return None
         env = self.environment(name)
-        if name == "app" and key == "command" and (window := self._config.app.window):
-            env |= inspector.variables(window, self.inspector_port)
+        if name == "app" and key == "command" and self._inspector:
+            env |= self._inspector.variables(self.inspector_port)
         return Job(
             fill_command(f"{table}.{key}", command, self.values(name)),
-            self._config.folder / self.fill(f"{table}.cwd", service.cwd, name),
+            self._project / self.fill(f"{table}.cwd", service.cwd, name),
             env,
             service.grace,
             open_input=key == "command" and not service.conditions.exit,
@@ -197,8 +206,8 @@ class Services:
                 key = f"{key_of(name)}.ready.command"
                 if missing := ready.succeeds(key, job, process, seconds):
                     return missing
-        if name == "app" and (window := self._config.app.window):
-            missing = inspector.why_no_page(window, self.inspector_port)
+        if name == "app" and self._inspector:
+            missing = self._inspector.why_no_page(self.inspector_port)
             if missing or not self.serves_http:
                 return missing
         if wanted.http or (name == "app" and not wanted.tcp):
@@ -213,7 +222,7 @@ class Services:
     @property
     def serves_http(self) -> bool:
         """A window may show files, or pages from a server that the config knows nothing of."""
-        return not self._config.app.window or self._is_addressed("app")
+        return not self._inspector or self._is_addressed("app")
 
     def _is_addressed(self, name: str) -> bool:
         """Whether the config says that a service has a port. A queue's worker has none."""
@@ -243,7 +252,7 @@ class Services:
         return False
 
     def _late(self, name: str, missing: str) -> UiqaError:
-        service: Service = self._declared[name]
+        service = self._declared[name]
         message = f"{name} was not ready after {service.timeout:g} s ({key_of(name)}.timeout): "
         message += missing
         if process := self.processes.get(name):

@@ -1,1 +1,1 @@
-"""Saving and restoring the data of an app."""
+"""Where an app keeps things: its databases, the storage of its page, and seeds of both."""

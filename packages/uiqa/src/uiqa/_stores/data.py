@@ -5,19 +5,29 @@ import os
 import sqlite3
 import stat
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from uiqa import _sqlite
 from uiqa._config.placeholders import fill
-from uiqa._config.reading import Config
-from uiqa._config.tables import Command
+from uiqa._config.tables import Command, Config
 from uiqa._errors import UiqaError
+from uiqa._files import replacing
 from uiqa._services.control import ControlClient
 from uiqa._services.services import Services
 
 _MAGIC = b"SQLite format 3\0"
 _COMMAND_TIMEOUT = 600
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The backend's data as it once was."""
+
+    folder: Path
+    record: Mapping[str, Any]
+    """What the folder holds."""
 
 
 class Data:
@@ -95,8 +105,14 @@ class Data:
         command = self._settings.save is not None
         return {"databases": copies, "command": command, "control": self._through_control}
 
-    def check(self, folder: Path, record: Mapping[str, Any]) -> None:
+    def set_aside(self, name: str) -> Copy:
+        """Make a copy that lasts for this run only."""
+        with replacing(folder := self._services.folder / name) as draft:
+            return Copy(folder, self.save(draft))
+
+    def check(self, saved: Copy) -> None:
         """Refuse, before anything is touched, a state that could be restored only in part."""
+        folder, record = saved.folder, saved.record
         for copy in record["databases"].values():
             if not _is_sqlite(folder / copy):
                 raise UiqaError(f"{folder / copy} is missing or damaged; save the state again")
@@ -107,13 +123,14 @@ class Data:
                 how = "with" if record[way] else "without"
                 raise UiqaError(f"{folder} was saved {how} {what}, unlike this run; save it again")
 
-    def newer(self, record: Mapping[str, Any]) -> list[Path]:
+    def newer(self, saved: Copy) -> list[Path]:
         """The databases that were made after a state was saved."""
         databases = self._own_databases().items()
-        return [file for key, file in databases if key not in record["databases"]]
+        return [file for key, file in databases if key not in saved.record["databases"]]
 
-    def restore(self, folder: Path, record: Mapping[str, Any]) -> None:
-        for key, copy in record["databases"].items():
+    def restore(self, saved: Copy) -> None:
+        folder = saved.folder
+        for key, copy in saved.record["databases"].items():
             try:
                 _sqlite.restore(folder / copy, self._file(key))
             except sqlite3.Error as error:

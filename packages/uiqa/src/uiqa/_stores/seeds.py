@@ -8,7 +8,8 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from uiqa._config.reading import FILE_NAME, Config, Seed, find, load
+from uiqa._config.reading import find, load
+from uiqa._config.tables import FILE_NAME, Config, Seed
 from uiqa._errors import UiqaError
 from uiqa._files import locked, read_record, read_text, replacing, store, write_record
 from uiqa._inputs import input_hashes

@@ -25,15 +25,6 @@ _WRITE = """(origin, areas) => {
     for (const [key, value] of areas[area] ?? []) window[area].setItem(key, value);
   }
 }"""
-_WIPE = """async () => {
-  for (const {name} of await indexedDB.databases()) indexedDB.deleteDatabase(name);
-  for (const name of await globalThis.caches?.keys() ?? []) await caches.delete(name);
-}"""
-
-
-def wipe(page: Page) -> None:
-    """Remove what a state does not hold. An open database goes once its page has."""
-    page.evaluate(_WIPE)
 
 
 def origin_of(url: str) -> str:

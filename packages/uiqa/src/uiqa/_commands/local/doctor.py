@@ -8,23 +8,23 @@ from pathlib import Path
 
 from playwright.sync_api import Error
 
-from uiqa._config import reading as _config
+from uiqa._config.tables import Config
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.playwright_internals import canary
 from uiqa._engines.playwright_internals.runtime import RUNTIME
+from uiqa._engines.table import services_for
 from uiqa._errors import UiqaError
 from uiqa._files import scratch
-from uiqa._protocol.request import Result
+from uiqa._protocol.results import Result
 from uiqa._services.desktop import Desktop, require
-from uiqa._services.services import Services
 from uiqa._stores import seeds
 
 _Check = tuple[str, Callable[[], str]]
 
 
-def doctor(project: Path, config: str | None) -> Result:
+def examine(project: Path, load: Callable[[], Config]) -> Result:
     findings = []
-    for name, check in _checks(project, Path(config).absolute() if config else None):
+    for name, check in _checks(project, load):
         try:
             findings.append({"check": name, "ok": True, "detail": check()})
         except (UiqaError, Error) as error:
@@ -33,12 +33,12 @@ def doctor(project: Path, config: str | None) -> Result:
     return Result("\n".join(lines), {"ok": all(f["ok"] for f in findings), "checks": findings})
 
 
-def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
-    config = _config.Config(project)
+def _checks(project: Path, load: Callable[[], Config]) -> Iterator[_Check]:
+    config = Config(project)
 
     def read_config() -> str:
         nonlocal config
-        config = _config.load(file, project)
+        config = load()
         return str(config.file or "none here; `uiqa init` writes one")
 
     yield "config", read_config
@@ -55,12 +55,12 @@ def _checks(project: Path, file: Path | None) -> Iterator[_Check]:
     yield "pytest", _pytest
 
 
-def _commands(config: _config.Config) -> str:
+def _commands(config: Config) -> str:
     with scratch(config.folder) as folder:
-        return f"found {', '.join(dict.fromkeys(Services(config, folder).programs()))}"
+        return f"found {', '.join(dict.fromkeys(services_for(config, folder).programs()))}"
 
 
-def _seed(config: _config.Config, name: str) -> str:
+def _seed(config: Config, name: str) -> str:
     try:
         seeds.require_fresh(config, name)
     except seeds.NeedsBuildingError as error:
@@ -70,7 +70,7 @@ def _seed(config: _config.Config, name: str) -> str:
     return "up to date"
 
 
-def _browser(config: _config.Config) -> str:
+def _browser(config: Config) -> str:
     with RUNTIME.held() as playwright:
         engine = BrowserEngine(playwright, config.browser, config.folder)
         try:
@@ -80,7 +80,7 @@ def _browser(config: _config.Config) -> str:
     return f"{engine.description}, driven by Playwright {version('playwright')}"
 
 
-def _display(config: _config.Config) -> str:
+def _display(config: Config) -> str:
     if config.app.window:
         require("xdotool")
     with scratch(config.folder) as folder:

@@ -23,13 +23,14 @@ from typing import Any
 from uiqa._errors import UiqaError
 from uiqa._files import checked_name, read_record, runtime_folder, store
 from uiqa._protocol import client
+from uiqa._services import logs
 from uiqa._services.process import WARDEN, Job
 
 # The daemon stops each service within that service's own grace. This is for a daemon that is stuck.
 _DAEMON_GRACE = 60
 
 
-class Instance:
+class NamedRun:
     def __init__(self, name: str | None) -> None:
         self.name = checked_name("an instance's name", client.instance_name(name))
         self.project = Path(client.project_folder())
@@ -110,6 +111,13 @@ class Instance:
             )
             pipe.write(job.line(owner=None, report=None))
             (self.folder / "runtime").symlink_to(runtime)
+
+    def lost(self) -> UiqaError:
+        # Playwright's driver writes there too, and complains whenever the daemon ends before it.
+        found = logs.Tracebacks(self.folder / "daemon.out").new()
+        output = "\n".join(each for each in found if each.startswith("Traceback"))
+        message = f"the daemon was stopped, or died, in the middle of that\n{output}"
+        return UiqaError(message.strip())
 
     def _take(self, lock: int) -> None:
         # A warden that has just closed its pipe lets go of the lock an instant later.

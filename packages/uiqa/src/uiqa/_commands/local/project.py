@@ -1,23 +1,99 @@
-"""`uiqa fixtures`."""
+"""The commands that work on the project, and need no daemon."""
 
+import json
+import re
 import shlex
 import sys
 from pathlib import Path
 
-from uiqa._config import reading as _config
+from uiqa._commands.local.shell import Shell
 from uiqa._errors import UiqaError
-from uiqa._fixture_sets.building import Builder
 from uiqa._protocol import client
-from uiqa._protocol.request import Result
-from uiqa._services.generators import chosen
+from uiqa._protocol.command import (
+    CONFIG,
+    argument,
+    command,
+    flag,
+)
+from uiqa._protocol.results import Result
 
 
-def fixtures(
-    project: Path, config: str | None, sets: list[str], check: bool, force: bool
-) -> Result:
+@command(
+    "init -- npm run dev -- --port {port}",
+    "write a commented uiqa.toml",
+    argument("command", "the app's command", nargs="*"),
+    kind="local",
+)
+def init(_: Shell, command: list[str]) -> Result:
+    file = Path("uiqa.toml").absolute()
+    line = " ".join(w if re.fullmatch(r"[\w@%+=:,./{}-]+", w) else shlex.quote(w) for w in command)
+    setting = f"command = {json.dumps(line, ensure_ascii=False)}"
+    template = Path(__file__).with_name("template.toml").read_text("utf-8")
+    if command:
+        template = template.replace('# command = "python -m myapp --port {port}"', setting)
+    try:
+        with file.open("x", encoding="utf-8") as new:
+            new.write(template)
+    except FileExistsError:
+        raise UiqaError(f"{file} exists already") from None
+    advice = "Next: `uiqa up`" if command else "Set app.command in it, then run `uiqa up`"
+    return Result(f"wrote {file}. {advice}", {"file": str(file)})
+
+
+@command("doctor", "check that this machine can run the project", CONFIG, kind="local")
+def doctor(shell: Shell, config: str | None) -> Result:
+    from uiqa._commands.local.doctor import examine
+
+    return examine(shell.run.project, lambda: shell.config(config))
+
+
+@command(
+    "seed library",
+    "build a seed by running the app",
+    argument("seeds", "by default, each one", nargs="*", metavar="NAME"),
+    CONFIG,
+    kind="local",
+)
+def seed(shell: Shell, config: str | None, seeds: list[str]) -> Result:
+    from uiqa._commands.local.seeding import build
+
+    settings = shell.config(config)
+    if not (names := seeds or list(settings.seeds)):
+        raise UiqaError("uiqa.toml declares no [seeds.NAME]")
+    built = {name: str(build(settings, name, shell.grammar, quiet=shell.json)) for name in names}
+    lines = [f"built the seed {name!r} in {folder}" for name, folder in built.items()]
+    return Result("\n".join(lines), {"seeds": built})
+
+
+@command(
+    "bindings-check",
+    "fail, with a diff, if the generated bindings are out of date",
+    argument("names", "by default, each one", nargs="*", metavar="NAME"),
+    CONFIG,
+    kind="local",
+)
+def bindings_check(shell: Shell, config: str | None, names: list[str]) -> Result:
+    from uiqa._bindings.check import check_all
+
+    return check_all(shell.config(config), names)
+
+
+@command(
+    "fixtures library",
+    "build the project's fixture sets",
+    argument("sets", "by default, each one", nargs="*", metavar="NAME"),
+    flag("--check", "build nothing, and exit with 1 if one is missing, stale or edited"),
+    flag("--force", "build even what is up to date"),
+    CONFIG,
+    kind="local",
+)
+def fixtures(shell: Shell, config: str | None, sets: list[str], check: bool, force: bool) -> Result:
+    from uiqa._config.reading import chosen
+    from uiqa._fixture_sets.building import Builder
+
     if check and force:
         raise UiqaError("--check builds nothing, so it does not go with --force")
-    settings = _config.load(Path(config).absolute() if config else None, project)
+    settings = shell.config(config)
     lines, found = [], {}
     for name in chosen("fixtures", settings.fixtures, sets):
         builder, fault, reason = Builder(settings, name), None, None

@@ -30,7 +30,7 @@ def _asks_for_the_page(playwright: Playwright) -> bool:
     with socket.create_server(("127.0.0.1", 0)) as inspector:
         gate = Gate(inspector.getsockname()[1], _PAGE)
         with contextlib.closing(gate), contextlib.suppress(Error):
-            playwright.webkit.connect_over_cdp(gate.url, timeout=2000)
+            gate.connect(playwright, timeout=2000)
         inspector.setblocking(False)
         try:
             with inspector.accept()[0] as connection:

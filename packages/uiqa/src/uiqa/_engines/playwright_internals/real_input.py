@@ -3,12 +3,12 @@
 from importlib.resources import files
 from typing import Any
 
-from playwright.sync_api import BrowserContext, Page
+from playwright.sync_api import Page
 
 from uiqa._errors import UiqaError
 from uiqa._services.desktop import Desktop
 
-SCRIPT = files(__package__).joinpath("real_input.js").read_text("utf-8")
+_SCRIPT = files(__package__).joinpath("real_input.js").read_text("utf-8")
 
 # The other named keys, such as Tab, Home and F5, are called the same in X.
 _KEYSYMS = {
@@ -26,9 +26,15 @@ _KEYSYMS = {
 }
 
 
-def install(context: BrowserContext, desktop: Desktop) -> None:
+def install(page: Page, desktop: Desktop) -> None:
+    context = page.context
     context.expose_function("__uiqaInput", lambda *action: desktop.xdotool(*_arguments(*action)))
-    context.add_init_script(SCRIPT)
+    context.add_init_script(_SCRIPT)
+    page.evaluate(_SCRIPT)
+    # With no window manager, nothing else gives the window the keyboard.
+    size = page.evaluate("`${outerWidth}x${outerHeight}`")
+    for window in (each for each, its in desktop.windows().items() if its == size):
+        desktop.xdotool("windowfocus", window)
 
 
 def _arguments(action: str, first: Any, second: Any = None) -> list[str]:
@@ -42,10 +48,3 @@ def _arguments(action: str, first: Any, second: Any = None) -> list[str]:
         if not keysym.islower():  # xdotool's commands are, and it would chain them.
             return [action, "--delay", "0", keysym]
     raise UiqaError(f"cannot send {action} {first!r}")
-
-
-def focus(page: Page, desktop: Desktop) -> None:
-    """With no window manager, nothing else gives the window the keyboard."""
-    size = page.evaluate("`${outerWidth}x${outerHeight}`")
-    for window in (each for each, its in desktop.windows().items() if its == size):
-        desktop.xdotool("windowfocus", window)

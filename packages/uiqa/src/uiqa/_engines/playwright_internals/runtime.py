@@ -13,6 +13,9 @@ from playwright.sync_api import Playwright, sync_playwright
 from uiqa._errors import UiqaError
 from uiqa._files import temporary
 
+# The sync API leaves its loop marked as running between calls, and only these can change that.
+_marked_loop, _mark_loop = asyncio._get_running_loop, asyncio._set_running_loop  # noqa: SLF001
+
 
 class Runtime(threading.local):
     """Starts Playwright when it is first asked for, and stops it when the last user leaves."""
@@ -26,7 +29,7 @@ class Runtime(threading.local):
     def get(self, within: Path | None = None) -> Playwright:
         """Its temporary files go `within` a folder, by default the system's."""
         if self._playwright is None:
-            if asyncio._get_running_loop():
+            if _marked_loop():
                 raise UiqaError(
                     "an event loop is running in this thread, so Playwright's sync API cannot. "
                     "Use a sync test, or pass the Playwright that you have to `start`"
@@ -52,7 +55,7 @@ class Runtime(threading.local):
             if not self._users and self._playwright:
                 with self.awake():
                     if self._loop and not self._loop.is_running():  # Ctrl-C, or the driver died.
-                        asyncio._set_running_loop(None)
+                        _mark_loop(None)
                     self._running.close()
                     self._playwright = self._loop = None
 
@@ -70,14 +73,14 @@ class Runtime(threading.local):
 
         Outside this block the mark is taken off, so that other tests in the run can be async.
         """
-        before = asyncio._get_running_loop()
+        before = _marked_loop()
         if before is None:
-            asyncio._set_running_loop(self._loop)
+            _mark_loop(self._loop)
         try:
             yield
         finally:
-            if before is None and asyncio._get_running_loop() is self._loop:
-                asyncio._set_running_loop(None)
+            if before is None and _marked_loop() is self._loop:
+                _mark_loop(None)
 
 
 @contextmanager

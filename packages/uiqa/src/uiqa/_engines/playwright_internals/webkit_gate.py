@@ -17,6 +17,7 @@ import socket
 import threading
 from collections.abc import Iterator
 
+from playwright.sync_api import Browser, Playwright
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import ProtocolError
 
@@ -71,11 +72,14 @@ class Gate:
         self._page = page
         self._listener = socket.create_server(("127.0.0.1", 0))
         address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self.url = f"http://{address}"
+        self._url = f"http://{address}"
         self._listing = json.dumps([{"webSocketDebuggerUrl": f"ws://{address}{page}"}]).encode()
         self._closing, self._close = socket.socketpair()
         self._thread = threading.Thread(target=self._serve, name="uiqa gate", daemon=True)
         self._thread.start()
+
+    def connect(self, playwright: Playwright, timeout: float | None = None) -> Browser:
+        return playwright.webkit.connect_over_cdp(self._url, timeout=timeout)
 
     def close(self) -> None:
         self._close.close()

@@ -1,15 +1,17 @@
-"""Turning off the parts of Chromium's own interface that cost time with no screen to show them.
+"""Options for launching a browser that Playwright does not document.
 
 For each new context, Chromium renders its address bar's pop-ups in a process of their own, which
-takes more CPU than a small app's page. It heeds only the last `--disable-features`, so ours must
-repeat Playwright's list. That changes with each release and has no API, so it is read from the
-driver's source.
+takes more CPU than a small app's page, so uiqa turns them off where there is no screen. Chromium
+heeds only the last `--disable-features`, so ours must repeat Playwright's list. That changes with
+each release and has no API, so it is read from the driver's source.
 """
 
 import re
 from functools import cache
 from importlib.resources import files
 
+STOCK_FIREFOX = "moz-firefox"
+"""The channel that drives a Firefox with no patches, over WebDriver BiDi."""
 _UNSEEN = ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup")
 
 

@@ -1,30 +1,13 @@
-"""What a command is given besides its arguments, and what it gives back."""
+"""What a command gives back, and its values as JSON."""
 
 import json
 import math
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from urllib.parse import ParseResult
 
 from uiqa._errors import CheckError, UiqaError
-from uiqa._protocol.grammar import Invocation
 from uiqa._sqlite import json_default
-
-
-@dataclass(frozen=True)
-class Caller:
-    """The shell that a command came from."""
-
-    cwd: Path
-    env: Mapping[str, str]
-    read_input: Callable[[], bytes]
-    write: Callable[[int, str], None]
-    """Takes 1 for standard output, or 2 for standard error."""
-    during: Callable[[Invocation], AbstractContextManager[object]] = nullcontext
-    """Is entered for each step."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,149 @@
+"""The steps that see the page, or check it, and change nothing."""
+
+import time
+from typing import Any
+
+from uiqa._driver.session import Session
+from uiqa._errors import UiqaError
+from uiqa._promote.source import call
+from uiqa._protocol.command import (
+    TARGET,
+    TIMEOUT,
+    Caller,
+    argument,
+    command,
+    flag,
+    number,
+)
+from uiqa._protocol.results import FindingsError, Result
+
+_LONGEST_LINE = 500
+_STATES = ("hidden", "checked", "unchecked", "enabled", "disabled", "focused")
+
+
+@command(
+    "snapshot e12 --depth 3",
+    "show the accessibility tree, with refs",
+    argument("target", "show only this element", nargs="?"),
+    number("--depth", "how many levels"),
+    number("--limit", "how many lines", 300),
+    prints_data=True,
+)
+def snapshot(
+    session: Session, _: Caller, target: str | None, depth: int | None, limit: int
+) -> Result:
+    lines = session.targets.snapshot(session.page, target, depth).splitlines()
+    shown = [
+        line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 80]}…{line[-80:]}"
+        for line in lines[:limit]
+    ]
+    tree, omitted = "\n".join(shown), len(lines) - len(shown)
+    more = f"\n... {omitted} more lines. Scope it (`uiqa snapshot REF`), or use --depth or --limit"
+    data = {"url": session.page.url, "snapshot": tree, "omitted": omitted}
+    return Result((tree or "(the page is empty)") + more * bool(omitted), data)
+
+
+@command(
+    "screenshot home.png",
+    "save a picture, and print its path",
+    argument("file", "by default, one in .uiqa", nargs="?"),
+    argument("--of", "only this element", dest="target"),
+    flag("--full-page", "beyond the viewport too"),
+    flag("--screen", "the whole private display, with native menus and dialogs"),
+    prints_data=True,
+)
+def screenshot(
+    session: Session,
+    caller: Caller,
+    file: str | None,
+    target: str | None,
+    full_page: bool,
+    screen: bool,
+) -> Result:
+    path = caller.cwd / file if file else session.instance.services.folder / "screenshot.png"
+    if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise UiqaError(f"{file} must end in .png or .jpg. For one element, use --of")
+    if screen:
+        if (desktop := session.instance.services.desktop) is None:
+            raise UiqaError("--screen needs a private display: set app.window or app.display")
+        if target or full_page or path.suffix.lower() != ".png":
+            raise UiqaError("--screen saves a .png, and takes neither --of nor --full-page")
+        desktop.screenshot(path)
+    elif target is None:
+        session.page.screenshot(path=path, full_page=full_page)
+    else:
+        with session.targets.acting_on(session.page, target, reach=None) as found:
+            found.locator.screenshot(path=path)
+    return Result(str(path), {"file": str(path)})
+
+
+@command(
+    "audit",
+    "list the controls with no accessible name, or with one that they share",
+    argument("target", "look only inside this element", nargs="?"),
+)
+def audit(session: Session, _: Caller, target: str | None) -> Result:
+    from uiqa._audit.audit import audit as examine
+
+    page, code = session.page, "uiqa_page"
+    if target is None:
+        result = examine(page, with_refs=True)
+    else:
+        with session.targets.acting_on(page, target, reach=None) as found:
+            result, code = examine(found.locator, with_refs=True), f"{code}.{found.code}"
+    findings = [
+        {
+            "problem": "shared" if finding.name else "unnamed",
+            "role": finding.role,
+            "name": finding.name,
+            "elements": [{"ref": each.ref, "locator": each.code} for each in finding.elements],
+        }
+        for finding in result.findings
+    ]
+    data = {"controls": result.controls, "findings": findings}
+    if result.problem:
+        raise FindingsError(result.problem, Result(data=data))
+    session.journal.add(f"assert_accessible({code})", acts=False, asserts=True)
+    return Result(f"ok: {result.controls} checked, and each can be found by its name", data)
+
+
+@command(
+    'expect "text=31 tracks"',
+    "wait until an element shows, or is as said",
+    argument("target", TARGET[1]["help"], nargs="?"),
+    argument("--text", "it contains this"),
+    argument("--value", "the field holds this"),
+    argument("--count", "so many match", type=int, metavar="N"),
+    *(flag(f"--{state}", f"it is {state}") for state in _STATES),
+    argument("--url", "the page is at this path or URL"),
+    argument("--title", "the page has this title"),
+    TIMEOUT,
+)
+def expect(
+    session: Session, _: Caller, target: str | None, timeout: float | None, **wanted: Any
+) -> Result:
+    from uiqa._driver.expectations import verify
+
+    checks = {k: v for k, v in wanted.items() if v is not None and v is not False}
+    of_page = checks.keys() & {"url", "title"}
+    if bool(target) == bool(of_page) or 0 < len(of_page) < len(checks):
+        raise UiqaError("give a ref or a selector, or else --url or --title")
+    if "text" in checks and not checks["text"].strip():
+        raise UiqaError("--text is empty, which every element would pass")
+    if str(checks.get("url")).startswith("/"):
+        checks["url"] = session.app.url + checks["url"]
+    began, page = time.monotonic(), session.page
+    found = session.targets.find(page, target) if target else None
+    if target and ("hidden" in checks or checks.get("count") == 0):
+        session.targets.refuse_words(page, target)
+    subject = found.locator if found else page
+    deadline = began + (timeout or session.timeout)
+    passed = list(verify(subject, checks or {"visible": True}, deadline))
+    code = f"uiqa_page.{session.targets.renamed(found).code}" if found else "uiqa_page"
+    limit = timeout and round(timeout * 1000)
+    lines = [
+        call(f"expect({code}{narrowed}).{method}", *args, timeout=limit)
+        for narrowed, method, args in passed
+    ]
+    session.journal.add("\n".join(lines), acts=False, asserts=True)
+    return Result("\n".join(f"ok: {line.replace('uiqa_page.', '', 1)}" for line in lines))

@@ -1,0 +1,30 @@
+"""What a step works with. Parsing a command line imports this, so it imports nothing itself."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Page
+
+    from uiqa._api.app import App
+    from uiqa._driver.aftermath import Aftermath
+    from uiqa._driver.targets import Targets
+    from uiqa._instance.instance import Instance
+    from uiqa._promote.journal import Journal
+    from uiqa._promote.promoter import Promoter
+
+
+class Session(NamedTuple):
+    app: "App"
+    """What a promoted spec will have. A step uses it for whatever the spec is to repeat."""
+    instance: "Instance"
+    targets: "Targets"
+    aftermath: "Aftermath"
+    journal: "Journal"
+    promoter: "Promoter"
+    timeout: float
+
+    @property
+    def page(self) -> "Page":
+        """The current tab. If that has changed, the journal learns of it."""
+        self.journal.follow(page := self.app.page)
+        return page
