@@ -20,7 +20,7 @@ from schema import WORKLOADS, statements
 from timing import finish, medians, missed, peer_server, report
 
 import dbfixtures
-from dbfixtures._postgres.programs import server_programs, version_of
+from dbfixtures._engines.postgres.programs import server_programs, version_of
 
 HERE = Path(__file__).parent
 

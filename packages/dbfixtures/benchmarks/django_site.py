@@ -29,8 +29,8 @@ import pytest
 from django.contrib.auth.models import Group, Permission, User
 
 figures = {"check": 0.0, "tests": []}
-if "dbfixtures._order" in sys.modules:
-    from dbfixtures._order import BuildOrder
+if "dbfixtures._goldens.order" in sys.modules:
+    from dbfixtures._goldens.order import BuildOrder
 
     def pick(*arguments, original=BuildOrder.pick):
         began = time.perf_counter()

@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 
-from dbfixtures._postgres.programs import server_programs
+from dbfixtures._engines.postgres.programs import server_programs
 
 now = time.perf_counter
 missed = []

@@ -12,10 +12,10 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures import _run
-from dbfixtures._postgres.address import Address
-from dbfixtures._postgres.private import PrivateServer
-from dbfixtures._postgres.programs import server_programs
+from dbfixtures._engines.postgres.address import Address
+from dbfixtures._engines.postgres.private.server import PrivateServer
+from dbfixtures._engines.postgres.programs import server_programs
+from dbfixtures._run import run as _run
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import dbfixtures
-from dbfixtures._cli import main
-from dbfixtures._shell import reached
+from dbfixtures._cli.main import main
+from dbfixtures._cli.shell import reached
 
 
 @pytest.fixture

@@ -11,8 +11,9 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures import DatabaseError, _run
-from dbfixtures._cli import main
+from dbfixtures import DatabaseError
+from dbfixtures._cli.main import main
+from dbfixtures._run import run as _run
 
 SCHEMA = """
 CREATE TABLE orders AS SELECT 1 AS id;
@@ -163,7 +164,7 @@ def test_what_a_neighbour_drops_while_our_leases_are_lost_is_made_again(own_serv
 
 
 def test_a_shared_server_that_stays_away_is_a_clear_error(own_server, golden, monkeypatch):
-    monkeypatch.setattr("dbfixtures._postgres.shared._RESTARTS_WITHIN", 0.1)
+    monkeypatch.setattr("dbfixtures._engines.postgres.shared.server._RESTARTS_WITHIN", 0.1)
     with golden.clone():
         pass
     own_server.shut_down()

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from dbfixtures import _cache, hermetic_env
+from dbfixtures import hermetic_env
+from dbfixtures._goldens import cache as _cache
 
 XDG = [f"XDG_{name}_HOME" for name in ("CONFIG", "CACHE", "DATA", "STATE")] + ["XDG_RUNTIME_DIR"]
 PINS = {

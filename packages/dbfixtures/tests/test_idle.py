@@ -9,7 +9,8 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures import GoldenError, _run
+from dbfixtures import GoldenError
+from dbfixtures._run import run as _run
 
 
 @pytest.fixture(params=["private", "shared", "ordinary role"])

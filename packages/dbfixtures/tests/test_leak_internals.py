@@ -14,8 +14,8 @@ import trio
 
 from dbfixtures._leaks.internals import cpython
 from dbfixtures._leaks.internals import trio as internals
+from dbfixtures._leaks.kinds.tasks import starts_a_run
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.tasks import starts_a_run
 
 
 def spy_on(monkeypatch, module, path):

@@ -11,8 +11,8 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures import _run
-from dbfixtures._postgres.private import _account
+from dbfixtures._engines.postgres.private.server import _account
+from dbfixtures._run import run as _run
 
 CONFIG = """
 [databases]

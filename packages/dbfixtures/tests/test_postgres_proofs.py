@@ -5,7 +5,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures import digest, unchanged
-from dbfixtures._postgres.address import Address
+from dbfixtures._engines.postgres.address import Address
 
 SCHEMA = """
 CREATE TYPE mood AS ENUM ('low');

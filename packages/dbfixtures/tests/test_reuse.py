@@ -11,7 +11,8 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures._postgres import clones, mirror, restoration
+from dbfixtures._engines.postgres.private import mirror
+from dbfixtures._engines.postgres.shared import clones, restoration
 
 SCHEMA = """
 CREATE EXTENSION citext;
@@ -290,7 +291,9 @@ def test_the_application_sees_nothing_of_reuse(golden, sql):
 @only_shared
 def test_wal_that_is_gone_means_a_fresh_clone(golden, dump, pristine, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG, "dbfixtures")
-    monkeypatch.setattr("dbfixtures._postgres.wal._BYTES_READ_IN_A_MILLISECOND", 10**9)
+    monkeypatch.setattr(
+        "dbfixtures._engines.postgres.shared.wal._BYTES_READ_IN_A_MILLISECOND", 10**9
+    )
     with golden.clone() as db:
         run(db, "DELETE FROM child", *["SELECT pg_switch_wal()", "CHECKPOINT"] * 20)
     assert re.search("fresh clone: .*(has already been removed|could not find)", caplog.text)

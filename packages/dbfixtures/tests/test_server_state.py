@@ -13,8 +13,8 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures._postgres.private import _account
-from dbfixtures._postgres.shared_engine import join_shared_server
+from dbfixtures._engines.postgres.private.server import _account
+from dbfixtures._engines.postgres.shared.engine import join_shared_server
 
 ROLES = """
 DO $$ BEGIN

@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 import dbfixtures
 from dbfixtures import DatabaseError
-from dbfixtures._postgres.address import Address
+from dbfixtures._engines.postgres.address import Address
 
 HOLD = """
 @dbfixtures.postgres_golden(inputs=sys.argv[2:])

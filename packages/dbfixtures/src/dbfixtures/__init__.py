@@ -32,45 +32,45 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from dbfixtures._database import Database, PostgresDatabase, SqliteDatabase
-    from dbfixtures._declare import postgres_golden, sqlite_golden
+    from dbfixtures._engines.database import Database, PostgresDatabase, SqliteDatabase
+    from dbfixtures._engines.sqlite.files import checkpoint, copy_database, file_digest
     from dbfixtures._errors import DatabaseError, GoldenError
     from dbfixtures._fixture_files.errors import FixtureFileError
     from dbfixtures._fixture_files.load import fixture_cases, load_fixture
-    from dbfixtures._golden import Golden
+    from dbfixtures._goldens.declare import postgres_golden, sqlite_golden
+    from dbfixtures._goldens.golden import Golden
+    from dbfixtures._goldens.store import AcceptanceStore
     from dbfixtures._guards.checks import forbid_call, require_import
     from dbfixtures._hermetic import hermetic_env
     from dbfixtures._leaks.block import no_leaks
     from dbfixtures._proofs.checks import digest, rows_kept, schema_version, tables, unchanged
-    from dbfixtures._run import run_folder
-    from dbfixtures._sqlite.files import checkpoint, copy_database, file_digest
-    from dbfixtures._store import AcceptanceStore
+    from dbfixtures._run.run import run_folder
 else:
     # pytest imports this package in every run, for the plugin, so names load on first use.
     _MODULES = {
-        "AcceptanceStore": "_store",
-        "Database": "_database",
+        "AcceptanceStore": "_goldens.store",
+        "Database": "_engines.database",
         "DatabaseError": "_errors",
         "FixtureFileError": "_fixture_files.errors",
-        "Golden": "_golden",
+        "Golden": "_goldens.golden",
         "GoldenError": "_errors",
-        "PostgresDatabase": "_database",
-        "SqliteDatabase": "_database",
-        "checkpoint": "_sqlite.files",
-        "copy_database": "_sqlite.files",
+        "PostgresDatabase": "_engines.database",
+        "SqliteDatabase": "_engines.database",
+        "checkpoint": "_engines.sqlite.files",
+        "copy_database": "_engines.sqlite.files",
         "digest": "_proofs.checks",
-        "file_digest": "_sqlite.files",
+        "file_digest": "_engines.sqlite.files",
         "fixture_cases": "_fixture_files.load",
         "forbid_call": "_guards.checks",
         "hermetic_env": "_hermetic",
         "load_fixture": "_fixture_files.load",
         "no_leaks": "_leaks.block",
-        "postgres_golden": "_declare",
+        "postgres_golden": "_goldens.declare",
         "require_import": "_guards.checks",
         "rows_kept": "_proofs.checks",
-        "run_folder": "_run",
+        "run_folder": "_run.run",
         "schema_version": "_proofs.checks",
-        "sqlite_golden": "_declare",
+        "sqlite_golden": "_goldens.declare",
         "tables": "_proofs.checks",
         "unchanged": "_proofs.checks",
     }

@@ -1,3 +1,3 @@
-from dbfixtures._cli import main
+from dbfixtures._cli.main import main
 
 raise SystemExit(main())

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from dbfixtures._run import own_folder
+from dbfixtures._run.run import own_folder
 
 _XDG = {
     "XDG_CONFIG_HOME": ".config",

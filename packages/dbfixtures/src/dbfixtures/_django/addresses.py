@@ -41,7 +41,7 @@ def point(group: Group, address: Path | str | None, *, pooled: bool = True) -> N
         changes = {"NAME": os.fspath(address)}
         in_memory.update([changes["NAME"]] if group.in_memory else [])
     elif address is not None:
-        from dbfixtures._postgres.address import Address
+        from dbfixtures._engines.postgres.address import Address
 
         parameters = Address.parse(address).parameters
         changes = {key: parameters.pop(name, "") for key, name in KEYS.items()}

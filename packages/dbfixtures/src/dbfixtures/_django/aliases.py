@@ -8,9 +8,9 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.test.utils import get_unique_databases_and_mirrors
 
-from dbfixtures._engine import Engine
+from dbfixtures._engines.interface import Engine
+from dbfixtures._engines.sqlite.engine import SqliteEngine
 from dbfixtures._errors import DatabaseError
-from dbfixtures._sqlite.engine import SqliteEngine
 
 _CREATING = ("_create_test_db", "_execute_create_test_db", "sql_table_creation_suffix")
 
@@ -91,7 +91,7 @@ def _obstacle(connection: Any) -> str:
 
 
 def _postgres() -> Engine[Any]:
-    from dbfixtures._postgres.engines import choose_engine
+    from dbfixtures._engines.postgres.engines import choose_engine
 
     # Django does not vacuum. Other estimates give other plans, and rows in another order.
     return choose_engine({}, reuse=True, vacuum=False)

@@ -20,15 +20,16 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.sqlite3.creation import DatabaseCreation as SqliteCreation
 
-from dbfixtures import _evidence, _run
-from dbfixtures._database import Database, SqliteDatabase
 from dbfixtures._django import addresses, aliases, children
 from dbfixtures._django.aliases import Group
 from dbfixtures._django.goldens import Goldens, empty_database, forget_rows
 from dbfixtures._django.replay import Replay
+from dbfixtures._engines.database import Database, SqliteDatabase
 from dbfixtures._errors import DatabaseError
-from dbfixtures._order import note_unwatched
-from dbfixtures._session import session
+from dbfixtures._goldens import evidence as _evidence
+from dbfixtures._goldens.order import note_unwatched
+from dbfixtures._run import run as _run
+from dbfixtures._run.session import session
 
 __tracebackhide__ = True
 

@@ -15,14 +15,14 @@ from unittest import mock
 from django.conf import settings
 from django.db import connections
 
-from dbfixtures._cache import Label
-from dbfixtures._database import Database
 from dbfixtures._django import addresses, project
 from dbfixtures._django.aliases import Group
-from dbfixtures._engine import Source
+from dbfixtures._engines.database import Database
+from dbfixtures._engines.interface import Source
 from dbfixtures._errors import GoldenError
-from dbfixtures._order import BuildOrder
-from dbfixtures._recipe import Recipe
+from dbfixtures._goldens.cache import Label
+from dbfixtures._goldens.order import BuildOrder
+from dbfixtures._goldens.recipe import Recipe
 
 __tracebackhide__ = True
 
@@ -148,7 +148,7 @@ def _create_roles(group: Group, url: str) -> None:
     import psycopg
     from psycopg.sql import SQL, Identifier
 
-    from dbfixtures._postgres.address import configured_url
+    from dbfixtures._engines.postgres.address import configured_url
 
     given = group.settings[group.alias]
     assumed = given["OPTIONS"].get("assume_role")

@@ -3,8 +3,8 @@
 import contextlib
 from pathlib import Path
 
-from dbfixtures import _cache
 from dbfixtures._errors import DatabaseError
+from dbfixtures._goldens import cache as _cache
 
 
 def start_servers(project: Path) -> None:
@@ -20,7 +20,8 @@ def start_servers(project: Path) -> None:
     for label in labels:
         if label.run == latest.run and label.engine == "postgres":
             with contextlib.suppress(DatabaseError, OSError):  # The usual start will report it.
-                from dbfixtures._postgres import address, early
+                from dbfixtures._engines.postgres import address
+                from dbfixtures._engines.postgres.private import early
 
                 if address.configured_url() is None:
                     early.start(_cache.folder_of(label))

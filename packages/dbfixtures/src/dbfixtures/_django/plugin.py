@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from dbfixtures._django import head_start
-from dbfixtures._session import session
+from dbfixtures._run.session import session
 
 if TYPE_CHECKING:
     from dbfixtures._django.databases import Databases

@@ -19,8 +19,8 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 from django.db.models import signals
 
-from dbfixtures._description import describe
 from dbfixtures._errors import GoldenError
+from dbfixtures._goldens.description import describe
 
 # Django reads these once and keeps the result, so a build may use them without reading them.
 _READ_EARLY = {

@@ -17,12 +17,12 @@ from django.db import connections
 from django.test.runner import DiscoverRunner, ParallelTestSuite
 from django.test.utils import get_runner
 
-from dbfixtures import _run
 from dbfixtures._django import addresses, head_start
 from dbfixtures._django.databases import take_over
 from dbfixtures._django.startup.dbfixtures_redirect import VARIABLE
 from dbfixtures._errors import DatabaseError, GoldenError
-from dbfixtures._session import session
+from dbfixtures._run import run as _run
+from dbfixtures._run.session import session
 
 
 class Runner(DiscoverRunner):  # type: ignore[misc]

@@ -6,10 +6,10 @@ from types import TracebackType
 
 from dbfixtures._leaks import verdict
 from dbfixtures._leaks.hooks import watching
+from dbfixtures._leaks.kinds.tasks import Task
 from dbfixtures._leaks.ledger import PATIENCE
 from dbfixtures._leaks.resources import Resource, serials
 from dbfixtures._leaks.rules import parse_rules
-from dbfixtures._leaks.tasks import Task
 
 __tracebackhide__ = True
 

@@ -16,10 +16,10 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from dbfixtures._leaks.internals import cpython
+from dbfixtures._leaks.kinds.processes import Process
+from dbfixtures._leaks.kinds.threads import Thread
 from dbfixtures._leaks.ledger import PATIENCE, Ledger
-from dbfixtures._leaks.processes import Process
 from dbfixtures._leaks.resources import Resource
-from dbfixtures._leaks.threads import Thread
 
 _threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 _processes: list[Process] = []

@@ -17,11 +17,11 @@ from typing import Any, TypeAlias
 from dbfixtures._leaks import exits, runners
 from dbfixtures._leaks.imports import listening
 from dbfixtures._leaks.internals import cpython, trio
+from dbfixtures._leaks.kinds.tasks import AsyncioTask
+from dbfixtures._leaks.kinds.threads import Thread
 from dbfixtures._leaks.ledger import Ledger
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Resource, SqliteConnection
-from dbfixtures._leaks.tasks import AsyncioTask
-from dbfixtures._leaks.threads import Thread
 
 Wrapper: TypeAlias = Callable[..., Any]
 """It is called with the ledger, the original function and the caller's arguments."""

@@ -6,13 +6,13 @@ on a dictionary, and each reader takes a copy.
 
 from contextvars import ContextVar
 
-from dbfixtures._leaks import tasks
-from dbfixtures._leaks.descriptors import Descriptors
+from dbfixtures._leaks.kinds import tasks
+from dbfixtures._leaks.kinds.descriptors import Descriptors
+from dbfixtures._leaks.kinds.processes import Processes
+from dbfixtures._leaks.kinds.threads import Threads
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.processes import Processes
 from dbfixtures._leaks.resources import Claim, Descriptor, Owner, Resource, SqliteConnection
-from dbfixtures._leaks.threads import Threads
-from dbfixtures._session import session
+from dbfixtures._run.session import session
 
 PATIENCE = 0.5
 """Seconds that something which is left gets to end."""

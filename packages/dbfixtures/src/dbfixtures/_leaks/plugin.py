@@ -17,9 +17,9 @@ import pytest
 from dbfixtures._leaks import verdict
 from dbfixtures._leaks.holders import held_by, roots_of
 from dbfixtures._leaks.hooks import watching
+from dbfixtures._leaks.kinds.threads import Thread
 from dbfixtures._leaks.resources import Owner, Resource, serials
 from dbfixtures._leaks.rules import Rule, parse_rules
-from dbfixtures._leaks.threads import Thread
 
 _HANG = "the run cannot exit until these threads end"
 

@@ -10,11 +10,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from dbfixtures._leaks import tasks, verdict
+from dbfixtures._leaks import verdict
 from dbfixtures._leaks.internals import cpython
+from dbfixtures._leaks.kinds import tasks
+from dbfixtures._leaks.kinds.tasks import AsyncioTask, TrioTask
 from dbfixtures._leaks.ledger import Ledger
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.tasks import AsyncioTask, TrioTask
 
 _TEST_RUNNERS = ("pytest_asyncio", "pytest_trio", "anyio.pytest_plugin", "unittest.async_case")
 _PASSING_ON = ("asyncio.", "contextlib", "anyio._backends.", "trio.")

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from dbfixtures._leaks import exits, tasks
+from dbfixtures._leaks import exits
+from dbfixtures._leaks.kinds import tasks
+from dbfixtures._leaks.kinds.tasks import Task
 from dbfixtures._leaks.ledger import Ledger
 from dbfixtures._leaks.resources import Resource, serials
 from dbfixtures._leaks.rules import Rule
-from dbfixtures._leaks.tasks import Task
 
 R = TypeVar("R", bound=Resource)
 

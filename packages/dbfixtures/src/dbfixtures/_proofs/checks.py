@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from dbfixtures._engines.reader import Reader, quoted
+from dbfixtures._engines.snapshot import Snapshot
+from dbfixtures._engines.sqlite import looking
+from dbfixtures._engines.sqlite import reader as sqlite_reader
+from dbfixtures._engines.target import Target, locate
 from dbfixtures._errors import DatabaseError
 from dbfixtures._proofs.diff import Change, new_name, row_changes, schema_changes
-from dbfixtures._reader import Reader, quoted
-from dbfixtures._snapshot import Snapshot
-from dbfixtures._sqlite import looking
-from dbfixtures._sqlite import reader as sqlite_reader
-from dbfixtures._target import Target, locate
 
 __tracebackhide__ = True
 
@@ -28,7 +28,7 @@ def _reading(
 ) -> AbstractContextManager[Reader]:
     if isinstance(address := locate(database), Path):
         return sqlite_reader.reading(address, watch_writers=watch_writers)
-    from dbfixtures._postgres import reader
+    from dbfixtures._engines.postgres import reader
 
     return reader.reading(address, watch_writers=watch_writers, sequences=sequences)
 

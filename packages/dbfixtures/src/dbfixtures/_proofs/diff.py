@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dbfixtures._reader import Table
-from dbfixtures._snapshot import Snapshot
+from dbfixtures._engines.reader import Table
+from dbfixtures._engines.snapshot import Snapshot
 
 _LONGEST_VALUE = 80
 _ALL_BUCKETS = range(256)

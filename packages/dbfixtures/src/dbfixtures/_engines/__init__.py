@@ -1,0 +1,1 @@
+"""The database engines. `interface` says what each provides, and `table` lists them."""

@@ -1,0 +1,1 @@
+"""Private servers: one for each clone, restored file by file."""

@@ -1,0 +1,211 @@
+"""A private server that holds one clone at a time, and is as new for each.
+
+Since the clone is alone on its server, all that changes there is that clone's doing. If anything
+has changed outside its database, the server is stopped, and starts again from the golden's folder.
+
+Otherwise the database's files are used again, since copying and removing hundreds of files is most
+of what a new database costs:
+
+1. The database's folder is moved aside, and the database is dropped. The server forgets its
+   buffers, statistics, settings and grants, and passes over the folder that it does not find.
+2. Each file that was written is replaced by the template's. The folder is now, byte for byte, what
+   CREATE DATABASE would make.
+3. CREATE DATABASE runs while an empty folder stands in for the template's, and the folder that was
+   moved aside takes the place of the empty copy.
+
+Steps 1 and 3 rest on `dropdb` and `createdb` in PostgreSQL's dbcommands.c. The FILE_COPY strategy
+copies a folder without looking into it, and ends with a checkpoint, so crash recovery never replays
+these steps.
+"""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import psycopg
+
+from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._engines.postgres.handle import unfaithful
+from dbfixtures._engines.postgres.private import early, mirror
+from dbfixtures._engines.reader import quoted
+from dbfixtures._run.locks import remove
+from dbfixtures._run.session import session
+
+log = logging.getLogger("dbfixtures")
+
+TEMPLATE = "golden"
+
+Stored = Callable[[], contextlib.AbstractContextManager[Path]]
+"""Gives the golden's folder, which may be read inside the block."""
+
+_CLONES_BETWEEN_VACUUMS = 50
+
+# pg_shdepend can be large, and changes only along with another catalog.
+_SHARED_CATALOGS = """
+SELECT relname FROM pg_class WHERE relisshared AND relkind = 'r' AND relname <> 'pg_shdepend'
+"""
+
+
+class Host:
+    def __init__(
+        self, programs: Path, settings: Mapping[str, object], stored: Stored, *, reuse: bool
+    ) -> None:
+        self._stored = stored
+        self._reuse = reuse
+        self._name: str | None = None
+        """The clone's database, while there is one."""
+        self._oid = 0
+        self._clones = 0
+        self._as_new = False
+        with stored() as folder:
+            self._server = early.server_on(programs, settings, folder)
+        self._base = self._server.data / "base"
+        try:
+            self._survey()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def admin(self) -> Admin:
+        return self._server.admin
+
+    def leave(self) -> None:
+        self._server.leave()
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _survey(self) -> None:
+        """Record how a server that has just started is."""
+        admin, data = self.admin, self._server.data
+        # The first session in a database writes the file pg_internal.init, which later sessions
+        # start from. If the template has that file, every clone's first session is quick.
+        admin.allow_connections(TEMPLATE, True)
+        no_login_trigger = {"event_triggers": "off"} if admin.version >= 170000 else {}
+        admin.address.connect(TEMPLATE, **no_login_trigger).close()
+        admin.vacate(TEMPLATE)
+        self._properties = admin.properties(TEMPLATE)
+        assert self._properties is not None
+        self._template = self._base / str(self._properties.oid)
+        self._aside = self._base / f"aside-{self._properties.oid}"
+        self._files = [os.fsencode(file.name) for file in self._template.iterdir()]
+        in_one_folder = not any(data.glob(f"pg_tblspc/*/*/{self._properties.oid}"))
+        self._can_reuse = self._reuse and in_one_folder and admin.version >= 150000
+        if self._aside.exists():  # The keeper has made the first clone's files ahead of time.
+            if self._reusing() and session.reuse != "verify":
+                mirror.mirror(self._template, self._aside, self._files)
+                ((self._oid,),) = admin.run("SELECT max(oid)::bigint + 1 FROM pg_database")
+            else:
+                remove(self._aside)
+        self._has_libraries = admin.run("SHOW shared_preload_libraries") != [("",)]
+
+        tables = [name for (name,) in admin.run(_SHARED_CATALOGS)]
+        tables += ["pg_replication_slots", "pg_replication_origin_status", "pg_prepared_xacts"]
+        self._state_query = " UNION ALL ".join(
+            f"SELECT '{table}', r::text FROM pg_catalog.{table} r" for table in tables
+        )
+        # A test that opens the template and closes it again leaves a new version of its row.
+        self._state_query += " UNION ALL SELECT 'pg_database', xmin::text FROM pg_database"
+        self._state = set(admin.ask(self._state_query))
+        # Without pg_internal.init, another database's folder shows whether a session was in it.
+        folders = [*self._base.glob("[0-9]*"), *data.glob("pg_tblspc/*/*/*")]
+        for folder in folders:
+            if folder.name != self._template.name:
+                (folder / "pg_internal.init").unlink(missing_ok=True)
+        self._watched = [data, *data.glob("*.conf"), *folders]
+        for path in self._watched:
+            mirror.mark(path)
+        # If a test has left a lock in our way, it is quicker to start the server afresh.
+        admin.run("SET lock_timeout = '1s'")
+        self._as_new = True
+
+    def create(self, name: str | None = None) -> str:
+        """Make the clone's database, and return its name, which is a new one unless given."""
+        if self._as_new:
+            try:
+                return self._create(name)
+            except (psycopg.Error, OSError) as error:
+                log.debug("the server will be started afresh: %s", error)
+        self._as_new = False
+        self._server.stop()
+        with self._stored() as folder:
+            self._server.start(folder / "data")
+        self._survey()
+        return self._create(name)
+
+    def _create(self, known_name: str | None) -> str:
+        admin = self.admin
+        name = known_name or admin.new_name()
+        self._as_new = False
+        if self._aside.exists() and session.reuse != "off":
+            self._create_from_old_files(name, closed=known_name is not None)
+            log.debug("restored %s", name)
+        else:
+            admin.copy(name, TEMPLATE, f"ALLOW_CONNECTIONS {known_name is None}")
+            ((self._oid,),) = admin.run("SELECT oid FROM pg_database WHERE datname = %s", name)
+            if self._reusing():
+                for file in (self._base / str(self._oid)).iterdir():
+                    mirror.mark(file)
+        assert self._properties is not None
+        admin.apply(name, self._properties)
+        if known_name is not None:  # A pool that knows the name may only now come in.
+            admin.allow_connections(name, True)
+        self._name = name
+        return name
+
+    def _reusing(self) -> bool:
+        return self._can_reuse and session.reuse != "off"
+
+    def _create_from_old_files(self, name: str, *, closed: bool) -> None:
+        hidden = self._template.rename(self._base / "hidden")
+        try:
+            self._template.mkdir()
+            self._template.chmod(0o755)  # The server may be another user.
+            self.admin.copy(name, TEMPLATE, f"OID {self._oid} ALLOW_CONNECTIONS {not closed}")
+        finally:
+            hidden.replace(self._template)
+        self._aside.replace(self._base / str(self._oid))
+
+    def drop(self) -> None:
+        """End the clone, and all that it has done to the server."""
+        name, self._name = self._name, None
+        if name is None:
+            return
+        try:
+            reason = self._drop(name)
+        except (psycopg.Error, OSError) as error:
+            reason = str(error)
+        if reason is None:
+            self._as_new = True
+        else:
+            log.debug("after %s, the server will be started afresh: %s", name, reason)
+            self._server.stop()
+
+    def _drop(self, name: str) -> str | None:
+        """Drop the database. Return why the server is not as new, if it is not."""
+        if self._has_libraries:
+            return "its shared_preload_libraries may remember the test"
+        admin, reusing = self.admin, self._reusing()
+        admin.allow_connections(name, False)
+        admin.end_sessions(None)
+        if reusing:
+            remove(self._aside)
+            (self._base / str(self._oid)).rename(self._aside)
+        admin.run(f"DROP DATABASE {quoted(name)} WITH (FORCE)")
+        if changed := {table for table, _ in self._state ^ set(admin.ask(self._state_query))}:
+            return f"the test changed {', '.join(sorted(changed))}"
+        if not all(map(mirror.is_untouched, self._watched)):
+            return "the test changed the configuration, or was in another database"
+        if reusing:
+            mirror.mirror(self._template, self._aside, self._files)
+            if session.reuse == "verify" and (
+                files := mirror.differences(self._template, self._aside)
+            ):
+                raise unfaithful(f"its files {', '.join(files)}")
+        self._clones += 1
+        if self._clones % _CLONES_BETWEEN_VACUUMS == 0:
+            admin.run("VACUUM pg_database, pg_shdepend, pg_db_role_setting")
+        return None

@@ -1,0 +1,147 @@
+"""The clones of a golden on private servers: a server for each clone, and few that stand idle."""
+
+import logging
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dbfixtures._engines.database import PostgresDatabase
+from dbfixtures._engines.postgres.handle import Handle
+from dbfixtures._engines.postgres.private import dumps
+from dbfixtures._engines.postgres.private.host import Host
+from dbfixtures._errors import DatabaseError
+from dbfixtures._goldens import evidence as _evidence
+from dbfixtures._run import run as _run
+
+log = logging.getLogger("dbfixtures")
+
+_IDLE_SERVERS = 2
+_COMEBACKS_TO_BE_SPARED = 2
+"""A golden that was wanted this often after losing its server is one of several that take turns."""
+_CLONES_UNTIL_STALE = 50
+"""Even such a golden loses an idle server, once that many clones have been taken without it."""
+
+
+@dataclass(eq=False)
+class _Idle:
+    pool: "Pool"
+    host: Host
+    since: int
+
+
+class _Standby:
+    """The idle servers of all of a run's goldens, with the one that was used last at the end."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        """Held only while the lists change, and never while a server starts or a builder runs."""
+        self.servers: list[_Idle] = []
+        self.clones = 0
+
+
+_standbys: weakref.WeakKeyDictionary[_run.Run, _Standby] = weakref.WeakKeyDictionary()
+
+
+class Pool:
+    def __init__(self, new_host: Callable[[], Host]) -> None:
+        self._new_host = new_host
+        self._run = _run.current()
+        self._standby = _standbys.setdefault(self._run, _Standby())
+        self._hosts: set[Host] = set()
+        self._lost_a_server = False
+        self._comebacks = 0
+        self.closed = False
+
+    def warm(self) -> None:
+        """Start the first server now, so that the golden is built or found."""
+        self._put_by(self._take())
+
+    def clone(self) -> PostgresDatabase:
+        host = self._take()
+        try:
+            return _Clone(self, host, host.create())
+        except BaseException:
+            self._discard(host)
+            raise
+
+    def _take(self) -> Host:
+        standby = self._standby
+        with standby.lock:
+            standby.clones += 1
+            for idle in reversed(standby.servers):
+                if idle.pool is self:
+                    standby.servers.remove(idle)
+                    return idle.host
+            self._comebacks += self._lost_a_server
+            self._lost_a_server = False
+        host = self._new_host()
+        self._hosts.add(host)
+        return host
+
+    def release(self, host: Host) -> None:
+        if self.closed or self._run.is_ending:
+            return  # The server goes with the run.
+        try:
+            host.drop()
+        except BaseException:
+            self._discard(host)
+            raise
+        self._put_by(host)
+
+    def _put_by(self, host: Host) -> None:
+        standby = self._standby
+        with standby.lock:
+            standby.servers.append(_Idle(self, host, standby.clones))
+            surplus = [
+                idle
+                for idle in standby.servers[:-_IDLE_SERVERS]
+                if idle.pool._comebacks < _COMEBACKS_TO_BE_SPARED
+                or standby.clones - idle.since > _CLONES_UNTIL_STALE
+            ]
+            for idle in surplus:
+                standby.servers.remove(idle)
+                idle.pool._lost_a_server = True
+        for idle in surplus:
+            log.debug("stopping the idle server in %s", idle.host.admin.address.parameters["host"])
+            idle.pool._discard(idle.host)
+
+    def _discard(self, host: Host) -> None:
+        self._hosts.discard(host)
+        host.close()
+
+    def close(self) -> None:
+        self.closed = True
+        with self._standby.lock:
+            self._standby.servers[:] = [i for i in self._standby.servers if i.pool is not self]
+        for host in list(self._hosts):
+            if self._run.is_ending:
+                host.leave()
+                _run.wait_at_last(host.close)
+            else:
+                self._discard(host)
+
+
+class _Clone(Handle):
+    def __init__(self, pool: Pool, host: Host, name: str) -> None:
+        super().__init__(host.admin.address, name)
+        self._pool = pool
+        self._host = host
+        self._lock = threading.Lock()
+
+    def _reset(self) -> None:
+        if self._pool.closed:
+            raise DatabaseError("this clone's run has ended")
+        with self._lock:
+            try:
+                self._host.drop()
+            finally:
+                self._host.create(self.name)
+
+    def _keep(self, folder: Path) -> None:
+        dumps.dump(self._server_address, self.name, folder / _evidence.DUMP_FILE)
+
+    def _release(self) -> None:
+        with self._lock:
+            self._pool.release(self._host)

@@ -1,0 +1,234 @@
+"""A throwaway server on a socket in a private folder."""
+
+import contextlib
+import json
+import os
+import pwd
+import select
+import stat
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from dbfixtures._engines.postgres.address import Address
+from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._engines.postgres.private.mirror import mirror
+from dbfixtures._errors import DatabaseError
+from dbfixtures._run import run as _run
+from dbfixtures._run.locks import remove
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_START_TIMEOUT = 60.0
+_LONGEST_TEMP_PATH = 60
+"""A socket's whole path has room for about 100 bytes."""
+
+_TUNING = {
+    # Nothing here needs to survive a crash.
+    "fsync": "off",
+    "full_page_writes": "off",
+    "synchronous_commit": "off",
+    "wal_init_zero": "off",
+    "wal_recycle": "off",
+    # Nothing should happen behind a test's back.
+    "autovacuum": "off",
+    "checkpoint_timeout": "1d",
+    "log_checkpoints": "off",
+    "bgwriter_lru_maxpages": "0",
+    # In the data folder and not in /dev/shm, where a killed server would leave it.
+    "dynamic_shared_memory_type": "mmap",
+    # DROP DATABASE scans all the buffers, and compiling never pays on tables this small.
+    "shared_buffers": "32MB",
+    "jit": "off",
+    "max_connections": "200",
+    "max_locks_per_transaction": "256",
+    "max_prepared_transactions": "20",
+    "timezone": "UTC",
+}
+
+
+class PrivateServer:
+    """Its data is a copy of the folder `data`, or else new. `close` removes it all.
+
+    If it is `early`, its keeper copies the folder and starts it, and `wait_until_ready` follows.
+    """
+
+    def __init__(
+        self,
+        programs: Path,
+        settings: Mapping[str, object],
+        data: Path | None,
+        *,
+        early: bool = False,
+    ) -> None:
+        self.programs = programs
+        self._settings = {**_TUNING, **settings}
+        self._account = _account()
+        self._held = contextlib.ExitStack()
+        self._folder = self._held.enter_context(_run.server_folder(_temp_folder()))
+        self.data = self._folder / "data"
+        self._admin: Admin | None = None
+        self._copy_of: tuple[Path, int, int] | None = None
+        self._keeper = self._new_keeper()
+        try:
+            if self._account is not None:
+                os.chown(self._folder, self._account.pw_uid, self._account.pw_gid)
+            if early and data is not None:
+                self._copy_of = _identity(data)
+                self._tell(["copy", str(data)])
+                self._launch_postgres()
+            else:
+                self.start(data)
+        except BaseException:
+            self.close()
+            raise
+
+    def _new_keeper(self) -> "subprocess.Popen[bytes]":
+        arguments = [str(os.getpid()), str(self._folder), str(self.programs / "postgres")]
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", str(_KEEPER), *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,  # Ctrl-C is for the runner, which may still want a dump.
+        )
+
+    def start(self, data: Path | None) -> None:
+        """Start on a copy of `data`. After `stop`, the server comes back at the same address."""
+        if data is None:
+            locale = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+            options = ["--auth=trust", "--encoding=UTF8", "--no-sync", "--wal-segsize=1"]
+            self._launch("initdb", "--username=postgres", f"--locale={locale}", *options)
+            if self._exit_status(None) != 0:
+                raise self._failure("initdb failed")
+        else:
+            if not self.is_copy_of(data):
+                remove(self.data)
+            self._copy_of = _identity(data)
+            copy_data(data, self.data)
+        self._launch_postgres()
+        self.wait_until_ready()
+
+    def is_copy_of(self, data: Path) -> bool:
+        return self._copy_of == _identity(data)
+
+    def _launch_postgres(self) -> None:
+        place = {"listen_addresses": "", "port": 5432, "unix_socket_directories": self._folder}
+        self._launch("postgres", *(f"--{k}={v}" for k, v in {**self._settings, **place}.items()))
+
+    def wait_until_ready(self) -> None:
+        self.admin = self._admin = self._connect()
+        self._tell("ready")
+
+    def _connect(self) -> Admin:
+        address = Address(
+            {"host": str(self._folder), "port": "5432", "user": "postgres", "dbname": "postgres"}
+        )
+        if os.environ.keys() & {"PGHOSTADDR", "PGSERVICE"}:  # An address would overrule the host.
+            address.parameters["hostaddr"] = ""
+        deadline = time.monotonic() + _START_TIMEOUT
+        while self._exit_status(0.002) is None:
+            try:
+                return Admin(address)
+            except DatabaseError as error:
+                if time.monotonic() > deadline:
+                    raise self._failure(f"PostgreSQL did not become ready ({error})") from None
+        raise self._failure("PostgreSQL exited as it started")
+
+    def stop(self) -> None:
+        """Stop at once, in whatever state the server is. Its data is then of no use."""
+        self.admin.close()
+        if self._keeper.poll() is not None:  # It was killed. A new one finds the server by itself.
+            self._keeper.communicate()
+            self._keeper = self._new_keeper()
+        self._tell("stop")
+        assert self._keeper.stdout is not None
+        while self._keeper.stdout.readline() not in (b"stopped\n", b""):
+            pass  # That was the exit status of a server that had died.
+
+    def shut_down(self) -> None:
+        """Stop cleanly, so that `data` is fit to be copied."""
+        self.admin.close()
+        self._tell("shut down")
+        if self._exit_status(None) != 0:
+            raise self._failure("PostgreSQL did not shut down cleanly")
+
+    def leave(self) -> None:
+        """Have the keeper stop the server and remove its folder. `close` waits for that."""
+        if self._admin is not None:
+            self._admin.close()
+        with contextlib.suppress(BrokenPipeError, ValueError):
+            self._tell("leave")
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._held, self._keeper:
+            self.leave()
+
+    def _launch(self, program: str, *arguments: str) -> None:
+        # The caller's PG* variables describe some other server.
+        env = {k: v for k, v in os.environ.items() if not k.startswith(("PG", "LC_", "LANG"))}
+        command = [str(self.programs / program), "-D", str(self.data), *arguments]
+        order: dict[str, object] = {"args": command, "env": env | {"LC_ALL": "C"}}
+        if self._account is not None:
+            order |= {
+                "user": self._account.pw_uid,
+                "group": self._account.pw_gid,
+                "extra_groups": [],
+            }
+        self._tell(order)
+
+    def _tell(self, order: object) -> None:
+        assert self._keeper.stdin is not None
+        self._keeper.stdin.write(json.dumps(order).encode() + b"\n")
+
+    def _exit_status(self, wait: float | None) -> int | None:
+        assert self._keeper.stdout is not None
+        poll = select.poll()
+        poll.register(self._keeper.stdout, select.POLLIN)
+        if not poll.poll(None if wait is None else wait * 1000):
+            return None
+        return int(self._keeper.stdout.readline() or -1)
+
+    def _failure(self, what: str) -> DatabaseError:
+        log = self._folder / "log"
+        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        if self._account is not None:
+            lines.append(f"(It runs as {self._account.pw_name}, who must reach {self.programs}.)")
+        return DatabaseError("\n".join([f"{what}:", *lines[-15:]]))
+
+
+def copy_data(source: Path, target: Path) -> None:
+    try:
+        mirror(source, target)
+    except OSError as error:
+        raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
+
+
+def _identity(data: Path) -> tuple[Path, int, int]:
+    """Tells a golden's folder from that of the same golden built again."""
+    status = data.stat()
+    return data, status.st_ino, status.st_mtime_ns
+
+
+def _account() -> pwd.struct_passwd | None:
+    """The server refuses to be root."""
+    if os.geteuid() != 0:
+        return None
+    for name in ("postgres", "nobody"):
+        with contextlib.suppress(KeyError):
+            return pwd.getpwnam(name)
+    raise DatabaseError("PostgreSQL cannot run as root, and there is no user postgres or nobody")
+
+
+def _temp_folder() -> Path:
+    """Pass over a TMPDIR that is too long or odd for a socket, or closed to the server's user."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    plain = all(c.isascii() and (c.isalnum() or c in "/._-") for c in str(folder))
+    reachable = os.geteuid() != 0 or all(
+        place.stat().st_mode & stat.S_IXOTH for place in (folder, *folder.parents)
+    )
+    return (
+        folder if plain and reachable and len(str(folder)) <= _LONGEST_TEMP_PATH else Path("/tmp")
+    )

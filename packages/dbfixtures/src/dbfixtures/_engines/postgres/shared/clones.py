@@ -1,0 +1,247 @@
+"""The clones of one golden on a shared server: handing them out, and taking them back."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import psycopg
+
+from dbfixtures._engines.database import PostgresDatabase
+from dbfixtures._engines.postgres.admin import BusyError, Properties
+from dbfixtures._engines.postgres.handle import Handle, unfaithful
+from dbfixtures._engines.postgres.shared import wal
+from dbfixtures._engines.postgres.shared.baseline import Baseline
+from dbfixtures._engines.postgres.shared.restoration import CannotReuseError, Restoration
+from dbfixtures._engines.postgres.shared.server import SharedServer, kept_name
+from dbfixtures._engines.postgres.shared.templates import Template
+from dbfixtures._engines.postgres.shared.watch import Moment
+from dbfixtures._errors import DatabaseError
+from dbfixtures._goldens import evidence as _evidence
+from dbfixtures._run.session import session
+
+log = logging.getLogger("dbfixtures")
+
+_WAITS_BEFORE_A_SPARE = 8
+"""That many waits for a restoration cost about as much as one more database."""
+
+_HAS_SLOTS = "SELECT 1 FROM pg_replication_slots WHERE database = $1"
+
+
+@dataclass(eq=False)
+class _Slot:
+    """One database, which takes a new name for each test that it serves."""
+
+    name: str
+    properties: Properties
+    connection: int
+    """Which of the admin's connections made it. If that is lost, the server may have crashed."""
+    baseline: Baseline | None = None
+    start: Moment | None = None
+    """The server as the latest test found it."""
+    restoration: Restoration | None = None
+    """What the server may still be doing to it."""
+    description: dict[str, object] | None = None
+    """In verify mode, what it must come back to."""
+
+    def abandon(self) -> None:
+        if self.restoration is not None:
+            self.restoration.abandon()
+
+
+class Clones:
+    def __init__(self, server: SharedServer, find: Callable[[], Template], *, reuse: bool) -> None:
+        """`find` gives the template, which it builds if that is missing or damaged."""
+        self.server = server
+        self._admin = server.admin
+        self._find = find
+        self._template = find()
+        self._found_on = self._admin.connections
+        self._reuse = reuse
+        self._lock = threading.RLock()
+        self._idle: list[_Slot] = []
+        self._baselines: dict[Template, Baseline] = {}
+        self._waits = 0
+        self._closed = False
+
+    def clone(self) -> PostgresDatabase:
+        with self._lock:
+            return _Clone(self, self.server.despite_a_restart(self._hand_out))
+
+    def hand_out_as(self, name: str) -> _Slot:
+        with self._lock:
+            return self.server.despite_a_restart(partial(self._hand_out, name))
+
+    def _hand_out(self, name: str | None = None) -> _Slot:
+        self.server.wal()  # Making its database later could recycle the WAL that we need.
+        slot = self._restored(spare=name is None) or self._create()
+        if session.reuse == "verify" and slot.baseline and slot.description is None:
+            slot.description = slot.baseline.describe(slot.name)
+        self._admin.end_sessions(slot.name)  # Ours, which a test might count.
+        if name is not None:
+            if self._admin.connections > 1:  # A crash may have brought the old one back.
+                self._admin.drop(name)
+            self._admin.rename(slot.name, name)
+            slot.name = name
+        try:
+            slot.start = self.server.watch.begin(slot.properties.oid)
+        except DatabaseError:
+            self._admin.drop(slot.name)
+            raise
+        return slot
+
+    def _restored(self, *, spare: bool) -> _Slot | None:
+        while self._idle and session.reuse != "off":
+            if spare and len(self._idle) == 1 and self._idle[0].restoration is not None:
+                self._waits += 1
+                if self._waits > _WAITS_BEFORE_A_SPARE:
+                    return None  # From here on, two databases take turns.
+            if self._attempt(self._finish, slot := self._idle.pop(0)):
+                return slot
+        return None
+
+    def _create(self) -> _Slot:
+        """Nobody else knows the name yet, so the baseline that is read here is the golden's."""
+        admin = self._admin
+        while True:
+            if self._found_on != admin.connections or not self._template.is_current(admin):
+                self._template, self._found_on = self._find(), admin.connections
+            name = admin.new_name()
+            with contextlib.suppress(psycopg.errors.InvalidCatalogName):
+                admin.create(name, self._template.name)
+            if self._template.is_current(admin) and (properties := admin.properties(name)):
+                return _Slot(name, properties, admin.connections, self._baseline(name))
+            admin.drop(name)  # A neighbour has just replaced the template.
+
+    def _baseline(self, name: str) -> Baseline | None:
+        if not self._reuse or session.reuse == "off" or self.server.wal() is None:
+            return None
+        if self._template not in self._baselines:
+            try:
+                self._baselines[self._template] = Baseline(self._admin.address, name)
+            except psycopg.Error as error:
+                log.info("clones will not be reused: the golden cannot be read: %s", error)
+                self._reuse = False
+        return self._baselines.get(self._template)
+
+    def take_back(self, slot: _Slot, keep_as: str | None) -> None:
+        """Free the database's name, and undo what its test did to the server."""
+        with self._lock:
+            if self._closed:
+                return  # The run has ended, and has taken the database with it.
+            try:
+                self.server.despite_a_restart(partial(self._take_back, slot, keep_as))
+            except BusyError:
+                self._admin.allow_connections(slot.name, True)
+                raise
+
+    def _take_back(self, slot: _Slot, keep_as: str | None) -> None:
+        assert slot.start is not None
+        if slot in self._idle:  # The server went down after the first attempt had got that far.
+            return
+        admin, watch = self._admin, self.server.watch
+        try:
+            admin.vacate(slot.name)
+        except psycopg.errors.InvalidCatalogName:  # By its test, or while our lease was lost.
+            keep_as = slot.baseline = None
+        changes = watch.end(slot.start, slot.properties.oid, [s.properties.oid for s in self._idle])
+        if keep_as is not None:
+            admin.settle(slot.name)
+            admin.rename(slot.name, keep_as)
+        elif self._attempt(self._restore, slot):
+            self._idle.append(slot)
+        watch.undo(changes, keep_as)
+
+    def _attempt(self, step: Callable[[_Slot], None], slot: _Slot) -> bool:
+        done = False
+        try:
+            if slot.connection != self._admin.connections:
+                raise CannotReuseError("the server may have crashed")
+            step(slot)
+            done = True
+        except (CannotReuseError, psycopg.Error) as reason:
+            log.debug("%s will be replaced by a fresh clone: %s", slot.name, reason)
+        finally:
+            if not done:
+                slot.abandon()
+                self._admin.drop(slot.name)
+        return done
+
+    def _restore(self, slot: _Slot) -> None:
+        if not (slot.baseline and slot.start) or session.reuse == "off":
+            raise CannotReuseError("reuse is off")
+        admin, new_name = self._admin, self._admin.new_name()
+        if admin.prepared_transactions(slot.name) or admin.ask(_HAS_SLOTS, slot.name):
+            raise CannotReuseError("a prepared transaction or a replication slot is left")
+        if admin.subscriptions(slot.name):
+            raise CannotReuseError("a subscription is left")
+        fence = wal.mark(admin)
+        # The new name is the fence: from here on, a pool that reconnects finds nothing.
+        admin.rename(slot.name, new_name)
+        slot.name = new_name
+        if admin.properties(slot.name) != slot.properties:
+            raise CannotReuseError("the database's settings, owner or grants have changed")
+        writes, first = self._written(slot, fence).tables, slot.start.mark.next_transaction
+        slot.restoration = slot.baseline.restore(slot.name, writes, first)
+        slot.restoration.send()
+        if slot.description is not None:
+            self._finish(slot)
+            found = slot.baseline.describe(slot.name)
+            if wrong := [part for part in found if found[part] != slot.description[part]]:
+                raise unfaithful(" and ".join(wrong))
+
+    def _written(self, slot: _Slot, fence: wal.Mark) -> wal.Written:
+        if not (slot.baseline and slot.start and (reader := self.server.wal())):
+            raise CannotReuseError("the WAL cannot be read")
+        oid, budget = slot.properties.oid, slot.baseline.budget
+        return reader.written_since(slot.start.mark, fence, oid, budget)
+
+    def _finish(self, slot: _Slot) -> None:
+        restoration, slot.restoration = slot.restoration, None
+        if restoration is None or slot.baseline is None:
+            return
+        restoration.finish()
+        if restoration.written:
+            fence = wal.mark(self._admin)
+            self._admin.allow_connections(slot.name, True)  # For its commit, which flushes the WAL.
+            written = self._written(slot, fence)
+            slot.baseline.check_written(written.tables, restoration)
+            # The rows are in their old places, so a page with as many entries has the same ones.
+            if any(written.index_entries.values()):
+                raise CannotReuseError("an index did not come back exactly")
+        log.debug("restored %s", slot.name)
+
+    def close(self) -> None:
+        """The databases themselves go with this process's lease."""
+        self._closed = True
+        for slot in self._idle:
+            slot.abandon()
+
+
+class _Clone(Handle):
+    def __init__(self, clones: Clones, slot: _Slot) -> None:
+        super().__init__(clones.server.admin.address, slot.name)
+        self._clones = clones
+        self._slot: _Slot | None = slot
+        """None after a reset that failed half way."""
+        self._keep_as: str | None = None
+
+    def _reset(self) -> None:
+        if self._slot is not None:
+            self._clones.take_back(self._slot, self._keep_as)
+            self._slot = self._keep_as = None
+        self._slot = self._clones.hand_out_as(self.name)
+
+    def _keep(self, folder: Path) -> None:
+        self._keep_as = self._keep_as or kept_name(folder.name)
+        (folder / _evidence.ON_SERVER_FILE).write_text(self._keep_as)
+
+    def _release(self) -> None:
+        try:
+            if self._slot is not None:
+                self._clones.take_back(self._slot, self._keep_as)
+        except BusyError as error:  # Nobody will be given it again, and a later sweep drops it.
+            log.warning("%s is left on the server for now: %s", self.name, error)

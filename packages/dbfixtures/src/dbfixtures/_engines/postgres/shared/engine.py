@@ -1,0 +1,105 @@
+"""Finding or building a golden on a shared server.
+
+There a golden is a template database, which is renamed into place once it is complete.
+"""
+
+import contextlib
+import logging
+import threading
+import weakref
+from functools import partial
+
+import psycopg
+
+from dbfixtures._engines.interface import Order
+from dbfixtures._engines.postgres import drafts
+from dbfixtures._engines.postgres.admin import BusyError
+from dbfixtures._engines.postgres.shared import templates
+from dbfixtures._engines.postgres.shared.clones import Clones
+from dbfixtures._engines.postgres.shared.server import SharedServer
+from dbfixtures._engines.postgres.shared.templates import Template
+from dbfixtures._engines.postgres.shared.wal import is_readable
+from dbfixtures._errors import DatabaseError
+from dbfixtures._run import run as _run
+
+__tracebackhide__ = True
+
+log = logging.getLogger("dbfixtures")
+
+_servers: weakref.WeakKeyDictionary[_run.Run, dict[str, SharedServer]] = weakref.WeakKeyDictionary()
+_servers_lock = threading.Lock()
+
+
+def join_shared_server(url: str) -> SharedServer:
+    run = _run.current()
+    with _servers_lock:
+        servers = _servers.setdefault(run, {})
+        if url not in servers:
+            server = servers[url] = SharedServer(url)
+            run.at_end(partial(server.close, run))
+            server.admin.lease(run.id)
+            server.sweep()
+        return servers[url]
+
+
+class SharedEngine:
+    name = "postgres"
+
+    def __init__(self, server: SharedServer, *, reuse: bool, vacuum: bool) -> None:
+        self._server = server
+        self._admin = server.admin
+        self._reuse = reuse
+        self._vacuum = vacuum
+
+    def version(self) -> str:
+        # The role too, as it will own all that the builder makes.
+        admin = self._admin
+        return f"shared {admin.version} {admin.address.parameters['user']} {is_readable(admin)}"
+
+    def obtain(self, order: Order) -> Clones:
+        find = partial(self._template_for, order)
+        clones = self._server.despite_a_restart(
+            partial(Clones, self._server, find, reuse=self._reuse)
+        )
+        _run.current().at_end(clones.close)
+        return clones
+
+    def _template_for(self, order: Order) -> Template:
+        admin = self._admin
+        admin.lease(order.key.recipe[:15])
+        with self._server.building(order.key.recipe):
+            while label := order.pick(self._server.labels(of_run=_run.current().id)):
+                if template := templates.intact(admin, label):
+                    templates.note_use(admin, template, label)
+                    return template
+                log.info("golden %r has been damaged, and will be built again", order.name)
+                admin.drop(templates.name_of(label))
+            return self._build(order)
+
+    def _build(self, order: Order) -> Template:
+        admin, draft = self._admin, self._admin.new_name()
+        if not admin.run(
+            "SELECT 1 FROM pg_roles WHERE rolname = user AND (rolcreatedb OR rolsuper)"
+        ):
+            raise DatabaseError("the role in DBFIXTURES_POSTGRES_URL needs the right CREATEDB")
+        connection = admin.connections
+        try:
+            if order.parent is None:
+                admin.create(draft, bare=True)
+            else:
+                admin.create(draft, self._template_for(order.parent).name)
+            with self._server.watch.building():
+                restorable = self._vacuum and is_readable(admin)
+                drafts.fill(order, admin, draft, vacuum=self._vacuum, restorable=restorable)
+            order.check(
+                Clones(self._server, partial(templates.of_draft, admin, draft), reuse=False)
+            )
+            if admin.connections != connection:
+                raise DatabaseError(
+                    f"the connection to the server was lost while {order.name!r} was being built, "
+                    "so the build was discarded. Run the tests again."
+                )
+            return templates.publish(admin, draft, order.built())
+        finally:
+            with contextlib.suppress(psycopg.OperationalError, BusyError):  # A sweep will drop it.
+                admin.drop(draft)

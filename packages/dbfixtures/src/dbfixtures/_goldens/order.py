@@ -1,0 +1,174 @@
+"""One request for a golden: which stored build will do, or else the label for a new one."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dbfixtures._engines.database import Database
+from dbfixtures._engines.interface import Source
+from dbfixtures._errors import GoldenError
+from dbfixtures._goldens import cache as _cache
+from dbfixtures._goldens.cache import Label
+from dbfixtures._goldens.recipe import Key, Recipe
+from dbfixtures._goldens.usage.facts import Present, Record
+from dbfixtures._goldens.usage.memo import Memo
+from dbfixtures._run import clock as _clock
+from dbfixtures._run import run as _run
+from dbfixtures._run.session import session
+
+if TYPE_CHECKING:
+    from dbfixtures._goldens.usage.recorder import Recorder
+
+__tracebackhide__ = True
+
+_building: list["BuildOrder"] = []
+"""The orders whose builders are running."""
+
+
+class BuildOrder:
+    def __init__(
+        self,
+        recipe: Recipe,
+        key: Key,
+        engine: str,
+        parent: "BuildOrder | None",
+        *,
+        build: Callable[[Path | str], None],
+        inspect: Callable[[Source[Database]], None],
+    ) -> None:
+        self.name = recipe.name
+        self.key = key
+        self.parent = parent
+        self.is_refused: Callable[[Label], bool] | None = None
+        """Tells the stored builds that must not serve, although nothing has changed."""
+        self.quiet = False
+        self.chosen: Label | None = None
+        self.kept_key: str | None = None
+        """A run keeps the build that it began with, though a file is edited meanwhile."""
+        self._recipe = recipe
+        self._engine = engine
+        self._build = build
+        self._inspect = inspect
+        self._recorder: Recorder | None = None
+        self._addresses: list[str] = []
+        self._cause: str | None = None
+        self._record = ""
+
+    def pick(self, stored: Iterable[Label]) -> Label | None:
+        run, recipe = _run.current().id, self._recipe
+        labels = sorted(stored, key=lambda label: -label.used)
+        ours = [label for label in labels if label.key.startswith(self.key.recipe)]
+        # A forced rebuild happens once in a run, however many workers it has.
+        usable = [each for each in ours if not session.rebuild or each.run == run]
+        causes = []
+        for label in sorted(usable, key=lambda each: each.key != self.kept_key):
+            if self.is_refused is not None and self.is_refused(label):
+                continue
+            if not label.record:
+                if label.key == self._key_for(str(recipe.file)):
+                    return self._choose(label)
+            elif label.key == self.kept_key or not (cause := self._difference(label.record)):
+                return self._choose(label)
+            else:
+                causes.append(cause)
+        self._cause = causes[0] if causes else None
+        # The user wonders what has changed since the last build of this very golden.
+        latest = next((label for label in labels if label.family == recipe.family), None)
+        if latest is not None and latest.record and latest not in ours and self.key.may_last:
+            self._cause = self._difference(latest.record)
+        return None
+
+    def _tell(self, note: str) -> None:
+        if not self.quiet:
+            session.tell(note)
+
+    def _choose(self, label: Label) -> Label:
+        self.chosen, self.kept_key = label, label.key
+        return label
+
+    def _present(self) -> Present:
+        project = self._recipe.project
+        memo = Memo(_cache.memo_file(project.root))
+        return Present(project, memo, self._recipe.framework, self.key.recipe)
+
+    def _difference(self, packed: str) -> str | None:
+        if (record := Record.unpack(packed)) is None:
+            return "another version of dbfixtures built it"
+        if self.parent is not None and (cause := self.parent._difference(record.parent)):
+            return cause
+        if cause := self._recipe.difference(self.key, record.recipe):
+            return cause
+        present = self._present()
+        cause = present.difference(record)
+        present.memo.save()
+        return cause
+
+    def _key_for(self, variant: str) -> str:
+        return (self.key.recipe + hashlib.sha256(variant.encode()).hexdigest())[:32]
+
+    def fill(self, address: Path | str) -> None:
+        if self._cause is not None:
+            self._tell(f"rebuilding golden {self.name!r}: {self._cause}")
+        if self.key.may_last:
+            from dbfixtures._goldens.usage.recorder import Recorder
+
+            self._recorder = Recorder(self._present(), self._recipe.files)
+        self._addresses = []
+        _building.append(self)
+        try:
+            for order in _building:
+                order._addresses.append(str(address))
+            with self._watched():
+                self._build(address)
+        finally:
+            _building.remove(self)
+
+    def check(self, draft: Source[Database]) -> None:
+        with self._watched():
+            self._inspect(draft)
+        if edited := self.key.inputs.changes():
+            raise GoldenError(
+                f"the inputs of golden {self.name!r} changed while it was being built, so it "
+                f"was discarded: {', '.join(edited)}"
+            )
+        self._record = "" if self._recorder is None else self._finish(self._recorder)
+
+    @contextlib.contextmanager
+    def _watched(self) -> Iterator[None]:
+        with self._recorder.watching() if self._recorder else contextlib.nullcontext():
+            yield
+
+    def _finish(self, recorder: "Recorder") -> str:
+        """Return the packed record, or nothing if the golden must not outlast the run."""
+        recorder.finish(" ".join(self._addresses))
+        inherited = self.parent.chosen.record if self.parent and self.parent.chosen else ""
+        if recorder.unsteady:
+            obstacle = f"{recorder.unsteady[0]} was edited after it had been read"
+        elif recorder.unwatched and not self.key.inputs.hashes:
+            obstacle = (
+                f"its builder {recorder.unwatched[0]}, which cannot be watched. To keep it, "
+                "list the files that shape it in `inputs`"
+            )
+        elif self.parent is not None and not inherited:
+            obstacle = f"so is golden {self.parent.name!r}, which it extends"
+        else:
+            return Record(self.key.parts, recorder.facts, inherited).pack()
+        self._tell(f"golden {self.name!r} is kept for this run only: {obstacle}")
+        return ""
+
+    def built(self) -> Label:
+        recipe, run = self._recipe, _run.current().id
+        key = self._key_for(self._record or str(recipe.file))
+        file, now = str(recipe.file), _clock.now()
+        return self._choose(
+            Label(key, self.name, self._engine, file, recipe.family, run, now, self._record)
+        )
+
+
+def note_unwatched(activity: str) -> None:
+    """Tell the running builds that they did something whose source no cache hit can check."""
+    for order in _building:
+        if order._recorder is not None:
+            order._recorder.unwatched.append(activity)

@@ -1,0 +1,1 @@
+"""The kinds of things that can leak, and how each is found."""
