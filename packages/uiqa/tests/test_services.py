@@ -135,7 +135,7 @@ def test_a_failed_start_says_why_and_leaves_nothing(start, project, config, mess
 
 
 def test_the_folder_of_a_killed_run_is_swept_and_a_live_one_is_kept(start, project):
-    abandoned = project.write(".uiqa/tmp/old/lock", "").parent
+    abandoned = project.write(".uiqa/tmp/0123456789/app.log", "").parent
     with start(APP) as first, start(APP):
         assert first.home.exists()
         assert not abandoned.exists()

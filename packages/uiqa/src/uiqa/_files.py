@@ -1,16 +1,15 @@
 """The rules that all stored things follow: where they go, their names, and their versions."""
 
-import fcntl
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from uiqa._common.folders import temporary
 from uiqa._errors import UiqaError
 
 FORMAT_VERSION = 1
@@ -67,14 +66,6 @@ def read_record(file: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def locked(file: Path, *, wait: bool = True) -> Iterator[int]:
-    """Without `wait`, a lock that is held raises `BlockingIOError`."""
-    with file.open("a") as handle:
-        fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield handle.fileno()
-
-
-@contextmanager
 def replacing(folder: Path) -> Iterator[Path]:
     """Give an empty folder, which takes this one's place only if the block succeeds."""
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -89,21 +80,4 @@ def replacing(folder: Path) -> Iterator[Path]:
 
 def scratch(project: Path) -> AbstractContextManager[Path]:
     """Give a folder in the project for one run."""
-    return temporary(store(project, "tmp"), "")
-
-
-@contextmanager
-def temporary(parent: Path, prefix: str) -> Iterator[Path]:
-    """Give a locked folder. Those of runs that were killed, and so hold no lock, go first."""
-    for lock in parent.glob(f"{prefix}*/lock"):
-        with suppress(OSError):  # Its run is alive, or has just ended.
-            if lock.parent.lstat().st_uid == os.getuid():
-                with lock.open() as handle:
-                    fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(lock.parent)
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
-    with ExitStack() as held:
-        held.callback(shutil.rmtree, folder, ignore_errors=True)
-        held.enter_context(locked(draft := folder / "lock.draft"))
-        draft.rename(folder / "lock")  # No neighbour may see it before it is held.
-        yield folder
+    return temporary("", store(project, "tmp"))

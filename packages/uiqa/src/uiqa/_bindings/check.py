@@ -10,10 +10,11 @@ from pathlib import Path
 
 from uiqa._bindings import backup
 from uiqa._bindings.diff import differences
+from uiqa._common.locks import locked
 from uiqa._config import reading
 from uiqa._config.tables import Config, Generator
 from uiqa._errors import UiqaError
-from uiqa._files import locked, scratch, store
+from uiqa._files import scratch, store
 from uiqa._protocol import client
 from uiqa._protocol.results import Result
 from uiqa._services.generators import filled, generate

@@ -20,7 +20,7 @@ def main(argv: list[str] | None = None) -> int:
 
         from uiqa._cli import local
 
-        return local.run(argv, as_json="--json" in options, daemon_lost=lost)
+        return local.run(argv, daemon_lost=lost)
     except KeyboardInterrupt:
         return 130
 

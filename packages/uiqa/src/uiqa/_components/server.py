@@ -7,7 +7,7 @@ from functools import partial
 from http import HTTPStatus
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
-from socket import SHUT_RDWR, create_server, socket
+from socket import create_connection, create_server, socket
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -47,12 +47,13 @@ class _Files(SimpleHTTPRequestHandler):
 def serving(folder: Path, base: str) -> Iterator[str]:
     """Give the origin at whose path `base` the folder is."""
     answer = partial(_Files, folder=folder, base=base)
+    is_over = threading.Event()
 
     def work(listener: socket) -> None:
-        with suppress(OSError):  # The listener has been shut down.
-            while True:
+        while not is_over.is_set():
+            with suppress(OSError, ValueError):  # A dropped or garbled request.
                 connection, peer = listener.accept()
-                with connection, suppress(OSError, ValueError):  # A dropped or garbled request.
+                with connection:
                     answer(connection, peer, None)
 
     with create_server(("127.0.0.1", 0)) as listener:
@@ -65,6 +66,8 @@ def serving(folder: Path, base: str) -> Iterator[str]:
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
-            listener.shutdown(SHUT_RDWR)
+            is_over.set()
+            for _ in workers:  # Only on Linux would shutting the listener down wake them.
+                create_connection(listener.getsockname()).close()
             for worker in workers:
                 worker.join()

@@ -29,7 +29,7 @@ from uiqa._files import write_record
 from uiqa._instance.instance import Instance
 from uiqa._protocol import client
 from uiqa._protocol.command import Caller, Command, Invocation
-from uiqa._protocol.results import Result, to_json
+from uiqa._protocol.results import Result
 
 _IDLE = 0.1
 _FIRST_COMMAND = 30
@@ -112,7 +112,7 @@ class Daemon:
 
         def during(step: Invocation) -> contextlib.AbstractContextManager[None]:
             assert self._config
-            return watching(step, self._config, channel, self._listener, "--json" in argv)
+            return watching(step, self._config, channel, self._listener)
 
         caller = Caller(Path(cwd), env, read_input, write, during)
         if self._driver is None:
@@ -121,21 +121,17 @@ class Daemon:
             asked = GRAMMAR.parse(argv)
             self._serving.append((channel, asked.command))
             try:
-                status = self._answer(asked, caller)
+                end: tuple[int, object] = client.EXIT, self._answer(asked, caller)
             finally:
                 self._serving.pop()
         except ConnectionError:
             raise
         except Exception as error:
             message = str(error) if isinstance(error, UiqaError) else traceback.format_exc()
-            if "--json" in argv:
-                caller.write(1, to_json({"ok": False, "error": message}) + "\n")
-            else:
-                caller.write(2, f"uiqa: {message}\n")
-            status = 2
+            end = client.ERROR, message
         if self._instance and self._driver:
             self._publish(self._instance)
-        client.send(channel, (client.EXIT, status))
+        client.send(channel, end)
 
     def _answer(self, asked: Invocation, caller: Caller) -> int:
         if self._driver is None:

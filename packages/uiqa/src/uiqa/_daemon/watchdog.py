@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from uiqa._config.tables import Config
 from uiqa._protocol import client
 from uiqa._protocol.command import Invocation
-from uiqa._protocol.results import to_json
 
 _STUCK = (
     "the page does not answer. A script of its own may be in an endless loop, or a native dialog "
@@ -28,7 +27,7 @@ def _allowance(step: Invocation, config: Config) -> float:
 
 @contextlib.contextmanager
 def watching(
-    step: Invocation, config: Config, channel: socket.socket, listener: socket.socket, as_json: bool
+    step: Invocation, config: Config, channel: socket.socket, listener: socket.socket
 ) -> Iterator[None]:
     # A process has a limit of its own, and other steps may run inside the wait for an event.
     if step.command.waits_for in ("process", "event"):
@@ -38,13 +37,12 @@ def watching(
 
     def watch() -> None:
         if not done.wait(_allowance(step, config)):
-            _refuse(channel, as_json)
+            _refuse(channel)
         while not done.is_set():
             if select.select([listener], [], [], 0.1)[0]:
                 with listener.accept()[0] as other, contextlib.suppress(ConnectionError):
-                    match client.receive(other):
-                        case (list(argv), _, _):
-                            _refuse(other, "--json" in argv)
+                    client.receive(other)
+                    _refuse(other)
 
     (thread := threading.Thread(target=watch, daemon=True)).start()
     try:
@@ -54,8 +52,6 @@ def watching(
         thread.join()
 
 
-def _refuse(channel: socket.socket, as_json: bool) -> None:
-    error = (1, to_json({"ok": False, "error": _STUCK})) if as_json else (2, f"uiqa: {_STUCK}")
+def _refuse(channel: socket.socket) -> None:
     with contextlib.suppress(OSError):
-        client.send(channel, (error[0], f"{error[1]}\n"))
-        client.send(channel, (client.EXIT, 2))
+        client.send(channel, (client.ERROR, _STUCK))

@@ -78,6 +78,8 @@ class Driver:
     def report(self, step: Invocation, caller: Caller, outcome: Outcome) -> int:
         if step.json:
             caller.write(1, to_json(self._journal.redacted(outcome.as_json())) + "\n")
+            if outcome.status == 2:  # A person is told too, as with any command that cannot run.
+                caller.write(2, self._journal.redacted(f"uiqa: {outcome.error}\n"))
             return outcome.status
         # Output that a script may capture stays free of notes.
         texts = [

@@ -19,12 +19,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from uiqa._common.locks import locked
 from uiqa._config.tables import Config, Generator
 from uiqa._errors import UiqaError
-from uiqa._files import locked, store, write_record
+from uiqa._files import store, write_record
 from uiqa._fixture_sets import manifest
-from uiqa._inputs import input_hashes
 from uiqa._services.generators import filled, generate
+from uiqa._stores.inputs import input_hashes
 
 
 class MissingProgramError(UiqaError):

@@ -7,9 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from uiqa._common.inputs import hash_of
 from uiqa._errors import UiqaError
 from uiqa._files import read_record
-from uiqa._inputs import digest
+from uiqa._stores.inputs import some, staleness
 
 # No case can have this name.
 FILE_NAME = ".manifest.json"
@@ -34,8 +35,8 @@ def fault(folder: Path, hashes: dict[str, str]) -> str | None:
         inputs, built = dict(record["inputs"]), dict(record["files"])
     except (UiqaError, KeyError, TypeError, ValueError):
         return "stale: its manifest is damaged, or from another version of uiqa"
-    if changed := sorted({key for key, _ in hashes.items() ^ inputs.items()}):
-        return f"stale: {_some(changed)} changed"
+    if stale := staleness(inputs, hashes):
+        return stale
     found = describe(folder)
     edits = [
         f"{name} was "
@@ -43,11 +44,7 @@ def fault(folder: Path, hashes: dict[str, str]) -> str | None:
         for name in sorted(found | built)
         if found.get(name) != built.get(name)
     ]
-    return f"edited: {_some(edits)}" if edits else None
-
-
-def _some(items: list[str]) -> str:
-    return ", ".join(items[:3]) + (f" and {len(items) - 3} more" if len(items) > 3 else "")
+    return f"edited: {some(edits)}" if edits else None
 
 
 def _entry(path: Path) -> dict[str, Any]:
@@ -63,11 +60,13 @@ def _entry(path: Path) -> dict[str, Any]:
         "size": status.st_size,
         "mtime": status.st_mtime,
         "mode": f"{stat.S_IMODE(status.st_mode):o}",
-        "sha256": _remembered(path, status.st_ino, status.st_ctime_ns) if settled else digest(path),
+        "sha256": _remembered(path, status.st_ino, status.st_ctime_ns)
+        if settled
+        else hash_of(path),
     }
 
 
 @functools.lru_cache(maxsize=65_536)
 def _remembered(path: Path, _inode: int, _ctime: int) -> str:
     """Each test checks its set, and should not read a large one again to do so."""
-    return digest(path)
+    return hash_of(path)

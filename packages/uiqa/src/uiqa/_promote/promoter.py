@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from uiqa._common.warden.child import Job
 from uiqa._config import reading
 from uiqa._config.tables import FILE_NAME, Config
 from uiqa._errors import CheckError, UiqaError
@@ -20,7 +21,7 @@ from uiqa._promote.journal import Journal
 from uiqa._promote.source import call
 from uiqa._protocol.command import Caller
 from uiqa._protocol.results import Result
-from uiqa._services.process import Job, run
+from uiqa._services.process import run
 from uiqa._stores.data import Copy
 
 _PROOF_TIMEOUT = 900
@@ -129,7 +130,7 @@ class Promoter:
         printed, kept = self._services.folder / "proof.out", self._services.folder / "refused.py"
         kept.unlink(missing_ok=True)
         with self._making_room():
-            job = Job(argv, config.parent, env, grace=15)
+            job = Job(argv, env, config.parent, grace=15)
             try:
                 done = run("the proof", job, printed, _PROOF_TIMEOUT)
             finally:

@@ -4,7 +4,8 @@ Every step that an agent takes starts an interpreter and runs this, so it import
 that are built in: argparse, json and pathlib together would double its time. The daemon parses.
 
     client -> daemon    (argv, cwd, environment); later the bytes of standard input, if asked
-    daemon -> client    (1, text) or (2, text) to print, (0, None) to ask for input, (-1, status)
+    daemon -> client    (1, text) or (2, text) to print, (0, None) to ask for input, and at the end
+                        (-1, status), or (-2, message) if the command could not run
 
 Each message is marshalled, after its length. Only this user can reach the socket.
 """
@@ -17,7 +18,7 @@ import sys
 LOCAL = ("bindings-check", "doctor", "down", "fixtures", "init", "logs", "seed", "status", "up")
 """The table's commands of the kind "local". Importing the table here would slow every step."""
 
-INPUT, EXIT = 0, -1
+INPUT, EXIT, ERROR = 0, -1, -2
 
 
 def project_folder() -> str:
@@ -82,6 +83,11 @@ def forward(channel: _socket.socket, argv: list[str]) -> int | None:
             match receive(channel):
                 case (-1, int(status)):
                     return status
+                case (-2, str(message)):
+                    from uiqa._common.console import report
+
+                    report("uiqa", argv, message)
+                    return 2
                 case (0, None):
                     send(channel, b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
                 case (int(stream), str(text)):

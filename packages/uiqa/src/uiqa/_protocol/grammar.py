@@ -3,42 +3,32 @@
 import argparse
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
+from uiqa._common.arguments import Parser, epilog
 from uiqa._errors import UiqaError
 from uiqa._protocol.command import Command, Invocation
 
-_MANUAL = Path(__file__).parents[1] / ".agents/skills/uiqa/SKILL.md"
-_EPILOG = f"""\
-examples:
-  uiqa up -- python -m myapp --port {{port}}
+_DESCRIPTION = "Start an app headless, drive it, await its events, and keep the run as a test."
+_EXAMPLES = """\
+  uiqa up -- python -m myapp --port {port}
   uiqa snapshot
   uiqa click e7
   uiqa wait-event scan.finished
   uiqa expect "text=31 tracks"
   uiqa promote tests/e2e/test_scan.py
-  uiqa down
-
-exit status: 0 fine, 1 the step or check failed, 2 could not run
-manual for agents: {_MANUAL}"""
+  uiqa down"""
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(Parser):
     def error(self, message: str) -> NoReturn:
         raise UiqaError(f"{message}\n{self.format_usage().strip()}")
 
 
 class Grammar:
     def __init__(self, commands: Sequence[Command]) -> None:
-        plain: dict[str, Any] = {
-            "formatter_class": argparse.RawDescriptionHelpFormatter,
-            "allow_abbrev": False,
-        }
-        description = (
-            "Start an app headless, drive it, await its events, and keep the run as a test."
-        )
-        parser = _Parser("uiqa", description=description, epilog=_EPILOG, **plain)
+        end = epilog("uiqa", _EXAMPLES, failure="the step or check failed")
+        parser = _Parser(prog="uiqa", description=_DESCRIPTION, epilog=end, allow_abbrev=False)
         # Only listed here: `uiqa --version` is answered before any parsing.
         parser.add_argument(
             "--version", action="store_true", default=argparse.SUPPRESS, help="show the version"
@@ -51,7 +41,7 @@ class Grammar:
                 help=each.summary,
                 description=f"{each.summary[0].upper()}{each.summary[1:]}.",
                 epilog=f"example: uiqa {each.example}",
-                **plain,
+                allow_abbrev=False,
             )
             for name, options in each.arguments:
                 own.add_argument(name, **options)
@@ -93,7 +83,7 @@ class Grammar:
         return Invocation(self._commands[name], arguments, bool(as_json), instance)
 
     def parse_steps(self, lines: Sequence[str]) -> list[Invocation]:
-        """Read a whole script, so that a mistake in its last line is found before the first runs."""
+        """Read a whole script, so that any mistake in it is found before its first step runs."""
         steps = []
         for number, line in enumerate(lines, start=1):
             # A `#` later in a line is a selector.

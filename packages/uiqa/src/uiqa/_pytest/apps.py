@@ -12,10 +12,11 @@ import pytest
 from playwright.sync_api import BrowserContext, Error, Playwright
 
 from uiqa._api.app import App
+from uiqa._common.locks import locked
 from uiqa._config.tables import Config
 from uiqa._engines.playwright_internals.actions import before_each_action
 from uiqa._errors import UiqaError
-from uiqa._files import locked, store
+from uiqa._files import store
 from uiqa._instance.instance import Instance, running
 from uiqa._services import logs
 
@@ -84,7 +85,7 @@ class AppLease:
         self._instance = instance
         self._evidence = evidence
         self._traced: BrowserContext | None = None
-        self._log_starts = {name: _size(instance.services.log(name)) for name in app.urls}
+        self._log_starts = {name: logs.size(instance.services.log(name)) for name in app.urls}
         during.enter_context(before_each_action(instance.events.mark))
         during.callback(self._leave_page)
         if traced:
@@ -134,7 +135,3 @@ class AppLease:
                 report += [f"{name}: {line}" for line in logs.tail(log, 20, start).splitlines()]
         kept = ", ".join(sorted(file.name for file in folder.iterdir()))
         return "\n".join([*report, f"Kept {kept} in {folder}"])
-
-
-def _size(file: Path) -> int:
-    return file.stat().st_size if file.exists() else 0

@@ -1,6 +1,7 @@
 """A private X display and session bus, so that an app's windows never reach the user's own."""
 
 import os
+import platform
 import re
 import secrets
 import select
@@ -11,9 +12,10 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from uiqa._common.warden.child import Job
 from uiqa._errors import UiqaError
 from uiqa._files import runtime_folder
-from uiqa._services.process import Job, Process
+from uiqa._services.process import GRACE, Process
 
 PACKAGES = {"Xvfb": "xvfb", "dbus-daemon": "dbus-daemon", "xdotool": "xdotool"}
 """Each program that a desktop may need, and its Debian package."""
@@ -39,6 +41,8 @@ _AUTHORITY = struct.pack(">HHHH18sH", 0xFFFF, 0, 0, 18, b"MIT-MAGIC-COOKIE-1", 1
 
 
 def require(program: str) -> str:
+    if platform.system() != "Linux":
+        raise UiqaError("app.window and app.display need Linux, where uiqa runs X11 and D-Bus")
     if path := shutil.which(program):
         return path
     raise UiqaError(
@@ -86,7 +90,7 @@ class Desktop:
         with os.fdopen(reader) as answer:
             try:
                 env = self.environment(os.environ)
-                job = Job(argv(writer), self._folder, env, fds=[writer], remove=remove)
+                job = Job(argv(writer), env, self._folder, GRACE, fds=[writer], remove=remove)
                 process = self._processes[name] = Process(job, self._folder / f"{name}.out")
             finally:
                 os.close(writer)
@@ -99,7 +103,7 @@ class Desktop:
 
     def stop(self) -> None:
         while self._processes:
-            self._processes.popitem()[1].stop()
+            self._processes.popitem()[1].close()
 
     def xdotool(self, *arguments: str) -> str:
         return self._run([require("xdotool"), *arguments])

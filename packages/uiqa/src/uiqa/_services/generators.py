@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from uiqa._common.warden.child import Job
 from uiqa._config.placeholders import fill, fill_command
 from uiqa._config.tables import Generator
 from uiqa._errors import UiqaError
-from uiqa._services.process import Job, ending, run
+from uiqa._services.process import GRACE, ending, run
 
 _SHOWN_LINES = 100
 
@@ -34,7 +35,7 @@ def generate(
     """
     assert isinstance(generator.command, list)
     variables = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **env, **generator.env}
-    job = Job(generator.command, project / generator.cwd, variables, fds=[lock])
+    job = Job(generator.command, variables, project / generator.cwd, GRACE, fds=[lock])
     done = run(key, job, log, generator.timeout)
     lines = done.stdout.rstrip().splitlines()
     if len(lines) > _SHOWN_LINES:
@@ -51,7 +52,7 @@ def _line_end_hint(job: Job) -> str:
     """What the kernel and the shell say about a script with CRLF does not name the cause."""
     scripts = [job.argv[0], *(word for word in job.argv if word.endswith(".sh"))]
     for script in scripts:
-        if os.access(file := job.cwd / script, os.R_OK) and file.is_file():
+        if os.access(file := Path(job.cwd or ".", script), os.R_OK) and file.is_file():
             with file.open("rb") as handle:
                 if handle.readline(1000).endswith(b"\r\n"):
                     return f"\n{script} has CRLF line ends. Give it `eol=lf` in .gitattributes"

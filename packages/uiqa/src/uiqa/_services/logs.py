@@ -26,6 +26,10 @@ _LANGUAGES = {
 _TRACEBACK = re.compile(f"^(?:{'|'.join(_LANGUAGES.values())})", re.M)
 
 
+def size(log: Path) -> int:
+    return log.stat().st_size if log.exists() else 0
+
+
 def read(log: Path, start: int = 0) -> tuple[str, int]:
     """Return the text from an offset on, or its last megabyte, and the offset of its end."""
     try:

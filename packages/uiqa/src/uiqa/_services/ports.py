@@ -27,10 +27,10 @@ def require_free(key: str, port: int) -> None:
 
 
 def _holder(port: int) -> str:
-    with contextlib.suppress(psutil.Error):
-        for connection in psutil.net_connections("tcp"):
-            if connection.pid and connection.laddr and connection.laddr.port == port:
-                process = psutil.Process(connection.pid)
+    # One process at a time, because on macOS only root may list the whole system's connections.
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if any(c.laddr and c.laddr.port == port for c in process.net_connections("tcp")):
                 command = shlex.join(process.cmdline())[:200]
                 return f"{process.name()} (pid {process.pid}, in {process.cwd()}): {command}"
     return "a process of another user"

@@ -4,9 +4,10 @@ import re
 import socket
 from urllib.parse import urljoin, urlsplit
 
+from uiqa._common.warden.child import Job
 from uiqa._errors import UiqaError
 from uiqa._services import http, logs
-from uiqa._services.process import Job, Process, run
+from uiqa._services.process import Process, check, run
 
 # A server that accepts may still take this long over its first page, as it compiles it.
 _PATIENCE = 15
@@ -40,7 +41,7 @@ def has_logged(process: Process, pattern: str) -> str | None:
 
 
 def succeeds(key: str, job: Job, process: Process, seconds: float) -> str | None:
-    job.check(key)
+    check(key, job)
     try:
         done = run(key, job, process.log.with_suffix(".ready"), seconds)
     except UiqaError as error:  # The service's time is up, and its caller says so.

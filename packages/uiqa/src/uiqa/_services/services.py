@@ -12,13 +12,14 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from uiqa._common.warden.child import Job
 from uiqa._config.placeholders import fill, fill_command
 from uiqa._config.tables import Command, Config, key_of
 from uiqa._errors import UiqaError
 from uiqa._services import ports, ready
 from uiqa._services.desktop import Desktop
 from uiqa._services.inspector import Inspector
-from uiqa._services.process import Job, Process, run
+from uiqa._services.process import GRACE, Process, check, run
 
 _POLL = 0.01
 
@@ -129,7 +130,7 @@ class Services:
     ) -> subprocess.CompletedProcess[str]:
         """Run a command to its end, in the project's folder and the app's environment."""
         argv = fill_command(key, command, self.values() | values)
-        job = Job(argv, self._project, self.environment())
+        job = Job(argv, self.environment(), self._project, GRACE)
         printed = self.folder / "command.out"
         try:
             return run(key, job, printed, timeout)
@@ -146,8 +147,8 @@ class Services:
             env |= self._inspector.variables(self.inspector_port)
         return Job(
             fill_command(f"{table}.{key}", command, self.values(name)),
-            self._project / self.fill(f"{table}.cwd", service.cwd, name),
             env,
+            self._project / self.fill(f"{table}.cwd", service.cwd, name),
             service.grace,
             open_input=key == "command" and not service.conditions.exit,
         )
@@ -156,7 +157,7 @@ class Services:
         """Name the program of each service, or say which one is missing."""
         jobs = {name: job for name in self._declared if (job := self._job(name))}
         for name, job in jobs.items():
-            job.check(f"{key_of(name)}.command")
+            check(f"{key_of(name)}.command", job)
         return [job.argv[0] for job in jobs.values()]
 
     def start(self) -> None:
@@ -181,7 +182,7 @@ class Services:
         while order.is_active():
             for name in order.get_ready():
                 if job := self._job(name):
-                    job.check(f"{key_of(name)}.command")
+                    check(f"{key_of(name)}.command", job)
                     self.processes[name] = Process(job, self.log(name))
                 deadlines[name] = time.monotonic() + self._declared[name].timeout
             for name, deadline in list(deadlines.items()):
@@ -280,7 +281,8 @@ class Services:
         killed, self.is_started = [], False
         while self.processes:
             name, process = self.processes.popitem()
-            if not process.stop():
+            process.close()
+            if process.killed:
                 killed.append(name)
         return killed
 

@@ -8,11 +8,12 @@ import stat
 from pathlib import Path
 from typing import Any
 
+from uiqa._common.locks import locked
 from uiqa._config.reading import find, load
 from uiqa._config.tables import FILE_NAME, Config, Seed
 from uiqa._errors import UiqaError
-from uiqa._files import locked, read_record, read_text, replacing, store, write_record
-from uiqa._inputs import input_hashes
+from uiqa._files import read_record, read_text, replacing, store, write_record
+from uiqa._stores.inputs import input_hashes, staleness
 
 _RECORD = "seed.json"
 
@@ -62,11 +63,8 @@ def require_fresh(config: Config, name: str) -> dict[str, Any]:
     if not file.exists():
         raise NeedsBuildingError(f"the seed {name!r} has not been built. Run `{rebuild}`")
     record = read_record(file)
-    if changed := sorted({key for key, _ in hashes.items() ^ record["inputs"].items()}):
-        more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
-        raise NeedsBuildingError(
-            f"the seed {name!r} is stale: {', '.join(changed[:3])}{more} changed. Run `{rebuild}`"
-        )
+    if stale := staleness(record["inputs"], hashes):
+        raise NeedsBuildingError(f"the seed {name!r} is {stale}. Run `{rebuild}`")
     return record
 
 

@@ -11,20 +11,18 @@ import contextlib
 import errno
 import fcntl
 import os
-import select
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from uiqa._common.warden.child import LEAVE, Job, detach
 from uiqa._errors import UiqaError
 from uiqa._files import checked_name, read_record, runtime_folder, store
 from uiqa._protocol import client
 from uiqa._services import logs
-from uiqa._services.process import WARDEN, Job
 
 # The daemon stops each service within that service's own grace. This is for a daemon that is stuck.
 _DAEMON_GRACE = 60
@@ -70,12 +68,12 @@ class NamedRun:
     def stop(self) -> bool:
         """Return, once no process is left, whether there was any."""
         with self._stop_pipe() as pipe:
-            if pipe is not None:
-                with contextlib.suppress(BrokenPipeError):
-                    os.write(pipe, b"!")
-                readers_gone = select.poll()
-                readers_gone.register(pipe, 0)
-                readers_gone.poll()
+            # Only a write can tell, on every system, that the pipe has lost its reader.
+            with contextlib.suppress(BrokenPipeError):
+                while pipe is not None:
+                    with contextlib.suppress(BlockingIOError):
+                        os.write(pipe, LEAVE)
+                    time.sleep(0.002)
             return pipe is not None
 
     def spawn(self) -> None:
@@ -84,7 +82,7 @@ class NamedRun:
         with contextlib.ExitStack() as opened:
             lock = opened.enter_context((self.folder / "lock").open("a"))
             self._take(lock.fileno())
-            for name in ("pid", "run.json", "runtime"):
+            for name in ("daemon.out", "pid", "run.json", "runtime"):
                 (self.folder / name).unlink(missing_ok=True)
             runtime = runtime_folder()
             listener = opened.enter_context(socket.socket(socket.AF_UNIX))
@@ -93,23 +91,12 @@ class NamedRun:
             listener.listen()
             os.mkfifo(runtime / "stop", 0o600)
             pipe = opened.enter_context((runtime / "stop").open("r+b", buffering=0))
-            log = opened.enter_context((self.folder / "daemon.out").open("wb"))
-            subprocess.Popen(  # It outlives us, so there is nothing to wait for.
-                WARDEN,
-                cwd=self.folder,
-                stdin=pipe,
-                stdout=log,
-                stderr=log,
-                pass_fds=[lock.fileno(), listener.fileno()],
-                start_new_session=True,
-            ).returncode = 0
             argv = [sys.executable, "-Pm", "uiqa._daemon", str(self.folder), str(listener.fileno())]
             # Relative, so that if this folder is deleted and made again, the new run's files stay.
             remove = [str(runtime), "pid", "runtime"]
-            job = Job(
-                argv, self.project, os.environ, _DAEMON_GRACE, False, [listener.fileno()], remove
-            )
-            pipe.write(job.line(owner=None, report=None))
+            fds = [listener.fileno()]
+            job = Job(argv, os.environ, self.project, _DAEMON_GRACE, fds=fds, remove=remove)
+            detach(job, pipe.fileno(), self.folder / "daemon.out", self.folder, [lock.fileno()])
             (self.folder / "runtime").symlink_to(runtime)
 
     def lost(self) -> UiqaError:

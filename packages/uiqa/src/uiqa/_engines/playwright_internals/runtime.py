@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,8 +9,8 @@ from pathlib import Path
 
 from playwright.sync_api import Playwright, sync_playwright
 
+from uiqa._common.folders import temporary
 from uiqa._errors import UiqaError
-from uiqa._files import temporary
 
 # The sync API leaves its loop marked as running between calls, and only these can change that.
 _marked_loop, _mark_loop = asyncio._get_running_loop, asyncio._set_running_loop  # noqa: SLF001
@@ -36,8 +35,7 @@ class Runtime(threading.local):
                 )
             with ExitStack() as starting:
                 # A killed driver leaves the browser's profile and the traces behind.
-                parent = within or Path(tempfile.gettempdir())
-                folder = starting.enter_context(temporary(parent, "uiqa-playwright-"))
+                folder = starting.enter_context(temporary("uiqa-playwright-", within))
                 with _as_tmpdir(folder):
                     self._playwright = starting.enter_context(sync_playwright())
                 self._running = starting.pop_all()

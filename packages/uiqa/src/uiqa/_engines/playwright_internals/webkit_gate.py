@@ -14,12 +14,15 @@ import contextlib
 import json
 import select
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 
 from playwright.sync_api import Browser, Playwright
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import ProtocolError
+
+from uiqa._common.system import LINUX
 
 _FRAME = 30_000  # In characters, of up to 4 bytes each.
 _NUDGE_ID = 2**31 - 1
@@ -50,7 +53,8 @@ class _Peer:
         """Read once, and give whole messages only."""
         if not (data := self.socket.recv(1 << 20)):
             raise ConnectionResetError
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # It does not last.
+        if sys.platform == "linux" and LINUX:  # mypy goes by the first. The option does not last.
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         self._protocol.receive_data(data)
         for event in self._protocol.events():
             if isinstance(event, events.TextMessage):
