@@ -11,6 +11,7 @@ from devstack.agent import (
     assert_isolated,
     assert_order,
     fail_next,
+    layers,
     run_query,
     runtime,
 )
@@ -40,12 +41,14 @@ def test_a_refund_waits_for_a_person(stack, model):
     model.add(FIND, REFUND, "Your 24.00 is on its way.")
     client = stack.client()
     task_id = client.post("/v1/control/start", json={"query": "It broke"}).json()["task_id"]
-    asked = stack["events"].wait("tool.approval_requested")
+    asked = stack[layers.events].wait("tool.approval_requested")
     assert not helpdesk.ORDERS["dev", 1].refunded
 
     gate = {"task_id": task_id, "pause_token": asked.payload["pause_token"]}
     client.post("/v1/control/approve", json=gate).raise_for_status()
-    assert stack["events"].wait("task.completed").payload["result"] == "Your 24.00 is on its way."
+    assert (
+        stack[layers.events].wait("task.completed").payload["result"] == "Your 24.00 is on its way."
+    )
     assert helpdesk.ORDERS["dev", 1].refunded
 
 

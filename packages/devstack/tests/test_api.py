@@ -1,6 +1,10 @@
+import importlib
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import devstack
 
@@ -20,3 +24,24 @@ def test_a_users_code_type_checks(tmp_path):
         text=True,
     )
     assert run.returncode == 0, run.stdout
+
+
+def test_every_error_that_devstack_defines_has_the_one_base():
+    found = pkgutil.walk_packages(devstack.__path__, "devstack.")
+    names = [m.name for m in found if not m.name.startswith(("devstack.__", "devstack._common"))]
+    errors = {
+        value
+        for name in names
+        for value in vars(importlib.import_module(name)).values()
+        if isinstance(value, type) and issubclass(value, BaseException) and value.__module__ == name
+    }
+    assert {devstack.PlanError, devstack.agent.AgentError} < errors
+    assert [error for error in errors if not issubclass(error, devstack.DevstackError)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [("PlanError", ValueError), ("ConfigError", ValueError), ("ProcessError", RuntimeError)],
+)
+def test_an_error_is_also_the_built_in_one_of_its_kind(name, base):
+    assert issubclass(getattr(devstack, name), base)

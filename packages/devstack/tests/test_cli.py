@@ -208,6 +208,13 @@ def test_bad_arguments_get_the_usage(capsys, arguments):
     assert capsys.readouterr().err.startswith("usage:")
 
 
+@pytest.mark.parametrize("target", ["shop:apps", "broken:app"])
+def test_with_json_an_error_is_json_too(pytester, capsys, target):
+    pytester.makepyfile(broken="import missing_dependency")
+    assert main(["plan", target, "--json"]) == 2
+    assert json.loads(capsys.readouterr().out)["ok"] is False
+
+
 def test_a_module_that_fails_to_import_shows_its_traceback(pytester, capsys):
     pytester.makepyfile(broken="import missing_dependency")
     assert main(["plan", "broken:app"]) == 2

@@ -1,11 +1,18 @@
-"""What `_http/listener.py` assumes of uvicorn, none of which uvicorn documents."""
+"""What `_internals/` assumes of other libraries, none of which they document."""
 
 import asyncio
+import contextlib
 import signal
+import threading
 
+import anyio.to_thread
+import httpx2
 import pytest
 
 from devstack import http_server
+from devstack._engine.loops import LoopThread
+from devstack._engine.threads import run_blocking
+from devstack._internals.event_loops import anyio_workers, frame_of, has_unseen_error
 
 
 @pytest.mark.anyio
@@ -40,3 +47,58 @@ async def test_a_start_and_a_stop_wait_for_no_timer_and_leave_signals_alone(app,
     async with app.assemble() as stack:
         assert signal.getsignal(signal.SIGTERM) is handler
         assert (await stack.async_client().get("/healthz")).status_code == 200
+
+
+@pytest.mark.parametrize("excused", [False, True])
+def test_uvicorns_error_for_an_unfinished_response_can_still_be_kept_quiet(app, caplog, excused):
+    async def cut(scope, receive, send):
+        if scope["type"] == "http":
+            await send({"type": "http.response.start", "status": 200})
+            if excused:
+                await send({"type": "devstack.response.cut"})
+
+    app.add(http_server({"/": cut}))
+    with app.assemble() as stack, pytest.raises(httpx2.TransportError):
+        stack.client().get("/")
+    assert [r.name for r in caplog.records if r.levelname == "ERROR"] == (
+        [] if excused else ["uvicorn.error"]
+    )
+
+
+def test_a2wsgi_still_runs_an_app_on_our_threads(app):
+    def name_thread(environ, start_response):
+        start_response("200 OK", [])
+        return [threading.current_thread().name.encode()]
+
+    app.add(http_server({"/": name_thread}))
+    with app.assemble() as stack:
+        assert stack.client().get("/").text == "devstack-wsgi"
+
+
+@pytest.mark.anyio
+async def test_asyncio_still_tells_whether_an_error_has_been_seen():
+    async def fail():
+        raise OSError
+
+    task = asyncio.create_task(fail())
+    await asyncio.wait([task])
+    assert has_unseen_error(task)
+    task.exception()
+    assert not has_unseen_error(task)
+
+
+def test_a_loops_own_code_and_its_anyio_workers_can_still_be_found():
+    async def look():
+        worker = await anyio.to_thread.run_sync(threading.current_thread)
+        return frame_of(thread.loop).f_back.f_code, anyio_workers(thread.loop) == [worker]
+
+    with contextlib.closing(LoopThread()) as thread:
+        assert run_blocking(thread.loop, look) == (look.__code__, True)
+
+
+def test_a_pytest_traceback_still_takes_sections():
+    with pytest.raises(ZeroDivisionError) as caught:
+        _ = 1 / 0
+    traceback = caught.getrepr()
+    traceback.addsection("title", "some evidence")
+    assert "some evidence" in str(traceback)

@@ -164,6 +164,12 @@ def test_a_neighbours_listener_is_not_taken_for_ours(app, python, neighbour):
         pass
 
 
+def test_a_listener_whose_parent_has_exited_is_still_ours(app, tcp_server):
+    app.add(process("server", ["sh", "-c", '("$@" &); sleep 1000', "sh", *tcp_server]))
+    with app.assemble() as stack:
+        assert greeting(stack["server"].port) != stack["server"].pid
+
+
 def test_a_port_lost_to_a_neighbour_is_replaced(app, tcp_server, neighbour, monkeypatch):
     ports = [runner.free_port(), neighbour]
     monkeypatch.setattr(runner, "free_port", ports.pop)

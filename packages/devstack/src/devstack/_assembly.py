@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar, Unpack, overload
 
 from devstack._engine.lifecycle import Lifecycle
@@ -39,12 +38,6 @@ class LayerDecorator(Protocol):
     def __call__(self, function: Callable[..., T], /) -> Layer[T]: ...
 
 
-@dataclass(frozen=True)
-class _Contents:
-    config_type: type | None = None
-    declared: dict[str, Declaration] = field(default_factory=dict)
-
-
 class Assembly:
     """An application's layers.
 
@@ -55,20 +48,21 @@ class Assembly:
     def __init__(self, *, config: type | None = None, extends: "Assembly | None" = None) -> None:
         if config is not None and not isinstance(config, type):
             raise TypeError("Assembly(config=...) takes a class; pass an instance to assemble()")
-        base = _Contents() if extends is None else _contents_of(extends)
-        self._contents = _Contents(config or base.config_type, dict(base.declared))
+        inherited = extends._config_type if extends else None  # noqa: SLF001
+        self._config_type: type | None = config or inherited
+        self._declared: dict[str, Declaration] = dict(declared_in(extends)) if extends else {}
 
     def add(self, layer: D, *, replace: bool = False) -> D:
         """Add a layer or a slot and return it. With ``replace`` it takes its namesake's place."""
         if not isinstance(layer, Layer | Slot):
             raise TypeError(f"add() takes a layer or a slot, not {layer!r}; try @app.layer")
-        if replace and layer.name not in self._contents.declared:
-            raise PlanError(f"replace: {unknown_layer(layer.name, self._contents.declared)}")
-        if not replace and layer.name in self._contents.declared:
+        if replace and layer.name not in self._declared:
+            raise PlanError(f"replace: {unknown_layer(layer.name, self._declared)}")
+        if not replace and layer.name in self._declared:
             raise PlanError(
                 f"duplicate layer {layer.name!r}; rename one, or pass replace=True to replace it"
             )
-        self._contents.declared[layer.name] = layer
+        self._declared[layer.name] = layer
         return layer
 
     @overload
@@ -108,13 +102,13 @@ class Assembly:
         slot_name = name_of(slot)
 
         def declare(function: Callable[..., Any]) -> Layer[Any]:
-            declared = self._contents.declared.get(slot_name)
+            declared = self._declared.get(slot_name)
             if declared is None:
-                raise PlanError(f"driver: {unknown_layer(slot_name, self._contents.declared)}")
+                raise PlanError(f"driver: {unknown_layer(slot_name, self._declared)}")
             if not isinstance(declared, Slot):
                 raise PlanError(f"layer {slot_name!r} is not a slot, so it takes no drivers")
             driver: Layer[Any] = Layer(name or function.__name__, function, **options)
-            self._contents.declared[slot_name] = with_driver(declared, driver)
+            self._declared[slot_name] = with_driver(declared, driver)
             return driver
 
         return declare
@@ -123,7 +117,7 @@ class Assembly:
         """Read a TOML file into the declared config type, or raise `ConfigError`."""
         from devstack._model.config import load  # pydantic is slow to import.
 
-        return load(path, self._contents.config_type)
+        return load(path, self._config_type)
 
     def assemble(
         self,
@@ -144,10 +138,10 @@ class Assembly:
         - ``drivers`` maps slots to the names of drivers.
         - ``share`` is an open stack, whose layers are used where driver and needs are the same.
         """
-        if self._contents.config_type is not None:
-            config = _typed_config(config, self._contents.config_type)
+        if self._config_type is not None:
+            config = _typed_config(config, self._config_type)
         planner = Planner(
-            self._contents.declared,
+            self._declared,
             config,
             skip=names_of(skip),
             override=by_name(override or {}),
@@ -180,7 +174,7 @@ class Assembly:
 
         return StackFixture(
             self.assemble,
-            self._contents.declared,
+            self._declared,
             config=config,
             skip=names_of(skip),
             only=None if only is None else names_of(only),
@@ -191,12 +185,8 @@ class Assembly:
         ).declare(scope, loop)
 
 
-def _contents_of(assembly: Assembly) -> _Contents:
-    return assembly._contents  # noqa: SLF001
-
-
 def declared_in(assembly: Assembly) -> Mapping[str, Declaration]:
-    return _contents_of(assembly).declared
+    return assembly._declared  # noqa: SLF001
 
 
 def _typed_config(config: Any, config_type: type) -> Any:

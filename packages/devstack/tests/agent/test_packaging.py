@@ -61,3 +61,12 @@ def test_without_dev_it_asks_for_production_auth(tmp_path):
 def test_the_example_agents_tests_pass(pytester):
     shutil.copytree(Path(__file__).parents[4] / "examples" / "helpdesk", pytester.path / "example")
     pytester.runpytest_subprocess("-W", "error", "-p", "no:asyncio").assert_outcomes(passed=4)
+
+
+def test_each_handle_stands_for_the_runtimes_layer_of_its_name():
+    layers, runtime = devstack.agent.layers, devstack.agent.runtime
+    handles = {name: value for name, value in vars(layers).items() if not name.startswith("_")}
+    with runtime.assemble(skip=[layers.http], override={layers.tools: []}) as stack:
+        assert all(handle.name == name for name, handle in handles.items())
+        assert all(stack.get(handle) is stack.get(name) for name, handle in handles.items())
+        assert isinstance(stack[layers.events], devstack.agent.Events)

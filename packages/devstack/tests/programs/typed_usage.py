@@ -6,7 +6,31 @@ from typing import assert_type
 
 import httpx2
 
-from devstack import Assembly, Ready, Slot, http_server, jwt_auth, process, scratch_dir
+from devstack import (
+    Assembly,
+    Identity,
+    Outage,
+    Ready,
+    Slot,
+    Step,
+    http_server,
+    jwt_auth,
+    process,
+    scratch_dir,
+)
+from devstack.agent import (
+    Completion,
+    Context,
+    Event,
+    Events,
+    Finish,
+    Observation,
+    Skill,
+    Tool,
+    Turn,
+    layers,
+    runtime,
+)
 
 app = Assembly()
 
@@ -54,3 +78,27 @@ with app.assemble(skip=[cache, "auth"], override={plain: 2}) as stack:
     assert_type(stack.client(), httpx2.Client)
     assert_type(stack.call(count, stack[coroutine]), int)
     stack.call(count, stack[plain])  # type: ignore[arg-type]
+    assert_type(stack.plan.steps["plain"], Step)
+    assert_type(stack.stopped(cache), Outage)
+
+
+async def planner(ctx: Context) -> Finish:
+    assert_type(ctx.tools[0], Tool)
+    assert_type(ctx.memory[0], Turn)
+    return Finish()
+
+
+me = Identity("tenant", "user", "session")
+with runtime.assemble(skip=[layers.oauth], override={layers.planner: planner}) as stack:
+    assert_type(stack[layers.events], Events)
+    assert_type(stack[layers.events].wait("task.completed"), Event)
+    assert_type(stack[layers.events].history(), list[Event])
+    assert_type(stack[layers.run_loop].trajectory("id"), tuple[Observation, ...])
+    assert_type(stack[layers.artifacts].get(me, "id"), bytes | None)
+    assert_type(stack[layers.memory].recent(me), list[Turn])
+    assert_type(stack[layers.skills], list[Skill])
+    assert_type(stack.call(stack[layers.llm].complete, me, []), Completion)
+    assert_type(stack[layers.auth].token, str)
+    assert_type(stack[layers.http].url, str)
+    stack[layers.state].put(me, "kind", "key")  # type: ignore[call-arg]
+    stack[layers.telemetry].metric()  # type: ignore[attr-defined]

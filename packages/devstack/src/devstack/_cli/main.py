@@ -4,24 +4,19 @@ import argparse
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib.metadata import version
-from pathlib import Path
 from typing import Protocol
 
 from devstack._cli import plan, up
 from devstack._cli.target import UsageError
+from devstack._common import console
+from devstack._common.arguments import epilog, tool_parser
 from devstack._layers.process.runner import ProcessError
 from devstack._model.errors import ConfigError, PlanError
 
-_MANUAL = Path(__file__).parents[1] / ".agents/skills/devstack/SKILL.md"
-_EPILOG = f"""\
-examples:
+_EXAMPLES = """\
   devstack up shop.stack:app --config shop.toml --host 0.0.0.0 --port 8000
   devstack up shop.stack:app --dev --reload
-  devstack plan shop.stack:app --skip cache --mermaid
-
-exit status: 0 fine, 1 a layer crashed or failed to close, 2 could not start
-manual for agents: {_MANUAL}"""
+  devstack plan shop.stack:app --skip cache --mermaid"""
 
 
 class _Command(Protocol):
@@ -42,47 +37,41 @@ _PLUMBING = ("devstack", "asyncio", "concurrent", "contextlib", "importlib")
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    arguments = _parser().parse_args(argv)
+    return console.run(
+        "devstack", argv, lambda: _run(_parser().parse_args(argv), argv), _MISTAKES + _SURROUNDINGS
+    )
+
+
+def _run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
+    """Show an error in the application's code with its traceback from where that code begins."""
     try:
-        status: int = arguments.run(arguments, argv)
+        return _COMMANDS[arguments.command].run(arguments, argv)
+    except _MISTAKES:
+        raise
     except Exception as error:
-        _print_error(error)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return status
-
-
-def _print_error(error: Exception) -> None:
-    """Show a traceback from where the application's code begins. A mistake needs none."""
-    trace = error.__traceback__
-    while trace and trace.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _PLUMBING:
-        trace = trace.tb_next
-    if isinstance(error, _MISTAKES) or (trace is None and isinstance(error, _SURROUNDINGS)):
-        print(f"devstack: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
-    elif trace is None and not isinstance(error, SyntaxError):
-        traceback.print_exception(error)
-    else:
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _PLUMBING:
+            trace = trace.tb_next
+        if trace is None and not isinstance(error, SyntaxError):
+            raise
         traceback.print_exception(type(error), error, trace)
+        if console.wants_json(argv):
+            console.report("devstack", argv, str(error) or repr(error))
+        return 2
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="devstack",
-        description="Boot or inspect the stack that an application declares.",
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+    end = epilog(
+        "devstack",
+        _EXAMPLES,
+        failure="a layer crashed or failed to close",
+        trouble="could not start",
     )
-    parser.add_argument("--version", action="version", version=f"devstack {version('devstack')}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    parser = tool_parser("devstack", "Boot or inspect the stack that an application declares.", end)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
-        own = commands.add_parser(
-            name,
-            help=command.SUMMARY,
-            description=command.SUMMARY,
-            epilog=_EPILOG,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+        summary = command.SUMMARY
+        command.add_arguments(
+            commands.add_parser(name, help=summary, description=summary, epilog=end)
         )
-        command.add_arguments(own)
-        own.set_defaults(run=command.run)
     return parser

@@ -1,5 +1,6 @@
 """Who a request speaks for, and the interface through which a token proves it."""
 
+import time
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -93,7 +94,27 @@ class Auth:
         wrong_audience: bool = False,
     ) -> str:
         """Sign a token, by default for "dev". ``claims`` come last; a None removes one."""
+        asked = {
+            "sub": user,
+            "tenant": tenant,
+            "sid": session,
+            "scope": None if scopes is None else spaced(scopes),
+            "aud": f"not-{self.audience}" if wrong_audience else None,
+        }
+        # Expired an hour ago, which is beyond any validator's leeway.
+        issued = int(time.time() - (lifetime + 3600 if expired else 0))
+        given = {name: value for name, value in asked.items() if value is not None}
+        return self._sign(
+            {"iat": issued, "exp": issued + int(lifetime), **given, **(claims or {})},
+            wrong_key=wrong_key,
+        )
+
+    def _sign(self, claims: Mapping[str, Any], *, wrong_key: bool) -> str:
         self._cannot_sign()
 
     def _cannot_sign(self) -> NoReturn:
         raise RuntimeError("only the dev driver of the auth layer has a key to sign tokens with")
+
+
+def spaced(scopes: Iterable[str]) -> str:
+    return scopes if isinstance(scopes, str) else " ".join(scopes)

@@ -1,11 +1,14 @@
 """Binding TCP ports, and telling loopback from the rest of the world."""
 
+import contextlib
 import ipaddress
 import socket
 
+from devstack._common import system
+
 
 def bind(host: str, port: int) -> socket.socket:
-    """Return a socket that holds a port. Until it listens, connections to it are refused."""
+    """Return a socket that holds a port."""
     # asyncio sets TCP_NODELAY only where the protocol is spelled out.
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     holder = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
@@ -27,12 +30,25 @@ def free_port() -> int:
         return port
 
 
+def reserve(host: str, port: int) -> socket.socket | None:
+    """Keep a stopped server's port from being given away, if connections are still refused.
+
+    macOS leaves a connection to a port that is bound but not listening without an answer.
+    """
+    if system.LINUX:
+        with contextlib.suppress(OSError):
+            return bind(host, port)
+    return None
+
+
 def is_free(port: int) -> bool:
     try:
         bind("127.0.0.1", port).close()
     except OSError:
         return False
-    return True
+    with socket.socket() as probe:  # macOS lets us bind beside a listener on all addresses.
+        probe.settimeout(1)
+        return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
 def is_loopback(host: str) -> bool:

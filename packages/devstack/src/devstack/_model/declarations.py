@@ -38,14 +38,8 @@ class Recipe:
     """The names that the function is called with, if they are there."""
     needs: Mapping[str, bool]
     """Each layer that comes first, and whether it is required."""
-
-    @property
-    def start_timeout(self) -> float:
-        return self.options.get("start_timeout", 60.0)
-
-    @property
-    def close_timeout(self) -> float:
-        return self.options.get("close_timeout", 10.0)
+    start_timeout: float
+    close_timeout: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +101,8 @@ class Layer(Generic[T_co]):
             options,
             arguments=tuple(everything if takes_any_keyword(function) else own),
             needs={need: everything[need] for need in everything if need not in RESERVED},
+            start_timeout=options.get("start_timeout", 60.0),
+            close_timeout=options.get("close_timeout", 10.0),
         )
 
     def __repr__(self) -> str:

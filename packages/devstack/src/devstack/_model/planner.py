@@ -1,6 +1,7 @@
 """Making a plan from the declarations, the config and what the caller asked for."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,51 +19,43 @@ from devstack._model.errors import ConfigError, PlanError, note, suggest, unknow
 from devstack._model.plan import Blueprint, Plan, Step
 
 
+@dataclass
 class Planner:
-    def __init__(
-        self,
-        declared: Mapping[str, Declaration],
-        config: object,
-        *,
-        skip: Collection[str],
-        override: Mapping[str, Any],
-        drivers: Mapping[str, str],
-    ) -> None:
-        self._declared = declared
-        self._config = config
-        self._skip = skip
-        self._override = override
-        self._drivers = drivers
-        self._steps: dict[str, Step] = {}
-        self._recipes: dict[str, Recipe] = {}
-        self._path: list[str] = []
+    declared: Mapping[str, Declaration]
+    config: object
+    skip: Collection[str]
+    override: Mapping[str, Any]
+    drivers: Mapping[str, str]
+    _steps: dict[str, Step] = field(default_factory=dict)
+    _recipes: dict[str, Recipe] = field(default_factory=dict)
+    _path: list[str] = field(default_factory=list)
 
     def plan(self, only: Collection[str] | None, lender: Blueprint | None) -> Blueprint:
         self._check_request(only or ())
-        for name in self._declared if only is None else only:
+        for name in self.declared if only is None else only:
             self._visit(name)
         if only is not None:
             self._keep_only(only)
-        for name in self._override:
+        for name in self.override:
             self._visit(name)
         if lender is not None:
             self._share(lender)
-        return Blueprint(Plan(self._steps), self._config, self._recipes, self._override)
+        return Blueprint(Plan(self._steps), self.config, self._recipes, self.override)
 
     def _check_request(self, only: Iterable[str]) -> None:
-        for option, names in (("skip", self._skip), ("only", only), ("drivers", self._drivers)):
+        for option, names in (("skip", self.skip), ("only", only), ("drivers", self.drivers)):
             for name in names:
-                if name not in self._declared:
-                    raise PlanError(f"{option}: {unknown_layer(name, self._declared)}")
-        for name in self._override.keys() - self._declared.keys():
+                if name not in self.declared:
+                    raise PlanError(f"{option}: {unknown_layer(name, self.declared)}")
+        for name in self.override.keys() - self.declared.keys():
             # An override may also supply a need that the assembly leaves to its callers.
-            if not any(name in _needs_of(layer) for layer in self._declared.values()):
-                raise PlanError(f"override: {unknown_layer(name, self._declared)}")
-        for name in self._drivers:
-            if not isinstance(self._declared[name], Slot):
+            if not any(name in _needs_of(layer) for layer in self.declared.values()):
+                raise PlanError(f"override: {unknown_layer(name, self.declared)}")
+        for name in self.drivers:
+            if not isinstance(self.declared[name], Slot):
                 raise PlanError(f"drivers: layer {name!r} is not a slot, so it has no drivers")
-        for name in self._skip:
-            if name in self._override:
+        for name in self.skip:
+            if name in self.override:
                 raise PlanError(f"layer {name!r} is both skipped and overridden; choose one")
 
     def _visit(self, name: str) -> Step:
@@ -77,11 +70,11 @@ class Planner:
         return step
 
     def _decide(self, name: str) -> Step:
-        if name in self._override:
+        if name in self.override:
             return Step(name, "override")
-        if name in self._skip:
+        if name in self.skip:
             return Step(name, "absent", why="skipped")
-        layer, driver = self._declared[name], None
+        layer, driver = self.declared[name], None
         if isinstance(layer, Slot):
             driver = self._choose_driver(layer)
             if driver is None:
@@ -91,13 +84,13 @@ class Planner:
         recipe = self._recipes[name] = recipe_of(layer)
         needs, why = [], None
         for need, required in recipe.needs.items():
-            if need in self._declared or need in self._override:
+            if need in self.declared or need in self.override:
                 needs.append(need)
                 if (reason := self._visit(need).why) and required:
                     why = why or f"needs {need!r}, which is absent: {reason}"
             elif required:
                 raise PlanError(
-                    f"layer {name!r} needs {need!r}, but {unknown_layer(need, self._declared)}"
+                    f"layer {name!r} needs {need!r}, but {unknown_layer(need, self.declared)}"
                 )
             elif need not in names_of(recipe.options.get("optional", ())):
                 self._check_spelling(name, recipe, need)
@@ -108,7 +101,7 @@ class Planner:
 
     def _check_spelling(self, name: str, recipe: Recipe, parameter: str) -> None:
         """A misspelt optional need would keep its default for ever, and no test would notice."""
-        others = self._declared.keys() - recipe.needs.keys() - {name}
+        others = self.declared.keys() - recipe.needs.keys() - {name}
         if hint := suggest(parameter, others, cutoff=0.8):
             raise PlanError(
                 f"layer {name!r} has the parameter {parameter!r}, which names no layer.{hint} "
@@ -116,16 +109,16 @@ class Planner:
             )
 
     def _choose_driver(self, slot: Slot[Any]) -> str | None:
-        chosen, choice = self._drivers.get(slot.name), choice_of(slot)
+        chosen, choice = self.drivers.get(slot.name), choice_of(slot)
         if chosen is None and choice.choose is not None:
             chosen = self._read(choice.choose, slot.name)
         return chosen or choice.default
 
     def _read(self, key: ConfigKey, layer: str) -> Any:
         if isinstance(key, str):
-            return _look_up(self._config, key, layer)
+            return _look_up(self.config, key, layer)
         try:
-            return key(self._config)
+            return key(self.config)
         except Exception as error:
             note(error, f"while planning layer {layer!r}")
             raise
@@ -139,8 +132,8 @@ class Planner:
                 kept.update(step.needs)
             elif step.action == "build":
                 step.action, step.why = "absent", why
-        for name in self._declared:
-            if name in self._skip or name in self._override:
+        for name in self.declared:
+            if name in self.skip or name in self.override:
                 self._visit(name)
             self._steps.setdefault(name, Step(name, "absent", why=why))
 
@@ -150,7 +143,7 @@ class Planner:
 
         def same(need: str) -> bool:
             ours, theirs = self._steps[need], lent[need]
-            same_value = self._override.get(need) is lender.overrides.get(need)
+            same_value = self.override.get(need) is lender.overrides.get(need)
             alike = ours.action == theirs.action != "build" and same_value
             return alike or ours.action == "share"
 

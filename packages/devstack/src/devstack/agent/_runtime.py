@@ -59,7 +59,7 @@ class layers:  # noqa: N801
     auth = _auth
     http = _http
     # These are for `skip` and `override`. Their values have no public interface.
-    planner: Layer[object] = planner
+    planner = planner
     scope_checker: Layer[object] = scope_checker
     oauth_providers: Layer[object] = oauth_providers
     topology: Layer[object] = topology

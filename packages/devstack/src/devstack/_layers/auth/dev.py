@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jwt
@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from devstack._layers.auth import tokens
 from devstack._layers.auth.publisher import JWKS_PATH, Publisher
 from devstack._layers.auth.settings import AuthConfig
-from devstack._layers.identity import Auth, AuthError, Identity
+from devstack._layers.identity import Auth, AuthError, Identity, spaced
 from devstack._model.errors import ConfigError
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
@@ -65,38 +65,14 @@ class DevAuth(Auth):
     def signing_key(self) -> PrivateKey:
         return self._key
 
-    def mint(
-        self,
-        *,
-        tenant: str | None = None,
-        user: str | None = None,
-        session: str | None = None,
-        scopes: Iterable[str] | None = None,
-        claims: Mapping[str, Any] | None = None,
-        lifetime: float = 3600,
-        expired: bool = False,
-        wrong_key: bool = False,
-        wrong_audience: bool = False,
-    ) -> str:
-        # Expired an hour ago, which is beyond any validator's leeway.
-        issued = int(time.time() - (lifetime + 3600 if expired else 0))
-        asked = {
-            "sub": user,
-            "tenant": tenant,
-            "sid": session,
-            "scope": None if scopes is None else _spaced(scopes),
-            "aud": f"not-{self.audience}" if wrong_audience else None,
-        }
+    def _sign(self, claims: Mapping[str, Any], *, wrong_key: bool) -> str:
         payload = {
             "iss": self.issuer,
             "aud": self.audience,
             **dict.fromkeys(("sub", "tenant", "sid"), "dev"),
-            "scope": _spaced(self._settings.scopes or ()),
+            "scope": spaced(self._settings.scopes or ()),
             **(self._settings.claims or {}),
-            "iat": issued,
-            "exp": issued + int(lifetime),
-            **{name: value for name, value in asked.items() if value is not None},
-            **(claims or {}),
+            **claims,
         }
         return jwt.encode(
             {name: value for name, value in payload.items() if value is not None},
@@ -111,10 +87,6 @@ def outage(auth: DevAuth) -> Iterator[None]:
     publisher.stop()
     yield
     publisher.start()
-
-
-def _spaced(scopes: Iterable[str]) -> str:
-    return scopes if isinstance(scopes, str) else " ".join(scopes)
 
 
 def _new_key(algorithm: str) -> PrivateKey:

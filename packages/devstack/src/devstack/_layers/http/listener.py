@@ -1,22 +1,23 @@
 """A port of ours, on which an app is served."""
 
-import contextlib
+import socket
 
 from starlette.types import ASGIApp
 
 from devstack._internals.uvicorn_server import Serving
 from devstack._layers.http.drain import Drain
-from devstack._layers.ports import bind, http_url
+from devstack._layers.ports import bind, http_url, reserve
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class Listener:
-    """A port that is ours from creation to `close`, and is served between `start` and `stop`."""
+    """A port that is bound at creation, served from `start` to `stop`, and freed by `close`."""
 
     def __init__(self, host: str, port: int, drain_timeout: float = 1.0) -> None:
-        self._socket = bind(host, port)
-        self._address = self._socket.getsockname()[:2]
+        holder = bind(host, port)
+        self._socket: socket.socket | None = holder
+        self._address = holder.getsockname()[:2]
         self._drain_timeout = drain_timeout
         self._serving: Serving | None = None
         self.port: int = self._address[1]
@@ -24,6 +25,7 @@ class Listener:
         self.url = http_url(self.host, self.port)
 
     async def start(self, app: ASGIApp) -> None:
+        self._socket = self._socket or bind(*self._address)
         drain = Drain(app)
         self._serving = Serving(drain, self._socket, end_requests=drain.end)
         await self._serving.start()
@@ -32,9 +34,9 @@ class Listener:
         serving, self._serving = self._serving, None
         if serving is not None:
             await serving.stop(self._drain_timeout)
-            self._socket.close()
-            with contextlib.suppress(OSError):  # Hold the port again, for a later start.
-                self._socket = bind(*self._address)
+            self.close()
+            self._socket = reserve(*self._address)
 
     def close(self) -> None:
-        self._socket.close()
+        if self._socket is not None:
+            self._socket.close()

@@ -33,11 +33,9 @@ class AsyncChild(Child):
             self.tell("leave")
             try:
                 await self._gone.wait()
-            except asyncio.CancelledError:
+            finally:
                 self._loop.remove_reader(self.fileno())
-                self._channel.close()  # The warden goes on alone.
-                raise
-            self.close()
+                self.close(wait=self._gone.is_set())
 
     def _take_news(self) -> None:
         self.wait_until(lambda: False, timeout=0)

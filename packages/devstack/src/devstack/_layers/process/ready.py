@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 import socket
 import ssl
@@ -10,6 +11,7 @@ from functools import partial
 
 import psutil
 
+from devstack._common import system
 from devstack._engine.functions import result_of
 from devstack._layers.ports import http_url
 from devstack._layers.process.handle import Process
@@ -105,6 +107,11 @@ def _family(runner: Runner) -> Iterator[psutil.Process]:
     with contextlib.suppress(psutil.Error):
         yield psutil.Process(runner.child.pid)
         yield from psutil.Process(runner.child.warden_pid).children(recursive=True)
+    if not system.LINUX:  # Only there does the warden inherit those whose parent has exited.
+        for process in psutil.process_iter():
+            with contextlib.suppress(OSError):
+                if os.getpgid(process.pid) == runner.child.pid:
+                    yield process
 
 
 async def _answering(runner: Runner, path: str, status: int | None) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devstack._common.warden.child import Job
-from devstack._layers.ports import bind, free_port, is_free
+from devstack._layers.ports import free_port, is_free, reserve
 from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
 from devstack._layers.process.log import Log
 from devstack._model.errors import DevstackError
@@ -102,10 +102,7 @@ class Runner:
     @contextlib.asynccontextmanager
     async def outage(self) -> AsyncIterator[None]:
         await self._stop()
-        with contextlib.ExitStack() as held:
-            if self.port is not None:
-                with contextlib.suppress(OSError):  # Keeps the port from being given away.
-                    held.enter_context(bind(self.host, self.port))
+        with (self.port and reserve(self.host, self.port)) or contextlib.nullcontext():
             yield
         await self._start()
 

@@ -8,7 +8,6 @@ beside the reservations of others, waits for them: most of a reservation usually
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from devstack.agent._base.errors import AgentError
@@ -27,18 +26,11 @@ class _Account:
 
 
 class Budget:
-    def __init__(
-        self,
-        send: Send,
-        tokens: int,
-        period: float | None,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
+    def __init__(self, send: Send, tokens: int, period: float | None) -> None:
         self._send = send
         self._tokens = tokens
         self._period = period
-        self._clock = clock
-        self._accounts: dict[str, _Account] = defaultdict(lambda: _Account(clock()))
+        self._accounts: dict[str, _Account] = defaultdict(lambda: _Account(time.monotonic()))
 
     async def __call__(self, request: Request) -> Completion:
         account = self._accounts[request.tenant]
@@ -80,5 +72,5 @@ class Budget:
             await account.settled.wait()
 
     def _renew(self, account: _Account) -> None:
-        if self._period is not None and (now := self._clock()) >= account.since + self._period:
+        if self._period is not None and (now := time.monotonic()) >= account.since + self._period:
             account.since, account.spent = now, 0

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from devstack.agent._base.errors import AgentError
 from devstack.agent._planning.context import Context
@@ -22,10 +22,6 @@ class Finish:
     """A planner's decision to end its task, with a result that has a JSON form."""
 
     result: Any = None
-
-
-class Planner(Protocol):
-    async def next(self, ctx: Context, /) -> CallTool | Finish: ...
 
 
 Step = CallTool | Finish

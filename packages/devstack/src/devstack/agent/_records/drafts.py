@@ -74,6 +74,8 @@ class Drafts:
                 f"a path has at most {_LONGEST_PATH} bytes, in {_DEEPEST} names of {_LONGEST_NAME}",
             )
         path = self.folder(identity).joinpath(*parts)
+        if len(os.fsencode(path)) >= os.pathconf(self._root, "PC_PATH_MAX"):  # 1024 on macOS.
+            raise AgentError("bad_path", "the path is too long for this system")
         if os.path.realpath(path) != str(path):
             raise AgentError("bad_path", "the path leads through a symbolic link")
         return path

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from devstack.agent._base.json import estimate_tokens
-from devstack.agent._scripted.chat_rules import problem_with
+from devstack.agent._scripted import chat_rules
 from devstack.agent._scripted.replies import Content
-
-__all__ = ["PATH", "Rendering", "error_body", "frames", "problem_with", "whole"]
 
 PATH = "/v1/chat/completions"
 _ARGUMENT_PIECE = 8
+
+problem_with = chat_rules.problem_with
 
 
 class Rendering:

@@ -1,7 +1,7 @@
 """The controls. Each takes effect in the turn in which it arrives, whatever its task is doing."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import pydantic
@@ -40,14 +40,6 @@ class _Cancel(_OnTask):
     reason: _Text | None = None
 
 
-class _Pause(_OnTask):
-    pass
-
-
-class _Resume(_OnTask):
-    pass
-
-
 class _Redirect(_OnTask):
     query: _Text
 
@@ -68,8 +60,8 @@ class _Reject(_OnTask):
 _METHODS: dict[str, type[_Request]] = {
     "start": _Start,
     "cancel": _Cancel,
-    "pause": _Pause,
-    "resume": _Resume,
+    "pause": _OnTask,
+    "resume": _OnTask,
     "redirect": _Redirect,
     "inject_context": _InjectContext,
     "approve": _Approve,
@@ -77,22 +69,14 @@ _METHODS: dict[str, type[_Request]] = {
 }
 
 
+@dataclass(frozen=True)
 class Steering:
-    def __init__(
-        self,
-        events: EventBus,
-        sessions: Sessions,
-        tasks: Tasks,
-        pauses: Pauses,
-        access: Access,
-        approvals: Approvals | None,
-    ) -> None:
-        self.access = access
-        self._events = events
-        self._sessions = sessions
-        self._tasks = tasks
-        self._pauses = pauses
-        self._approvals = approvals
+    events: EventBus
+    sessions: Sessions
+    tasks: Tasks
+    pauses: Pauses
+    access: Access
+    approvals: Approvals | None
 
     async def apply(self, caller: Identity, method: str, body: Mapping[str, Any]) -> Task:
         """Apply a control, and return its task. Raise `AgentError` if it is refused."""
@@ -101,52 +85,52 @@ class Steering:
         try:
             request = _parse(method, body)
             if isinstance(request, _Start):
-                run = self._tasks.spawn(caller, request.query, request.idempotency_key)
+                run = self.tasks.spawn(caller, request.query, request.idempotency_key)
             else:
                 assert isinstance(request, _OnTask)
                 run = await self.access.reach(caller, request.task_id, method)
                 if owner_of(run) == owner_of(caller):
                     witness = run
-                self._steer(run, request, caller)
+                self._steer(run, method, request, caller)
         except AgentError as error:
             refusal = {"method": method[:100], "code": error.code, "error": error.message}
-            self._events.publish(witness, "control.rejected", **refusal)
+            self.events.publish(witness, "control.rejected", **refusal)
             raise
         details = request.model_dump(include={"query", "context", "reason"}, exclude_none=True)
-        self._events.publish(run, "control.applied", method=method, by=caller.user, **details)
-        return self._tasks.get(run)
+        self.events.publish(run, "control.applied", method=method, by=caller.user, **details)
+        return self.tasks.get(run)
 
-    def _steer(self, run: Identity, request: _OnTask, caller: Identity) -> None:
+    def _steer(self, run: Identity, method: str, request: _OnTask, caller: Identity) -> None:
         match request:
             case _Cancel(reason=reason):
-                self._tasks.move(run, "cancelled", reason=reason)
-            case _Pause():
-                self._pauses.hold(run)
-            case _Resume():
-                self._pauses.release(run)
+                self.tasks.move(run, "cancelled", reason=reason)
+            case _ if method == "pause":
+                self.pauses.hold(run)
+            case _ if method == "resume":
+                self.pauses.release(run)
             case _Redirect(query=query):
-                self._tasks.amend(run, query=query)
+                self.tasks.amend(run, query=query)
                 # They ask about calls that were made for the old goal.
-                for gate in self._pauses.open_gates(run):
+                for gate in self.pauses.open_gates(run):
                     refusal = Refusal("rejected", "the task was redirected")
-                    self._pauses.resolve(gate, refusal, by=caller.user)
+                    self.pauses.resolve(gate, refusal, by=caller.user)
             case _InjectContext(context=note):
-                if len(notes := self._tasks.get(run).notes) >= _MOST_NOTES:
+                if len(notes := self.tasks.get(run).notes) >= _MOST_NOTES:
                     raise AgentError("too_large", f"a task takes at most {_MOST_NOTES} contexts")
-                self._tasks.amend(run, notes=[*notes, note])
-            case _Approve(pause_token=token) if self._approvals:
-                self._approvals.approve(run, token, caller)
-            case _Reject(pause_token=token, reason=reason) if self._approvals:
-                self._approvals.reject(run, token, caller, reason)
+                self.tasks.amend(run, notes=[*notes, note])
+            case _Approve(pause_token=token) if self.approvals:
+                self.approvals.approve(run, token, caller)
+            case _Reject(pause_token=token, reason=reason) if self.approvals:
+                self.approvals.reject(run, token, caller, reason)
             case _:
                 raise AgentError("unknown_gate", "there are no gates, as that layer is absent")
 
     def close_session(self, identity: Identity) -> Session:
         """Cancel the session's unfinished tasks, and close it."""
-        for run, _ in self._tasks.unfinished():
+        for run, _ in self.tasks.unfinished():
             if owner_of(run) == owner_of(identity):
-                self._tasks.move(run, "cancelled", reason="its session was closed")
-        return self._sessions.close(identity)
+                self.tasks.move(run, "cancelled", reason="its session was closed")
+        return self.sessions.close(identity)
 
 
 def _parse(method: str, body: Mapping[str, Any]) -> _Request:
