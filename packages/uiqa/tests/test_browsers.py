@@ -1,6 +1,3 @@
-import contextlib
-import os
-import re
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -8,10 +5,8 @@ import pytest
 from playwright.sync_api import Error
 
 from uiqa import UiqaError
-from uiqa._config.tables import BrowserSettings
+from uiqa._config import BrowserSettings
 from uiqa._engines.browser import BrowserEngine, Choice, choose
-from uiqa._engines.playwright_internals.launching import listed_in
-from uiqa._engines.playwright_internals.runtime import RUNTIME
 
 
 @pytest.fixture
@@ -87,32 +82,3 @@ def test_a_browser_that_will_not_start_is_quoted(project):
     report = project.run("doctor", env={"UIQA_BROWSER": str(broken)}, status=1).stdout
     assert "libgone.so is missing" in report
     assert "--no-first-run" not in report
-
-
-def disabled_features(browser):
-    line = browser.new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
-    return set(re.findall(r"--disable-features=(\S+)", line)[-1].split(","))
-
-
-def test_headless_chromium_renders_no_address_bar_and_keeps_playwrights_switches(tmp_path):
-    with RUNTIME.held() as playwright, RUNTIME.awake():
-        with playwright().chromium.launch(executable_path=os.environ["UIQA_BROWSER"]) as plain:
-            theirs = disabled_features(plain)
-        with contextlib.closing(BrowserEngine(playwright, BrowserSettings(), tmp_path)) as engine:
-            browser = engine.open("http://127.0.0.1", lambda _: None).context.browser
-            assert disabled_features(browser) > theirs
-            targets = browser.new_browser_cdp_session().send("Target.getTargets")["targetInfos"]
-    assert [each["url"] for each in targets if "omnibox" in each["url"]] == []
-
-
-@pytest.mark.parametrize(
-    ("entries", "names"),
-    [
-        ('// See "this", [1].\n"A",\n"B"', ["A", "B"]),
-        ('"A",\nassistant ? "B" : ""', []),
-        ('"A",\n...others', []),
-    ],
-    ids=["plain", "conditional", "spread"],
-)
-def test_playwrights_list_of_features_is_taken_whole_or_not_at_all(entries, names):
-    assert listed_in(f"disabledFeatures = [\n{entries}\n].filter(Boolean)".encode()) == names

@@ -5,17 +5,16 @@ import shlex
 
 import pytest
 
-from uiqa import UiqaError
-from uiqa._config import reading
-from uiqa._config.placeholders import fill, fill_command
-from uiqa._config.tables import Ready, Seed, Service
+from uiqa import UiqaError, _config
+from uiqa._config import Ready, Seed, Service
+from uiqa._services.placeholders import fill, fill_command
 
 
 @pytest.fixture
 def load(tmp_path):
     def load(text):
         (tmp_path / "uiqa.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return reading.load(None, tmp_path)
+        return _config.load(None, tmp_path)
 
     return load
 
@@ -59,18 +58,18 @@ def test_a_file_saved_on_windows_is_read(load):
 
 
 def test_the_nearest_file_above_is_used(load, tmp_path):
-    assert load("app.port = 81") == reading.load(None, tmp_path / "a" / "b")
+    assert load("app.port = 81") == _config.load(None, tmp_path / "a" / "b")
 
 
 def test_any_value_of_any_key_is_taken_or_refused_by_name(load):
     tables = {"app.ready": Ready, "services.a": Service, "seeds.a": Seed}
     keys = [
         f"{name}.{key}"
-        for name, table in (tables | reading._TABLES).items()
+        for name, table in (tables | _config._TABLES).items()
         for key in table.__struct_fields__
     ]
     values = ["0", "-1", "inf", "true", "''", "'('", "[]", "[[]]", "{}", "{a=[]}", "2026-01-01"]
-    for key in [*keys, *reading._TABLES, *reading._NAMED_TABLES]:
+    for key in [*keys, *_config._TABLES, *_config._NAMED_TABLES]:
         for value in values:
             message = key
             try:
@@ -91,7 +90,7 @@ def test_the_template_parses_as_it_is_and_with_its_examples(project, load):
 def test_init_keeps_each_word_of_a_command(project):
     words = ["sh", "-c", "a && echo '{port}' \"é\" \\", "{port}", "{home}/a b", ";", ""]
     project.run("init", "--", *words)
-    command = reading.load(None, project.folder).app.command
+    command = _config.load(None, project.folder).app.command
     assert fill_command("key", command, {"port": "{port}", "home": "{home}"}) == words
 
 

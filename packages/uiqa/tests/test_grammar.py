@@ -1,3 +1,4 @@
+import json
 import shlex
 import subprocess
 import sys
@@ -13,7 +14,7 @@ parse, parse_steps = GRAMMAR.parse, GRAMMAR.parse_steps
 
 @pytest.mark.parametrize("example", [command.example for command in COMMANDS])
 def test_each_commands_example_parses_and_is_in_its_help(example, capsys):
-    name = parse(shlex.split(example)).name
+    name = parse(shlex.split(example)).command.name
     with pytest.raises(SystemExit):
         parse([name, "--help"])
     assert f"uiqa {example}" in capsys.readouterr().out
@@ -77,3 +78,8 @@ def test_parsing_a_command_imports_no_dependency():
     code = "import sys, uiqa._cli.local; print(*sys.modules)"
     names = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"msgspec", "playwright", "psutil", "yaml"}.isdisjoint(names)
+
+
+def test_with_json_a_command_that_cannot_run_tells_both_a_program_and_a_person(project):
+    done = project.run("--json", "click", "e5", status=2)
+    assert done.stderr == f"uiqa: {json.loads(done.stdout)['error']}\n"

@@ -4,14 +4,15 @@ import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from typing import get_args
 
 import pytest
-from playwright.sync_api import Error
 
 from uiqa import UiqaError
-from uiqa._engines.playwright_internals import canary
+from uiqa._commands.table import GRAMMAR
+from uiqa._config import AppService
 from uiqa._engines.playwright_internals.real_input import _arguments
+from uiqa._engines.table import WINDOWS
 from uiqa._services.desktop import Desktop
 
 # Debian's PyGObject needs no compiler. Debian 12's Qt is too old for Playwright.
@@ -257,16 +258,14 @@ def test_a_page_cannot_pass_a_command_as_a_key(key):
         _arguments("keydown", key)
 
 
-def test_canary_this_playwright_has_its_way_into_webkit(project):
-    project.write("uiqa.toml", '[components]\nfolder = "."')  # A project needs no app for this.
-    checks = {check["check"]: check["detail"] for check in project.json("doctor")["checks"]}
-    assert checks["WebKitGTK windows"].endswith("can attach to them")
+def test_the_table_of_engines_the_config_and_the_command_line_know_the_same_windows():
+    (in_config, _) = get_args(AppService.__annotations__["window"])
+    assert set(get_args(in_config)) == set(WINDOWS)
+    for window in WINDOWS:
+        assert GRAMMAR.parse(["up", "--window", window]).arguments["window"] == window
 
 
-def test_the_canary_notices_when_the_way_or_the_input_hook_has_gone(tmp_path):
-    def refuse(*_, **__):
-        raise Error("Connecting over CDP is only supported in Chromium.")
-
-    with pytest.raises(UiqaError, match="no longer connects"):
-        canary.check(SimpleNamespace(webkit=SimpleNamespace(connect_over_cdp=refuse)))
-    assert not canary._has_input_hook(tmp_path)
+def test_a_private_display_is_refused_on_another_system(tmp_path, monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Darwin")
+    with pytest.raises(UiqaError, match=r"app\.window and app\.display need Linux"):
+        Desktop(tmp_path, tmp_path).start()

@@ -8,8 +8,8 @@ from pathlib import Path
 from playwright.sync_api import Playwright
 
 from uiqa._api.app import App
-from uiqa._config import reading
-from uiqa._engines.playwright_internals.actions import before_each_action
+from uiqa._config import load, with_app
+from uiqa._engines.playwright_internals.patching import before_each_action
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._instance.instance import running
 
@@ -28,10 +28,10 @@ def start(
     is running one already.
     """
     words = command if isinstance(command, str | None) else list(map(str, command))
-    settings = reading.load(config, Path.cwd())
+    settings = load(config, Path.cwd())
     with (
         RUNTIME.awake(),
-        running(reading.with_app(settings, command=words, seed=seed), playwright) as instance,
+        running(with_app(settings, command=words, seed=seed), playwright) as instance,
         before_each_action(instance.events.mark),
     ):
         yield App(instance)

@@ -11,8 +11,7 @@ from pathlib import Path
 from uiqa._bindings import backup
 from uiqa._bindings.diff import differences
 from uiqa._common.locks import locked
-from uiqa._config import reading
-from uiqa._config.tables import Config, Generator
+from uiqa._config import Config, Generator, chosen
 from uiqa._errors import UiqaError
 from uiqa._files import scratch, store
 from uiqa._protocol import client
@@ -26,7 +25,7 @@ def check_all(settings: Config, names: list[str]) -> Result:
     with _orderly_exit(), locked(work / "lock") as lock:
         if note := backup.recover(settings.folder, work):
             client.write(2, f"uiqa: {note}\n")
-        for name in reading.chosen("bindings", settings.bindings, names):
+        for name in chosen("bindings", settings.bindings, names):
             check = _Check(settings, name)
             found[name] = diffs = check.run(work, lock)
             parts.append("".join(diffs.values()) + check.verdict(len(diffs)))

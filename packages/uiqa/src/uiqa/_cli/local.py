@@ -27,9 +27,7 @@ def _run(argv: list[str], daemon_lost: bool) -> int:
         advice = f"Start it with `uiqa up{named.option}`"
         raise UiqaError(f"{named} is not running in {named.project}. {advice}")
     try:
-        result: Result | int = asked.command.action(
-            Shell(named, argv, asked.json, GRAMMAR), **asked.arguments
-        )
+        result: Result | int = asked.perform(Shell(named, argv, asked.json, GRAMMAR))
     except CheckError as error:
         console.report("uiqa", argv, str(error))
         return 1

@@ -1,7 +1,7 @@
 """Every command, in the order of `uiqa --help`. The shell, `batch` and seeds all speak these.
 
-A command is one function in a family's file. Its decorator has its grammar, its body is its action,
-and what it adds to `session.journal` is the code that replays it in a promoted spec.
+A command is one line here, and one function in a family's file. That function's decorator has its
+arguments, its docstring is its help, and what it adds to `session.journal` replays it in a spec.
 
 `uiqa status` imports every family just to parse its arguments. So a family imports Playwright, or
 anything else that is slow, only inside a function.
@@ -9,44 +9,56 @@ anything else that is slow, only inside a function.
 
 from uiqa._commands.local import lifecycle, project
 from uiqa._commands.steps import acting, backend, events, looking, scripts
+from uiqa._protocol.command import Command
 from uiqa._protocol.grammar import Grammar
 
 COMMANDS = [
-    project.init,
-    lifecycle.up,
-    lifecycle.down,
-    backend.restart,
-    lifecycle.status,
-    lifecycle.logs,
-    project.doctor,
-    project.seed,
-    project.fixtures,
-    project.bindings_check,
-    looking.snapshot,
-    looking.screenshot,
-    looking.audit,
-    acting.goto,
-    acting.reload,
-    acting.tab,
-    acting.click,
-    acting.hover,
-    acting.fill,
-    acting.press,
-    acting.select,
-    acting.upload,
-    acting.evaluate,
-    acting.dialog,
-    acting.viewport,
-    looking.expect,
-    events.list_events,
-    events.wait_event,
-    events.emit,
-    events.call_page,
-    backend.state,
-    backend.sql,
-    backend.execute,
-    scripts.batch,
-    scripts.mark,
-    scripts.promote,
+    Command("init -- npm run dev -- --port {port}", project.init, "local"),
+    Command("up -- python -m myapp --port {port}", lifecycle.up, "local"),
+    Command("down", lifecycle.down, "local"),
+    Command("restart", backend.restart, waits_for="process"),
+    Command("status", lifecycle.status, "local"),
+    Command("logs api --lines 200", lifecycle.logs, "local"),
+    Command("doctor", project.doctor, "local"),
+    Command("seed library", project.seed, "local"),
+    Command("fixtures library", project.fixtures, "local"),
+    Command("bindings-check", project.bindings_check, "local"),
+    Command("snapshot e12 --depth 3", looking.snapshot, prints_data=True),
+    Command("screenshot home.png", looking.screenshot, prints_data=True),
+    Command("audit", looking.audit),
+    Command("goto /settings", acting.goto, waits_for="load"),
+    Command("reload", acting.reload, waits_for="load"),
+    Command("tab 2", acting.tab, waits_for="load"),
+    Command("click e7", acting.click, settles=True),
+    Command("hover e7", acting.hover, settles=True),
+    Command("fill e5 --env PASSWORD", acting.fill, settles=True),
+    Command("press e5 Enter", acting.press, settles=True),
+    Command("select e9 Large", acting.select, settles=True),
+    Command("upload e4 cover.png", acting.upload, settles=True),
+    Command("eval document.title", acting.evaluate, settles=True, prints_data=True),
+    Command("dialog accept", acting.dialog),
+    Command("viewport 390x844", acting.viewport),
+    Command('expect "text=31 tracks"', looking.expect),
+    Command("events 'scan.*'", events.list_events, prints_data=True),
+    Command("wait-event saved --match id=7", events.wait_event, waits_for="event"),
+    Command("""emit saved '{"id": 7}'""", events.emit, settles=True),
+    Command("call api.add 2 3", events.call_page, settles=True, prints_data=True),
+    Command("state save signed-in", backend.state, waits_for="process"),
+    Command(
+        "sql 'SELECT * FROM tracks WHERE id = ?' 7",
+        backend.sql,
+        prints_data=True,
+        waits_for="process",
+    ),
+    Command(
+        "exec -- cp song.mp3 {home}/music",
+        backend.execute,
+        settles=True,
+        prints_data=True,
+        waits_for="process",
+    ),
+    Command("batch 'click e7' 'expect text=Done'", scripts.batch, "script"),
+    Command("mark", scripts.mark),
+    Command("promote tests/e2e/test_scan.py", scripts.promote, waits_for="process"),
 ]
 GRAMMAR = Grammar(COMMANDS)

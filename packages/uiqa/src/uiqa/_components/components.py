@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from playwright.sync_api import Frame, Locator, Page, Playwright
 
 from uiqa._components.stage import Call, Stage
-from uiqa._config import reading
-from uiqa._config.tables import Config
+from uiqa._config import Config, load
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events import channels
@@ -38,7 +37,7 @@ class Components:
         config: str | os.PathLike[str] | None = None,
         playwright: Playwright | None = None,
     ) -> None:
-        self._config = reading.load(config, Path.cwd())
+        self._config = load(config, Path.cwd())
         if source is not None:
             url = str(source) if re.match("https?://", str(source)) else None
             folder = None if url else str(Path(source).resolve())

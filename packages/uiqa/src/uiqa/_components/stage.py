@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, urljoin
 from playwright.sync_api import Error, Frame, Page, Playwright
 
 from uiqa._components.server import serving
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._engines.browser import BrowserEngine
 from uiqa._errors import UiqaError
 

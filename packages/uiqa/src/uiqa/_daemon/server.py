@@ -19,8 +19,7 @@ from typing import Any, NoReturn, cast
 from playwright.sync_api import Error
 
 from uiqa._commands.table import GRAMMAR
-from uiqa._config import reading
-from uiqa._config.tables import Config
+from uiqa._config import Config, load, with_app
 from uiqa._daemon.watchdog import watching
 from uiqa._driver.driver import Driver
 from uiqa._engines.playwright_internals.runtime import RUNTIME
@@ -137,7 +136,7 @@ class Daemon:
         if self._driver is None:
             return self._up(asked, caller)
         if asked.command.kind == "script":
-            steps = GRAMMAR.parse_steps(asked.command.action(caller, **asked.arguments))
+            steps = GRAMMAR.parse_steps(asked.perform(caller))
             return self._driver.run_steps(steps, caller, as_json=asked.json)
         return self._driver.run(asked, caller)
 
@@ -150,16 +149,16 @@ class Daemon:
                 self._accept(0)
 
     def _up(self, asked: Invocation, caller: Caller) -> int:
-        if asked.name != "up":
+        if asked.command.name != "up":
             raise UiqaError("the app is not running. Start it with `uiqa up`")
         overrides = {key: value for key, value in asked.arguments.items() if value}
         file = overrides.pop("config", None)
         project = self._folder.parents[2]
-        config = reading.load(file and caller.cwd / file, project)
+        config = load(file and caller.cwd / file, project)
         if "command" in overrides and caller.cwd != config.folder:
             overrides["cwd"] = os.path.relpath(caller.cwd, config.folder)
         runtime = (self._folder / "runtime").resolve()  # Our warden removes it.
-        config = self._config = reading.with_app(config, **overrides)
+        config = self._config = with_app(config, **overrides)
         # A Chromium that is signalled leaves its files behind, so it gets that folder too.
         instance = self._instance = Instance(
             config, self._folder, lambda: RUNTIME.get(runtime), browser_env={"TMPDIR": str(runtime)}

@@ -9,7 +9,7 @@ import socket
 import threading
 from collections.abc import Iterator
 
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._protocol import client
 from uiqa._protocol.command import Invocation
 

@@ -8,7 +8,7 @@ from typing import Any
 from playwright.sync_api import Error
 
 from uiqa._api.app import App
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._driver.aftermath import Aftermath, Note
 from uiqa._driver.session import Session
 from uiqa._driver.targets import Targets
@@ -41,17 +41,15 @@ class Driver:
         self._journal = journal = Journal()
         self._aftermath = aftermath = Aftermath(instance)
         self.promoter = promoter = Promoter(instance, config, journal)
-        self._session = Session(
-            App(instance), instance, Targets(), aftermath, journal, promoter, config.browser.timeout
-        )
+        parts = App(instance), instance, Targets(), aftermath, journal, promoter
+        self._session_for = partial(Session, *parts, config.browser.timeout)
 
     def run(self, step: Invocation, caller: Caller) -> int:
         return self.report(step, caller, self._perform(step, caller))
 
     def _perform(self, step: Invocation, caller: Caller) -> Outcome:
-        action = partial(step.command.action, self._session, caller, **step.arguments)
         with caller.during(step):
-            return self.attempt(step.command, action)
+            return self.attempt(step.command, lambda: step.perform(self._session_for(caller)))
 
     def attempt(self, command: Command, action: Callable[[], Result]) -> Outcome:
         outcome = Outcome()
@@ -97,9 +95,9 @@ class Driver:
         done, status = [], 0
         for number, step in enumerate(steps, start=1):
             if not as_json:
-                caller.write(1, f"[{number}/{len(steps)}] {step.name}\n")
+                caller.write(1, f"[{number}/{len(steps)}] {step.command.name}\n")
             outcome = self._perform(step, caller)
-            done.append({"command": step.name, **outcome.as_json()})
+            done.append({"command": step.command.name, **outcome.as_json()})
             if not as_json:
                 self.report(step, caller, outcome)
             if status := outcome.status:

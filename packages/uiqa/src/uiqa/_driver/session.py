@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from uiqa._instance.instance import Instance
     from uiqa._promote.journal import Journal
     from uiqa._promote.promoter import Promoter
+    from uiqa._protocol.command import Caller
 
 
 class Session(NamedTuple):
@@ -22,6 +23,7 @@ class Session(NamedTuple):
     journal: "Journal"
     promoter: "Promoter"
     timeout: float
+    caller: "Caller"
 
     @property
     def page(self) -> "Page":

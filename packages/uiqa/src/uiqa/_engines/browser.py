@@ -11,7 +11,7 @@ from typing import Any
 
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
-from uiqa._config.tables import BrowserSettings
+from uiqa._config import BrowserSettings
 from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals import wording
 from uiqa._engines.playwright_internals.launching import STOCK_FIREFOX, headless_switches
@@ -54,11 +54,9 @@ class Choice:
     """None for the one that Playwright installed."""
 
     def __str__(self) -> str:
-        return (
-            f"{self.engine} at {self.executable}"
-            if self.executable
-            else f"Playwright's {self.engine}"
-        )
+        if self.executable:
+            return f"{self.engine} at {self.executable}"
+        return f"Playwright's {self.engine}"
 
 
 def _chromium_options(settings: BrowserSettings, _: Choice) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from typing import Any
 from playwright.sync_api import Browser, Dialog, Error, Page
 
 from uiqa._engines.browser import network
-from uiqa._engines.playwright_internals.objects import count_listeners, override
+from uiqa._engines.playwright_internals.patching import count_listeners, override
 from uiqa._engines.window import WindowEngine
 from uiqa._errors import UiqaError
 from uiqa._services import http
 from uiqa._services.desktop import Desktop
-from uiqa._services.inspector import Inspector
+from uiqa._services.ready import Inspector
 
 _APPEARS_WITHIN = 3
 _FIELDS = ("name", "value", "domain", "path", "expires", "httpOnly", "secure", "sameSite")
@@ -81,7 +81,7 @@ def _answer_dialogs_by_keyboard(page: Page, desktop: Desktop) -> None:
             answer("Escape", None, lambda: Dialog.dismiss(dialog))
 
         override(dialog, accept=accept, dismiss=dismiss)
-        if count_listeners("dialog", page, page.context) == 1:
+        if count_listeners("dialog", page) == 1:
             # Do as Playwright would have done without this one.
             accept() if dialog.type == "beforeunload" else dismiss()
 

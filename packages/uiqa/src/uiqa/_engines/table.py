@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import Playwright
 
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.embedded_chromium import ChromiumWindow
 from uiqa._engines.interface import Engine

@@ -6,11 +6,11 @@ from importlib.metadata import version
 from playwright.sync_api import Browser, Page
 
 from uiqa._engines.playwright_internals import real_input
-from uiqa._engines.playwright_internals.objects import override
+from uiqa._engines.playwright_internals.patching import override
 from uiqa._engines.playwright_internals.webkit_gate import Gate
 from uiqa._engines.window import WindowEngine
 from uiqa._services import http
-from uiqa._services.inspector import Inspector
+from uiqa._services.ready import Inspector
 
 
 def _pages(port: int) -> list[str]:

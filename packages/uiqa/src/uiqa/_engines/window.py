@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NoReturn
 from playwright.sync_api import Browser, Error, Page, Playwright
 
 from uiqa._engines.interface import Engine, Prepare, leave
-from uiqa._engines.playwright_internals.objects import override
+from uiqa._engines.playwright_internals.patching import override
 from uiqa._errors import UiqaError
 from uiqa._services.desktop import Desktop, require
-from uiqa._services.inspector import Inspector
+from uiqa._services.ready import Inspector
 
 _HAS_LOADED = """document.readyState === "complete"
   && (location.href !== "about:blank" || document.body?.childNodes.length > 0)"""

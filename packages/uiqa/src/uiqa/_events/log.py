@@ -18,7 +18,7 @@ from typing import Any
 
 from playwright.sync_api import BrowserContext, Error
 
-from uiqa._config.tables import EventSettings
+from uiqa._config import EventSettings
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events import channels

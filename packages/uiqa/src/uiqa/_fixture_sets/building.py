@@ -20,7 +20,7 @@ import msgspec
 from msgspec.structs import replace
 
 from uiqa._common.locks import locked
-from uiqa._config.tables import Config, Generator
+from uiqa._config import Config, Generator
 from uiqa._errors import UiqaError
 from uiqa._files import store, write_record
 from uiqa._fixture_sets import manifest

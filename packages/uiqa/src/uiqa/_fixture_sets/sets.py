@@ -6,8 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from uiqa._config import reading
-from uiqa._config.tables import Config
+from uiqa._config import Config, chosen, load
 from uiqa._errors import UiqaError
 from uiqa._fixture_sets.building import Builder
 
@@ -16,7 +15,7 @@ class FixtureSet:
     """Generated files, by case. Get one from `fixture_set`, or from the fixture `uiqa_fixtures`."""
 
     def __init__(self, config: Config, name: str | None = None) -> None:
-        names = reading.chosen("fixtures", config.fixtures, [] if name is None else [name])
+        names = chosen("fixtures", config.fixtures, [] if name is None else [name])
         if len(names) > 1:
             raise UiqaError(f"name one of the fixture sets: {', '.join(names)}")
         self.name = names[0]
@@ -91,7 +90,7 @@ def fixture_set(
 
     By default the config is the uiqa.toml at or above the current folder.
     """
-    return FixtureSet(reading.load(config, Path.cwd()), name)
+    return FixtureSet(load(config, Path.cwd()), name)
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Error, Playwright
 
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._engines.table import engine_for, services_for
 from uiqa._engines.tabs import Tabs

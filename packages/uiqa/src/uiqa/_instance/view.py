@@ -8,7 +8,7 @@ from urllib.parse import urljoin
 
 from playwright.sync_api import Error, Page
 
-from uiqa._config.tables import AppService
+from uiqa._config import AppService
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events.log import EventLog
@@ -83,10 +83,6 @@ class View:
         page = self.open()
         self._events.mark()
         return scripts.call(page, method, args, timeout or self._timeout)
-
-    def evaluate(self, expression: str, timeout: float | None) -> Any:
-        self._events.mark()
-        return scripts.evaluate(self.open(), expression, timeout or self._timeout)
 
     def begin(self, captured: Mapping[str, Any] | None) -> None:
         """Load the first page, with this browser state if there is one."""

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from uiqa._common.warden.child import Job
-from uiqa._config import reading
-from uiqa._config.tables import FILE_NAME, Config
+from uiqa._config import FILE_NAME, Config, find
 from uiqa._errors import CheckError, UiqaError
 from uiqa._files import FORMAT_VERSION
 from uiqa._instance.instance import Instance
@@ -95,7 +94,7 @@ class Promoter:
             )
             undo.callback(file.unlink)
             settings, remarks = {}, [f"wrote {file}, so that the spec can start the app"]
-        if reading.find(path.parent) != file:
+        if find(path.parent) != file:
             settings["config"] = os.path.relpath(file, path.parent)
         return file, settings, remarks
 

@@ -2,23 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Argument = tuple[str, dict[str, Any]]
 
 
-@dataclass(frozen=True)
-class Command:
+class Action(NamedTuple):
+    function: Callable[..., Any]
+    arguments: tuple[Argument, ...]
+
+
+class Command(NamedTuple):
     example: str
     """A whole command line for the help. Its first word is the command's name."""
-    summary: str
-    arguments: tuple[Argument, ...]
-    action: Callable[..., Any]
-    """It gets the arguments as keywords, after what its `kind` gives it."""
+    action: Action
     kind: Literal["step", "script", "local"] = "step"
-    """A step runs in the daemon, takes a `Session` and a `Caller`, and returns a `Result`.
+    """A step runs in the daemon, takes a `Session`, and returns a `Result`.
 
     A script takes a `Caller`, and returns lines of steps. A local command runs in the caller's own
     process, takes a `Shell`, and returns a `Result`, or a status if it has printed for itself.
@@ -35,20 +35,17 @@ class Command:
         return self.example.split()[0]
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(NamedTuple):
     command: Command
     arguments: dict[str, Any]
     json: bool
     instance: str | None
 
-    @property
-    def name(self) -> str:
-        return self.command.name
+    def perform(self, context: object) -> Any:
+        return self.command.action.function(context, **self.arguments)
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     """The shell that a command came from."""
 
     cwd: Path
@@ -60,11 +57,9 @@ class Caller:
     """Is entered for each step."""
 
 
-def command(
-    example: str, summary: str, *arguments: Argument, **traits: Any
-) -> Callable[[Callable[..., Any]], Command]:
-    """Make a function the action of a `Command`."""
-    return lambda action: Command(example, summary, arguments, action, **traits)
+def takes(*arguments: Argument) -> Callable[[Callable[..., Any]], Action]:
+    """Give a command's function its arguments, which it then gets as keywords."""
+    return lambda function: Action(function, arguments)
 
 
 def argument(name: str, summary: str, **options: Any) -> Argument:

@@ -36,14 +36,15 @@ class Grammar:
         _add_common(parser, None)
         parsers = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
         for each in commands:
+            about = each.action.function.__doc__ or ""
             own = parsers.add_parser(
                 each.name,
-                help=each.summary,
-                description=f"{each.summary[0].upper()}{each.summary[1:]}.",
+                help=about[:1].lower() + about[1:-1],
+                description=about,
                 epilog=f"example: uiqa {each.example}",
                 allow_abbrev=False,
             )
-            for name, options in each.arguments:
+            for name, options in each.action.arguments:
                 own.add_argument(name, **options)
             _add_common(own, argparse.SUPPRESS)
         self._commands = {each.name: each for each in commands}
@@ -94,9 +95,8 @@ class Grammar:
                         raise UiqaError("--help is not a step")
                     step = self.parse(words[words[0] == "uiqa" :])
                     if step.command.kind != "step" or step.instance:
-                        raise UiqaError(
-                            f"{'--name' if step.instance else step.name} cannot be in a step"
-                        )
+                        word = "--name" if step.instance else step.command.name
+                        raise UiqaError(f"{word} cannot be in a step")
                 except (UiqaError, ValueError) as error:
                     raise UiqaError(f"line {number}: {error}") from None
                 steps.append(step)

@@ -13,11 +13,11 @@ from playwright.sync_api import BrowserContext, Error, Playwright
 
 from uiqa._api.app import App
 from uiqa._common.locks import locked
-from uiqa._config.tables import Config
-from uiqa._engines.playwright_internals.actions import before_each_action
+from uiqa._config import Config
+from uiqa._engines.playwright_internals.patching import before_each_action
 from uiqa._errors import UiqaError
 from uiqa._files import store
-from uiqa._instance.instance import Instance, running
+from uiqa._instance.instance import running
 from uiqa._services import logs
 
 
@@ -31,19 +31,25 @@ class AppLender:
         )
         self._app = App(instance)
         self._between_tests = config.state.between_tests
-        self._is_used = False
+        self._log_starts: dict[str, int] = {}
+        self._traced: BrowserContext | None = None
         for database in instance.data.shared_files():
             _claim(database, config.folder, stack)
         self._start = instance.data.set_aside("start")
         if instance.data.is_shared:  # It outlives the run, so leave it as it was found.
             stack.callback(self._restore)
 
-    def lend(self, item: pytest.Item, evidence: Path, during: ExitStack) -> "AppLease":
-        if self._is_used:
+    def lend(self, item: pytest.Item, during: ExitStack) -> App:
+        instance, services = self._instance, self._instance.services
+        if self._log_starts:  # It has been lent before.
             self._reset()
-        self._is_used = True
-        traced = not item.config.getoption("uiqa_no_trace")
-        return AppLease(self._app, self._instance, evidence, during, traced=traced)
+        self._log_starts = {name: logs.size(services.log(name)) for name in services.urls}
+        during.enter_context(before_each_action(instance.events.mark))
+        during.callback(self._leave_page)
+        if not item.config.getoption("uiqa_no_trace"):
+            instance.tabs.watchers.append(self._trace)
+            during.callback(instance.tabs.watchers.remove, self._trace)
+        return self._app
 
     def _restore(self) -> None:
         if not self._instance.services.are_running:
@@ -63,34 +69,6 @@ class AppLender:
             self._start = data.set_aside("start")
         instance.events.clear()
         shutil.rmtree(instance.services.folder / "states", ignore_errors=True)
-
-
-def _claim(database: Path, project: Path, stack: ExitStack) -> None:
-    """Two runs would each restore it in the middle of the other's tests."""
-    lock = store(project, "locks") / hashlib.sha256(bytes(database)).hexdigest()[:16]
-    try:
-        stack.enter_context(locked(lock, wait=False))
-    except BlockingIOError:
-        raise UiqaError(
-            f"another pytest process is using {database}, and each would undo the other's "
-            "writes. Have the app keep it in {home}, or run one process, as with -n0"
-        ) from None
-
-
-class AppLease:
-    def __init__(
-        self, app: App, instance: Instance, evidence: Path, during: ExitStack, *, traced: bool
-    ) -> None:
-        self.value = app
-        self._instance = instance
-        self._evidence = evidence
-        self._traced: BrowserContext | None = None
-        self._log_starts = {name: logs.size(instance.services.log(name)) for name in app.urls}
-        during.enter_context(before_each_action(instance.events.mark))
-        during.callback(self._leave_page)
-        if traced:
-            instance.tabs.watchers.append(self._trace)
-            during.callback(instance.tabs.watchers.remove, self._trace)
 
     def _trace(self, context: BrowserContext) -> None:
         context.tracing.start(screenshots=self._instance.engine.traces_screenshots, snapshots=True)
@@ -117,8 +95,8 @@ class AppLease:
             return [str(error)]
         return []
 
-    def keep_evidence(self) -> str:
-        instance, folder = self._instance, self._evidence
+    def keep_evidence(self, folder: Path) -> str:
+        instance = self._instance
         folder.mkdir(parents=True, exist_ok=True)
         if instance.tabs.is_open:
             with contextlib.suppress(Error, UiqaError):  # The page may be the thing that broke.
@@ -135,3 +113,15 @@ class AppLease:
                 report += [f"{name}: {line}" for line in logs.tail(log, 20, start).splitlines()]
         kept = ", ".join(sorted(file.name for file in folder.iterdir()))
         return "\n".join([*report, f"Kept {kept} in {folder}"])
+
+
+def _claim(database: Path, project: Path, stack: ExitStack) -> None:
+    """Two runs would each restore it in the middle of the other's tests."""
+    lock = store(project, "locks") / hashlib.sha256(bytes(database)).hexdigest()[:16]
+    try:
+        stack.enter_context(locked(lock, wait=False))
+    except BlockingIOError:
+        raise UiqaError(
+            f"another pytest process is using {database}, and each would undo the other's "
+            "writes. Have the app keep it in {home}, or run one process, as with -n0"
+        ) from None

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pytest
 
@@ -13,11 +14,13 @@ if TYPE_CHECKING:
 
     from uiqa._api.app import App, Events, State
     from uiqa._components.components import Components
+    from uiqa._config import Config
     from uiqa._fixture_sets.sets import FixtureSet
-    from uiqa._pytest.suite import Lease, Lender, Suite
+    from uiqa._pytest.suite import Lender, Suite
 
 _T = TypeVar("_T")
-_LEASES: "pytest.StashKey[list[Lease[object]]]" = pytest.StashKey()
+_LENDERS: "pytest.StashKey[dict[Lender[object], Path]]" = pytest.StashKey()
+"""Those that a test has borrowed from, each with the folder for its evidence."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -49,15 +52,44 @@ def _uiqa_suite(request: pytest.FixtureRequest) -> "Iterator[Suite]":
     suite.close()
 
 
+def _project_of(item: pytest.Item) -> "Config":
+    """Read the file that a marker names, or else `--uiqa-config`, or else the nearest one."""
+    from uiqa._config import load
+
+    named = (marker.kwargs.get("config") for marker in item.iter_markers("uiqa"))
+    file = next(filter(None, named), None)
+    if file is None and (option := item.config.getoption("uiqa_config")):
+        file = item.config.invocation_params.dir / option
+    return load(file, item.path.parent)
+
+
+def _config_for(item: pytest.Item) -> "Config":
+    """The closest marker wins, key by key."""
+    from uiqa._config import Config, with_app
+
+    changes: dict[str, Any] = {}
+    for marker in reversed(list(item.iter_markers("uiqa"))):
+        if marker.args:
+            raise UiqaError("the marker takes only keywords, as in uiqa(command=...)")
+        changes |= marker.kwargs
+    changes.pop("config", None)
+    config = _project_of(item)
+    return with_app(config if config.file else Config(item.config.rootpath), **changes)
+
+
 def _borrow(suite: "Suite", kind: "type[Lender[_T]]", item: pytest.Item) -> Iterator[_T]:
-    with ExitStack() as during:
+    from uiqa._engines.playwright_internals.runtime import RUNTIME
+    from uiqa._pytest.suite import clear_evidence
+
+    with RUNTIME.awake(), ExitStack() as during:
         try:
-            lease = suite.lend(kind, item, during)
+            lender = suite.lender(kind, config := _config_for(item), item)
+            value = lender.lend(item, during)
         except UiqaError as error:
             raise pytest.fail.Exception(f"uiqa: {error}", pytrace=False) from None
-        item.stash.setdefault(_LEASES, []).append(lease)
-        yield lease.value
-        item.stash[_LEASES].remove(lease)
+        item.stash.setdefault(_LENDERS, {})[lender] = clear_evidence(config, item)
+        yield value
+        del item.stash[_LENDERS][lender]
 
 
 @pytest.fixture
@@ -99,12 +131,11 @@ def uiqa_fixtures(request: pytest.FixtureRequest) -> "Callable[..., FixtureSet]"
     """Call it with a name to get that fixture set. It skips the test if a program is missing."""
     from uiqa._fixture_sets.building import MissingProgramError
     from uiqa._fixture_sets.sets import FixtureSet
-    from uiqa._pytest.settings import project_of
 
     def get(name: str | None = None) -> FixtureSet:
         __tracebackhide__ = True
         try:
-            return FixtureSet(project_of(request.node), name)
+            return FixtureSet(_project_of(request.node), name)
         except MissingProgramError as error:
             pytest.skip(str(error))
 
@@ -115,8 +146,8 @@ def uiqa_fixtures(request: pytest.FixtureRequest) -> "Callable[..., FixtureSet]"
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True
     yield
-    leases = item.stash.get(_LEASES, [])
-    if problems := [f"uiqa: {problem}" for lease in leases for problem in lease.problems()]:
+    lenders = item.stash.get(_LENDERS, {})
+    if problems := [f"uiqa: {problem}" for each in lenders for problem in each.problems()]:
         pytest.fail("\n".join(problems), pytrace=False)
 
 
@@ -125,8 +156,8 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    for lease in item.stash.get(_LEASES, []) if report.failed else ():
-        evidence = lease.keep_evidence()
+    for lender, folder in item.stash.get(_LENDERS, {}).items() if report.failed else ():
+        evidence = lender.keep_evidence(folder)
         if add_section := getattr(report.longrepr, "addsection", None):
             add_section("uiqa", evidence)  # There, it also reaches a JUnit file.
         else:

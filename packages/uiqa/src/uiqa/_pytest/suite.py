@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shutil
-from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -11,36 +10,29 @@ from typing import Any, Protocol, TypeVar
 import pytest
 from playwright.sync_api import Playwright
 
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import UiqaError
-from uiqa._pytest.settings import config_for
 
 T_co = TypeVar("T_co", covariant=True)
 
 
-class Lease(Protocol[T_co]):
-    """One test's use of what is shared."""
-
-    @property
-    def value(self) -> T_co:
-        """What the fixture gives the test."""
-
-    def problems(self) -> list[str]:
-        """Why the test must fail, although its own checks have passed."""
-
-    def keep_evidence(self) -> str:
-        """After a failure, save what would explain it, and return what the report should say."""
-
-
 class Lender(Protocol[T_co]):
+    """What the tests with the same settings share. One of them has it at a time."""
+
     def __init__(
         self, config: Config, playwright: Playwright, first: pytest.Item, running: ExitStack
     ) -> None:
-        """Start what the tests with these settings share. It ends when `running` closes."""
+        """It lasts until `running` closes."""
 
-    def lend(self, item: pytest.Item, evidence: Path, during: ExitStack) -> Lease[T_co]:
-        """Give it in its starting state. It is taken back when `during` closes."""
+    def lend(self, item: pytest.Item, during: ExitStack) -> T_co:
+        """Give a test the fixture's value, in its starting state, until `during` closes."""
+
+    def problems(self) -> list[str]:
+        """Say why that test must fail, although its own checks have passed."""
+
+    def keep_evidence(self, folder: Path) -> str:
+        """Save what would explain that test's failure, and return what its report should say."""
 
 
 class Suite:
@@ -48,39 +40,34 @@ class Suite:
 
     def __init__(self, playwright: Playwright | None) -> None:
         self._held = ExitStack()
-        self._playwright = self._held.enter_context(RUNTIME.started(playwright))
-        self._running: dict[type, ExitStack] = defaultdict(
-            lambda: self._held.enter_context(ExitStack())
-        )
-        self._lenders: dict[type, tuple[Config, Lender[Any]]] = {}
+        get = self._held.enter_context(RUNTIME.held(playwright))
+        with RUNTIME.awake():  # Started now, it is not taken for the first test's leak.
+            self._playwright = get()
+        self._kept: dict[type, tuple[Config, Lender[Any], ExitStack]] = {}
         self._failures: dict[type, tuple[Config, UiqaError]] = {}
 
-    def lend(self, kind: type[Lender[T_co]], item: pytest.Item, during: ExitStack) -> Lease[T_co]:
-        config = config_for(item)
+    def lender(self, kind: type[Lender[T_co]], config: Config, item: pytest.Item) -> Lender[T_co]:
         failed, error = self._failures.get(kind, (None, None))
         if error and failed == config:  # Once is enough to wait for a timeout.
             raise error
-        during.enter_context(RUNTIME.awake())
-        if kind not in self._lenders or self._lenders[kind][0] != config:
-            self._start(kind, config, item)
-        return self._lenders[kind][1].lend(item, _clear_evidence(config, item), during)
-
-    def _start(self, kind: type[Lender[Any]], config: Config, item: pytest.Item) -> None:
-        self._lenders.pop(kind, None)
-        (running := self._running[kind]).close()
-        try:
-            self._lenders[kind] = config, kind(config, self._playwright, item, running)
-        except UiqaError as error:
-            running.close()
-            self._failures[kind] = config, error
-            raise
+        if kind in self._kept and self._kept[kind][0] != config:
+            self._kept.pop(kind)[2].close()
+        if kind not in self._kept:
+            running = self._held.enter_context(ExitStack())
+            try:
+                self._kept[kind] = config, kind(config, self._playwright, item, running), running
+            except UiqaError as refusal:
+                running.close()
+                self._failures[kind] = config, refusal
+                raise
+        return self._kept[kind][1]
 
     def close(self) -> None:
         with RUNTIME.awake():
             self._held.close()
 
 
-def _clear_evidence(config: Config, item: pytest.Item) -> Path:
+def clear_evidence(config: Config, item: pytest.Item) -> Path:
     """Remove what an earlier run of a test kept, and return the folder for this run's."""
     name = re.sub(r"\W+", "-", item.name).strip("-")[:80]
     digest = hashlib.sha256(f"{item.path}{item.nodeid}".encode()).hexdigest()[:8]

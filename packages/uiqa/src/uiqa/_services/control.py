@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urljoin
 
-from uiqa._config.tables import Service, key_of
+from uiqa._config import Service, key_of
 from uiqa._control import PREFIX, PROTOCOL, TOKEN_HEADER
 from uiqa._errors import UiqaError
 from uiqa._services import http

@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from uiqa._common.warden.child import Job
-from uiqa._config.placeholders import fill, fill_command
-from uiqa._config.tables import Generator
+from uiqa._config import Generator
 from uiqa._errors import UiqaError
+from uiqa._services.placeholders import fill, fill_command
 from uiqa._services.process import GRACE, ending, run
 
 _SHOWN_LINES = 100

@@ -2,6 +2,8 @@
 
 import re
 import socket
+from collections.abc import Callable
+from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from uiqa._common.warden.child import Job
@@ -49,3 +51,23 @@ def succeeds(key: str, job: Job, process: Process, seconds: float) -> str | None
     if done.returncode:
         return f"{key} exits with status {done.returncode}: {done.stdout.strip()[-300:]}"
     return None
+
+
+class Inspector(NamedTuple):
+    """The debugger of one kind of web view. Each function takes the port that it listens on."""
+
+    variables: Callable[[int], dict[str, str]]
+    """What the app needs in its environment."""
+    pages: Callable[[int], list[str]]
+    """The paths or ids of the app's pages. An OSError means that it is not listening."""
+    hint: str
+    """What a user can try if no page appears."""
+
+    def why_no_page(self, port: int) -> str | None:
+        try:
+            if self.pages(port):
+                return None
+            problem = "it lists no page"
+        except (OSError, ValueError) as error:
+            problem = str(error)
+        return f"its window's inspector, on port {port}: {problem}. {self.hint}"

@@ -13,12 +13,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from uiqa._common.warden.child import Job
-from uiqa._config.placeholders import fill, fill_command
-from uiqa._config.tables import Command, Config, key_of
+from uiqa._config import Command, Config, key_of
 from uiqa._errors import UiqaError
 from uiqa._services import ports, ready
 from uiqa._services.desktop import Desktop
-from uiqa._services.inspector import Inspector
+from uiqa._services.placeholders import fill, fill_command
 from uiqa._services.process import GRACE, Process, check, run
 
 _POLL = 0.01
@@ -27,7 +26,7 @@ _POLL = 0.01
 class Services:
     """Ports and the token are chosen once, so that they outlast a restart."""
 
-    def __init__(self, config: Config, folder: Path, inspector: Inspector | None) -> None:
+    def __init__(self, config: Config, folder: Path, inspector: ready.Inspector | None) -> None:
         """`inspector` is that of the app's own window, if the page is to be found there."""
         if config.app.command is None and config.app.url is None:
             raise UiqaError(

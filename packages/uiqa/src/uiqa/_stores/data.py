@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from uiqa import _sqlite
-from uiqa._config.placeholders import fill
-from uiqa._config.tables import Command, Config
+from uiqa._config import Command, Config
 from uiqa._errors import UiqaError
 from uiqa._files import replacing
 from uiqa._services.control import ControlClient
+from uiqa._services.placeholders import fill
 from uiqa._services.services import Services
 
 _MAGIC = b"SQLite format 3\0"

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from uiqa._common.locks import locked
-from uiqa._config.reading import find, load
-from uiqa._config.tables import FILE_NAME, Config, Seed
+from uiqa._config import FILE_NAME, Config, Seed, find, load
 from uiqa._errors import UiqaError
 from uiqa._files import read_record, read_text, replacing, store, write_record
 from uiqa._stores.inputs import input_hashes, staleness

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import Error
 
-from uiqa._config.tables import Config
+from uiqa._config import Config
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.playwright_internals import canary
 from uiqa._engines.playwright_internals.runtime import RUNTIME

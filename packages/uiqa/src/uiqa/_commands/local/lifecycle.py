@@ -4,14 +4,12 @@ from uiqa._commands.local.named_run import NamedRun
 from uiqa._commands.local.shell import Shell
 from uiqa._errors import UiqaError
 from uiqa._protocol import client
-from uiqa._protocol.command import CONFIG, TIMEOUT, argument, command, flag, number
+from uiqa._protocol.command import CONFIG, TIMEOUT, argument, flag, number, takes
 from uiqa._protocol.results import Result
 from uiqa._services.logs import tail
 
 
-@command(
-    "up -- python -m myapp --port {port}",
-    "start the app and its page",
+@takes(
     argument("command", "in place of app.command", nargs="*"),
     argument("--seed", "start from this seed"),
     argument("--path", "the first page, in place of /"),
@@ -20,10 +18,10 @@ from uiqa._services.logs import tail
     number("--port", "a fixed port, in place of a free one"),
     TIMEOUT,
     CONFIG,
-    kind="local",
 )
 def up(shell: Shell, **_: object) -> int:
-    """The new daemon gets the whole command line, and starts the app."""
+    """Start the app and its page."""
+    # The new daemon gets the whole command line, and starts the app.
     run, status = shell.run, None
     run.spawn()
     try:
@@ -37,14 +35,16 @@ def up(shell: Shell, **_: object) -> int:
     return status
 
 
-@command("down", "stop everything, if anything is running", kind="local")
+@takes()
 def down(shell: Shell) -> Result:
+    """Stop everything, if anything is running."""
     stopped = shell.run.stop()
     return Result("stopped" if stopped else "nothing was running", {"stopped": stopped})
 
 
-@command("status", "say what is running, and exit with 1 if the app is not", kind="local")
+@takes()
 def status(shell: Shell) -> Result:
+    """Say what is running, and exit with 1 if the app is not."""
     run = shell.run
     others = [NamedRun(folder.name) for folder in sorted(run.folder.parent.glob("[!.]*/"))]
     names = [other.name for other in others if other.name != run.name and other.is_running]
@@ -66,14 +66,9 @@ def status(shell: Shell) -> Result:
     return Result("\n".join([f"{run} is {data['state']}", *lines, *also]), data)
 
 
-@command(
-    "logs api --lines 200",
-    "show the end of a log",
-    argument("service", "by default, each one", nargs="?"),
-    number("--lines", "how many", 50),
-    kind="local",
-)
+@takes(argument("service", "by default, each one", nargs="?"), number("--lines", "how many", 50))
 def logs(shell: Shell, service: str | None, lines: int) -> Result:
+    """Show the end of a log."""
     known = {file.stem: file for file in sorted(shell.run.folder.glob("*.log"))}
     if not known or (service and service not in known):
         raise UiqaError(

@@ -9,22 +9,13 @@ from pathlib import Path
 from uiqa._commands.local.shell import Shell
 from uiqa._errors import UiqaError
 from uiqa._protocol import client
-from uiqa._protocol.command import (
-    CONFIG,
-    argument,
-    command,
-    flag,
-)
+from uiqa._protocol.command import CONFIG, argument, flag, takes
 from uiqa._protocol.results import Result
 
 
-@command(
-    "init -- npm run dev -- --port {port}",
-    "write a commented uiqa.toml",
-    argument("command", "the app's command", nargs="*"),
-    kind="local",
-)
+@takes(argument("command", "the app's command", nargs="*"))
 def init(_: Shell, command: list[str]) -> Result:
+    """Write a commented uiqa.toml."""
     file = Path("uiqa.toml").absolute()
     line = " ".join(w if re.fullmatch(r"[\w@%+=:,./{}-]+", w) else shlex.quote(w) for w in command)
     setting = f"command = {json.dumps(line, ensure_ascii=False)}"
@@ -40,21 +31,17 @@ def init(_: Shell, command: list[str]) -> Result:
     return Result(f"wrote {file}. {advice}", {"file": str(file)})
 
 
-@command("doctor", "check that this machine can run the project", CONFIG, kind="local")
+@takes(CONFIG)
 def doctor(shell: Shell, config: str | None) -> Result:
+    """Check that this machine can run the project."""
     from uiqa._commands.local.doctor import examine
 
     return examine(shell.run.project, lambda: shell.config(config))
 
 
-@command(
-    "seed library",
-    "build a seed by running the app",
-    argument("seeds", "by default, each one", nargs="*", metavar="NAME"),
-    CONFIG,
-    kind="local",
-)
+@takes(argument("seeds", "by default, each one", nargs="*", metavar="NAME"), CONFIG)
 def seed(shell: Shell, config: str | None, seeds: list[str]) -> Result:
+    """Build a seed by running the app."""
     from uiqa._commands.local.seeding import build
 
     settings = shell.config(config)
@@ -65,30 +52,23 @@ def seed(shell: Shell, config: str | None, seeds: list[str]) -> Result:
     return Result("\n".join(lines), {"seeds": built})
 
 
-@command(
-    "bindings-check",
-    "fail, with a diff, if the generated bindings are out of date",
-    argument("names", "by default, each one", nargs="*", metavar="NAME"),
-    CONFIG,
-    kind="local",
-)
+@takes(argument("names", "by default, each one", nargs="*", metavar="NAME"), CONFIG)
 def bindings_check(shell: Shell, config: str | None, names: list[str]) -> Result:
+    """Fail, with a diff, if the generated bindings are out of date."""
     from uiqa._bindings.check import check_all
 
     return check_all(shell.config(config), names)
 
 
-@command(
-    "fixtures library",
-    "build the project's fixture sets",
+@takes(
     argument("sets", "by default, each one", nargs="*", metavar="NAME"),
     flag("--check", "build nothing, and exit with 1 if one is missing, stale or edited"),
     flag("--force", "build even what is up to date"),
     CONFIG,
-    kind="local",
 )
 def fixtures(shell: Shell, config: str | None, sets: list[str], check: bool, force: bool) -> Result:
-    from uiqa._config.reading import chosen
+    """Build the project's fixture sets."""
+    from uiqa._config import chosen
     from uiqa._fixture_sets.building import Builder
 
     if check and force:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from uiqa._config.tables import Config, key_of
+from uiqa._config import Config, key_of
 from uiqa._driver.driver import Driver
 from uiqa._errors import CheckError, UiqaError
 from uiqa._instance.instance import running

@@ -7,7 +7,7 @@ from uiqa._commands.local.named_run import NamedRun
 from uiqa._protocol.grammar import Grammar
 
 if TYPE_CHECKING:
-    from uiqa._config.tables import Config
+    from uiqa._config import Config
 
 
 class Shell(NamedTuple):
@@ -19,6 +19,6 @@ class Shell(NamedTuple):
 
     def config(self, file: str | None) -> "Config":
         """Read the file that `--config` names, or else the project's."""
-        from uiqa._config import reading
+        from uiqa._config import load
 
-        return reading.load(Path(file).absolute() if file else None, self.run.project)
+        return load(Path(file).absolute() if file else None, self.run.project)

@@ -8,44 +8,29 @@ from typing import Any
 from uiqa._driver.session import Session
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.source import call
-from uiqa._protocol.command import (
-    TARGET,
-    TIMEOUT,
-    Caller,
-    argument,
-    command,
-    count,
-    flag,
-)
+from uiqa._protocol.command import TARGET, TIMEOUT, argument, count, flag, takes
 from uiqa._protocol.results import Result, plain, to_json
 
 
-@command(
-    "goto /settings",
-    "open an address",
-    argument("url", "a path of the app, or a whole URL"),
-    waits_for="load",
-)
-def goto(session: Session, _: Caller, url: str) -> Result:
+@takes(argument("url", "a path of the app, or a whole URL"))
+def goto(session: Session, url: str) -> Result:
+    """Open an address."""
     session.app.goto(url := session.instance.services.fill("the URL", url))
     session.journal.add(call("uiqa_app.goto", url))
     return Result(f"opened {session.page.title()!r}", {"url": session.page.url})
 
 
-@command("reload", "load the page again", waits_for="load")
-def reload(session: Session, _: Caller) -> Result:
+@takes()
+def reload(session: Session) -> Result:
+    """Load the page again."""
     session.app.reload()
     session.journal.add("uiqa_app.reload()")
     return Result("reloaded", {"url": session.page.url})
 
 
-@command(
-    "tab 2",
-    "list the tabs, or go to one",
-    argument("number", "from 1", nargs="?", type=count),
-    waits_for="load",
-)
-def tab(session: Session, _: Caller, number: int | None) -> Result:
+@takes(argument("number", "from 1", nargs="?", type=count))
+def tab(session: Session, number: int | None) -> Result:
+    """List the tabs, or go to one."""
     if number is not None:
         session.app.switch_tab(number)
     current = session.page
@@ -54,43 +39,34 @@ def tab(session: Session, _: Caller, number: int | None) -> Result:
     return Result("\n".join(lines), {"tabs": tabs})
 
 
-@command(
-    "click e7",
-    "click an element",
-    TARGET,
-    flag("--double", "twice"),
-    flag("--right", "with the right button"),
-    settles=True,
-)
-def click(session: Session, _: Caller, target: str, double: bool, right: bool) -> Result:
+@takes(TARGET, flag("--double", "twice"), flag("--right", "with the right button"))
+def click(session: Session, target: str, double: bool, right: bool) -> Result:
+    """Click an element."""
     button = "right" if right else None
     return _act(
         session, target, "pointer", lambda e: e.dblclick if double else e.click, button=button
     )
 
 
-@command("hover e7", "move the pointer over an element", TARGET, settles=True)
-def hover(session: Session, _: Caller, target: str) -> Result:
+@takes(TARGET)
+def hover(session: Session, target: str) -> Result:
+    """Move the pointer over an element."""
     return _act(session, target, "pointer", lambda e: e.hover)
 
 
-@command(
-    "fill e5 --env PASSWORD",
-    "replace a field's text",
+@takes(
     TARGET,
     argument("text", "put -- before it if it begins with a dash", nargs="?"),
     argument("--env", "take the text from this variable, and never show it", metavar="VAR"),
-    settles=True,
 )
-def fill(
-    session: Session, caller: Caller, target: str, text: str | None, env: str | None
-) -> Result:
+def fill(session: Session, target: str, text: str | None, env: str | None) -> Result:
+    """Replace a field's text."""
     if (text is None) == (env is None):
         raise UiqaError("give either the text or --env VAR")
     if env is not None:
-        if env not in caller.env:
+        if env not in session.caller.env:
             raise UiqaError(f"--env: {env} is not set")
-        text = caller.env[env]
+        text = session.caller.env[env]
         session.journal.secrets[env] = text
     assert text is not None
     with session.targets.acting_on(session.page, target, reach="keys") as found:
@@ -103,14 +79,12 @@ def fill(
     return Result(f"fill: {found.code}", {"locator": found.code})
 
 
-@command(
-    "press e5 Enter",
-    "press a key",
+@takes(
     argument("target", "by default, whatever has the focus", nargs="?"),
     argument("key", "such as Enter, Tab or Control+a"),
-    settles=True,
 )
-def press(session: Session, _: Caller, target: str | None, key: str) -> Result:
+def press(session: Session, target: str | None, key: str) -> Result:
+    """Press a key."""
     if target is not None:
         return _act(session, target, "keys", lambda e: e.press, key)
     session.app.events.mark()
@@ -119,14 +93,9 @@ def press(session: Session, _: Caller, target: str | None, key: str) -> Result:
     return Result(f"press: {key}")
 
 
-@command(
-    "select e9 Large",
-    "choose among a select's options",
-    TARGET,
-    argument("options", "labels or values", nargs="+"),
-    settles=True,
-)
-def select(session: Session, _: Caller, target: str, options: list[str]) -> Result:
+@takes(TARGET, argument("options", "labels or values", nargs="+"))
+def select(session: Session, target: str, options: list[str]) -> Result:
+    """Choose among a select's options."""
     from playwright.sync_api import Error
 
     from uiqa._engines.playwright_internals.wording import is_not_a_select
@@ -141,15 +110,12 @@ def select(session: Session, _: Caller, target: str, options: list[str]) -> Resu
         raise CheckError(f"{target} is not a <select>. Click it, and then {option}") from None
 
 
-@command(
-    "upload e4 cover.png",
-    "give files to a file field, or to its button",
-    TARGET,
-    argument("files", "their paths", nargs="+"),
-    settles=True,
-)
-def upload(session: Session, caller: Caller, target: str, files: list[str]) -> Result:
-    paths = [(caller.cwd / session.instance.services.fill("a file", f)).resolve() for f in files]
+@takes(TARGET, argument("files", "their paths", nargs="+"))
+def upload(session: Session, target: str, files: list[str]) -> Result:
+    """Give files to a file field, or to its button."""
+    paths = [
+        (session.caller.cwd / session.instance.services.fill("a file", f)).resolve() for f in files
+    ]
     if missing := [path for path in paths if not path.exists()]:
         raise UiqaError(f"there is no file {missing[0]}")
     page = session.page
@@ -174,28 +140,23 @@ def upload(session: Session, caller: Caller, target: str, files: list[str]) -> R
     return Result(f"upload: {found.code}", {"locator": found.code})
 
 
-@command(
-    "eval document.title",
-    "run JavaScript, and print its result",
-    argument("expression", "a promise is awaited"),
-    TIMEOUT,
-    settles=True,
-    prints_data=True,
-)
-def evaluate(session: Session, _: Caller, expression: str, timeout: float | None) -> Result:
-    session.journal.follow(session.app.page)
-    value = plain(session.instance.view.evaluate(expression, timeout))
+@takes(argument("expression", "a promise is awaited"), TIMEOUT)
+def evaluate(session: Session, expression: str, timeout: float | None) -> Result:
+    """Run JavaScript, and print its result."""
+    from uiqa._instance import scripts
+
+    session.app.events.mark()
+    value = plain(scripts.evaluate(session.page, expression, timeout or session.timeout))
     session.journal.add(call("uiqa_page.evaluate", expression), needs_mark=True)
     return Result(to_json(value, indent=2), {"value": value})
 
 
-@command(
-    "dialog accept",
-    "say how to answer the next dialog",
+@takes(
     argument("answer", "with no answer, one is dismissed", choices=["accept", "dismiss"]),
     argument("text", "for a prompt", nargs="?"),
 )
-def dialog(session: Session, _: Caller, answer: str, text: str | None) -> Result:
+def dialog(session: Session, answer: str, text: str | None) -> Result:
+    """Say how to answer the next dialog."""
     if session.aftermath.next_dialog is not None:
         session.journal.withdraw_dialog()
     session.aftermath.next_dialog = answer == "accept", text
@@ -204,8 +165,9 @@ def dialog(session: Session, _: Caller, answer: str, text: str | None) -> Result
     return Result(f"will {answer} the next dialog")
 
 
-@command("viewport 390x844", "resize the page", argument("size", "WIDTHxHEIGHT"))
-def viewport(session: Session, _: Caller, size: str) -> Result:
+@takes(argument("size", "WIDTHxHEIGHT"))
+def viewport(session: Session, size: str) -> Result:
+    """Resize the page."""
     if not (parsed := re.fullmatch(r"([1-9]\d{0,3})[xX×]([1-9]\d{0,3})", size)):  # noqa: RUF001
         raise UiqaError(f"{size!r} is not a size such as 390x844")
     width, height = map(int, parsed.groups())

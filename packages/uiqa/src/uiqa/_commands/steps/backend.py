@@ -5,25 +5,17 @@ from typing import Any
 from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._promote.source import call
-from uiqa._protocol.command import (
-    TIMEOUT,
-    Caller,
-    argument,
-    command,
-    flag,
-)
+from uiqa._protocol.command import TIMEOUT, argument, flag, takes
 from uiqa._protocol.results import FindingsError, Result, from_json, to_json
 from uiqa._services.process import ending
 
 
-@command(
-    "state save signed-in",
-    "save or restore databases, cookies and web storage",
+@takes(
     argument("action", "what to do", choices=["save", "restore", "list"]),
     argument("state", "its name", nargs="?"),
-    waits_for="process",
 )
-def state(session: Session, _: Caller, action: str, state: str | None) -> Result:
+def state(session: Session, action: str, state: str | None) -> Result:
+    """Save or restore databases, cookies and web storage."""
     if action == "list":
         names = list(session.instance.states.saved())
         return Result("\n".join(names) or "(no states)", {"states": names})
@@ -44,18 +36,13 @@ def state(session: Session, _: Caller, action: str, state: str | None) -> Result
     return Result("\n".join(lines), {"state": state})
 
 
-@command(
-    "sql 'SELECT * FROM tracks WHERE id = ?' 7",
-    "run one statement on the app's database",
+@takes(
     argument("statement", "it is committed"),
     argument("params", "JSON, or plain words", nargs="*"),
     argument("--database", "which file, if there are several"),
-    prints_data=True,
-    waits_for="process",
 )
-def sql(
-    session: Session, _: Caller, statement: str, params: list[str], database: str | None
-) -> Result:
+def sql(session: Session, statement: str, params: list[str], database: str | None) -> Result:
+    """Run one statement on the app's database."""
     values = [from_json("a parameter", param) for param in params]
     table = session.instance.data.query(statement, values, database)
     if not table["columns"] or not statement.lstrip().lower().startswith(("select", "pragma")):
@@ -68,16 +55,9 @@ def sql(
     return Result("\n".join("\t".join(map(_cell, row)) for row in rows), table)
 
 
-@command(
-    "exec -- cp song.mp3 {home}/music",
-    "run a command in the app's environment",
-    argument("command", "placeholders are filled in", nargs="+"),
-    TIMEOUT,
-    settles=True,
-    prints_data=True,
-    waits_for="process",
-)
-def execute(session: Session, _: Caller, command: list[str], timeout: float | None) -> Result:
+@takes(argument("command", "placeholders are filled in", nargs="+"), TIMEOUT)
+def execute(session: Session, command: list[str], timeout: float | None) -> Result:
+    """Run a command in the app's environment."""
     done = session.app.run(command, timeout=timeout) if timeout else session.app.run(command)
     data = {"output": done.stdout, "returncode": done.returncode}
     result = Result(done.stdout.removesuffix("\n"), data)
@@ -87,13 +67,9 @@ def execute(session: Session, _: Caller, command: list[str], timeout: float | No
     return result
 
 
-@command(
-    "restart",
-    "stop and start the app, and keep its data",
-    flag("--fresh", "begin again with a new home, and forget the steps"),
-    waits_for="process",
-)
-def restart(session: Session, _: Caller, fresh: bool) -> Result:
+@takes(flag("--fresh", "begin again with a new home, and forget the steps"))
+def restart(session: Session, fresh: bool) -> Result:
+    """Stop and start the app, and keep its data."""
     session.app.restart(fresh=fresh)
     if fresh:
         session.journal.begin(session.app.page if session.instance.tabs.is_open else None)

@@ -6,26 +6,15 @@ from typing import Any
 from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._promote.source import call
-from uiqa._protocol.command import (
-    TIMEOUT,
-    Caller,
-    argument,
-    command,
-    number,
-)
+from uiqa._protocol.command import TIMEOUT, argument, number, takes
 from uiqa._protocol.results import Result, from_json, plain, to_json
 
 _EVENT = "a name, which may have wildcards"
 
 
-@command(
-    "events 'scan.*'",
-    "list what the backend has pushed",
-    argument("event", _EVENT, nargs="?", default="*"),
-    number("--limit", "how many", 50),
-    prints_data=True,
-)
-def list_events(session: Session, _: Caller, event: str, limit: int) -> Result:
+@takes(argument("event", _EVENT, nargs="?", default="*"), number("--limit", "how many", 50))
+def list_events(session: Session, event: str, limit: int) -> Result:
+    """List what the backend has pushed."""
     found = session.app.events.all(event)
     shown = found[-limit:]
     lines = [f"{each.number:>4} {each.source:<9} {each}" for each in shown]
@@ -35,23 +24,16 @@ def list_events(session: Session, _: Caller, event: str, limit: int) -> Result:
     return Result("\n".join(lines) or "(no events)", data, frozenset(e.number for e in found))
 
 
-@command(
-    "wait-event saved --match id=7",
-    "wait for an event since the last action",
+@takes(
     argument("event", _EVENT),
     argument("--match", "JSON or KEY=VALUE that its payload has", action="append", default=[]),
     number("--count", "wait for so many"),
     TIMEOUT,
-    waits_for="event",
 )
 def wait_event(
-    session: Session,
-    _: Caller,
-    event: str,
-    match: list[str],
-    count: int | None,
-    timeout: float | None,
+    session: Session, event: str, match: list[str], count: int | None, timeout: float | None
 ) -> Result:
+    """Wait for an event since the last action."""
     arguments = [event, _match(match)] if match else [event]
     found = session.app.events.wait(*arguments, count=count or 1, timeout=timeout)
     code = call("uiqa_events.wait", *arguments, count=count, timeout=timeout)
@@ -60,33 +42,26 @@ def wait_event(
     return Result(f"ok: {found}", {"event": asdict(found)}, frozenset([found.number]))
 
 
-@command(
-    """emit saved '{"id": 7}'""",
-    "hand the page an event",
+@takes(
     argument("event", "its name"),
     argument("payload", "JSON", nargs="?"),
     argument("--via", "a channel's kind, a part of its URL, or `backend` for the real bus"),
-    settles=True,
 )
-def emit(session: Session, _: Caller, event: str, payload: str | None, via: str | None) -> Result:
+def emit(session: Session, event: str, payload: str | None, via: str | None) -> Result:
+    """Hand the page an event."""
     arguments = [event] if payload is None else [event, from_json("the payload", payload)]
     session.app.events.emit(*arguments, via=via)
     session.journal.add(call("uiqa_events.emit", *arguments, via=via))
     return Result(f"emit: {event}")
 
 
-@command(
-    "call api.add 2 3",
-    "call a function of the page, and await it",
+@takes(
     argument("method", "its dotted name"),
     argument("arguments", "JSON, or plain words", nargs="*"),
     TIMEOUT,
-    settles=True,
-    prints_data=True,
 )
-def call_page(
-    session: Session, _: Caller, method: str, arguments: list[str], timeout: float | None
-) -> Result:
+def call_page(session: Session, method: str, arguments: list[str], timeout: float | None) -> Result:
+    """Call a function of the page, and await it."""
     values = [from_json("an argument", argument) for argument in arguments]
     value = plain(session.app.call(method, *values, timeout=timeout))
     session.journal.add(call("uiqa_app.call", method, *values, timeout=timeout))

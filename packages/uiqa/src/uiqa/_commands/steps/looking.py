@@ -6,32 +6,20 @@ from typing import Any
 from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._promote.source import call
-from uiqa._protocol.command import (
-    TARGET,
-    TIMEOUT,
-    Caller,
-    argument,
-    command,
-    flag,
-    number,
-)
+from uiqa._protocol.command import TARGET, TIMEOUT, argument, flag, number, takes
 from uiqa._protocol.results import FindingsError, Result
 
 _LONGEST_LINE = 500
 _STATES = ("hidden", "checked", "unchecked", "enabled", "disabled", "focused")
 
 
-@command(
-    "snapshot e12 --depth 3",
-    "show the accessibility tree, with refs",
+@takes(
     argument("target", "show only this element", nargs="?"),
     number("--depth", "how many levels"),
     number("--limit", "how many lines", 300),
-    prints_data=True,
 )
-def snapshot(
-    session: Session, _: Caller, target: str | None, depth: int | None, limit: int
-) -> Result:
+def snapshot(session: Session, target: str | None, depth: int | None, limit: int) -> Result:
+    """Show the accessibility tree, with refs."""
     lines = session.targets.snapshot(session.page, target, depth).splitlines()
     shown = [
         line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 80]}…{line[-80:]}"
@@ -43,24 +31,19 @@ def snapshot(
     return Result((tree or "(the page is empty)") + more * bool(omitted), data)
 
 
-@command(
-    "screenshot home.png",
-    "save a picture, and print its path",
+@takes(
     argument("file", "by default, one in .uiqa", nargs="?"),
     argument("--of", "only this element", dest="target"),
     flag("--full-page", "beyond the viewport too"),
     flag("--screen", "the whole private display, with native menus and dialogs"),
-    prints_data=True,
 )
 def screenshot(
-    session: Session,
-    caller: Caller,
-    file: str | None,
-    target: str | None,
-    full_page: bool,
-    screen: bool,
+    session: Session, file: str | None, target: str | None, full_page: bool, screen: bool
 ) -> Result:
-    path = caller.cwd / file if file else session.instance.services.folder / "screenshot.png"
+    """Save a picture, and print its path."""
+    path = (
+        session.caller.cwd / file if file else session.instance.services.folder / "screenshot.png"
+    )
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UiqaError(f"{file} must end in .png or .jpg. For one element, use --of")
     if screen:
@@ -77,12 +60,9 @@ def screenshot(
     return Result(str(path), {"file": str(path)})
 
 
-@command(
-    "audit",
-    "list the controls with no accessible name, or with one that they share",
-    argument("target", "look only inside this element", nargs="?"),
-)
-def audit(session: Session, _: Caller, target: str | None) -> Result:
+@takes(argument("target", "look only inside this element", nargs="?"))
+def audit(session: Session, target: str | None) -> Result:
+    """List the controls with no accessible name, or with one that they share."""
     from uiqa._audit.audit import audit as examine
 
     page, code = session.page, "uiqa_page"
@@ -107,9 +87,7 @@ def audit(session: Session, _: Caller, target: str | None) -> Result:
     return Result(f"ok: {result.controls} checked, and each can be found by its name", data)
 
 
-@command(
-    'expect "text=31 tracks"',
-    "wait until an element shows, or is as said",
+@takes(
     argument("target", TARGET[1]["help"], nargs="?"),
     argument("--text", "it contains this"),
     argument("--value", "the field holds this"),
@@ -119,9 +97,8 @@ def audit(session: Session, _: Caller, target: str | None) -> Result:
     argument("--title", "the page has this title"),
     TIMEOUT,
 )
-def expect(
-    session: Session, _: Caller, target: str | None, timeout: float | None, **wanted: Any
-) -> Result:
+def expect(session: Session, target: str | None, timeout: float | None, **wanted: Any) -> Result:
+    """Wait until an element shows, or is as said."""
     from uiqa._driver.expectations import verify
 
     checks = {k: v for k, v in wanted.items() if v is not None and v is not False}

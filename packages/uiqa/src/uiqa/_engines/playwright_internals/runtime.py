@@ -58,14 +58,6 @@ class Runtime(threading.local):
                     self._playwright = self._loop = None
 
     @contextmanager
-    def started(self, given: Playwright | None) -> Iterator[Playwright]:
-        """For a suite. Started now, Playwright is not taken for the first test's leak."""
-        with self.held(given) as get:
-            with self.awake():
-                playwright = get()
-            yield playwright
-
-    @contextmanager
     def awake(self) -> Iterator[None]:
         """Playwright leaves its loop marked as running, which `asyncio.run` would refuse.
 

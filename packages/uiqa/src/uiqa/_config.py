@@ -1,4 +1,4 @@
-"""Reading uiqa.toml, with errors that name the wrong key."""
+"""uiqa.toml: its keys, and errors that name the wrong one."""
 
 import difflib
 import graphlib
@@ -7,28 +7,174 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
+from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, replace
 
-from uiqa._config import tables
-from uiqa._config.tables import FILE_NAME, Config, key_of
 from uiqa._errors import UiqaError
 from uiqa._files import FORMAT_VERSION, checked_name, read_text
 
-_TABLES: dict[str, type[tables.Table]] = {
-    "app": tables.AppService,
-    "browser": tables.BrowserSettings,
-    "events": tables.EventSettings,
-    "state": tables.StateSettings,
-    "components": tables.ComponentSettings,
+FILE_NAME = "uiqa.toml"
+
+Command = str | list[str]
+DottedName = Annotated[str, Meta(pattern=r"^[\w$]+(\.[\w$]+)*$")]
+Pixels = Annotated[int, Meta(ge=1, le=16_384)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Ready(Table, frozen=True):
+    """Conditions that must all hold. The last two are judged in the page."""
+
+    http: str | None = None
+    tcp: bool = False
+    log: str | None = None
+    command: Command | None = None
+    exit: bool = False
+    page: str | None = None
+    event: str | None = None
+
+
+class Service(Table, frozen=True):
+    command: Command | None = None
+    cwd: str = "."
+    env: dict[str, Any] = {}
+    needs: list[str] = []
+    port: Annotated[int, Meta(ge=1, le=65_535)] | None = None
+    url: str | None = None
+    ready: str | Ready = Ready()
+    control: bool | None = None
+    timeout: Seconds = 60
+    grace: Seconds = 10
+
+    @property
+    def conditions(self) -> Ready:
+        return Ready(http=self.ready) if isinstance(self.ready, str) else self.ready
+
+
+class AppService(Service, frozen=True):
+    path: str | None = None
+    seed: str | None = None
+    window: Literal["webkitgtk", "chromium"] | None = None
+    display: bool = False
+
+
+class BrowserSettings(Table, frozen=True):
+    engine: Literal["chromium", "firefox", "webkit"] | None = None
+    executable: str | None = None
+    args: list[str] = []
+    headless: bool = True
+    loopback_only: bool = False
+    viewport: tuple[Pixels, Pixels] = (1280, 800)
+    timeout: Seconds = 5
+
+
+class EventSettings(Table, frozen=True):
+    name_fields: Annotated[list[str], Meta(min_length=1)] = field(
+        default_factory=lambda: ["type", "event"]
+    )
+    bridge: str | None = None
+    ignore: list[str] = []
+    limit: Annotated[int, Meta(ge=1, le=1_000_000)] = 5000
+
+
+class StateSettings(Table, frozen=True):
+    databases: list[str] | None = None
+    save: Command | None = None
+    restore: Command | None = None
+    folder: str | None = None
+    between_tests: Literal["restore", "restart"] | None = None
+
+
+class Seed(Table, frozen=True):
+    steps: list[str] | None = None
+    script: str | None = None
+    inputs: list[str] = []
+
+
+class Generator(Table, frozen=True):
+    """A program of the project's that writes files."""
+
+    command: Command | None = None
+    cwd: str = "."
+    env: dict[str, Any] = {}
+    timeout: Seconds = 300
+
+
+class Case(Table, frozen=True):
+    command: Command | None = None
+    data: dict[str, Any] = {}
+
+
+class Fixtures(Generator, frozen=True):
+    cases: dict[str, Case] = {}
+    inputs: list[str] = []
+    requires: list[str] = []
+    epoch: Annotated[int, Meta(ge=0, lt=2**32)] = 1_704_067_200  # The start of 2024.
+
+
+class Bindings(Generator, frozen=True):
+    output: str | list[str] = []
+    include: list[str] = field(default_factory=lambda: ["*"])
+    ignore: list[str] = []
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.output] if isinstance(self.output, str) else self.output
+
+
+class ComponentSettings(Table, frozen=True):
+    folder: str | None = None
+    url: Annotated[str, Meta(pattern=r"^https?://[^/]")] | None = None
+    base: Annotated[str, Meta(pattern=r"^/")] = "/"
+    head: str = ""
+    bridges: list[DottedName] = []
+    subscribers: list[DottedName] = []
+    keep_frame: bool = False
+    reset: str | None = None
+
+
+class Config(Table, frozen=True):
+    """A project's settings. Relative paths start at `folder`."""
+
+    folder: Path
+    file: Path | None = None
+    app: AppService = AppService()
+    services: dict[str, Service] = {}
+    browser: BrowserSettings = BrowserSettings()
+    events: EventSettings = EventSettings()
+    state: StateSettings = StateSettings()
+    seeds: dict[str, Seed] = {}
+    fixtures: dict[str, Fixtures] = {}
+    bindings: dict[str, Bindings] = {}
+    components: ComponentSettings = ComponentSettings()
+
+    @property
+    def all_services(self) -> dict[str, Service]:
+        return {**self.services, "app": self.app}
+
+
+def key_of(service: str) -> str:
+    return "app" if service == "app" else f"services.{service}"
+
+
+_TABLES: dict[str, type[Table]] = {
+    "app": AppService,
+    "browser": BrowserSettings,
+    "events": EventSettings,
+    "state": StateSettings,
+    "components": ComponentSettings,
 }
-_NAMED_TABLES: dict[str, type[tables.Table]] = {
-    "services": tables.Service,
-    "seeds": tables.Seed,
-    "fixtures": tables.Fixtures,
-    "bindings": tables.Bindings,
+_NAMED_TABLES: dict[str, type[Table]] = {
+    "services": Service,
+    "seeds": Seed,
+    "fixtures": Fixtures,
+    "bindings": Bindings,
 }
 
 
@@ -54,7 +200,7 @@ def load(given: str | os.PathLike[str] | None, folder: Path) -> Config:
 def with_app(config: Config, **changes: Any) -> Config:
     """Apply the settings of a command line or a marker. None leaves one as it is."""
     given = {key: value for key, value in changes.items() if value is not None}
-    checked = asdict(_convert("app", given, tables.AppService))
+    checked = asdict(_convert("app", given, AppService))
     return replace(config, app=replace(config.app, **{key: checked[key] for key in given}))
 
 
@@ -78,7 +224,7 @@ def _tables(document: dict[str, Any]) -> dict[str, Any]:
             found[key] = _convert(key, table, _TABLES[key])
         elif key in _NAMED_TABLES:
             found[key] = _named(key, table, _NAMED_TABLES[key])
-        elif key in tables.AppService.__struct_fields__:
+        elif key in AppService.__struct_fields__:
             raise UiqaError(f"{key}: belongs under [app]")
         else:
             raise _unknown(key, ["version", *_TABLES, *_NAMED_TABLES])
@@ -92,8 +238,8 @@ def _named(key: str, named: object, kind: type[_T]) -> dict[str, _T]:
     converted = {}
     for name, table in _convert(key, named, dict).items():
         checked_name(f"{key}: the name", name)
-        if kind is tables.Fixtures and isinstance(table, dict):  # msgspec would not say which case.
-            _named(f"{key}.{name}.cases", table.get("cases", {}), tables.Case)
+        if kind is Fixtures and isinstance(table, dict):  # msgspec would not say which case.
+            _named(f"{key}.{name}.cases", table.get("cases", {}), Case)
         converted[name] = _convert(f"{key}.{name}", table, kind)
     return converted
 
@@ -105,7 +251,7 @@ def _convert(key: str, value: object, kind: type[_T]) -> _T:
         problem, _, where = str(error).partition(" - at `$")
         key += where.rstrip("`")
         if unknown := re.match(r"Object contains unknown field `(.*)`", problem, re.S):
-            table: Any = tables.Ready if key.endswith(".ready") else kind
+            table: Any = Ready if key.endswith(".ready") else kind
             raise _unknown(f"{key}.{unknown[1]}", list(table.__struct_fields__)) from None
         problem = problem.replace("object", "table").replace(" | null", "")
         raise UiqaError(f"{key}: {problem[0].lower()}{problem[1:]}") from None
@@ -142,7 +288,7 @@ def _check(config: Config) -> None:
             raise UiqaError(f"bindings.{name}.output: name the generated file or folder")
 
 
-def _check_fixtures(key: str, fixtures: tables.Fixtures) -> None:
+def _check_fixtures(key: str, fixtures: Fixtures) -> None:
     _check_env(key, fixtures.env)
     if not fixtures.cases:
         raise UiqaError(f"{key}.cases: declare at least one, as [{key}.cases.NAME]")
@@ -157,7 +303,7 @@ def _check_env(key: str, env: dict[str, Any]) -> None:
             raise UiqaError(f"{key}.env.{variable}: write the value as a string, in quotes")
 
 
-def _check_service(name: str, service: tables.Service, names: list[str]) -> None:
+def _check_service(name: str, service: Service, names: list[str]) -> None:
     key, ready = key_of(name), service.conditions
     if name != "app":
         if service.command is None:
