@@ -9,12 +9,12 @@ from typing import Any
 
 def has_unseen_error(task: "asyncio.Task[Any]") -> bool:
     """Read the flag behind asyncio's "exception was never retrieved"."""
-    return task._log_traceback  # noqa: SLF001
+    return task._log_traceback
 
 
 def frame_of(loop: asyncio.AbstractEventLoop) -> FrameType | None:
     """Return the code that a loop's thread is running now."""
-    return sys._current_frames().get(getattr(loop, "_thread_id", 0))  # noqa: SLF001
+    return sys._current_frames().get(getattr(loop, "_thread_id", 0))
 
 
 def anyio_workers(loop: asyncio.AbstractEventLoop) -> list[threading.Thread]:
