@@ -78,7 +78,7 @@ class Control:
         }
 
     def asgi(self, app: _Asgi | None = None) -> _Asgi:
-        """An ASGI app to mount at /__test, or to serve in place of the `app` that it wraps."""
+        """Return an ASGI app to mount at /__test, or to serve in place of the `app` it wraps."""
 
         async def serve(scope: _Message, receive: _Receive, send: _Send) -> None:
             path, root = scope.get("path", ""), scope.get("root_path", "")
@@ -107,7 +107,7 @@ class Control:
         return serve
 
     def wsgi(self, app: _Wsgi | None = None) -> _Wsgi:
-        """A WSGI app to mount at /__test, or to serve in place of the `app` that it wraps."""
+        """Return a WSGI app to mount at /__test, or to serve in place of the `app` it wraps."""
 
         def serve(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
             path = environ.get("PATH_INFO", "")

@@ -1,1 +1,1 @@
-"""The command line. It imports Playwright only for commands that need no running app."""
+"""The command line. `main` hands a step to the daemon, and `local` runs anything else."""

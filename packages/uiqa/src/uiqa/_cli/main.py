@@ -9,7 +9,7 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     try:
         options = argv[: [*argv, "--"].index("--")]
-        command, name = _glance(options)
+        command, name = client.glance(options)
         lost = False
         if command not in (None, *client.LOCAL) and not {"-h", "--help"}.intersection(options):
             instance = f"{client.project_folder()}/.uiqa/run/{client.instance_name(name)}"
@@ -23,17 +23,3 @@ def main(argv: list[str] | None = None) -> int:
         return local.run(argv, daemon_lost=lost)
     except KeyboardInterrupt:
         return 130
-
-
-def _glance(options: list[str]) -> tuple[str | None, str | None]:
-    """Find the command and the value of `--name`, without a parser."""
-    command = name = None
-    words = iter(options)
-    for word in words:
-        if word == "--name":
-            name = next(words, None)
-        elif word.startswith("--name="):
-            name = word.removeprefix("--name=")
-        elif command is None and not word.startswith("-"):
-            command = word
-    return command, name

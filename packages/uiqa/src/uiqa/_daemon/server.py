@@ -138,7 +138,7 @@ class Daemon:
         if asked.command.kind == "script":
             steps = GRAMMAR.parse_steps(asked.perform(caller))
             return self._driver.run_steps(steps, caller, as_json=asked.json)
-        return self._driver.run(asked, caller)
+        return self._driver.report(asked, caller, self._driver.perform(asked, caller))
 
     def _while_waiting(self) -> None:
         if self._serving:

@@ -44,10 +44,7 @@ class Driver:
         parts = App(instance), instance, Targets(), aftermath, journal, promoter
         self._session_for = partial(Session, *parts, config.browser.timeout)
 
-    def run(self, step: Invocation, caller: Caller) -> int:
-        return self.report(step, caller, self._perform(step, caller))
-
-    def _perform(self, step: Invocation, caller: Caller) -> Outcome:
+    def perform(self, step: Invocation, caller: Caller) -> Outcome:
         with caller.during(step):
             return self.attempt(step.command, lambda: step.perform(self._session_for(caller)))
 
@@ -96,7 +93,7 @@ class Driver:
         for number, step in enumerate(steps, start=1):
             if not as_json:
                 caller.write(1, f"[{number}/{len(steps)}] {step.command.name}\n")
-            outcome = self._perform(step, caller)
+            outcome = self.perform(step, caller)
             done.append({"command": step.command.name, **outcome.as_json()})
             if not as_json:
                 self.report(step, caller, outcome)

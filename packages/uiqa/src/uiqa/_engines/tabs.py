@@ -46,7 +46,7 @@ class Tabs:
         self._current = page
 
     def open(self, base_url: str) -> None:
-        self._current = self._engine.open(base_url, self._prepare)
+        self._current = self._current or self._engine.open(base_url, self._prepare)
 
     def begin_loading(self, url: str) -> None:
         """Load a new document, even where `goto` would only move to a fragment of this one."""

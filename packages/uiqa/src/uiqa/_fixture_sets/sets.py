@@ -27,18 +27,18 @@ class FixtureSet:
         return f"<FixtureSet {self.name}: {', '.join(self.cases)}>"
 
     def folder(self, case: str) -> Path:
-        """The folder of a case's files. All tests share it, so only read it."""
+        """Return the folder of a case's files. All tests share it, so only read it."""
         return self._builder.folder / self._known(case)
 
     def files(self, case: str, pattern: str = "*") -> list[Path]:
-        """A case's files at any depth, sorted. At least one must match the pattern."""
+        """Return a case's files at any depth, sorted. At least one must match the pattern."""
         folder = self.folder(case)
         if files := _files(folder, pattern):
             return files
         raise UiqaError(f"no file of the case {case!r} matches {pattern!r}. {_listing(folder)}")
 
     def file(self, case: str, pattern: str = "*") -> Path:
-        """A case's only file, or the only one that matches the pattern."""
+        """Return a case's only file, or the only one that matches the pattern."""
         first, *others = self.files(case, pattern)
         if others:
             raise UiqaError(
@@ -48,7 +48,7 @@ class FixtureSet:
         return first
 
     def data(self, case: str) -> dict[str, Any]:
-        """The `data` that the case declares, which is what its generator was given."""
+        """Return the `data` that the case declares, which is what its generator was given."""
         return copy.deepcopy(self._builder.declared.cases[self._known(case)].data)
 
     def copy(self, target: str | os.PathLike[str], *cases: str) -> list[Path]:
@@ -86,7 +86,7 @@ class FixtureSet:
 def fixture_set(
     name: str | None = None, *, config: str | os.PathLike[str] | None = None
 ) -> FixtureSet:
-    """The set `[fixtures.NAME]`, built if need be. A project's only set needs no name.
+    """Return the set `[fixtures.NAME]`, built if need be. A project's only set needs no name.
 
     By default the config is the uiqa.toml at or above the current folder.
     """

@@ -93,8 +93,7 @@ class View:
 
     def resume(self, captured: Mapping[str, Any] | None) -> None:
         """Show the page of a saved state, or else the first one."""
-        if not self._tabs.is_open:
-            self._tabs.open(self._services.url)
+        self._tabs.open(self._services.url)
         self._tabs.forget_cache()
         if captured is None:
             self.begin(self.seeded)
@@ -113,8 +112,7 @@ class View:
 
     def _load(self, url: str, captured: Mapping[str, Any] | None) -> None:
         """Open an address, with this browser state if there is one, and wait until it is ready."""
-        if not self._tabs.is_open:
-            self._tabs.open(self._services.url)
+        self._tabs.open(self._services.url)
         page = self._tabs.page
         self._events.mark()
         try:

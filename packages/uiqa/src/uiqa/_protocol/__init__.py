@@ -1,1 +1,1 @@
-"""What the command line and the daemon share: commands, their results, and the socket."""
+"""What the command line and the daemon share: parsing, results and the socket."""

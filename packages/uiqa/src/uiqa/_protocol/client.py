@@ -21,6 +21,20 @@ LOCAL = ("bindings-check", "doctor", "down", "fixtures", "init", "logs", "seed",
 INPUT, EXIT, ERROR = 0, -1, -2
 
 
+def glance(options: list[str]) -> tuple[str | None, str | None]:
+    """Find the command and the value of `--name`, without a parser."""
+    command = name = None
+    words = iter(options)
+    for word in words:
+        if word == "--name":
+            name = next(words, None)
+        elif word.startswith("--name="):
+            name = word.removeprefix("--name=")
+        elif command is None and not word.startswith("-"):
+            command = word
+    return command, name
+
+
 def project_folder() -> str:
     """The nearest folder that has a uiqa.toml or has been run from, or else this one."""
     folder = start = os.getcwd()

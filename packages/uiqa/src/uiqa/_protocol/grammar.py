@@ -1,12 +1,14 @@
 """Parsing command lines and scripts of steps. No I/O."""
 
 import argparse
+import functools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from uiqa._common.arguments import Parser, epilog
 from uiqa._errors import UiqaError
+from uiqa._protocol.client import glance
 from uiqa._protocol.command import Command, Invocation
 
 _DESCRIPTION = "Start an app headless, drive it, await its events, and keep the run as a test."
@@ -27,6 +29,10 @@ class _Parser(Parser):
 
 class Grammar:
     def __init__(self, commands: Sequence[Command]) -> None:
+        self._commands = {each.name: each for each in commands}
+        self._parsers = functools.cache(self._build)
+
+    def _build(self, only: str | None) -> tuple[_Parser, Mapping[str, _Parser]]:
         end = epilog("uiqa", _EXAMPLES, failure="the step or check failed")
         parser = _Parser(prog="uiqa", description=_DESCRIPTION, epilog=end, allow_abbrev=False)
         # Only listed here: `uiqa --version` is answered before any parsing.
@@ -35,7 +41,7 @@ class Grammar:
         )
         _add_common(parser, None)
         parsers = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
-        for each in commands:
+        for each in [self._commands[only]] if only else self._commands.values():
             about = each.action.function.__doc__ or ""
             own = parsers.add_parser(
                 each.name,
@@ -47,8 +53,7 @@ class Grammar:
             for name, options in each.action.arguments:
                 own.add_argument(name, **options)
             _add_common(own, argparse.SUPPRESS)
-        self._commands = {each.name: each for each in commands}
-        self._parser, self._parsers = parser, parsers.choices
+        return parser, parsers.choices
 
     def parse(self, argv: Sequence[str]) -> Invocation:
         """Everything after the first `--` is passed on as it stands, a second `--` included."""
@@ -66,11 +71,14 @@ class Grammar:
                 return list(map(restored, value))
             return stand_ins.get(value, value) if isinstance(value, str) else value
 
-        parsed, extra = self._parser.parse_known_args(words)
+        # Building the parsers of all the other commands would slow `uiqa status` by a tenth.
+        named = None if {"-h", "--help"} & set(words) else glance(words)[0]
+        parser, parsers = self._parsers(named if named in self._commands else None)
+        parsed, extra = parser.parse_known_args(words)
         if extra:  # Only a command's own parser allows an option between two operands.
             words.remove(parsed.name)
             common = argparse.Namespace(name=parsed.name, json=None, instance=None)
-            parsed, extra = self._parsers[parsed.name].parse_known_intermixed_args(words, common)
+            parsed, extra = parsers[parsed.name].parse_known_intermixed_args(words, common)
         if "version" in parsed:
             raise UiqaError("--version goes alone")
         arguments = {key: restored(value) for key, value in vars(parsed).items()}

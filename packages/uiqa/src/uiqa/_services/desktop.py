@@ -17,9 +17,6 @@ from uiqa._errors import UiqaError
 from uiqa._files import runtime_folder
 from uiqa._services.process import GRACE, Process
 
-PACKAGES = {"Xvfb": "xvfb", "dbus-daemon": "dbus-daemon", "xdotool": "xdotool"}
-"""Each program that a desktop may need, and its Debian package."""
-
 _SCREEN = "1920x1200x24"
 _START_TIMEOUT = 30
 _TOOLKITS = {
@@ -45,9 +42,7 @@ def require(program: str) -> str:
         raise UiqaError("app.window and app.display need Linux, where uiqa runs X11 and D-Bus")
     if path := shutil.which(program):
         return path
-    raise UiqaError(
-        f"a private display needs {program} (on Debian, the package {PACKAGES[program]})"
-    )
+    raise UiqaError(f"a private display needs {program} (on Debian, the package {program.lower()})")
 
 
 class Desktop:

@@ -213,7 +213,8 @@ class Services:
         if wanted.http or (name == "app" and not wanted.tcp):
             path = wanted.http and self.fill(f"{key_of(name)}.ready", wanted.http, name)
             missing = ready.answers(self.urls[name], path, seconds)
-            if missing and process and self._picks_its_port(name):
+            # A bare `uiqa up -- npm run dev` listens wherever it likes.
+            if missing and process and name == "app" and not self._is_addressed(name):
                 return None if self._adopt_port(process, path) else missing
             return missing
         by_default = not (wanted.log or wanted.command) and self._is_addressed(name)
@@ -237,10 +238,6 @@ class Services:
         wanted = self._declared[name].conditions
         listens = wanted.http or wanted.tcp or (self._is_addressed(name) and not wanted.exit)
         return self.urls[name] if name == "app" or listens else None
-
-    def _picks_its_port(self, name: str) -> bool:
-        """A bare `uiqa up -- npm run dev` listens wherever it likes."""
-        return name == "app" and not self._is_addressed(name)
 
     def _adopt_port(self, process: Process, path: str | None) -> bool:
         for ip, port in sorted(ports.listening(process.warden_pid), key=lambda found: found[1]):
