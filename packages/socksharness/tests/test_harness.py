@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from socksharness import BIND_ONLY, OPEN_ONLY, CallError, Identity, Server, accounts, harness, seams
-from socksharness._channels.framing import ChunkDecoder
+from socksharness._wire.framing import ChunkDecoder
 
 pytestmark = pytest.mark.anyio
 MIB = 1 << 20

@@ -4,7 +4,7 @@ from ipaddress import IPv4Address, IPv6Address
 import pytest
 
 from socksharness import Address, Command, ProtocolError
-from socksharness import _wire as wire
+from socksharness._wire import socks as wire
 
 HOME = Address(IPv4Address("127.0.0.1"), 80)
 MESSAGES = [

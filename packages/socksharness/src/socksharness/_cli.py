@@ -12,8 +12,8 @@ from pathlib import Path
 from socksharness._conformance import client, server
 from socksharness._conformance.report import Report
 from socksharness._conformance.results import select
-from socksharness._identity import BIND, OPEN, Identity, accounts
-from socksharness._proxy import Proxy
+from socksharness._listeners.proxy import Proxy
+from socksharness._sessions.identity import BIND, OPEN, Identity, accounts
 
 _MANUAL = Path(__file__).parent / ".agents/skills/socksharness/SKILL.md"
 _EXAMPLES = {

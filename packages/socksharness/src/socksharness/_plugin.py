@@ -9,7 +9,7 @@ import pytest
 from socksharness._observers import watchers
 
 if TYPE_CHECKING:
-    from socksharness._proxy import Proxy
+    from socksharness._listeners.proxy import Proxy
 
 _SEEN = pytest.StashKey[deque[object]]()
 _MOST_SHOWN = 10
@@ -18,7 +18,7 @@ _MOST_SHOWN = 10
 @pytest.fixture
 def socks_proxy() -> Iterator["Proxy"]:
     """A SOCKS proxy on loopback. If the test fails, the report shows what was said to it."""
-    from socksharness._proxy import Proxy
+    from socksharness._listeners.proxy import Proxy
 
     with Proxy() as proxy:
         yield proxy

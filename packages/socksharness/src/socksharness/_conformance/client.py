@@ -14,12 +14,12 @@ from typing import Literal, NamedTuple
 from anyio.abc import ByteStream
 
 from socksharness._conformance.results import ROBUSTNESS, CaseResult, Verdict, check_timeout, select
-from socksharness._errors import describe_code
-from socksharness._faults import Fault
-from socksharness._identity import Identity, accounts
-from socksharness._proxy import Proxy
-from socksharness._sockets import bound_socket
-from socksharness._wire import Address, encode_answer
+from socksharness._listeners.proxy import Proxy
+from socksharness._sessions.faults import Fault
+from socksharness._sessions.identity import Identity, accounts
+from socksharness._streams.failures import describe_code
+from socksharness._streams.sockets import bound_socket
+from socksharness._wire.socks import Address, encode_answer
 
 SCHEMES = ("socks5h", "socks5")
 

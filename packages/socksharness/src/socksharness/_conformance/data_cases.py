@@ -5,20 +5,13 @@ import random
 
 import anyio
 
-from socksharness import _wire
-from socksharness._client import AsyncClient, NoReplyError
+from socksharness._clients.steps import AsyncClient, NoReplyError
 from socksharness._conformance.results import ROBUSTNESS
-from socksharness._conformance.trial import (
-    Trial,
-    case,
-    granted,
-    require,
-    tolerate_silence,
-    verdict,
-)
-from socksharness._pipes import reset
-from socksharness._sockets import Tcp, Udp
-from socksharness._wire import NOWHERE, Address, Command, Datagram
+from socksharness._conformance.trial import Trial, case, granted, require, tolerate_silence, verdict
+from socksharness._streams.pipes import reset
+from socksharness._streams.sockets import Tcp, Udp
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import NOWHERE, Address, Command, Datagram
 
 _LATE = 0.2
 """Long enough for a server to have acted on what came before."""

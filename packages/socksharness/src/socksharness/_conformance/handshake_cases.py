@@ -3,8 +3,7 @@
 import contextlib
 import re
 
-from socksharness import _wire
-from socksharness._client import AsyncClient, NoReplyError
+from socksharness._clients.steps import AsyncClient, NoReplyError
 from socksharness._conformance.results import ROBUSTNESS
 from socksharness._conformance.trial import (
     Trial,
@@ -15,8 +14,9 @@ from socksharness._conformance.trial import (
     tolerate_silence,
     verdict,
 )
-from socksharness._errors import describe_code
-from socksharness._wire import Address, Command, Reply
+from socksharness._streams.failures import describe_code
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import Address, Command, Reply
 
 _UNASSIGNED_METHOD = 0x7E
 _RFC_CLOSES_WITHIN = 10.5

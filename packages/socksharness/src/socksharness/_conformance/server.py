@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable, Collection
 import anyio
 from anyio.abc import ByteStream, TaskGroup
 
-from socksharness import _wire
-from socksharness._client import AsyncClient, NoReplyError
+from socksharness._clients.steps import AsyncClient, NoReplyError
 from socksharness._conformance import data_cases, handshake_cases
 from socksharness._conformance.results import (
     CaseResult,
@@ -19,10 +18,11 @@ from socksharness._conformance.results import (
     select,
 )
 from socksharness._conformance.trial import CASES, Trial
-from socksharness._pipes import GONE, PipeStream, duplex
-from socksharness._seams import Handler
-from socksharness._sockets import Tcp, bound_socket
-from socksharness._wire import Address, ProtocolError, as_ip
+from socksharness._sessions.seams import Handler
+from socksharness._streams.pipes import GONE, PipeStream, duplex
+from socksharness._streams.sockets import Tcp, bound_socket
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import Address, ProtocolError, as_ip
 
 _AT_ONCE = 8
 _MODULES = (handshake_cases.__name__, data_cases.__name__)

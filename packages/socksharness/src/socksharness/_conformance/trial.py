@@ -8,12 +8,12 @@ from typing import NamedTuple, NoReturn, TypeVar
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness import _wire
-from socksharness._client import AsyncClient, NoReplyError
+from socksharness._clients.steps import AsyncClient, NoReplyError
 from socksharness._conformance.results import Verdict, VerdictError
-from socksharness._errors import describe_code
-from socksharness._sockets import Listener, Tcp, Udp, bound_socket
-from socksharness._wire import Address, Answer, Command, Reply
+from socksharness._streams.failures import describe_code
+from socksharness._streams.sockets import Listener, Tcp, Udp, bound_socket
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import Address, Answer, Command, Reply
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ import anyio
 from anyio.abc import ByteStream
 from anyio.lowlevel import checkpoint
 
-from socksharness import _wire
-from socksharness._channels.endpoint import Channel
-from socksharness._errors import RefusedError
-from socksharness._pipes import GONE
-from socksharness._sockets import Tcp
-from socksharness._wire import Address, Answer, Command, Datagram, Decoder, M, Place
+from socksharness._streams.channels import Channel
+from socksharness._streams.failures import RefusedError
+from socksharness._streams.pipes import GONE
+from socksharness._streams.sockets import Tcp
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import Address, Answer, Command, Datagram, Decoder, M, Place
 
 Why = Literal["timeout", "eof", "reset"]
 _TURNS_FOR_AN_ANSWER = 3

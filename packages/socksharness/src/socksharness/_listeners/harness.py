@@ -6,13 +6,13 @@ from typing import Literal
 
 import anyio
 
-from socksharness._channels.calls import Consumer, Opened, Producer
-from socksharness._channels.endpoint import Channel
-from socksharness._client import AsyncClient
-from socksharness._errors import is_interruption
-from socksharness._identity import Identity, Provider, accounts
-from socksharness._seams import Handler
-from socksharness._server import Server
+from socksharness._clients.steps import AsyncClient
+from socksharness._listeners.calls import Consumer, Opened, Producer
+from socksharness._sessions.identity import Identity, Provider, accounts
+from socksharness._sessions.seams import Handler
+from socksharness._sessions.server import Server
+from socksharness._streams.channels import Channel
+from socksharness._streams.failures import is_interruption
 
 
 class Harness:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from socksharness._channels.endpoint import Channel, Endpoint
-from socksharness._errors import contained
-from socksharness._identity import BIND, OPEN, Identity, Provider
-from socksharness._pipes import Signal
-from socksharness._seams import Handler
-from socksharness._server import Server
+from socksharness._sessions.identity import BIND, OPEN, Identity, Provider
+from socksharness._sessions.seams import Handler
+from socksharness._sessions.server import Server
+from socksharness._streams.channels import Channel, Endpoint
+from socksharness._streams.failures import contained
+from socksharness._streams.pipes import Signal
 
 
 class CallError(Exception):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, Self, TypeAlias, TypedDict, Unpack, get_args
 
-from socksharness._wire import Address
+from socksharness._wire.socks import Address
 
 Phase: TypeAlias = Literal["method", "authentication", "reply", "data"]
 Action: TypeAlias = Literal[

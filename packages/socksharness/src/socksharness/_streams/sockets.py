@@ -15,7 +15,7 @@ import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
 from anyio.lowlevel import checkpoint
 
-from socksharness._wire import Address
+from socksharness._wire.socks import Address
 
 T = TypeVar("T")
 

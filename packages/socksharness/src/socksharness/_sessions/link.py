@@ -7,10 +7,10 @@ from typing import NoReturn, TypeVar
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness._faults import Action, Fault, Phase
-from socksharness._pipes import GONE, reset
-from socksharness._transcript import Transcript
-from socksharness._wire import Decoder, ProtocolError
+from socksharness._sessions.faults import Action, Fault, Phase
+from socksharness._sessions.transcript import Transcript
+from socksharness._streams.pipes import GONE, reset
+from socksharness._wire.socks import Decoder, ProtocolError
 
 M = TypeVar("M")
 

@@ -12,12 +12,12 @@ from urllib.parse import quote
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from socksharness._identity import Identity, Provider
-from socksharness._network import Network
-from socksharness._seams import Accept, Dial, Egress
-from socksharness._server import Server
-from socksharness._sockets import Listener
-from socksharness._wire import as_ip
+from socksharness._sessions.identity import Identity, Provider
+from socksharness._sessions.network import Network
+from socksharness._sessions.seams import Accept, Dial, Egress
+from socksharness._sessions.server import Server
+from socksharness._streams.sockets import Listener
+from socksharness._wire.socks import as_ip
 
 Login: TypeAlias = Identity | tuple[str, str]
 

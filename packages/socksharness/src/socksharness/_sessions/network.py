@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
 
-from socksharness._sockets import Listener, Tcp, Udp
-from socksharness._wire import Address, as_ip
+from socksharness._streams.sockets import Listener, Tcp, Udp
+from socksharness._wire.socks import Address, as_ip
 
 if TYPE_CHECKING:
-    from socksharness._seams import Announce
+    from socksharness._sessions.seams import Announce
 
 _CONNECTS_WITHIN = 10.0
 

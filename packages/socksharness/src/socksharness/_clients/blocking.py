@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from socksharness._client import NoReplyError, Steps
+from socksharness._clients.steps import NoReplyError, Steps
 
 P = ParamSpec("P")
 T = TypeVar("T")

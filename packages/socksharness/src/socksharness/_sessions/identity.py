@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from socksharness._wire import Command
+from socksharness._wire.socks import Command
 
 OPEN, BIND = "socks5:open", "socks5:bind"
 

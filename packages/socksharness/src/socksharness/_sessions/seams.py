@@ -14,10 +14,10 @@ import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
 from anyio.streams.stapled import StapledObjectStream
 
-from socksharness._errors import RefusedError
-from socksharness._network import Network
-from socksharness._pipes import Pipe, PipeStream
-from socksharness._wire import Address, Place, Reply
+from socksharness._sessions.network import Network
+from socksharness._streams.failures import RefusedError
+from socksharness._streams.pipes import Pipe, PipeStream
+from socksharness._wire.socks import Address, Place, Reply
 
 __all__ = [
     "Network",

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
-from socksharness._pipes import GONE
-from socksharness._wire import Reply
+from socksharness._streams.pipes import GONE
+from socksharness._wire.socks import Reply
 
 _BY_ERRNO = {
     errno.ECONNREFUSED: Reply.CONNECTION_REFUSED,

@@ -3,10 +3,10 @@
 import threading
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from socksharness._wire import Address, Command, Credentials, Greeting, ProtocolError, Request
+from socksharness._wire.socks import Address, Command, Credentials, Greeting, ProtocolError, Request
 
 if TYPE_CHECKING:
-    from socksharness._identity import Identity
+    from socksharness._sessions.identity import Identity
 
 _MOST_LINES = 100
 _BYTES_SHOWN = 24

@@ -11,7 +11,9 @@ from typing import Any
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness._channels.framing import (
+from socksharness._sessions.identity import Identity
+from socksharness._streams.pipes import Pipe, Signal
+from socksharness._wire.framing import (
     LARGEST_CHUNK,
     ChunkDecoder,
     FramingError,
@@ -19,8 +21,6 @@ from socksharness._channels.framing import (
     encode_chunk,
     encode_message,
 )
-from socksharness._identity import Identity
-from socksharness._pipes import Pipe, Signal
 
 WINDOW = 256 << 10
 """The credit that each direction of a channel starts with."""

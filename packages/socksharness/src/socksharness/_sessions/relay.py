@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness import _wire
-from socksharness._link import CHUNK, FaultError, Link
-from socksharness._pipes import GONE, reset
-from socksharness._seams import Packets
-from socksharness._sockets import Tcp, Udp
-from socksharness._wire import NOWHERE, Address, ProtocolError
+from socksharness._sessions.link import CHUNK, FaultError, Link
+from socksharness._sessions.seams import Packets
+from socksharness._streams.pipes import GONE, reset
+from socksharness._streams.sockets import Tcp, Udp
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import NOWHERE, Address, ProtocolError
 
 _COALESCES_WITHIN = 1.0
 

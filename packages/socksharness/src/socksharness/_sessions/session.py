@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, NoReturn
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness import _wire
-from socksharness._errors import RefusedError, contained, describe_code, reply_for
-from socksharness._identity import Identity
-from socksharness._link import FaultError, Link
-from socksharness._pipes import GONE, PipeStream, duplex
-from socksharness._relay import Association, first_of, relay
-from socksharness._seams import Handler, echo_dial
-from socksharness._sockets import Tcp
-from socksharness._wire import NOWHERE, Address, Command, Place, ProtocolError, Reply, Request
+from socksharness._sessions.identity import Identity
+from socksharness._sessions.link import FaultError, Link
+from socksharness._sessions.relay import Association, first_of, relay
+from socksharness._sessions.seams import Handler, echo_dial
+from socksharness._streams.failures import RefusedError, contained, describe_code, reply_for
+from socksharness._streams.pipes import GONE, PipeStream, duplex
+from socksharness._streams.sockets import Tcp
+from socksharness._wire import socks as _wire
+from socksharness._wire.socks import NOWHERE, Address, Command, Place, ProtocolError, Reply, Request
 
 if TYPE_CHECKING:
-    from socksharness._server import Server
+    from socksharness._sessions.server import Server
 
 log = logging.getLogger("socksharness")
 

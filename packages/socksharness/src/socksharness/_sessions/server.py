@@ -5,14 +5,22 @@ from collections import deque
 
 from anyio.abc import ByteStream
 
-from socksharness._faults import Fault, check_glob, matches
-from socksharness._identity import Identity, Provider
-from socksharness._link import Link
 from socksharness._observers import announce
-from socksharness._seams import Accept, Dial, Egress, Handler, echo_accept, echo_dial, echo_egress
-from socksharness._session import Session
-from socksharness._transcript import Transcript
-from socksharness._wire import Address
+from socksharness._sessions.faults import Fault, check_glob, matches
+from socksharness._sessions.identity import Identity, Provider
+from socksharness._sessions.link import Link
+from socksharness._sessions.seams import (
+    Accept,
+    Dial,
+    Egress,
+    Handler,
+    echo_accept,
+    echo_dial,
+    echo_egress,
+)
+from socksharness._sessions.session import Session
+from socksharness._sessions.transcript import Transcript
+from socksharness._wire.socks import Address
 
 _TRANSCRIPTS_KEPT = 10_000
 

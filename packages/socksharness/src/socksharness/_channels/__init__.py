@@ -1,1 +1,0 @@
-"""Many channels on one in-memory duplex. docs/socksharness/channels.md has the format."""

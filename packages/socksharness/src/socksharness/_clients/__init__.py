@@ -1,0 +1,1 @@
+"""The raw clients, which send whatever they are told to."""

@@ -1,0 +1,1 @@
+"""A server, and each client's conversation with it."""

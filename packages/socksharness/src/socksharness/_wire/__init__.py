@@ -1,0 +1,1 @@
+"""The formats on the wire. Nothing here does I/O."""
