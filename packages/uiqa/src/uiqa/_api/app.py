@@ -42,7 +42,7 @@ class App:
     @property
     def page(self) -> Page:
         """The app's page, loaded and ready. The browser starts on first use."""
-        return self._instance.view.open()
+        return self._instance.view.page
 
     def goto(self, url: str) -> None:
         """Like `page.goto`, but first lets requests end, and then waits for the page's sockets."""

@@ -14,11 +14,6 @@ def run(argv: list[str], *, daemon_lost: bool) -> int:
 
 
 def _run(argv: list[str], daemon_lost: bool) -> int:
-    if argv == ["--version"]:
-        from importlib.metadata import version
-
-        print("uiqa", version("uiqa"))
-        return 0
     asked = GRAMMAR.parse(argv or ["--help"])
     named = NamedRun(asked.instance)
     if daemon_lost:

@@ -7,6 +7,11 @@ from uiqa._protocol import client
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if argv == ["--version"]:
+        from importlib.metadata import version
+
+        print("uiqa", version("uiqa"))
+        return 0
     try:
         options = argv[: [*argv, "--"].index("--")]
         command, name = client.glance(options)

@@ -170,7 +170,7 @@ class Daemon:
 
         def start() -> Result:
             instance.start(fresh=True, with_browser=True)
-            page, services = instance.view.open(), instance.services
+            page, services = instance.view.page, instance.services
             title = page.title()
             driver.promoter.note_start(overrides)
             self._publish(instance)

@@ -39,10 +39,14 @@ class View:
         """A window that was given its HTML as a string has no address to come back to."""
         return self.own_address != "about:blank"
 
-    def open(self) -> Page:
-        """Give the current tab. If there is none yet, load the first page."""
+    def open(self) -> None:
+        """Load the first page, unless there is a page already."""
         if not self._tabs.is_open:
             self.begin(self.seeded or None)
+
+    @property
+    def page(self) -> Page:
+        self.open()
         return self._tabs.page
 
     def goto(self, url: str) -> None:
@@ -61,14 +65,14 @@ class View:
         self._await_page()
 
     def _before_leaving(self) -> Page:
-        page = self.open()
+        page = self.page
         self._tabs.settle(SETTLE_AFTER_LOAD)
         self._events.mark()
         return page
 
     def switch_tab(self, number: int) -> Page:
         __tracebackhide__ = True
-        context, deadline = self.open().context, time.monotonic() + self._timeout
+        context, deadline = self.page.context, time.monotonic() + self._timeout
         while not 1 <= number <= len(context.pages):
             if time.monotonic() > deadline:
                 raise CheckError(f"there is no tab {number}, of {len(context.pages)}")
@@ -80,7 +84,7 @@ class View:
 
     def call(self, method: str, args: Sequence[Any], timeout: float | None) -> Any:
         __tracebackhide__ = True
-        page = self.open()
+        page = self.page
         self._events.mark()
         return scripts.call(page, method, args, timeout or self._timeout)
 

@@ -40,13 +40,13 @@ class Promoter:
 
     def note_start(self, overrides: dict[str, Any]) -> None:
         """`overrides` are the settings that `up` was given, which a spec must repeat."""
-        self._journal.follow(page := self._instance.view.open())
+        self._journal.follow(page := self._instance.view.page)
         self._overrides, self._start_address = overrides, page.url
         if self._data.is_shared:
             self._start = self._data.set_aside("start")
 
     def mark(self) -> None:
-        self._journal.begin(page := self._instance.view.open())
+        self._journal.begin(page := self._instance.view.page)
         self._journal.is_partial = True
         if page.url != self._start_address:
             self._journal.add(call("uiqa_app.goto", self._relative(page.url)))

@@ -21,7 +21,7 @@ from uiqa._services.logs import tail
 )
 def up(shell: Shell, **_: object) -> int:
     """Start the app and its page."""
-    # The new daemon gets the whole command line, and starts the app.
+    # The new daemon parses the same command line, and acts on its arguments.
     run, status = shell.run, None
     run.spawn()
     try:

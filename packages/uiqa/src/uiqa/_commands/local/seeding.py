@@ -33,7 +33,7 @@ def build(config: Config, name: str, grammar: Grammar, *, quiet: bool) -> Path:
         if driver.run_steps(steps, caller, as_json=False):
             raise CheckError(f"a step of the seed {name!r} failed, so it was not kept")
         instance.tabs.settle(2)
-        browser = storage.capture(instance.view.open(), services.urls)
+        browser = storage.capture(instance.view.page, services.urls)
         services.check(" as the seed was being made")
         if killed := instance.stop_services(keep_page=False):
             raise UiqaError(
