@@ -7,17 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from skill_check import _baseline, _skills
+from skill_check import _baseline
 from skill_check._documents import markdown, selection, wording
 from skill_check._documents.commands import Command, commands
 from skill_check._documents.context import COMMENT_MARK, Context
 from skill_check._documents.snippets import Snippet
 from skill_check._findings import CheckError, Citation, Problem, Report, Verdict
 from skill_check._repository import Repository, UnreadableError, find_root
-from skill_check._resolver import Resolver, Site
-from skill_check._runners import RUNNERS, load_runner
-from skill_check._runners.interface import NOT_A_TARGET, Definition
 from skill_check._settings import load_settings
+from skill_check._subjects import skills
+from skill_check._subjects.interface import NOT_A_TARGET, Definition
+from skill_check._subjects.resolver import Resolver, Site
+from skill_check._subjects.runners import RUNNERS, load_runner
 
 _IN_WORKFLOWS = ("make", "nox")
 
@@ -62,7 +63,7 @@ class Check:
                 text = self.repository.read(path)
                 citations += self._citations(path, text)
                 if posixpath.basename(path) == "SKILL.md":
-                    problems += _skills.problems(self.repository, path, text)
+                    problems += skills.problems(self.repository, path, text)
             except UnreadableError as error:
                 problems.append(error.problem)
         if self._undocumented:

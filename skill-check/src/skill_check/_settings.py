@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from skill_check._findings import CheckError
 from skill_check._repository import Repository, UnreadableError
-from skill_check._runners import RUNNERS
+from skill_check._subjects.runners import RUNNERS
 
 
 class Settings(NamedTuple):

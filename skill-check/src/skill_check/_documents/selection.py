@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from skill_check._gitignore import Patterns
 from skill_check._repository import Repository, ancestors, join, parent
+from skill_check._repository.gitignore import Patterns
 
 _DOCUMENT = re.compile(
     r"(?is).*\.(md|mdx|mdc|markdown|rst)|readme(\.txt)?|\.(cursor|windsurf|cline|roo)rules|.*\.ya?ml"

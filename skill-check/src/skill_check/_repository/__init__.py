@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skill_check._findings import UNREADABLE, CheckError, Problem
-from skill_check._gitignore import Patterns
+from skill_check._repository.gitignore import Patterns
 
 LARGEST_FILE = 4 << 20
 _NEVER_ENTERED = {".git", ".hg", ".jj", ".nox", ".svn", ".tox", "node_modules", "site-packages"}

@@ -3,8 +3,8 @@
 import re
 
 from skill_check._documents.words import Word
-from skill_check._runners.interface import Invocation, Runner, split_options
-from skill_check._runners.nox.noxfile import Noxfile, Selection
+from skill_check._subjects.interface import Invocation, Runner, split_options
+from skill_check._subjects.runners.nox.noxfile import Noxfile, Selection
 
 _SESSIONS = {"-s", "-e", "--session", "--sessions"}
 _TAGS = {"-t", "--tag", "--tags"}

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, join, parent
-from skill_check._runners.interface import Answer, Definition
-from skill_check._runners.nox.module import HOLE, Module
-from skill_check._runners.nox.sessions import Session, sessions_in
+from skill_check._subjects.interface import Answer, Definition
+from skill_check._subjects.runners.nox.module import HOLE, Module
+from skill_check._subjects.runners.nox.sessions import Session, sessions_in
 
 _REGISTERS_NOTHING = {"nox", "nox_poetry", "nox_uv"}
 _LOADS_CODE = re.compile(r"exec|__import__|runpy\.\w+|importlib\.import_module|.*\.exec_module")

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from skill_check._runners.interface import Runner
+from skill_check._subjects.interface import Runner
 
 RUNNERS = {
     "make": ("make", "gmake"),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from skill_check._runners.nox.module import HOLE, Module
+from skill_check._subjects.runners.nox.module import HOLE, Module
 
 _SESSION = re.compile(r"nox\w*(\.\w+)*\.session(_decorator)?")
 _MOST_CASES = 2000

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from skill_check._runners.make.values import UNKNOWN
+from skill_check._subjects.runners.make.values import UNKNOWN
 
 _SUFFIX_RULE = re.compile(r"(\.[a-z]\w*)(\.\w+)?")
 

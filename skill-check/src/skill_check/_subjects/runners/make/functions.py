@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable
 
-from skill_check._runners.make.values import UNKNOWN, LimitError, stem_of
+from skill_check._subjects.runners.make.values import UNKNOWN, LimitError, stem_of
 
 LONGEST_VALUE = 2_000_000
 

@@ -13,7 +13,7 @@ from skill_check._documents.commands import Place
 from skill_check._documents.selection import is_agent_file, is_vendored
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
-from skill_check._runners.interface import (
+from skill_check._subjects.interface import (
     NOT_A_TARGET,
     Answer,
     Definition,

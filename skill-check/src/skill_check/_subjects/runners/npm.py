@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from skill_check._documents.words import Word
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
-from skill_check._runners.interface import (
+from skill_check._subjects.interface import (
     NOT_A_TARGET,
     Answer,
     Definition,

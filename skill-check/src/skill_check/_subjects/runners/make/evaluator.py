@@ -9,11 +9,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from skill_check._repository import Repository, UnreadableError, join, parent
-from skill_check._runners.make.expansion import Expander, Variable, simple
-from skill_check._runners.make.functions import checked
-from skill_check._runners.make.rules import Rule, Rules, Where
-from skill_check._runners.make.syntax import logical_lines, masked, without_comment
-from skill_check._runners.make.values import ROOT, UNKNOWN, LimitError, either
+from skill_check._subjects.runners.make.expansion import Expander, Variable, simple
+from skill_check._subjects.runners.make.functions import checked
+from skill_check._subjects.runners.make.rules import Rule, Rules, Where
+from skill_check._subjects.runners.make.syntax import logical_lines, masked, without_comment
+from skill_check._subjects.runners.make.values import ROOT, UNKNOWN, LimitError, either
 
 _MODIFIERS = r"\s*+(?P<modifiers>(?>(?:(?:export|override|private|unexport)\s+(?![:+?!]*=))*))"
 _OPERATOR = r"(?P<operator>:{1,3}=|[+?!]?=)"

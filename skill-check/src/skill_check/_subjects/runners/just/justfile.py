@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
-from skill_check._runners.interface import NOT_A_TARGET, Answer, Definition
+from skill_check._subjects.interface import NOT_A_TARGET, Answer, Definition
 
 FILES = (".justfile", "JUSTFILE", "Justfile", "justfile")
 _TOKEN = re.compile(

@@ -3,8 +3,8 @@
 import re
 
 from skill_check._documents.words import Word
-from skill_check._runners.interface import Invocation, Runner, split_options
-from skill_check._runners.just.justfile import FILES, Justfile
+from skill_check._subjects.interface import Invocation, Runner, split_options
+from skill_check._subjects.runners.just.justfile import FILES, Justfile
 
 _WITH_VALUE = {
     *("-f", "--justfile", "-d", "--working-directory", "-E", "--dotenv-path", "-F", "--set"),

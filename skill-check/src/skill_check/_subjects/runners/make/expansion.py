@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from skill_check._repository import Repository, join
-from skill_check._runners.make.functions import FUNCTIONS, checked, patsubst
-from skill_check._runners.make.syntax import Reference, arguments, masked, pieces
-from skill_check._runners.make.values import ROOT, UNKNOWN, LimitError, Value, either
+from skill_check._subjects.runners.make.functions import FUNCTIONS, checked, patsubst
+from skill_check._subjects.runners.make.syntax import Reference, arguments, masked, pieces
+from skill_check._subjects.runners.make.values import ROOT, UNKNOWN, LimitError, Value, either
 
 MOST_WORK = 600_000
 """A unit is one expansion, or 200 characters that one gives."""

@@ -8,10 +8,10 @@ from typing import Any
 
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, join
-from skill_check._runners.interface import Answer, Definition
-from skill_check._runners.make.evaluator import Evaluator
-from skill_check._runners.make.rules import Rule, Rules, normal
-from skill_check._runners.make.values import UNKNOWN, could_be, stem_of
+from skill_check._subjects.interface import Answer, Definition
+from skill_check._subjects.runners.make.evaluator import Evaluator
+from skill_check._subjects.runners.make.rules import Rule, Rules, normal
+from skill_check._subjects.runners.make.values import UNKNOWN, could_be, stem_of
 
 _BUILT_IN_SOURCES = (".c", ".cc", ".cpp", ".C", ".m", ".f", ".F", ".p", ".s", ".S", ".y", ".l")
 _LONGEST_CHAIN = 3
