@@ -8,12 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from skill_check import _baseline
-from skill_check._documents import markdown, selection, wording
+from skill_check._documents import markdown, wording
 from skill_check._documents.commands import Command, commands
 from skill_check._documents.context import COMMENT_MARK, Context
 from skill_check._documents.snippets import Snippet
 from skill_check._findings import CheckError, Citation, Problem, Report, Verdict
-from skill_check._repository import Repository, UnreadableError, find_root
+from skill_check._repository import Repository, UnreadableError, find_root, selection
 from skill_check._settings import load_settings
 from skill_check._subjects import skills
 from skill_check._subjects.interface import NOT_A_TARGET, Definition

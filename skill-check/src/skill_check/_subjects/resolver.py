@@ -10,9 +10,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from skill_check._documents.commands import Place
-from skill_check._documents.selection import is_agent_file, is_vendored
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
+from skill_check._repository.selection import is_agent_file, is_vendored
 from skill_check._subjects.interface import (
     NOT_A_TARGET,
     Answer,
