@@ -7,6 +7,7 @@
     threads     daemon threads for blocking calls, which can be awaited
     arguments   the parser of a command line, with `--version` and the way to the manual
     console     a command's exit status, its error message and its colour
+    exports     loading a package's public names on first use
     system      whether Linux's extras are in use
 
 Imports here are relative, and only of the standard library and psutil. Nothing here is particular

@@ -49,17 +49,17 @@ def held(folder: Path) -> Iterator[Path]:
             return
 
 
-def sweep(prefix: str, parent: Path, owner: int | None = None) -> None:
-    """Remove the folders of this kind that nobody holds, if they belong to us or to `owner`."""
+def sweep(prefix: str, parent: Path, *, any_owner: bool = False) -> None:
+    """Remove the folders of this kind that nobody holds, by default only this user's."""
     pattern = re.compile(f"{re.escape(prefix)}[0-9a-f]{{10}}")
     for folder in parent.glob(f"{prefix}*"):
         if pattern.fullmatch(folder.name):
-            remove_if_unused(folder, owner)
+            remove_if_unused(folder, any_owner=any_owner)
 
 
-def remove_if_unused(folder: Path, owner: int | None = None) -> None:
+def remove_if_unused(folder: Path, *, any_owner: bool = False) -> None:
     with contextlib.suppress(OSError):
-        if folder.lstat().st_uid in (os.getuid(), owner):
+        if any_owner or folder.lstat().st_uid == os.getuid():
             with _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 remove(folder)
 

@@ -39,6 +39,13 @@ def test_our_proxy_passes_every_case(login):
         assert not_passed(check_server((proxy.host, proxy.port), login=login, timeout=10)) == []
 
 
+def test_with_only_one_loopback_address_the_strangers_case_is_not_a_pass(monkeypatch):
+    monkeypatch.setattr("socksharness._conformance.data_cases._SECOND_LOOPBACK", "192.0.2.1")
+    with Proxy() as proxy:
+        (result,) = check_server((proxy.host, proxy.port), ["udp-stranger"], timeout=10)
+    assert (result.verdict, result.detail[:9]) == ("unsupported", "not tried")
+
+
 def test_no_case_passes_a_server_that_only_hangs():
     async def hang(stream):
         await anyio.sleep_forever()

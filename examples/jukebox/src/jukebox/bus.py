@@ -27,7 +27,7 @@ class Bus(Generic[_Message]):
 # A function and not a method, so that a source guard can see who calls it: only `events.emit` may.
 def broadcast(bus: Bus[_Message], message: _Message) -> None:
     """Never waits: a listener that is `BACKLOG` messages behind loses its oldest."""
-    for inbox in bus._inboxes:
+    for inbox in bus._inboxes:  # noqa: SLF001
         if inbox.full():
             inbox.get_nowait()
         inbox.put_nowait(message)

@@ -1,6 +1,5 @@
 """Declare an application's stack once; production and every test open that one declaration."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = [
@@ -51,42 +50,11 @@ if TYPE_CHECKING:
     from devstack._model.health import Health
     from devstack._model.plan import Plan, Step
 else:
-    # pytest imports this package in every run, for the plugin. Names load on first use, so that
-    # a run which needs no stack pays for neither asyncio nor uvicorn.
-    _MODULES = {
-        "Assembly": "_assembly",
-        "Auth": "_layers.identity",
-        "AuthConfig": "_layers.auth.settings",
-        "AuthError": "_layers.identity",
-        "ConfigError": "_model.errors",
-        "DevstackError": "_model.errors",
-        "Health": "_model.health",
-        "HttpServer": "_layers.http.server",
-        "Identity": "_layers.identity",
-        "Layer": "_model.declarations",
-        "LayerDecorator": "_assembly",
-        "Outage": "_engine.stack",
-        "Plan": "_model.plan",
-        "PlanError": "_model.errors",
-        "Process": "_layers.process.handle",
-        "ProcessError": "_layers.process.runner",
-        "Ready": "_layers.process.ready",
-        "Slot": "_model.declarations",
-        "Stack": "_engine.stack",
-        "Step": "_model.plan",
-        "current_identity": "_layers.identity",
-        "environment": "_layers.environment",
-        "http_server": "_layers.http.layer",
-        "jwt_auth": "_layers.auth.layer",
-        "process": "_layers.process.layer",
-        "scratch_dir": "_layers.scratch",
-    }
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-        return value
+        from devstack._common.exports import load
+
+        return load(globals(), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -6,16 +6,16 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
+from socksharness._common import console
+from socksharness._common.arguments import epilog, tool_parser
 from socksharness._conformance import client, server
 from socksharness._conformance.report import Report
 from socksharness._conformance.results import select
 from socksharness._listeners.proxy import Proxy
-from socksharness._sessions.identity import BIND, OPEN, Identity, accounts
+from socksharness._wire.identity import BIND, OPEN, Identity, accounts
 
-_MANUAL = Path(__file__).parent / ".agents/skills/socksharness/SKILL.md"
 _EXAMPLES = {
     "serve": "--port 0 --route shop.test=8000",
     "check-server": "127.0.0.1:1080",
@@ -29,10 +29,7 @@ in the environment, exit with 0 only if it did, and time out by itself before --
 
 def _epilog(*commands: str) -> str:
     examples = "".join(f"  socksharness {name} {_EXAMPLES[name]}\n" for name in commands)
-    return (
-        f"examples:\n{examples}\nexit status: 0 fine, 1 a case failed, 2 could not run\n"
-        f"manual for agents: {_MANUAL}"
-    )
+    return epilog("socksharness", examples, failure="a case failed")
 
 
 def _port(text: str) -> int:
@@ -56,24 +53,12 @@ def _route(text: str) -> tuple[str, int]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="socksharness",
-        description="Test any SOCKS client or server.",
-        epilog=_epilog(*_EXAMPLES),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument(
-        "--version", action="version", version=f"%(prog)s {version('socksharness')}"
-    )
+    parser = tool_parser("socksharness", "Test any SOCKS client or server.", _epilog(*_EXAMPLES))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, more: str = "") -> argparse.ArgumentParser:
         return commands.add_parser(
-            name,
-            help=summary,
-            description=summary + more,
-            epilog=_epilog(name),
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            name, help=summary, description=summary + more, epilog=_epilog(name)
         )
 
     add = command("serve", "run a proxy, and print its URL").add_argument
@@ -114,16 +99,15 @@ def _check_parser(parser: argparse.ArgumentParser, timeout: float) -> argparse.A
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    argv = sys.argv[1:] if arguments is None else arguments
     if arguments is None:  # So that check-client ends its programs.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+
+    def command() -> int:
+        options = _parser().parse_args(argv)
         return _serve(options) if options.command == "serve" else _check(options)
-    except (OSError, ValueError) as error:
-        print(f"socksharness: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+
+    return console.run("socksharness", argv, command, (OSError, ValueError))
 
 
 def _serve(options: argparse.Namespace) -> int:
@@ -186,7 +170,7 @@ def _check(options: argparse.Namespace) -> int:
             target_host=options.target_host,
         )
     report = Report(results, strict=options.strict, known=options.known)
-    print(report.as_json() if options.json else report.as_text(colour=sys.stdout.isatty()))
+    print(report.as_json() if options.json else report.as_text(colour=console.wants_colour()))
     if options.junit:
         options.junit.parent.mkdir(parents=True, exist_ok=True)
         options.junit.write_bytes(report.as_junit(options.command))

@@ -58,9 +58,10 @@ def _blocking(
 ) -> Callable[Concatenate["Client", P], T]:
     @functools.wraps(step)
     def run(client: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        client._steps.timeout = client.timeout
+        steps = client._steps  # noqa: SLF001
+        steps.timeout = client.timeout
         try:
-            step(client._steps, *args, **kwargs).send(None)
+            step(steps, *args, **kwargs).send(None)
         except StopIteration as done:
             result: T = done.value
             return result
@@ -79,6 +80,7 @@ class Client:
 
     @classmethod
     def open(cls, host: str, port: int, *, timeout: float = 5) -> Self:
+        """Connect to a server."""
         stream = socket.create_connection((host, port), timeout)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Each send is one segment.
         return cls(stream, timeout=timeout)

@@ -6,6 +6,7 @@ import anyio
 from anyio.abc import ByteStream
 from anyio.lowlevel import checkpoint
 
+from socksharness._errors import SocksharnessError
 from socksharness._streams.channels import Channel
 from socksharness._streams.failures import RefusedError
 from socksharness._streams.pipes import GONE
@@ -17,7 +18,7 @@ Why = Literal["timeout", "eof", "reset"]
 _TURNS_FOR_AN_ANSWER = 3
 
 
-class NoReplyError(Exception):
+class NoReplyError(SocksharnessError):
     """A whole message did not come. `why` is "timeout", "eof" or "reset"; `partial` is what did."""
 
     def __init__(self, why: Why, partial: bytes = b"") -> None:
@@ -53,6 +54,7 @@ class Steps:
         await self._transport.write(data, self.timeout)
 
     async def send_eof(self) -> None:
+        """End this direction of the connection."""
         await self._transport.write_eof()
 
     async def receive(self, count: int | None = None) -> bytes:
@@ -77,6 +79,7 @@ class Steps:
         return await self.read_method()
 
     async def read_method(self) -> int:
+        """Read the server's choice of a method."""
         return await self._read(_wire.decode_method)
 
     async def authenticate(self, user: str, password: str) -> int:
@@ -85,6 +88,7 @@ class Steps:
         return await self.read_status()
 
     async def read_status(self) -> int:
+        """Read the server's answer to a password."""
         return await self._read(_wire.decode_status)
 
     async def request(self, command: int, target: Place) -> Answer:
@@ -121,6 +125,7 @@ class Steps:
         await self.send(_wire.encode_frame(_wire.encode_datagram(data, Address.of(to), fragment)))
 
     async def receive_datagram(self) -> Datagram:
+        """Read one that comes within the stream."""
         return _wire.decode_datagram(await self._read(_wire.decode_frame))
 
     async def _read(self, decode: Decoder[M]) -> M:
@@ -194,6 +199,7 @@ class AsyncClient(Steps):
 
     @classmethod
     async def open(cls, host: str, port: int, *, timeout: float = 5) -> Self:
+        """Connect to a server."""
         address = Address.of((host, port))
         with anyio.fail_after(timeout):
             opening = anyio.connect_tcp(host, port) if address.is_name else Tcp.connect(address)

@@ -16,9 +16,9 @@ from anyio.abc import ByteStream
 from socksharness._conformance.results import ROBUSTNESS, CaseResult, Verdict, check_timeout, select
 from socksharness._listeners.proxy import Proxy
 from socksharness._sessions.faults import Fault
-from socksharness._sessions.identity import Identity, accounts
 from socksharness._streams.failures import describe_code
 from socksharness._streams.sockets import bound_socket
+from socksharness._wire.identity import Identity, accounts
 from socksharness._wire.socks import Address, encode_answer
 
 SCHEMES = ("socks5h", "socks5")
@@ -207,7 +207,9 @@ def _run(
                 if stop.wait(0.01):
                     break
         finally:
-            with contextlib.suppress(ProcessLookupError):
+            with contextlib.suppress(
+                OSError
+            ):  # For a group of zombies, macOS says "not permitted".
                 os.killpg(child.pid, signal.SIGKILL)  # Also what it has left running.
             child.wait()
         errors.seek(0)

@@ -13,6 +13,8 @@ from socksharness._streams.sockets import Tcp, Udp
 from socksharness._wire import socks as _wire
 from socksharness._wire.socks import NOWHERE, Address, Command, Datagram
 
+_SECOND_LOOPBACK = "127.0.0.2"
+_NO_STRANGER = "not tried, as there is no second address to send from"
 _LATE = 0.2
 """Long enough for a server to have acted on what came before."""
 
@@ -239,8 +241,12 @@ async def udp_stranger(trial: Trial) -> str | None:
     """A datagram from another IP address than the client's is dropped."""
     association = await _Association.open(trial)
     if association.udp is None or not str(association.udp.address).startswith("127.0.0.1:"):
-        return "not tried, as there is no second address to send from"
-    await trial.udp("127.0.0.2").send((association.packet(b"stranger"), association.relay))
+        return _NO_STRANGER
+    try:
+        stranger = trial.udp(_SECOND_LOOPBACK)
+    except OSError:  # macOS has only 127.0.0.1, unless somebody has added an alias.
+        verdict("unsupported", _NO_STRANGER)
+    await stranger.send((association.packet(b"stranger"), association.relay))
     await association.round_trip(b"client")
     return None
 

@@ -9,6 +9,8 @@ ROBUSTNESS = "robustness"
 
 
 class CaseResult(NamedTuple):
+    """The verdict of one conformance case, and the reason for it."""
+
     id: str
     verdict: Verdict
     detail: str

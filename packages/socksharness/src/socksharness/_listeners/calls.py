@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from socksharness._sessions.identity import BIND, OPEN, Identity, Provider
+from socksharness._errors import SocksharnessError
 from socksharness._sessions.seams import Handler
 from socksharness._sessions.server import Server
-from socksharness._streams.channels import Channel, Endpoint
+from socksharness._streams.channels import Channel, Duplex, Endpoint
 from socksharness._streams.failures import contained
 from socksharness._streams.pipes import Signal
+from socksharness._wire.identity import BIND, OPEN, Identity, Provider
 
 
-class CallError(Exception):
+class CallError(SocksharnessError):
     """A call failed. `code` is FORBIDDEN, NOT_FOUND or UNAVAILABLE."""
 
     def __init__(self, code: str, message: str) -> None:
@@ -24,13 +25,19 @@ class CallError(Exception):
 
 
 class Opened(NamedTuple):
+    """A channel's id, and who opened it."""
+
     channel: int
     identity: Identity
 
 
 class Producer(Endpoint):
-    def __init__(self, service: Handler | None, provider: Provider, tasks: TaskGroup) -> None:
-        super().__init__()
+    """The side of a harness that serves the calls, and runs the service on each channel."""
+
+    def __init__(
+        self, duplex: Duplex, service: Handler | None, provider: Provider, tasks: TaskGroup
+    ) -> None:
+        super().__init__(duplex)
         self.witness: list[Opened] = []
         self.errors: list[BaseException] = []
         self._service = service
@@ -70,7 +77,7 @@ class Producer(Endpoint):
         if OPEN not in identity.scopes and BIND not in identity.scopes:
             raise CallError("FORBIDDEN", f"{identity.name!r} has neither {OPEN} nor {BIND}")
         number = next(self._numbers)
-        self.channels[number] = channel = Channel(self, number, identity)
+        channel = Channel(self, self._inlets, number, identity)
         self.witness.append(Opened(number, identity))
         self._tasks.start_soon(self._serve, self._service, channel)
         return number
@@ -96,12 +103,15 @@ class _Call:
 
 
 class Consumer(Endpoint):
-    def __init__(self) -> None:
-        super().__init__()
+    """The side of a harness that asks for channels."""
+
+    def __init__(self, duplex: Duplex) -> None:
+        super().__init__(duplex)
         self._calls: dict[int, _Call] = {}
         self._ids = itertools.count(1)
 
     async def open(self, token: str | None) -> Channel:
+        """Open a channel as the identity that has this token, or raise `CallError`."""
         if self.failure is not None:
             raise CallError("UNAVAILABLE", self.failure)
         identifier = next(self._ids)
@@ -121,7 +131,7 @@ class Consumer(Endpoint):
         return call.outcome
 
     def close_channel(self, number: int) -> None:
-        """It does not wait for the answer, which never comes behind an unfinished raw chunk."""
+        """Call `close`, and do not wait: no answer comes behind an unfinished raw chunk."""
         self.tell({"id": next(self._ids), "op": "close", "channel": number})
 
     def _handle(self, message: dict[str, Any]) -> None:
@@ -129,7 +139,7 @@ class Consumer(Endpoint):
         match message:
             case {"id": int(), "result": {"channel": int(number)}} if self._can_adopt(number):
                 # At once, as the channel's first data may be right behind.
-                outcome = self.channels[number] = Channel(self, number, None)
+                outcome = Channel(self, self._inlets, number, None)
             case {"id": int(), "error": {"code": str(code), "message": str(text)}}:
                 outcome = CallError(code, text)
             case {"id": int(), "result": dict()}:

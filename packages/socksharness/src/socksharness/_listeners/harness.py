@@ -8,11 +8,11 @@ import anyio
 
 from socksharness._clients.steps import AsyncClient
 from socksharness._listeners.calls import Consumer, Opened, Producer
-from socksharness._sessions.identity import Identity, Provider, accounts
 from socksharness._sessions.seams import Handler
-from socksharness._sessions.server import Server
-from socksharness._streams.channels import Channel
+from socksharness._sessions.server import Server, raise_failed_check
+from socksharness._streams.channels import Channel, Duplex
 from socksharness._streams.failures import is_interruption
+from socksharness._wire.identity import Identity, Provider, accounts
 
 
 class Harness:
@@ -28,6 +28,7 @@ class Harness:
 
     @property
     def server(self) -> Server:
+        """The service, if it is a `Server`."""
         if not isinstance(self._service, Server):
             raise AttributeError("this harness's service is not a Server")
         return self._service
@@ -64,9 +65,9 @@ async def harness(
     token = identity.secret if isinstance(identity, Identity) else identity
     failure = None
     async with anyio.create_task_group() as tasks:
-        producer = Producer(handler, provider or accounts(*known), tasks)
-        consumer = Consumer()
-        producer.peer, consumer.peer = consumer, producer
+        duplex: Duplex = []
+        producer = Producer(duplex, handler, provider or accounts(*known), tasks)
+        consumer = Consumer(duplex)
         try:
             yield Harness(handler, producer, consumer, token)
         except BaseException as error:  # Or a test's own failure would arrive within a group.
@@ -77,7 +78,7 @@ async def harness(
             producer.shut("the harness has ended")
             tasks.cancel_scope.cancel()
     if isinstance(handler, Server):
-        handler._raise_failed_check()
+        raise_failed_check(handler)
     if producer.errors:
         raise producer.errors[0] from failure
     if failure is not None:

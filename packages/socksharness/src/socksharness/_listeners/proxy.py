@@ -12,11 +12,11 @@ from urllib.parse import quote
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from socksharness._sessions.identity import Identity, Provider
 from socksharness._sessions.network import Network
 from socksharness._sessions.seams import Accept, Dial, Egress
-from socksharness._sessions.server import Server
+from socksharness._sessions.server import Server, raise_failed_check
 from socksharness._streams.sockets import Listener
+from socksharness._wire.identity import Identity, Provider
 from socksharness._wire.socks import as_ip
 
 Login: TypeAlias = Identity | tuple[str, str]
@@ -60,17 +60,18 @@ class Proxy(Server):
 
     @property
     def port(self) -> int:
+        """The port that it listens on."""
         if self._listener is None:
             raise RuntimeError("the proxy has no port yet: use `with Proxy() as proxy:`")
         return self._listener.address.port
 
     @property
     def url(self) -> str:
-        """With the scheme socks5h, under which a client leaves names for the proxy to resolve."""
+        """Its URL, with the scheme socks5h: a client then leaves names for the proxy to resolve."""
         return self.url_for()
 
     def url_for(self, scheme: str = "socks5h", identity: Login | None = None) -> str:
-        """``identity`` is an `Identity`, or a `(user, password)`."""
+        """Its URL for a scheme. ``identity`` is an `Identity`, or a `(user, password)`."""
         if scheme not in _SCHEMES:
             raise ValueError(f"{scheme!r} is not one of {', '.join(_SCHEMES)}")
         login = ""
@@ -88,6 +89,7 @@ class Proxy(Server):
         return self.env_for()
 
     def env_for(self, scheme: str = "socks5h", identity: Login | None = None) -> dict[str, str]:
+        """The variables of `env`, for another scheme or with a login."""
         names = [f"{prefix}_proxy" for prefix in (*_VARIABLES, "no")]
         names += [name.upper() for name in names]
         names += (name for name in os.environ if name.lower().endswith("_proxy"))
@@ -110,7 +112,7 @@ class Proxy(Server):
         self._portal.call(self._portal.stop)
         self._thread.join()
         self._thread = None
-        self._raise_failed_check()
+        raise_failed_check(self)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()

@@ -54,6 +54,7 @@ class Fault:
 
     @classmethod
     def close(cls, phase: Phase, **only: Unpack[Only]) -> Self:
+        """Close the connection in place of the message."""
         return cls("close", phase, **only)
 
     @classmethod
@@ -63,6 +64,7 @@ class Fault:
 
     @classmethod
     def reset(cls, phase: Phase, *, after: int = 0, **only: Unpack[Only]) -> Self:
+        """Send ``after`` bytes, and reset the connection."""
         return cls("reset", phase, after, **only)
 
     @classmethod
@@ -96,6 +98,7 @@ class Fault:
         return cls("raw", phase, data=data, **only)
 
     def applies(self, phase: Phase, connection: int, target: Address | None) -> bool:
+        """Whether it acts in this phase of this connection."""
         if phase != self.phase or self.connection not in (None, connection):
             return False
         return self.target is None or (target is not None and matches(self.target, target))

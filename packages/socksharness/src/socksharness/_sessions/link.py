@@ -8,7 +8,7 @@ import anyio
 from anyio.abc import ByteStream
 
 from socksharness._sessions.faults import Action, Fault, Phase
-from socksharness._sessions.transcript import Transcript
+from socksharness._sessions.transcript import Scribe
 from socksharness._streams.pipes import GONE, reset
 from socksharness._wire.socks import Decoder, ProtocolError
 
@@ -29,9 +29,10 @@ def _ending(faults: dict[Action, Fault]) -> Fault | None:
 
 
 class Link:
-    def __init__(self, stream: ByteStream, transcript: Transcript, faults: Sequence[Fault]) -> None:
+    def __init__(self, stream: ByteStream, scribe: Scribe, faults: Sequence[Fault]) -> None:
         self.stream = stream
-        self.transcript = transcript
+        self.scribe = scribe
+        self.transcript = scribe.transcript
         self._faults = faults
         """The server's own list, so that a change applies at once."""
         self._unread = b""
@@ -55,10 +56,10 @@ class Link:
             self.transcript.violation = error
             # No further than the fault: what follows might be a password.
             shown = self._unread[: min(error.offset + 1, 8)]
-            self.transcript._add("client", shown, f"VIOLATION: {error}")
+            self.scribe.add("client", shown, f"VIOLATION: {error}")
             raise
         except GONE:
-            self.transcript._note(f"the client left, {len(self._unread)} bytes into a message")
+            self.scribe.note(f"the client left, {len(self._unread)} bytes into a message")
             raise
         message, length = decoded
         data, self._unread = self._unread[:length], self._unread[length:]
@@ -96,7 +97,7 @@ class Link:
         if faults and (ending := _ending(faults)) and ending.amount < len(message):
             shown = message[: int(ending.amount)]
             note = f"{len(shown)} of the {len(message)} bytes of: {note}"
-        self.transcript._add("server", shown, note)
+        self.scribe.add("server", shown, note)
         if hold:
             self._held = message
         elif faults:
@@ -126,7 +127,7 @@ class Link:
     def _begins(self, fault: Fault) -> bool:
         if is_new := fault not in self._begun:
             self._begun.add(fault)
-            self.transcript._note(f"FAULT: {fault.action}, in the {fault.phase} phase")
+            self.scribe.note(f"FAULT: {fault.action}, in the {fault.phase} phase")
         return is_new
 
     async def _send_faultily(self, data: bytes, faults: dict[Action, Fault], sent: int) -> None:

@@ -3,18 +3,17 @@
 import contextlib
 import ipaddress
 import socket
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
+from typing import TypeAlias
 
 import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
 
 from socksharness._streams.sockets import Listener, Tcp, Udp
-from socksharness._wire.socks import Address, as_ip
+from socksharness._wire.socks import Address, Place, as_ip
 
-if TYPE_CHECKING:
-    from socksharness._sessions.seams import Announce
+Announce: TypeAlias = Callable[[Place], Awaitable[None]]
 
 _CONNECTS_WITHIN = 10.0
 
@@ -48,6 +47,7 @@ class Network:
         return [Address.of(entry[4]) for entry in found]
 
     async def dial(self, target: Address) -> ByteStream:
+        """The seam for CONNECT."""
         errors = []
         with anyio.fail_after(_CONNECTS_WITHIN):
             for address in await self._resolve(target):
@@ -58,9 +58,11 @@ class Network:
         raise errors[0]
 
     async def egress(self) -> UnreliableObjectStream[tuple[bytes, Address]]:
-        return _Egress(self)
+        """The seam for UDP ASSOCIATE."""
+        return _Egress(self._resolve, ("0.0.0.0", "::") if self._allow else ("127.0.0.1", "::1"))
 
-    async def accept(self, expected: Address, announce: "Announce") -> tuple[ByteStream, Address]:
+    async def accept(self, expected: Address, announce: Announce) -> tuple[ByteStream, Address]:
+        """The seam for BIND."""
         is_anyone = getattr(expected.host, "is_unspecified", False)
         peers = [] if is_anyone else [address.host for address in await self._resolve(expected)]
         wants_six = peers == [ipaddress.IPv6Address("::1")]
@@ -78,16 +80,18 @@ class Network:
 class _Egress(UnreliableObjectStream[tuple[bytes, Address]]):
     """It has a socket for each IP version that is used, and one receiver for both."""
 
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    def __init__(
+        self, resolve: Callable[[Address], Awaitable[list[Address]]], hosts: tuple[str, str]
+    ) -> None:
+        self._resolve = resolve
+        self._hosts = hosts
         self._sockets: dict[bool, Udp] = {}
         self._waiting = anyio.CancelScope()
 
     async def send(self, item: tuple[bytes, Address]) -> None:
-        target, *_ = await self._network._resolve(item[1])
+        target, *_ = await self._resolve(item[1])
         if (is_six := ":" in str(target.host)) not in self._sockets:
-            hosts = ("0.0.0.0", "::") if self._network._allow else ("127.0.0.1", "::1")
-            self._sockets[is_six] = Udp(hosts[is_six])
+            self._sockets[is_six] = Udp(self._hosts[is_six])
             self._waiting.cancel()
         await self._sockets[is_six].send((item[0], target))
 

@@ -183,4 +183,4 @@ class Association:
                 self._drop(str(error))
 
     def _drop(self, why: str) -> None:
-        self._link.transcript._note(f"a datagram was dropped: {why}")
+        self._link.scribe.note(f"a datagram was dropped: {why}")

@@ -14,7 +14,7 @@ import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
 from anyio.streams.stapled import StapledObjectStream
 
-from socksharness._sessions.network import Network
+from socksharness._sessions.network import Announce, Network
 from socksharness._streams.failures import RefusedError
 from socksharness._streams.pipes import Pipe, PipeStream
 from socksharness._wire.socks import Address, Place, Reply
@@ -30,7 +30,6 @@ __all__ = [
 ]
 
 Packets: TypeAlias = UnreliableObjectStream[tuple[bytes, Address]]
-Announce: TypeAlias = Callable[[Place], Awaitable[None]]
 Dial: TypeAlias = Callable[[Address], Awaitable[ByteStream]]
 Egress: TypeAlias = Callable[[], Awaitable[Packets]]
 Accept: TypeAlias = Callable[[Address, Announce], Awaitable[tuple[ByteStream, Place]]]
@@ -56,6 +55,8 @@ async def echo_accept(expected: Address, announce: Announce) -> tuple[ByteStream
 
 
 def refusing_dial(reply: int = Reply.CONNECTION_REFUSED) -> Dial:
+    """Return a seam that refuses every CONNECT with this code."""
+
     async def dial(target: Address) -> NoReturn:
         raise RefusedError(reply)
 
@@ -63,6 +64,8 @@ def refusing_dial(reply: int = Reply.CONNECTION_REFUSED) -> Dial:
 
 
 def refusing_egress(reply: int = Reply.NOT_ALLOWED) -> Egress:
+    """Return a seam that refuses every UDP ASSOCIATE with this code."""
+
     async def egress() -> NoReturn:
         raise RefusedError(reply)
 
@@ -70,6 +73,8 @@ def refusing_egress(reply: int = Reply.NOT_ALLOWED) -> Egress:
 
 
 def refusing_accept(reply: int = Reply.NOT_ALLOWED, *, after_first_reply: bool = False) -> Accept:
+    """Return a seam that refuses every BIND with this code."""
+
     async def accept(expected: Address, announce: Announce) -> NoReturn:
         if after_first_reply:
             await announce(_PRETEND_LISTENER)

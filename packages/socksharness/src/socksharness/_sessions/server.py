@@ -7,7 +7,6 @@ from anyio.abc import ByteStream
 
 from socksharness._observers import announce
 from socksharness._sessions.faults import Fault, check_glob, matches
-from socksharness._sessions.identity import Identity, Provider
 from socksharness._sessions.link import Link
 from socksharness._sessions.seams import (
     Accept,
@@ -19,7 +18,8 @@ from socksharness._sessions.seams import (
     echo_egress,
 )
 from socksharness._sessions.session import Session
-from socksharness._sessions.transcript import Transcript
+from socksharness._sessions.transcript import Scribe, Transcript
+from socksharness._wire.identity import Identity, Provider
 from socksharness._wire.socks import Address
 
 _TRANSCRIPTS_KEPT = 10_000
@@ -48,7 +48,7 @@ class Server:
         self._routes: dict[str, Handler | Address] = {}
         self._transcripts: deque[Transcript] = deque(maxlen=_TRANSCRIPTS_KEPT)
         self._numbers = itertools.count(1)
-        self._failed_check: BaseException | None = None
+        self._failed_checks: list[BaseException] = []
 
     @property
     def transcripts(self) -> list[Transcript]:
@@ -67,33 +67,36 @@ class Server:
         self._routes = {host: to if callable(to) else Address.of(("127.0.0.1", to)), **older}
 
     def inject(self, *faults: Fault) -> None:
+        """Add faults. They apply at once, to open connections too."""
         for fault in faults:
             if not isinstance(fault, Fault):
                 raise TypeError(f'give faults such as Fault.stall("reply"), not {fault!r}')
         self._faults += faults
 
     def clear_faults(self) -> None:
-        """A connection that has stalled already stays so."""
+        """Remove all faults. A connection that has stalled already stays so."""
         self._faults.clear()
 
     async def __call__(self, stream: ByteStream, identity: Identity | None = None) -> None:
         """Serve one client, and close its stream. With an identity, it need not authenticate."""
-        transcript = Transcript(next(self._numbers))
-        self._transcripts.append(transcript)
-        announce(transcript)
+        scribe = Scribe(next(self._numbers))
+        self._transcripts.append(scribe.transcript)
+        announce(scribe.transcript)
+        link = Link(stream, scribe, self._faults)
         try:
-            await Session(self, Link(stream, transcript, self._faults), identity).run()
+            await Session(self, link, identity, self._route_to, self._failed_checks.append).run()
         finally:
             try:
                 await stream.aclose()
             finally:
-                transcript._closed.set()
-
-    def _raise_failed_check(self) -> None:
-        """An assertion in a route, a seam or a provider must fail the test that it is part of."""
-        failed, self._failed_check = self._failed_check, None
-        if failed is not None:
-            raise failed
+                scribe.closed.set()
 
     def _route_to(self, target: Address) -> Handler | Address | None:
         return next((to for glob, to in self._routes.items() if matches(glob, target)), None)
+
+
+def raise_failed_check(server: Server) -> None:
+    """An assertion in a route, a seam or a provider must fail the test that it is part of."""
+    if failed := server._failed_checks:  # noqa: SLF001
+        first, failed[:] = failed[0], []
+        raise first

@@ -2,23 +2,21 @@
 
 import contextlib
 import logging
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from typing import NoReturn, Protocol
 
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness._sessions.identity import Identity
 from socksharness._sessions.link import FaultError, Link
 from socksharness._sessions.relay import Association, first_of, relay
-from socksharness._sessions.seams import Handler, echo_dial
+from socksharness._sessions.seams import Accept, Dial, Egress, Handler, echo_dial
 from socksharness._streams.failures import RefusedError, contained, describe_code, reply_for
 from socksharness._streams.pipes import GONE, PipeStream, duplex
 from socksharness._streams.sockets import Tcp
 from socksharness._wire import socks as _wire
+from socksharness._wire.identity import Identity, Provider
 from socksharness._wire.socks import NOWHERE, Address, Command, Place, ProtocolError, Reply, Request
-
-if TYPE_CHECKING:
-    from socksharness._sessions.server import Server
 
 log = logging.getLogger("socksharness")
 
@@ -27,13 +25,31 @@ class _TurnedAwayError(Exception):
     """The client has been told no."""
 
 
+class Seams(Protocol):
+    """What a session reads from its server, where a test may change it at any time."""
+
+    dial: Dial
+    egress: Egress
+    accept: Accept
+    provider: Provider | None
+
+
 class Session:
-    def __init__(self, server: "Server", link: Link, identity: Identity | None) -> None:
-        self._server = server
+    def __init__(
+        self,
+        seams: Seams,
+        link: Link,
+        identity: Identity | None,
+        route_to: Callable[[Address], Handler | Address | None],
+        fail_check: Callable[[BaseException], None],
+    ) -> None:
+        self._seams = seams
+        self._route_to = route_to
+        self._fail_check = fail_check
         self._link = link
         self._transcript = link.transcript
         self._transcript.identity = identity
-        self._provider = None if identity else server.provider
+        self._provider = None if identity else seams.provider
 
     async def run(self) -> None:
         with contained(self._record):
@@ -67,7 +83,7 @@ class Session:
 
     async def _read(self, decode: _wire.Decoder[_wire.M]) -> _wire.M:
         message, data = await self._link.read(decode)
-        self._transcript._heard(data, message, has_tokens=self._provider is not None)
+        self._link.scribe.heard(data, message, has_tokens=self._provider is not None)
         return message
 
     async def _choose_method(self, offered: tuple[int, ...]) -> int:
@@ -102,7 +118,7 @@ class Session:
     async def _perform(self, request: Request) -> None:
         identity = self._transcript.identity
         if not (identity.may(request.command) if identity else self._provider is None):
-            self._transcript._note(f"{request.command.name} is outside the client's scopes")
+            self._link.scribe.note(f"{request.command.name} is outside the client's scopes")
             await self._refuse(Reply.NOT_ALLOWED)
         if (fault := self._link.faults("reply").get("code")) and fault.amount:
             await self._refuse(int(fault.amount))
@@ -110,15 +126,15 @@ class Session:
             await self._bind(request.target)
         elif request.command is Command.UDP_ASSOCIATE:
             await self._associate(request.target)
-        elif callable(route := self._server._route_to(request.target)):
+        elif callable(route := self._route_to(request.target)):
             await self._host(route)
         else:
             try:
-                stream = await (Tcp.connect(route) if route else self._server.dial(request.target))
+                stream = await (Tcp.connect(route) if route else self._seams.dial(request.target))
             except Exception as error:
                 await self._fail(error)
             bound = stream.local if isinstance(stream, Tcp) else NOWHERE
-            await self._carry(stream, bound, is_echo=not route and self._server.dial is echo_dial)
+            await self._carry(stream, bound, is_echo=not route and self._seams.dial is echo_dial)
 
     async def _carry(self, target: ByteStream, bound: Address, *, is_echo: bool = False) -> None:
         try:
@@ -161,7 +177,7 @@ class Session:
             announced.set()
 
         async def accept() -> None:
-            accepted.append(await self._server.accept(expected, announce))
+            accepted.append(await self._seams.accept(expected, announce))
 
         async def watch() -> None:
             await announced.wait()
@@ -179,7 +195,7 @@ class Session:
 
     async def _associate(self, client: Address) -> None:
         try:
-            egress = await self._server.egress()
+            egress = await self._seams.egress()
         except Exception as error:
             await self._fail(error)
         async with egress, contextlib.aclosing(Association(self._link, egress, client)) as running:
@@ -206,9 +222,9 @@ class Session:
 
     def _record(self, error: BaseException) -> None:
         self._transcript.error = error
-        self._transcript._note(f"{type(error).__name__}: {error}")
+        self._link.scribe.note(f"{type(error).__name__}: {error}")
         if isinstance(error, AssertionError) or not isinstance(error, Exception):
-            self._server._failed_check = self._server._failed_check or error
+            self._fail_check(error)
         elif not isinstance(error, OSError | RefusedError):
             log.error("connection %d failed", self._transcript.number, exc_info=error)
 

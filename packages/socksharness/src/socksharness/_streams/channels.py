@@ -6,12 +6,12 @@ cannot hold up another.
 """
 
 from collections import deque
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness._sessions.identity import Identity
 from socksharness._streams.pipes import Pipe, Signal
 from socksharness._wire.framing import (
     LARGEST_CHUNK,
@@ -21,13 +21,37 @@ from socksharness._wire.framing import (
     encode_chunk,
     encode_message,
 )
+from socksharness._wire.identity import Identity
 
 WINDOW = 256 << 10
 """The credit that each direction of a channel starts with."""
 
 
+class _Inlet(NamedTuple):
+    """How a channel or an endpoint hears of what the other side does."""
+
+    arrive: Callable[[Any], None]
+    end: Callable[..., None]
+    grant: Callable[[int], None] = lambda _: None
+
+
+Duplex: TypeAlias = list[_Inlet]
+"""Two endpoints are joined by being given the same empty list."""
+
+
 class Channel(ByteStream):
-    def __init__(self, endpoint: "Endpoint", number: int, identity: Identity | None) -> None:
+    """One conversation in a harness. It is an anyio byte stream."""
+
+    def __init__(
+        self,
+        endpoint: "Endpoint",
+        inlets: dict[int, _Inlet],
+        number: int,
+        identity: Identity | None,
+    ) -> None:
+        endpoint.channels[number] = self
+        inlets[number] = _Inlet(self._arrive, self._drop, self._grant)
+        self._inlets = inlets
         self.id = number
         self.identity = identity
         """Who opened it, on the producer's side."""
@@ -42,6 +66,7 @@ class Channel(ByteStream):
 
     @property
     def is_readable(self) -> bool:
+        """Whether a read would return at once."""
         return self._inbound.size > 0
 
     def can_take(self, count: int) -> bool:
@@ -87,6 +112,7 @@ class Channel(ByteStream):
             self._endpoint.close_channel(self.id)
 
     def reset(self, why: str = "the channel was reset") -> None:
+        """Break the channel on both sides, and drop what has not been read."""
         if self._endpoint.channels.get(self.id) is self:
             self._drop(why, is_abrupt=True)
             self._endpoint.tell({"op": "reset", "channel": self.id, "reason": why})
@@ -109,7 +135,7 @@ class Channel(ByteStream):
 
     def _drop(self, why: str, *, is_abrupt: bool) -> None:
         """After a clean close, what has arrived can still be read."""
-        del self._endpoint.channels[self.id]
+        del self._endpoint.channels[self.id], self._inlets[self.id]
         self._unwritable = why
         self._credit_changed.wake()
         if is_abrupt:
@@ -119,9 +145,10 @@ class Channel(ByteStream):
 
 
 class Endpoint:
-    peer: "Endpoint"
-
-    def __init__(self) -> None:
+    def __init__(self, duplex: Duplex) -> None:
+        self._duplex, self._other = duplex, 1 - len(duplex)
+        duplex.append(_Inlet(self._arrive, self._end))
+        self._inlets: dict[int, _Inlet] = {}
         self.channels: dict[int, Channel] = {}
         """Those that are open on this side."""
         self.failure: str | None = None
@@ -131,24 +158,26 @@ class Endpoint:
 
     def send_raw(self, data: bytes) -> None:
         """Write any bytes to the duplex, to see what the other side makes of them."""
-        self.peer._arrive(data)
+        self._duplex[self._other].arrive(data)
 
     def tell(self, message: dict[str, Any]) -> None:
+        """Send a message on channel 0."""
         self.send_raw(encode_message(message))
 
     def close_channel(self, number: int) -> None:
+        """Tell the other side that a channel is over."""
         self.tell({"op": "close", "channel": number})
 
     def shut(self, why: str) -> None:
         """End the duplex, on both sides."""
-        for side in (self, self.peer):
-            if side.failure is None:
-                side._end(why)
+        if self.failure is None:
+            for side in self._duplex:
+                side.end(why)
 
     def _end(self, why: str) -> None:
         self.failure = why
-        for channel in list(self.channels.values()):
-            channel._drop(why, is_abrupt=True)
+        for inlet in list(self._inlets.values()):
+            inlet.end(why, is_abrupt=True)
 
     def _arrive(self, data: bytes) -> None:
         if self.failure is not None:
@@ -171,17 +200,17 @@ class Endpoint:
                 for message in self._messages.feed(data):
                     if self.failure is None:
                         self._handle(message)
-            elif channel := self.channels.get(number):  # Or it crossed with a close.
-                channel._arrive(data)
+            elif inlet := self._inlets.get(number):  # Or it crossed with a close.
+                inlet.arrive(data)
 
     def _handle(self, message: dict[str, Any]) -> None:
         match message:
             case {"op": "credit", "channel": int(number), "bytes": int(count)} if count > 0:
-                if channel := self.channels.get(number):
-                    channel._grant(count)
+                if inlet := self._inlets.get(number):
+                    inlet.grant(count)
             case {"op": "close" | "reset" as op, "channel": int(number)}:
-                if channel := self.channels.get(number):
+                if inlet := self._inlets.get(number):
                     why = str(message.get("reason", "the other side has closed the channel"))
-                    channel._drop(why, is_abrupt=op == "reset")
+                    inlet.end(why, is_abrupt=op == "reset")
             case _:
                 raise FramingError(f"a message makes no sense here: {str(message)[:100]}")

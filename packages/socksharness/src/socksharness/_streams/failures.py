@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
+from socksharness._errors import SocksharnessError
 from socksharness._streams.pipes import GONE
 from socksharness._wire.socks import Reply
 
@@ -25,7 +26,7 @@ _BY_TYPE = {
 }
 
 
-class RefusedError(Exception):
+class RefusedError(SocksharnessError):
     """A request was refused with the code `reply`. A seam raises it, and so does a client."""
 
     def __init__(self, reply: int) -> None:

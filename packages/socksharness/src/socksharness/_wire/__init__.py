@@ -1,1 +1,1 @@
-"""The formats on the wire. Nothing here does I/O."""
+"""The formats on the wire, and the identities that they carry. Nothing here does I/O."""

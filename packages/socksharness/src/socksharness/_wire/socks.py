@@ -11,6 +11,8 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from socksharness._errors import SocksharnessError
+
 M = TypeVar("M")
 
 NO_AUTHENTICATION, PASSWORD, NO_ACCEPTABLE_METHOD = 0x00, 0x02, 0xFF
@@ -20,12 +22,16 @@ _LONGEST_TEXT = 255
 
 
 class Command(IntEnum):
+    """What a request asks for."""
+
     CONNECT = 1
     BIND = 2
     UDP_ASSOCIATE = 3
 
 
 class Reply(IntEnum):
+    """The reply codes of SOCKS 5."""
+
     SUCCEEDED = 0
     GENERAL_FAILURE = 1
     NOT_ALLOWED = 2
@@ -37,7 +43,7 @@ class Reply(IntEnum):
     ADDRESS_TYPE_NOT_SUPPORTED = 8
 
 
-class ProtocolError(Exception):
+class ProtocolError(SocksharnessError):
     """The byte at `offset` in a message breaks `rule`."""
 
     def __init__(
@@ -65,6 +71,7 @@ class Address(NamedTuple):
 
     @property
     def is_name(self) -> bool:
+        """Whether the host is a name, and not an IP address."""
         return isinstance(self.host, str)
 
     def __str__(self) -> str:
@@ -112,6 +119,8 @@ class Answer(NamedTuple):
 
 
 class Datagram(NamedTuple):
+    """A UDP payload, with the address that it comes from or goes to."""
+
     data: bytes
     address: Address
     fragment: int = 0

@@ -11,7 +11,7 @@ OPEN, BIND = "socks5:open", "socks5:bind"
 
 @dataclass(frozen=True)
 class Identity:
-    """`secret` is its password beside its name, and its token alone."""
+    """Who a client is. `secret` is its password, and when sent alone its token."""
 
     name: str
     secret: str = field(repr=False)
@@ -25,6 +25,7 @@ class Identity:
         object.__setattr__(self, "scopes", frozenset(scopes))
 
     def may(self, command: Command) -> bool:
+        """Whether its scopes allow this command."""
         return (BIND if command is Command.BIND else OPEN) in self.scopes
 
 
