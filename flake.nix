@@ -8,9 +8,18 @@
     let
       inherit (nixpkgs) lib;
 
+      systems = [
+        "x86_64-linux"
+        "aarch64-linux"
+        "x86_64-darwin"
+        "aarch64-darwin"
+      ];
+
       shellFor =
         pkgs:
         let
+          inherit (pkgs.stdenv.hostPlatform) isLinux;
+
           # The pinned nox, exactly as the Makefile runs it.
           nox = pkgs.writeShellScriptBin "nox" ''
             exec ${pkgs.uv}/bin/uv tool run --quiet --constraints ${./constraints.txt} nox "$@"
@@ -20,12 +29,8 @@
           packages = [
             nox
             pkgs.actionlint
-            pkgs.chromium
             pkgs.curl
-            pkgs.dante
-            pkgs.dbus
             pkgs.ffmpeg
-            pkgs.firefox-esr
             pkgs.git
             pkgs.gitea
             pkgs.gnumake
@@ -38,6 +43,13 @@
             pkgs.python313
             pkgs.redis
             pkgs.uv
+          ]
+          # nixpkgs has no Chromium for macOS, and desktop windows need X11.
+          ++ lib.optionals isLinux [
+            pkgs.chromium
+            pkgs.dante
+            pkgs.dbus
+            pkgs.firefox-esr
             pkgs.xdotool
             pkgs.xvfb
             # PyGObject is built with these, for jukebox's window.
@@ -52,6 +64,8 @@
           env = {
             UV_PYTHON = "${pkgs.python311}/bin/python3";
             UV_PYTHON_DOWNLOADS = "never";
+          }
+          // lib.optionalAttrs isLinux {
             # The binaries inside these two wheels need a loader that NixOS lacks.
             PLAYWRIGHT_NODEJS_PATH = "${pkgs.nodejs}/bin/node";
             RUFF = "${pkgs.ruff}/bin/ruff";
@@ -67,7 +81,7 @@
         };
     in
     {
-      devShells = lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (system: {
+      devShells = lib.genAttrs systems (system: {
         default = shellFor nixpkgs.legacyPackages.${system};
       });
     };

@@ -51,6 +51,17 @@ def test_the_shell_has_every_supported_python_and_the_tests_programs(evaluate, s
     assert "LD_LIBRARY_PATH" not in shell["env"]
 
 
+@pytest.mark.parametrize("system", ["x86_64-darwin", "aarch64-darwin"])
+def test_the_shell_for_macos_has_no_x11_and_none_of_nixoss_loaders(evaluate, system):
+    run = evaluate(system)
+    assert run.returncode == 0, run.stderr
+    shell = json.loads(run.stdout)
+    packages = {path.removeprefix("/store/") for path in shell["packages"]}
+    assert {"python311", "uv", "gnumake", "nox", "postgresql", "redis"} <= packages
+    assert not {"xvfb", "xdotool", "dbus", "webkitgtk_4_1"} & packages
+    assert shell["env"].keys() == {"UV_PYTHON", "UV_PYTHON_DOWNLOADS"}
+
+
 def test_the_evaluation_notices_a_mistake(evaluate, flake):
     file = flake / "flake.nix"
     file.write_text(file.read_text().replace("pkgs.gnumake", "pkgs.gnumak"))

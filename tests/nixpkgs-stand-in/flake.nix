@@ -4,23 +4,34 @@
     _:
     let
       genAttrs = names: f: builtins.listToAttrs (map (name: { inherit name; value = f name; }) names);
-      names = [
-        "actionlint" "chromium" "curl" "dante" "firefox-esr" "git" "gitea" "gnumake" "microsocks"
-        "pgbouncer" "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
-        "cairo" "dbus" "ffmpeg" "gobject-introspection" "gtk3" "ninja" "pkg-config" "webkitgtk_4_1"
-        "nodejs" "xdotool" "xvfb"
+      everywhere = [
+        "actionlint" "curl" "ffmpeg" "git" "gitea" "gnumake" "microsocks" "nodejs" "pgbouncer"
+        "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
       ];
-      pkgs = genAttrs names (name: "/store/${name}") // {
-        mkShell = shell: shell;
-        writeShellScriptBin = name: text: builtins.seq text "/store/${name}";
-        stdenv.cc.cc.lib = "/store/gcc";
-      };
+      onLinux = [
+        "cairo" "chromium" "dante" "dbus" "firefox-esr" "gobject-introspection" "gtk3" "ninja"
+        "pkg-config" "webkitgtk_4_1" "xdotool" "xvfb"
+      ];
+      optionals = condition: list: if condition then list else [ ];
+      pkgsFor =
+        system:
+        let
+          isLinux = builtins.match ".*-linux" system != null;
+        in
+        genAttrs (everywhere ++ optionals isLinux onLinux) (name: "/store/${name}")
+        // {
+          mkShell = shell: shell;
+          writeShellScriptBin = name: text: builtins.seq text "/store/${name}";
+          stdenv.cc.cc.lib = "/store/gcc";
+          stdenv.hostPlatform = { inherit isLinux; };
+        };
     in
     {
       lib = {
-        inherit genAttrs;
+        inherit genAttrs optionals;
+        optionalAttrs = condition: set: if condition then set else { };
         makeLibraryPath = paths: builtins.concatStringsSep ":" (map (path: "${path}/lib") paths);
       };
-      legacyPackages = genAttrs [ "x86_64-linux" "aarch64-linux" ] (_: pkgs);
+      legacyPackages = genAttrs [ "x86_64-linux" "aarch64-linux" "x86_64-darwin" "aarch64-darwin" ] pkgsFor;
     };
 }
