@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from skill_check._cli import main
+
 ROOT = Path(__file__).parents[2]
 STALE = {
     "Makefile": ".PHONY: lint\ntest:\nui-tests:\n",
@@ -125,3 +127,30 @@ def test_a_bad_baseline_gets_one_message(repo, text):
 def test_the_readme_runs(run_examples, pytester):
     pytester.mkdir(".git")
     run_examples(ROOT / "skill-check" / "README.md")
+
+
+def test_under_json_an_error_is_also_an_object_and_both_are_escaped(repo, capsys):
+    assert main(["--json", "ab\x1bsent"]) == 2
+    output, errors = capsys.readouterr()
+    assert json.loads(output) == {"ok": False, "error": "ab\\x1bsent does not exist"}
+    assert errors == "skill-check: ab\\x1bsent does not exist\n"
+
+
+def test_under_json_a_refused_baseline_prints_only_json(repo, capsys):
+    repo.write({"README.md": b"\0"})
+    assert main(["--json", "--write-baseline"]) == 2
+    output, errors = capsys.readouterr()
+    assert json.loads(output)["ok"] is False
+    assert "README.md is binary" in errors
+
+
+@pytest.mark.parametrize(
+    ("no_color", "term", "is_bold"),
+    [("", "xterm", True), ("1", "xterm", False), ("", "dumb", False)],
+)
+def test_colour_needs_a_terminal_that_wants_it(repo, monkeypatch, no_color, term, is_bold):
+    repo.write(STALE)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("NO_COLOR", no_color)
+    monkeypatch.setenv("TERM", term)
+    assert ("\x1b[1m" in repo.run()[1]) == is_bold

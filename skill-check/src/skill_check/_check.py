@@ -17,7 +17,7 @@ from skill_check._repository import Repository, UnreadableError, find_root, sele
 from skill_check._settings import load_settings
 from skill_check._subjects import skills
 from skill_check._subjects.interface import NOT_A_TARGET, Definition
-from skill_check._subjects.resolver import Resolver, Site
+from skill_check._subjects.resolver import Resolver
 from skill_check._subjects.runners import RUNNERS, load_runner
 
 _IN_WORKFLOWS = ("make", "nox")
@@ -63,7 +63,7 @@ class Check:
                 text = self.repository.read(path)
                 citations += self._citations(path, text)
                 if posixpath.basename(path) == "SKILL.md":
-                    problems += skills.problems(self.repository, path, text)
+                    problems += skills.problems(self.repository, path, text, markdown.links(text))
             except UnreadableError as error:
                 problems.append(error.problem)
         if self._undocumented:
@@ -124,13 +124,13 @@ class Check:
             is_prose = (wording.is_sentence(texts) and not all(exist)) or (
                 wording.could_be_sentence(texts) and not any(exist)
             )
-            for word, (answer, sites), exists in zip(words, found, exist, strict=True):
+            for word, resolution, exists in zip(words, found, exist, strict=True):
+                answer, sites = resolution
                 if answer is NOT_A_TARGET:
                     continue
                 is_example = is_prose or (not exists and wording.is_stand_in(word.text))
                 if not is_example and not self._is_ignored(shown, word.text):
-                    fails = answer.verdict in (Verdict.MISSING, Verdict.EMPTY)
-                    near = resolver.nearest(word.text, sites) if fails else ()
+                    near = resolver.nearest(word.text, sites) if resolution.fails else ()
                     yield Citation(path, word.line, word.column, shown, word.text, *answer, near)
 
     def _is_ignored(self, runner: str, target: str) -> bool:
@@ -150,7 +150,7 @@ class Check:
     def _never_mentioned(self) -> Iterator[Problem]:
         """Only the root's, and only names that look like commands rather than files."""
         resolver = self._resolver("make")
-        sites: list[Site] = [site for site in resolver.all_sites() if site.folder == "."]
+        sites = [site for site in resolver.all_sites() if site.folder == "."]
         for name, path, line in resolver.definitions(sites):
             is_command = re.fullmatch(r"[a-zA-Z][\w-]*", name) and name != "FORCE"
             if is_command and name not in self._cited and not self._is_ignored("make", name):

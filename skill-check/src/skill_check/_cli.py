@@ -4,40 +4,29 @@ import argparse
 import gc
 import io
 import json
-import os
-import signal
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from skill_check import _baseline, _report
 from skill_check._check import Check
+from skill_check._common import console
+from skill_check._common.arguments import epilog, tool_parser
 from skill_check._findings import CheckError
 
-_MANUAL = Path(__file__).parent / ".agents/skills/skill-check/SKILL.md"
-_EPILOG = f"""examples:
+_TOOL = "skill-check"
+_EXAMPLES = """\
   skill-check                   check the repository that you are in
   skill-check -v AGENTS.md      one document, with the reason for each unknown verdict
-  skill-check --write-baseline  accept today's findings, and fail only on new ones
-
-exit status: 0 fine, 1 findings, 2 could not run or could not read a file
-manual for agents: {_MANUAL}"""
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version  # Slow to import.
-
-        print(f"skill-check {version('skill-check')}")
-        parser.exit()
+  skill-check --write-baseline  accept today's findings, and fail only on new ones"""
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="skill-check",
-        description="Fail when a manual cites a command that does not exist. Nothing is run.",
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+    parser = tool_parser(
+        _TOOL,
+        "Fail when a manual cites a command that does not exist. Nothing is run.",
+        epilog(
+            _TOOL, _EXAMPLES, failure="findings", trouble="could not run or could not read a file"
+        ),
     )
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="a folder of the repository, or documents in it")
@@ -46,7 +35,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--format", choices=("text", "json", "github"), default="text", help="default text")
     add("--json", dest="format", action="store_const", const="json", help="--format json")
     add("-v", "--verbose", action="store_true", help="show the unknown verdicts")
-    add("--version", action=_Version, nargs=0, help="show the version")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--list", action="store_true", help="show the targets that exist, and where")
     instead("--write-baseline", action="store_true", help="accept the present findings")
@@ -55,40 +43,43 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments is None:  # The process is ours, and short-lived.
         gc.freeze()
         gc.disable()
-        if hasattr(signal, "SIGPIPE"):
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly under `| head`.
+    argv = sys.argv[1:] if arguments is None else arguments
+    return console.run(_TOOL, argv, lambda: _run(argv))
+
+
+def _run(argv: Sequence[str]) -> int:
+    options = _parser().parse_args(argv)
     try:
         check = Check(options.paths, strict=options.strict, undocumented=options.undocumented)
         if options.list:
             return _list(check, as_json=options.format == "json")
-        return _write_baseline(check) if options.write_baseline else _check(check, options)
+        return _write_baseline(check, options) if options.write_baseline else _check(check, options)
     except CheckError as error:
-        print(f"skill-check: {_report.printable(str(error))}", file=sys.stderr)
+        console.report(_TOOL, argv, _report.printable(str(error)))  # It may quote a file.
         return 2
 
 
 def _check(check: Check, options: argparse.Namespace) -> int:
     report = check.run(with_baseline=not options.no_baseline)
     if options.format == "text":
-        colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        _print(_report.as_text(report, verbose=options.verbose, colour=colour))
+        _print(_report.as_text(report, verbose=options.verbose, colour=console.wants_colour()))
     else:
         _print((_report.as_json if options.format == "json" else _report.as_github)(report))
     return report.exit_status
 
 
-def _write_baseline(check: Check) -> int:
+def _write_baseline(check: Check, options: argparse.Namespace) -> int:
     if check.is_narrowed:
         raise CheckError("a baseline is of the whole repository, so name no documents")
     report = check.run(with_baseline=False)
     if report.exit_status == 2:
-        _print(_report.as_text(report))
+        text = "\n".join(_report.as_text(report))
+        print(text, file=sys.stderr if options.format == "json" else sys.stdout)
         raise CheckError("no baseline was written, as some files could not be read")
     count = _baseline.write(check.repository, check.settings.baseline, report.findings)
     print(f"{check.settings.baseline} now accepts {count} finding{'' if count == 1 else 's'}")

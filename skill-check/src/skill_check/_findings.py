@@ -7,10 +7,12 @@ UNREADABLE = "unreadable"
 
 
 class CheckError(Exception):
-    """The check could not run, because of a bad path, setting or baseline."""
+    """The base of skill-check's errors. `check` raises it for a bad path, setting or baseline."""
 
 
 class Verdict(StrEnum):
+    """Whether the repository has a target that a document cites."""
+
     EXISTS = "exists"
     MISSING = "missing"
     EMPTY = "empty"
@@ -41,6 +43,8 @@ class Problem(NamedTuple):
 
 
 class Report(NamedTuple):
+    """All that one check found. `documents` is how many it read."""
+
     documents: int
     citations: tuple[Citation, ...]
     problems: tuple[Problem, ...]
@@ -51,6 +55,7 @@ class Report(NamedTuple):
 
     @property
     def exit_status(self) -> int:
+        """The command's: 2 if a file could not be read, 1 if there are findings, or else 0."""
         if any(problem.code == UNREADABLE for problem in self.problems):
             return 2
         return 1 if self.findings else 0

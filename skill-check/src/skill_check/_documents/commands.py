@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from skill_check._documents.snippets import Line, Snippet
-from skill_check._documents.words import Word, logical_lines
+from skill_check._documents.words import logical_lines
+from skill_check._subjects.interface import Place, Word
 
 _SHELLS = {
     *("", "sh", "bash", "zsh", "fish", "ksh", "shell", "shellscript", "terminal", "cli"),
@@ -26,31 +27,7 @@ _LONGEST_WRAPPER = 12
 _NAMES_A_PACKAGE = ("--with", "--from", "--spec", "--package", "-w", "-v", "-V")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _DESCRIPTION = re.compile(r"[-\u2013\u2014\u2192\u2190:]|//|[-=]>")
-_THE_ROOT = re.compile(
-    r"\$\{?GITHUB_WORKSPACE\}?|\$\{\{ ?git\w+\.workspace ?\}\}|\$\(git rev-parse --show-toplevel\)"
-)
 _GENERATORS = {"cmake", "configure", "autogen.sh", "phpize", "qmake", "emcmake", "premake5"}
-
-
-class Place(NamedTuple):
-    """Where the snippet's earlier commands have led."""
-
-    folders: tuple[str, ...] = ()
-    """The likeliest first, since a manual often starts each line afresh. Empty if nothing moved."""
-    is_certain: bool = False
-    """The move is on the command's own line."""
-    is_exact: bool = False
-    """A machine runs it from the root, so it has no descriptions, and each `cd` holds."""
-    cloned: frozenset[str] = frozenset()
-    is_configured: bool = False
-    """A program that writes Makefiles has run."""
-
-    def enter(self, folder: str) -> "Place":
-        if root := _THE_ROOT.match(folder):
-            return self._replace(folders=()).enter(f".{folder[root.end() :]}")
-        onward = [posixpath.join(current, folder) for current in self.folders[:2]]
-        folders = onward if self.is_certain and onward else [*onward, folder]
-        return self._replace(folders=tuple(map(posixpath.normpath, folders)), is_certain=True)
 
 
 class Command(NamedTuple):

@@ -24,7 +24,7 @@ _REACH = 120
 class Context:
     def __init__(self, text: str, snippets: list[Snippet]) -> None:
         self._lines = text.split("\n")
-        self.ignores_all = False
+        self._ignores_all = False
         self._ignored: set[int] = set()
         if COMMENT_MARK in text:
             self._read_comments(snippets)
@@ -38,7 +38,7 @@ class Context:
             if number in code and (comment[1] != "#" or not code[number].lines[1:]):
                 self._ignored.add(number)
             elif comment[2] == "ignore-file":
-                self.ignores_all = True
+                self._ignores_all = True
             elif line[: comment.start()].strip():
                 self._ignored.add(number)
             else:
@@ -54,7 +54,7 @@ class Context:
         return range(first, last + 1)
 
     def ignores(self, snippet: Snippet, line: int) -> bool:
-        return self.ignores_all or line in self._ignored or snippet.start in self._ignored
+        return self._ignores_all or line in self._ignored or snippet.start in self._ignored
 
     def denies(self, snippet: Snippet) -> bool:
         """As in "there is no `make x`"."""

@@ -6,9 +6,9 @@ description, and a fault in one line must not swallow the next.
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from skill_check._documents.snippets import Line, Snippet
+from skill_check._subjects.interface import Word
 
 _PROMPT = re.compile(
     r"\s*(?:\([\w.-]+\)\s*)?(?:(?:\[[^\]]+\]|[\w.-]+@[\w.-]+(?:[: ][^\s$#]*)? ?)[$#%]"
@@ -30,16 +30,6 @@ _TOKEN = re.compile(
     re.X,
 )
 _QUOTING = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)""")
-
-
-class Word(NamedTuple):
-    text: str
-    """Without its quotes."""
-    line: int
-    column: int
-    is_operator: bool = False
-    after_a_gap: bool = False
-    """Several spaces come before it, as before a column of descriptions."""
 
 
 def logical_lines(snippet: Snippet) -> Iterator[list[Word]]:

@@ -22,7 +22,7 @@ _PROJECT_FILES = (
 )
 
 
-class UnreadableError(Exception):
+class UnreadableError(CheckError):
     """A file cannot be used. The text says why."""
 
     def __init__(self, path: str, why: str, line: int = 1) -> None:

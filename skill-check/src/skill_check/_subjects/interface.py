@@ -1,12 +1,47 @@
-"""What the check needs from a task runner. No runner executes or imports what it reads."""
+"""What a task runner is given, and what it provides. None executes or imports what it reads."""
 
+import posixpath
 import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from skill_check._documents.words import Word
 from skill_check._findings import Verdict
 from skill_check._repository import Repository
+
+_THE_ROOT = re.compile(
+    r"\$\{?GITHUB_WORKSPACE\}?|\$\{\{ ?git\w+\.workspace ?\}\}|\$\(git rev-parse --show-toplevel\)"
+)
+
+
+class Word(NamedTuple):
+    text: str
+    """Without its quotes."""
+    line: int
+    column: int
+    is_operator: bool = False
+    after_a_gap: bool = False
+    """Several spaces come before it, as before a column of descriptions."""
+
+
+class Place(NamedTuple):
+    """Where the snippet's earlier commands have led."""
+
+    folders: tuple[str, ...] = ()
+    """The likeliest first, since a manual often starts each line afresh. Empty if nothing moved."""
+    is_certain: bool = False
+    """The move is on the command's own line."""
+    is_exact: bool = False
+    """A machine runs it from the root, so it has no descriptions, and each `cd` holds."""
+    cloned: frozenset[str] = frozenset()
+    is_configured: bool = False
+    """A program that writes Makefiles has run."""
+
+    def enter(self, folder: str) -> "Place":
+        if root := _THE_ROOT.match(folder):
+            return self._replace(folders=()).enter(f".{folder[root.end() :]}")
+        onward = [posixpath.join(current, folder) for current in self.folders[:2]]
+        folders = onward if self.is_certain and onward else [*onward, folder]
+        return self._replace(folders=tuple(map(posixpath.normpath, folders)), is_certain=True)
 
 
 class Invocation(NamedTuple):
@@ -44,10 +79,6 @@ class Tasks(Protocol):
     def definitions(self) -> list[Definition]: ...
 
 
-def _no_generator(repository: Repository, folder: str) -> str | None:
-    return None
-
-
 class Runner(NamedTuple):
     task_files: Sequence[str]
     """The names that it looks for, in its order."""
@@ -57,7 +88,7 @@ class Runner(NamedTuple):
     """Read a file, as if run in a folder. None if the file is not for this runner after all.
     Raises `UnreadableError`."""
     searches_upwards: bool = False
-    generator: Callable[[Repository, str], str | None] = _no_generator
+    generator: Callable[[Repository, str], str | None] = lambda repository, folder: None
     """Name a file in a folder from which the task file would be generated."""
     other_files: re.Pattern[str] | None = None
     """Names of files that may be some other project's task file, or a part of one."""

@@ -6,10 +6,9 @@ a target is missing only if none has it, none is in doubt, and no other task fil
 
 import functools
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from skill_check._documents.commands import Place
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
 from skill_check._repository.selection import is_agent_file, is_vendored
@@ -18,6 +17,7 @@ from skill_check._subjects.interface import (
     Answer,
     Definition,
     Invocation,
+    Place,
     Runner,
     Tasks,
 )
@@ -39,6 +39,10 @@ class Resolution(NamedTuple):
     answer: Answer
     sites: Sequence[Site] = ()
 
+    @property
+    def fails(self) -> bool:
+        return self.answer.verdict in (Verdict.MISSING, Verdict.EMPTY)
+
 
 class Resolver:
     def __init__(self, repository: Repository, runner: Runner) -> None:
@@ -52,7 +56,7 @@ class Resolver:
         if self._runner.is_also_a_word and not self._is_in_use and not call.file:
             return Resolution(NOT_A_TARGET)
         found = self._resolve(document, place, call, target)
-        if _fails(found) and not place.is_exact and self._shows_a_sample(document):
+        if found.fails and not place.is_exact and self._shows_a_sample(document):
             return _unknown("the document sets up another project, and may mean that one")
         return found
 
@@ -72,7 +76,6 @@ class Resolver:
         moved = place.enter(call.folder) if call.folder else place
         if not moved.folders:
             return self._from_around(document, around, place, call, target)
-        is_binding = moved.is_certain
         starts = ["."] if place.is_exact else around
         folders = self._folders(starts, moved)
         if not folders:
@@ -80,7 +83,7 @@ class Resolver:
         found = self._ask(folders, place, call, target)
         if found is None:
             return self._no_task_file(f"{folders[0]} has", call, is_missing=False)
-        if _fails(found) and not is_binding:
+        if found.fails and not moved.is_certain:
             # The manual may have gone back without saying so.
             back = self._ask(around, Place(), call, target)
             if back and back.answer.verdict is Verdict.EXISTS:
@@ -91,7 +94,7 @@ class Resolver:
         self, document: str, around: list[str], place: Place, call: Invocation, target: str
     ) -> Resolution:
         found = self._ask(around, place, call, target)
-        if found is not None and not _fails(found):
+        if found is not None and not found.fails:
             return found
         if not (call.file or call.is_aimed) and (other := self._unrelated(document, target)):
             return _unknown(f"only an unrelated file has it, at {other.path}:{other.line}")
@@ -136,18 +139,15 @@ class Resolver:
             if site is not None and site not in sites:
                 sites.append(site)
                 answers.append(self._judge(site, target, call.detail))
-            if (site is None or place.is_configured) and not call.file:
-                answers += self._generated(folder)
+            could_be_generated = (site is None or place.is_configured) and not call.file
+            if could_be_generated and (source := self._runner.generator(self._repository, folder)):
+                file = self._runner.task_files[-1]
+                answers.append(Answer(Verdict.UNKNOWN, f"the {file} is generated, from {source}"))
         best = min(answers, key=lambda answer: _BEST_FIRST.index(answer.verdict), default=None)
         if best is not None and best.verdict is Verdict.MISSING and sites[1:]:
             others = ", ".join(site.file for site in sites[1:])
             best = best._replace(reason=f"{best.reason}, nor in {others}")
         return None if best is None else Resolution(best, sites)
-
-    def _generated(self, folder: str) -> Iterator[Answer]:
-        if source := self._runner.generator(self._repository, folder):
-            file = self._runner.task_files[-1]
-            yield Answer(Verdict.UNKNOWN, f"the {file} is generated, from {source}")
 
     def _site(self, folder: str, file: str) -> Site | None:
         if file:
@@ -225,7 +225,3 @@ class Resolver:
 
 def _unknown(reason: str) -> Resolution:
     return Resolution(Answer(Verdict.UNKNOWN, reason))
-
-
-def _fails(resolution: Resolution) -> bool:
-    return resolution.answer.verdict in (Verdict.MISSING, Verdict.EMPTY)

@@ -2,11 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from skill_check._documents.markdown import links
 from skill_check._findings import Problem
 from skill_check._repository import Repository, join, parent
 
@@ -17,10 +16,12 @@ _NOT_A_FILE = re.compile(r"^([a-zA-Z][\w+.-]*:|[/~])|[<>{}$*]|\.\.\.|^[^./]*$")
 """A URL, a site's route, a template, or a bare word such as the `url` of an example."""
 
 
-def problems(repository: Repository, path: str, text: str) -> Iterator[Problem]:
+def problems(
+    repository: Repository, path: str, text: str, links: Iterable[tuple[int, str]]
+) -> Iterator[Problem]:
     for line, message in _frontmatter_faults(text, posixpath.basename(parent(path))):
         yield Problem(path, line, "skill-frontmatter", message)
-    for line, link in links(text):
+    for line, link in links:
         file = unquote(re.split("[#?]", link)[0])
         places = [join(folder, file) for folder in (parent(path), ".")]
         inside = not places[0].startswith("../")

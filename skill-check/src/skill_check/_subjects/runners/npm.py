@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from skill_check._documents.words import Word
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
 from skill_check._subjects.interface import (
@@ -21,6 +20,7 @@ from skill_check._subjects.interface import (
     Definition,
     Invocation,
     Runner,
+    Word,
     split_options,
 )
 
@@ -118,7 +118,7 @@ def _parse(program: str, arguments: list[Word]) -> list[Invocation]:
 class _Package:
     def __init__(self, repository: Repository, path: str, folder: str) -> None:
         self._repository = repository
-        self._path = path
+        self.path = path
         self._text = repository.read(path)
         try:
             self._manifest = json.loads(self._text)
@@ -132,7 +132,7 @@ class _Package:
         return table if isinstance(table := self._manifest.get(key), dict) else {}
 
     def definitions(self) -> list[Definition]:
-        return [Definition(name, self._path, self._line(name)) for name in self._table("scripts")]
+        return [Definition(name, self.path, self._line(name)) for name in self._table("scripts")]
 
     def _line(self, script: str) -> int:
         start = self._text.find(f'"{script}"', self._text.find('"scripts"'))
@@ -141,29 +141,33 @@ class _Package:
     def judge(self, target: str, detail: Any) -> Answer:
         packages = [self]
         if detail.filters:
-            packages = [p for p in self._every_package if any(map(p._matches, detail.filters))]
+            packages = [p for p in self._every_package if any(map(p.matches, detail.filters))]
             if not packages:
                 return Answer(Verdict.UNKNOWN, f"no package here matches {detail.filters[0]}")
         for package in packages:
-            path = package._path
-            if target in package._table("scripts"):
-                return Answer(Verdict.EXISTS, f"defined at {path}:{package._line(target)}")
-            if target == "start" and self._repository.exists(join(parent(path), "server.js")):
-                return Answer(Verdict.EXISTS, "it runs server.js by default")
+            if answer := package.own_script(target):
+                return answer
         if detail.runs_programs and ":" not in target:
-            programs = {name for package in packages for name in package._likely_programs}
+            programs = {name for package in packages for name in package.likely_programs}
             if target in programs:
                 return NOT_A_TARGET
             first, *rest = target.split("-")
             if first not in _SCRIPT_WORDS or programs.intersection(rest) - _SCRIPT_WORDS:
                 return Answer(Verdict.UNKNOWN, "it is no script, but may be a dependency's program")
-        where = "any selected package" if packages[1:] else packages[0]._path
+        where = "any selected package" if packages[1:] else packages[0].path
         return Answer(Verdict.MISSING, f"no such script in {where}")
 
-    def _matches(self, selector: str) -> bool:
+    def own_script(self, name: str) -> Answer | None:
+        if name in self._table("scripts"):
+            return Answer(Verdict.EXISTS, f"defined at {self.path}:{self._line(name)}")
+        if name == "start" and self._repository.exists(join(parent(self.path), "server.js")):
+            return Answer(Verdict.EXISTS, "it runs server.js by default")
+        return None
+
+    def matches(self, selector: str) -> bool:
         if re.search(r"\.\.\.|[!\[{^$<]", selector):  # It goes by the dependency graph, or by git.
             return True
-        name, folder = str(self._manifest.get("name", "")), parent(self._path)
+        name, folder = str(self._manifest.get("name", "")), parent(self.path)
         is_named = any(fnmatchcase(n, selector) for n in (name, name.rpartition("/")[2]))
         return is_named or fnmatchcase(f"/{folder}/", f"*/{join(selector)}/*")
 
@@ -172,18 +176,20 @@ class _Package:
         return list(self._readable(self._repository.files(_MANIFEST)))
 
     @functools.cached_property
-    def _likely_programs(self) -> set[str]:
-        """Dependencies' names, and the commands that scripts start with, here and above."""
-        files = [join(folder, "package.json") for folder in ancestors(parent(self._path))]
-        found: set[str] = set()
-        for package in self._readable(files):
-            found.update(package._table("bin"))
-            for name in (name for key in _DEPENDENCIES for name in package._table(key)):
-                scope, _, base = name.removeprefix("@").rpartition("/")
-                own = base.removesuffix("-cli")
-                found.update({scope, own} - _SCRIPT_WORDS if scope else {base, own})
-            for code in package._table("scripts").values():
-                found.update(re.findall(r"(?:^|[&|;] *)([\w-]+)(?: |$)", str(code)))
+    def likely_programs(self) -> set[str]:
+        """Those of this package and of each one above it."""
+        files = [join(folder, "package.json") for folder in ancestors(parent(self.path))]
+        return {name for package in self._readable(files) for name in package.own_programs()}
+
+    def own_programs(self) -> set[str]:
+        """Dependencies' names, and the commands that scripts start with."""
+        found = set(self._table("bin"))
+        for name in (name for key in _DEPENDENCIES for name in self._table(key)):
+            scope, _, base = name.removeprefix("@").rpartition("/")
+            own = base.removesuffix("-cli")
+            found.update({scope, own} - _SCRIPT_WORDS if scope else {base, own})
+        for code in self._table("scripts").values():
+            found.update(re.findall(r"(?:^|[&|;] *)([\w-]+)(?: |$)", str(code)))
         return found - {"test"}  # That one is the shell's.
 
     def _readable(self, files: list[str]) -> Iterator["_Package"]:

@@ -9,10 +9,16 @@ import re
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from skill_check._documents.words import Word
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, join, parent
-from skill_check._subjects.interface import Answer, Definition, Invocation, Runner, split_options
+from skill_check._subjects.interface import (
+    Answer,
+    Definition,
+    Invocation,
+    Runner,
+    Word,
+    split_options,
+)
 
 _FILES = ("tox.ini", "setup.cfg", "pyproject.toml", "tox.toml")
 _KINDS = {"-e": "environment", "-m": "label", "-f": "factor"}

@@ -2,8 +2,7 @@
 
 import re
 
-from skill_check._documents.words import Word
-from skill_check._subjects.interface import Invocation, Runner, split_options
+from skill_check._subjects.interface import Invocation, Runner, Word, split_options
 from skill_check._subjects.runners.just.justfile import FILES, Justfile
 
 _WITH_VALUE = {

@@ -84,14 +84,14 @@ class Justfile:
     def judge(self, target: str, detail: Any) -> Answer:
         words: list[str] = list(detail)
         while words:
-            answers, most_arguments = self._follow(words)
+            answers, most_arguments = self.follow(words)
             for word, answer in zip(words, answers, strict=False):
                 if word == target:
                     return answer if re.fullmatch(r"\w[\w:-]*", word) else NOT_A_TARGET
             words = words[len(answers) + most_arguments :]
         return NOT_A_TARGET
 
-    def _follow(self, words: list[str], hops: int = 0) -> tuple[list[Answer], int]:
+    def follow(self, words: list[str], hops: int = 0) -> tuple[list[Answer], int]:
         """Judge the words that lead to one recipe, and tell how many more it may take."""
         name, _, rest = words[0].partition("::")
         if not rest and name in self._recipes:
@@ -99,19 +99,19 @@ class Justfile:
             return [_defined(definition)], most_arguments
         if not rest and name in self._aliases and not hops:
             definition, meaning = self._aliases[name]
-            return [_defined(definition)], self._follow([meaning], hops + 1)[1]
+            return [_defined(definition)], self.follow([meaning], hops + 1)[1]
         if name in self._modules:
             definition, source = self._modules[name]
             if source is None or self._depth > _DEEPEST_MODULE:
                 return [Answer(Verdict.UNKNOWN, f"the module {name} is absent")], sys.maxsize
             own, inner = ([], [rest, *words[1:]]) if rest else ([_defined(definition)], words[1:])
             module = Justfile(self._repository, source, parent(source), self._depth + 1)
-            answers, most_arguments = module._follow(inner) if inner else ([], 0)
+            answers, most_arguments = module.follow(inner) if inner else ([], 0)
             return [*own, *answers], most_arguments
         if self._doubt:
             return [Answer(Verdict.UNKNOWN, self._doubt)], sys.maxsize
         if self._falls_back and not self._depth and (outer := self._outer()):
-            return outer._follow(words)
+            return outer.follow(words)
         return [Answer(Verdict.MISSING, f"no such recipe in {self._path}")], sys.maxsize
 
     def _outer(self) -> "Justfile | None":

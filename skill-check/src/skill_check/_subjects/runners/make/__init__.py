@@ -2,9 +2,8 @@
 
 import re
 
-from skill_check._documents.words import Word
 from skill_check._repository import Repository, join
-from skill_check._subjects.interface import Invocation, Runner, split_options
+from skill_check._subjects.interface import Invocation, Runner, Word, split_options
 from skill_check._subjects.runners.make.makefile import Makefile
 
 _WITH_VALUE = {

@@ -75,7 +75,7 @@ class Evaluator:
 
     def _evaluate(self, code: str) -> None:
         if code.strip() == UNKNOWN:
-            self.rules.doubt(f"{self._where} evaluates text that only running could tell")
+            self.rules.doubts.append(f"{self._where} evaluates text that only running could tell")
         self._read_lines(logical_lines(code), None)
 
     def _read_lines(self, lines: Iterator[tuple[int, str]], path: str | None) -> None:
@@ -171,7 +171,7 @@ class Evaluator:
             is_spare_glob = pattern and "*" in word and self._repository.names_in(parent(pattern))
             if not (files or is_spare_glob or _HOLDS_NO_RULES.fullmatch(posixpath.basename(word))):
                 shown = (pattern or word).replace(UNKNOWN, "*")
-                self.rules.doubt(f"{self._where} includes {shown}, which is absent")
+                self.rules.doubts.append(f"{self._where} includes {shown}, which is absent")
 
     def _rule(self, line: str, mask: str) -> list[Rule] | None:
         head, semicolon, _ = mask.partition(";")

@@ -38,7 +38,7 @@ class Makefile:
             if self._repository.exists(path := join(self._folder, file)):
                 evaluator.read(path, file)
             else:
-                evaluator.rules.doubt(f"{file} is absent")
+                evaluator.rules.doubts.append(f"{file} is absent")
         return evaluator.rules
 
     def definitions(self) -> list[Definition]:

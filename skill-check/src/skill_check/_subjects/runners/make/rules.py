@@ -39,9 +39,6 @@ class Rules:
         self.depends_on_goals = False
         self.has_built_ins = True
 
-    def doubt(self, reason: str) -> None:
-        self.doubts.append(reason)
-
     def add(self, names: list[str], rule: Rule, *, is_static: bool) -> None:
         for name in map(normal, names):
             if name == ".PHONY":

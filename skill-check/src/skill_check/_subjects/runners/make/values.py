@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from skill_check._findings import CheckError
+
 UNKNOWN = "\0"
 ROOT = "/repository"
 """Where make is told that the repository is. The real path might have spaces."""
@@ -17,8 +19,8 @@ Value: TypeAlias = tuple[str, ...]
 _MOST_ALTERNATIVES = 16
 
 
-class LimitError(Exception):
-    pass
+class LimitError(CheckError):
+    """A Makefile takes too much work or memory to evaluate."""
 
 
 def either(alternatives: Iterable[str]) -> Value:

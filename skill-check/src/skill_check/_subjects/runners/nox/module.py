@@ -5,8 +5,6 @@ import warnings
 from collections import Counter
 from typing import Any
 
-from skill_check._repository import UnreadableError
-
 HOLE = "\0"
 """Stands, as a value or within a string, for what only running could tell."""
 
@@ -26,13 +24,10 @@ _LONGEST_VALUE = 1000
 
 class Module:
     def __init__(self, path: str, text: str) -> None:
-        """Raises `SyntaxError`."""
+        """Raises `SyntaxError`, or for deep nesting `RecursionError` or `MemoryError`."""
         self.path = path
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(text)
-        except (RecursionError, MemoryError):
-            raise UnreadableError(path, "is nested too deeply") from None
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
         self.nodes = list(ast.walk(tree))
         self.imports: list[str] = []
         """Dotted, with a leading dot for each level of a relative import."""

@@ -46,7 +46,7 @@ class Noxfile:
         except SyntaxError as error:
             why = f"is not valid Python {sys.version_info[0]}.{sys.version_info[1]}: {error.msg}"
             raise UnreadableError(path, why, error.lineno or 1) from None
-        except RecursionError:
+        except (RecursionError, MemoryError):
             raise UnreadableError(path, "is nested too deeply") from None
         for node in module.nodes:
             if isinstance(node, ast.Call) and _LOADS_CODE.fullmatch(module.dotted(node.func)):

@@ -43,7 +43,7 @@ def sessions_in(module: Module) -> Iterator[Session]:
             yield from _perhaps_wrapped(module, function)
     calls = {node.func: node for node in module.nodes if isinstance(node, ast.Call)}
     for node in module.nodes:
-        is_stray = isinstance(node, ast.expr) and node not in understood
+        is_stray = node not in understood
         if isinstance(node, ast.expr) and is_stray and _SESSION.fullmatch(module.dotted(node)):
             # It is called by hand, on a function that could be any of the module's.
             name = _keywords(module, calls.get(node)).get("name")
