@@ -1,5 +1,6 @@
 """One check of one repository."""
 
+import functools
 import os
 import posixpath
 import re
@@ -50,7 +51,7 @@ class Check:
         self._undocumented = (undocumented or self.settings.undocumented) and not self.is_narrowed
         self._programs = {p: name for name in self.settings.runners for p in RUNNERS[name]}
         self._in_workflows = [p for p, name in self._programs.items() if name in _IN_WORKFLOWS]
-        self._resolvers: dict[str, Resolver] = {}
+        self._resolver = functools.cache(lambda name: Resolver(self.repository, load_runner(name)))
         self._cited: set[str] = set()
         """Every span, and every make target, in a manual."""
 
@@ -136,11 +137,6 @@ class Check:
     def _is_ignored(self, runner: str, target: str) -> bool:
         spellings = (target, f"{runner} {target}")
         return any(fnmatchcase(s, glob) for glob in self.settings.ignore for s in spellings)
-
-    def _resolver(self, name: str) -> Resolver:
-        if name not in self._resolvers:
-            self._resolvers[name] = Resolver(self.repository, load_runner(name))
-        return self._resolvers[name]
 
     def definitions(self) -> Iterator[tuple[str, Definition]]:
         for name in self.settings.runners:

@@ -37,7 +37,7 @@ class Site(NamedTuple):
 
 class Resolution(NamedTuple):
     answer: Answer
-    sites: Sequence[Site] = ()
+    sites: tuple[Site, ...] = ()
 
     @property
     def fails(self) -> bool:
@@ -48,9 +48,9 @@ class Resolver:
     def __init__(self, repository: Repository, runner: Runner) -> None:
         self._repository = repository
         self._runner = runner
-        self._loaded: dict[Site, Tasks | UnreadableError | None] = {}
-        self._answers: dict[tuple[Site, str, Hashable], Answer] = {}
-        self._nearest: dict[tuple[str, tuple[Site, ...]], tuple[str, ...]] = {}
+        self._load = functools.cache(self._read)
+        self._judge = functools.cache(self._answer)
+        self.nearest = functools.cache(self._nearest)
 
     def resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
         if self._runner.is_also_a_word and not self._is_in_use and not call.file:
@@ -147,7 +147,7 @@ class Resolver:
         if best is not None and best.verdict is Verdict.MISSING and sites[1:]:
             others = ", ".join(site.file for site in sites[1:])
             best = best._replace(reason=f"{best.reason}, nor in {others}")
-        return None if best is None else Resolution(best, sites)
+        return None if best is None else Resolution(best, tuple(sites))
 
     def _site(self, folder: str, file: str) -> Site | None:
         if file:
@@ -160,26 +160,22 @@ class Resolver:
                 return found
         return None
 
-    def _load(self, site: Site) -> Tasks | UnreadableError | None:
-        if site not in self._loaded:
-            try:
-                self._loaded[site] = self._runner.load(self._repository, *site)
-            except UnreadableError as error:
-                self._loaded[site] = error
-        return self._loaded[site]
+    def _read(self, site: Site) -> Tasks | UnreadableError | None:
+        try:
+            return self._runner.load(self._repository, *site)
+        except UnreadableError as error:
+            return error
 
-    def _judge(self, site: Site, target: str, detail: Hashable) -> Answer:
-        if (key := (site, target, detail)) not in self._answers:
-            try:
-                tasks = self._load(site)
-                if isinstance(tasks, UnreadableError):
-                    raise tasks
-                assert tasks is not None
-                self._answers[key] = tasks.judge(target, detail)
-            except UnreadableError as error:
-                self._repository.problems.append(error.problem)
-                self._answers[key] = Answer(Verdict.UNKNOWN, str(error))
-        return self._answers[key]
+    def _answer(self, site: Site, target: str, detail: Hashable) -> Answer:
+        try:
+            tasks = self._load(site)
+            if isinstance(tasks, UnreadableError):
+                raise tasks
+            assert tasks is not None
+            return tasks.judge(target, detail)
+        except UnreadableError as error:
+            self._repository.problems.append(error.problem)
+            return Answer(Verdict.UNKNOWN, str(error))
 
     def definitions(self, sites: Sequence[Site], *, quietly: bool = False) -> list[Definition]:
         found: list[Definition] = []
@@ -211,16 +207,14 @@ class Resolver:
                 return other
         return None
 
-    def nearest(self, target: str, sites: Sequence[Site]) -> tuple[str, ...]:
+    def _nearest(self, target: str, sites: tuple[Site, ...]) -> tuple[str, ...]:
         import difflib
 
-        if (key := (target, tuple(sites))) not in self._nearest:
-            names = {definition.name for definition in self.definitions(sites)} - {target}
-            close = difflib.get_close_matches(target, sorted(names))
-            words = set(re.split(r"[-_:.]", target))
-            sharing = sorted((n for n in names if words <= set(re.split(r"[-_:.]", n))), key=len)
-            self._nearest[key] = tuple(dict.fromkeys([*close, *sharing]))[:3]
-        return self._nearest[key]
+        names = {definition.name for definition in self.definitions(sites)} - {target}
+        close = difflib.get_close_matches(target, sorted(names))
+        words = set(re.split(r"[-_:.]", target))
+        sharing = sorted((n for n in names if words <= set(re.split(r"[-_:.]", n))), key=len)
+        return tuple(dict.fromkeys([*close, *sharing]))[:3]
 
 
 def _unknown(reason: str) -> Resolution:
