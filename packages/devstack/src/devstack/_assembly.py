@@ -14,9 +14,9 @@ from devstack._model.declarations import (
     LayerOptions,
     Slot,
     by_name,
+    choice_of,
     name_of,
     names_of,
-    with_driver,
 )
 from devstack._model.errors import ConfigError, PlanError, unknown_layer
 from devstack._model.planner import Planner
@@ -108,7 +108,8 @@ class Assembly:
             if not isinstance(declared, Slot):
                 raise PlanError(f"layer {slot_name!r} is not a slot, so it takes no drivers")
             driver: Layer[Any] = Layer(name or function.__name__, function, **options)
-            self._declared[slot_name] = with_driver(declared, driver)
+            drivers = [*declared.drivers.values(), driver]
+            self._declared[slot_name] = Slot(slot_name, drivers, **choice_of(declared))
             return driver
 
         return declare

@@ -4,7 +4,6 @@ import argparse
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Protocol
 
 from devstack._cli import plan, up
 from devstack._cli.target import UsageError
@@ -18,17 +17,8 @@ _EXAMPLES = """\
   devstack up shop.stack:app --dev --reload
   devstack plan shop.stack:app --skip cache --mermaid"""
 
-
-class _Command(Protocol):
-    """A module of this package."""
-
-    SUMMARY: str
-
-    def add_arguments(self, parser: argparse.ArgumentParser) -> None: ...
-    def run(self, arguments: argparse.Namespace, argv: Sequence[str]) -> int: ...
-
-
-_COMMANDS: dict[str, _Command] = {"up": up, "plan": plan}
+_COMMANDS = {"up": up, "plan": plan}
+"""Each module has a `SUMMARY`, `add_arguments(parser)` and `run(arguments, argv)`."""
 
 _MISTAKES = (UsageError, PlanError, ConfigError)
 _SURROUNDINGS = (ImportError, OSError, ProcessError)
@@ -45,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
     """Show an error in the application's code with its traceback from where that code begins."""
     try:
-        return _COMMANDS[arguments.command].run(arguments, argv)
+        return int(_COMMANDS[arguments.command].run(arguments, argv))
     except _MISTAKES:
         raise
     except Exception as error:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import watchfiles
@@ -29,12 +29,19 @@ def run_reloading(argv: Sequence[str], config: Path | None) -> int:
 async def _supervise(job: Job, config: Path | None) -> None:
     cancel_on_signal()
     changed: asyncio.Queue[str] = asyncio.Queue()
+
+    async def watch(folder: Path, only: Callable[..., bool], *, recursive: bool) -> None:
+        async for changes in watchfiles.awatch(
+            folder, watch_filter=only, recursive=recursive, ignore_permission_denied=True
+        ):
+            changed.put_nowait(min(path for _, path in changes))
+
     async with asyncio.TaskGroup() as watchers:
-        watchers.create_task(_watch(Path.cwd(), changed, _SourceFilter(), recursive=True))
+        watchers.create_task(watch(Path.cwd(), _SourceFilter(), recursive=True))
         if config is not None and config.parent.is_dir():
             # Its folder, as editors replace a file when they save it.
             watchers.create_task(
-                _watch(config.parent, changed, _NameFilter(config), recursive=False)
+                watch(config.parent, lambda _, path: Path(path) == config, recursive=False)
             )
         while True:
             child = AsyncChild(job, log=None)
@@ -54,25 +61,8 @@ async def _notice_exit(child: AsyncChild) -> None:
     print(f"devstack: exited with status {child.returncode}; waiting for a change", flush=True)
 
 
-async def _watch(
-    folder: Path, changed: "asyncio.Queue[str]", only: watchfiles.BaseFilter, *, recursive: bool
-) -> None:
-    async for changes in watchfiles.awatch(
-        folder, watch_filter=only, recursive=recursive, ignore_permission_denied=True
-    ):
-        changed.put_nowait(min(path for _, path in changes))
-
-
 class _SourceFilter(watchfiles.PythonFilter):
     """Python files, judged by their path within the project: it may itself lie under `.tox`."""
 
     def __call__(self, change: watchfiles.Change, path: str) -> bool:
         return super().__call__(change, os.path.relpath(path))
-
-
-class _NameFilter(watchfiles.BaseFilter):
-    def __init__(self, file: Path) -> None:
-        self._file = file
-
-    def __call__(self, change: watchfiles.Change, path: str) -> bool:
-        return Path(path) == self._file

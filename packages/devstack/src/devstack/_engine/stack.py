@@ -157,8 +157,8 @@ class Outage:
 
     def __init__(self, life: Lifecycle, name: str) -> None:
         self._life = life
-        self._stop = partial(life.supervisor.stop, name)
-        self._restart = partial(life.supervisor.restart, name)
+        self._stop = partial(life.supervisor.home(name).stop, name)
+        self._restart = partial(life.supervisor.home(name).restart, name)
 
     def __enter__(self) -> None:
         run_blocking(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,21 +18,26 @@ __tracebackhide__ = True  # pytest then shows the layer's own frames, and not th
 class _Boot:
     """Launches each step when the last of its needs has started, until one fails."""
 
-    def __init__(
-        self,
-        steps: list[Step],
-        launch: Callable[[Step, OnStart], None],
-        outcome: "asyncio.Future[BaseException | None]",
-    ) -> None:
+    def __init__(self, steps: list[Step], launch: Callable[[Step, OnStart], None]) -> None:
         self._launch = launch
-        self._outcome = outcome
+        self._outcome: asyncio.Future[BaseException | None] = asyncio.Future()
         self._unready = {step.name for step in steps}
         self._dependants: dict[str | None, list[Step]] = defaultdict(list)
         for step in steps:
             for need in self._unready.intersection(step.needs) or [None]:
                 self._dependants[need].append(step)
 
-    def launch_after(self, name: str | None) -> None:
+    async def run(self) -> None:
+        """Return when all have started, or raise the first failure."""
+        self._launch_after(None)
+        if (error := await self._outcome) is not None:
+            raise error
+
+    def interrupt(self) -> None:
+        if not self._outcome.done():
+            self._outcome.set_result(RuntimeError("the stack was closed while it was starting"))
+
+    def _launch_after(self, name: str | None) -> None:
         for step in self._dependants[name]:
             if self._unready.isdisjoint(step.needs):
                 self._launch(step, self._on_start)
@@ -45,7 +50,7 @@ class _Boot:
         elif error is not None or not self._unready:
             self._outcome.set_result(error)
         else:
-            self.launch_after(owner.name)
+            self._launch_after(owner.name)
 
 
 class Supervisor:
@@ -58,12 +63,12 @@ class Supervisor:
         self._owners: dict[str, Owner] = {}
         self._outages: dict[str, Owner | None] = {}
         self._closed: asyncio.Event | None = None
-        self._booted: asyncio.Future[BaseException | None] | None = None
+        self._boot: _Boot | None = None
         self._rebuilt = False
         self.crashed = asyncio.Event()
 
     def home(self, name: str) -> "Supervisor":
-        """Return the supervisor that runs a layer."""
+        """Return the supervisor that runs a layer, and can stop it or tell its health."""
         if self._lender is not None and self._plan.steps[name].action == "share":
             return self._lender.home(name)
         return self
@@ -77,10 +82,8 @@ class Supervisor:
         if steps and self._closed is None:
             self._given = {"config": self._blueprint.config, "stack": stack}
             self._deadlines = Deadlines()
-            self._booted = asyncio.get_running_loop().create_future()
-            _Boot(steps, self._launch, self._booted).launch_after(None)
-            if (error := await self._booted) is not None:
-                raise error
+            self._boot = _Boot(steps, self._launch)
+            await self._boot.run()
 
     def _launch(self, step: Step, on_start: OnStart) -> None:
         recipe = self._blueprint.recipes[step.name]
@@ -94,7 +97,10 @@ class Supervisor:
                     self._blueprint.overrides.get(name) if owner is None else owner.value
                 )
         call = partial(recipe.function, **arguments)
+        earlier = self._owners.get(step.name)  # There is one after an outage.
         self._owners[step.name] = self._own(step.name, recipe, call, on_start)
+        if earlier is not None:
+            self._owners[step.name].errors += earlier.errors
 
     def _own(self, name: str, recipe: Recipe, call: "partial[Any]", on_start: OnStart) -> Owner:
         return Owner(
@@ -116,10 +122,9 @@ class Supervisor:
             raise cancelled
 
     def _close_layers(self, then: Callable[[], None]) -> None:
-        if self._booted is None:
+        if self._boot is None:
             return then()
-        if not self._booted.done():
-            self._booted.set_result(RuntimeError("the stack was closed while it was starting"))
+        self._boot.interrupt()
         remaining = []
         for name in self._plan.steps:
             if owner := self._owners.get(name):
@@ -135,7 +140,8 @@ class Supervisor:
             if not (owner := remaining.pop()).finished:
                 return owner.close(then=partial(self._close_next, remaining, then))
         self._deadlines.close()
-        self._given = {}  # It holds the stack, and a cycle would keep every layer's value alive.
+        # Both lead back to us, and a cycle would keep every layer's value alive.
+        self._given, self._boot = {}, None
         return then()
 
     def broken(self) -> bool:
@@ -152,11 +158,10 @@ class Supervisor:
 
     async def health(self) -> dict[str, Health]:
         names = list(self._plan.steps)
-        return dict(zip(names, await asyncio.gather(*map(self.health_of, names)), strict=True))
+        answers = await asyncio.gather(*(self.home(name).health_of(name) for name in names))
+        return dict(zip(names, answers, strict=True))
 
     async def health_of(self, name: str) -> Health:
-        if (home := self.home(name)) is not self:
-            return await home.health_of(name)
         step = self._plan.steps[name]
         if step.action == "absent":
             return Health("absent", step.why)
@@ -168,15 +173,13 @@ class Supervisor:
 
     async def stop(self, name: str) -> None:
         """Take one layer away. What needs it keeps running, as it would in a real outage."""
-        if (home := self.home(name)) is not self:
-            return await home.stop(name)
         if name in self._outages:
             raise RuntimeError(f"layer {name!r} is already stopped")
         owner = self._owners[name]
         self._outages[name] = None
         if (stopped := owner.recipe.options.get("stopped")) is None:
             await owner.aclose()
-            return None
+            return
         # The outage is a resource too: its own task enters it, and later leaves it.
         outage: Layer[Any] = Layer(
             name,
@@ -184,45 +187,29 @@ class Supervisor:
             start_timeout=owner.recipe.close_timeout,
             close_timeout=owner.recipe.start_timeout,
         )
-        call = partial(outage.function, owner.value)
-        started, on_start = _start_signal()
-        self._outages[name] = self._own(name, recipe_of(outage), call, on_start)
+
+        def launch(_: Step, on_start: OnStart) -> None:
+            call = partial(outage.function, owner.value)
+            self._outages[name] = self._own(name, recipe_of(outage), call, on_start)
+
         try:
-            return await started()
+            await _Boot([self._plan.steps[name]], launch).run()
         except BaseException:
             if outage_owner := self._outages.pop(name):
                 await outage_owner.aclose()
             raise
 
     async def restart(self, name: str) -> None:
-        if (home := self.home(name)) is not self:
-            return await home.restart(name)
         if self._closed is not None:
-            return None
-        owner = self._owners[name]
+            return
         if (outage := self._outages[name]) is not None:
             await outage.aclose()
             if outage.errors:
                 self._outages[name] = None
                 raise outage.errors[0]
         else:
-            started, on_start = _start_signal()
-            self._launch(self._plan.steps[name], on_start)
-            self._owners[name].errors += owner.errors
             self._rebuilt |= any(
                 step.action == "build" and name in step.needs for step in self._plan.steps.values()
             )
-            await started()
+            await _Boot([self._plan.steps[name]], self._launch).run()
         del self._outages[name]
-        return None
-
-
-def _start_signal() -> tuple[Callable[[], Awaitable[None]], OnStart]:
-    """Return a function that waits for one owner's start, and the callback to give that owner."""
-    outcome: asyncio.Queue[BaseException | None] = asyncio.Queue()
-
-    async def started() -> None:
-        if (error := await outcome.get()) is not None:
-            raise error
-
-    return started, lambda _, error: outcome.put_nowait(error)

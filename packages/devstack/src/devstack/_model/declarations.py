@@ -42,9 +42,8 @@ class Recipe:
     close_timeout: float
 
 
-@dataclass(frozen=True, slots=True)
-class Choice:
-    """How the planner finds the driver of a `Slot`."""
+class Choice(TypedDict):
+    """The arguments of a `Slot` by which the planner finds its driver."""
 
     choose: ConfigKey | None
     default: str | None
@@ -127,7 +126,8 @@ class Slot(Generic[T_co]):
         entry_points: str | None = None,
     ) -> None:
         self.name = _checked(name)
-        self._choice = Choice(choose, default, entry_points or f"devstack.drivers.{name}")
+        group = entry_points or f"devstack.drivers.{name}"
+        self._choice = Choice(choose=choose, default=default, entry_points=group)
         by_name: dict[str, Layer[T_co]] = {}
         for driver in drivers:
             if driver.name in by_name:
@@ -145,17 +145,6 @@ def recipe_of(layer: Layer[Any]) -> Recipe:
 
 def choice_of(slot: Slot[Any]) -> Choice:
     return slot._choice  # noqa: SLF001
-
-
-def with_driver(slot: Slot[Any], driver: Layer[Any]) -> Slot[Any]:
-    choice = choice_of(slot)
-    return Slot(
-        slot.name,
-        [*slot.drivers.values(), driver],
-        choose=choice.choose,
-        default=choice.default,
-        entry_points=choice.entry_points,
-    )
 
 
 def name_of(key: Key) -> str:

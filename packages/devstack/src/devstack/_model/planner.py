@@ -110,9 +110,9 @@ class Planner:
 
     def _choose_driver(self, slot: Slot[Any]) -> str | None:
         chosen, choice = self.drivers.get(slot.name), choice_of(slot)
-        if chosen is None and choice.choose is not None:
-            chosen = self._read(choice.choose, slot.name)
-        return chosen or choice.default
+        if chosen is None and choice["choose"] is not None:
+            chosen = self._read(choice["choose"], slot.name)
+        return chosen or choice["default"]
 
     def _read(self, key: ConfigKey, layer: str) -> Any:
         if isinstance(key, str):
@@ -190,7 +190,7 @@ def _look_up(config: object, key: str, layer: str) -> Any:
 def _installed_driver(slot: Slot[Any], driver: str) -> Layer[Any]:
     from importlib.metadata import entry_points  # Slow to import, and seldom needed.
 
-    installed = entry_points(group=choice_of(slot).entry_points)
+    installed = entry_points(group=choice_of(slot)["entry_points"])
     if driver not in installed.names:
         known = sorted({*slot.drivers, *installed.names})
         raise PlanError(

@@ -182,13 +182,10 @@ class Runner:
 
     def _job(self) -> Job:
         program = self._program
-        env = dict(os.environ)
-        env.setdefault("PYTHONUNBUFFERED", "1")  # Or a Python program's log would lag.
-        for name, value in program.env.items():
-            if value is None:
-                env.pop(name, None)
-            else:
-                env[name] = self._fill(value)
+        # Unbuffered, or a Python program's log would lag.
+        inherited = {"PYTHONUNBUFFERED": "1", **os.environ}
+        given = {name: value and self._fill(value) for name, value in program.env.items()}
+        env = {name: value for name, value in (inherited | given).items() if value is not None}
         argv = [self._fill(argument) for argument in program.argv]
         if any("\0" in text for text in (*argv, *env, *env.values())):
             raise ProcessError(f"process {self.name!r} has a NUL character in its argv or env")
