@@ -49,4 +49,4 @@ def override(target: object, **methods: Callable[..., Any]) -> None:
 
 def count_listeners(event: str, page: Page) -> int:
     targets = page, page.context
-    return sum(len(each._impl_obj.listeners(event)) for each in targets)  # noqa: SLF001
+    return sum(len(each._impl_obj.listeners(event)) for each in targets)

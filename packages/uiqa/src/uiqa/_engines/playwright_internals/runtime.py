@@ -13,7 +13,7 @@ from uiqa._common.folders import temporary
 from uiqa._errors import UiqaError
 
 # The sync API leaves its loop marked as running between calls, and only these can change that.
-_marked_loop, _mark_loop = asyncio._get_running_loop, asyncio._set_running_loop  # noqa: SLF001
+_marked_loop, _mark_loop = asyncio._get_running_loop, asyncio._set_running_loop
 
 
 class Runtime(threading.local):
