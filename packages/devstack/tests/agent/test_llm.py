@@ -9,7 +9,7 @@ import pytest
 
 from devstack import Assembly, ConfigError, Identity, Layer
 from devstack.agent import AgentError, Reply, ScriptedLLM
-from devstack.agent._base.llm_settings import LlmConfig
+from devstack.agent._base.settings import LlmConfig
 from devstack.agent._llm.corrections import provider_of
 from devstack.agent._llm.layer import llm
 

@@ -3,12 +3,13 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.owner import OnStart, Owner
-from devstack._model.declarations import Layer, Recipe, recipe_of
+from devstack._model.declarations import Recipe
 from devstack._model.health import Health
 from devstack._model.plan import Blueprint, Step
 
@@ -181,16 +182,13 @@ class Supervisor:
             await owner.aclose()
             return
         # The outage is a resource too: its own task enters it, and later leaves it.
-        outage: Layer[Any] = Layer(
-            name,
-            stopped,
-            start_timeout=owner.recipe.close_timeout,
-            close_timeout=owner.recipe.start_timeout,
+        recipe = owner.recipe
+        outage = replace(
+            recipe, start_timeout=recipe.close_timeout, close_timeout=recipe.start_timeout
         )
 
         def launch(_: Step, on_start: OnStart) -> None:
-            call = partial(outage.function, owner.value)
-            self._outages[name] = self._own(name, recipe_of(outage), call, on_start)
+            self._outages[name] = self._own(name, outage, partial(stopped, owner.value), on_start)
 
         try:
             await _Boot([self._plan.steps[name]], launch).run()

@@ -18,7 +18,6 @@ if _missing := [
     )
 
 from devstack.agent._base.errors import AgentError
-from devstack.agent._base.llm_settings import LlmConfig
 from devstack.agent._base.settings import (
     AgentConfig,
     AuditConfig,
@@ -26,6 +25,7 @@ from devstack.agent._base.settings import (
     DraftsConfig,
     EventsConfig,
     HttpConfig,
+    LlmConfig,
     McpConfig,
     MemoryConfig,
     OAuthConfig,
@@ -53,8 +53,7 @@ from devstack.agent._scripted.replies import Reply, SeenRequest
 from devstack.agent._scripted.server import ScriptedLLM
 from devstack.agent._testing.assertions import assert_isolated, assert_order
 from devstack.agent._testing.driving import Outcome, async_run_query, fail_next, run_query
-from devstack.agent._tools.observation import Observation
-from devstack.agent._tools.tool import Tool, ToolContext, tool
+from devstack.agent._tools.tool import Observation, Tool, ToolContext, tool
 
 __all__ = [
     "AgentConfig",

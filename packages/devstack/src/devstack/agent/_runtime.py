@@ -1,8 +1,7 @@
 """The assembly. Each layer's own module says what it needs."""
 
 from devstack import Assembly, Layer, http_server, jwt_auth
-from devstack.agent._api.routes import api
-from devstack.agent._api.topology import topology
+from devstack.agent._api.routes import api, topology
 from devstack.agent._base.settings import AgentConfig
 from devstack.agent._llm.layer import llm
 from devstack.agent._planning.layer import planner
@@ -14,11 +13,10 @@ from devstack.agent._records.events import Events, events
 from devstack.agent._records.memory import memory
 from devstack.agent._records.stores.layers import artifacts, state
 from devstack.agent._records.telemetry import span_exporter, telemetry
-from devstack.agent._tasks.access import scope_checker
 from devstack.agent._tasks.approvals import approvals
 from devstack.agent._tasks.pauses import pauses
 from devstack.agent._tasks.sessions import sessions
-from devstack.agent._tasks.steering import steering
+from devstack.agent._tasks.steering import scope_checker, steering
 from devstack.agent._tasks.tasks import tasks
 from devstack.agent._tools.catalog import catalog, tools
 from devstack.agent._tools.invoker import invoker

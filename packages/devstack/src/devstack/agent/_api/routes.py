@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from starlette.applications import Starlette
@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from devstack import Identity, Layer
+from devstack import Identity, Layer, Stack
 from devstack.agent._api.stream import cursor_of, event_stream
 from devstack.agent._api.wire import (
     Errors,
@@ -75,7 +75,7 @@ class _Core:
         identity, after = caller(), cursor_of(request)
         expiry = float(identity.claims.get("exp", math.inf))
         if (task_id := request.query_params.get("task_id")) is not None:
-            identity = await self.steering.access.reach(identity, task_id, "read")
+            identity = await self.steering.reach(identity, task_id, "read")
         return event_stream(self.events, identity, after, expiry)
 
     async def list_tasks(self, request: Request) -> Response:
@@ -83,7 +83,7 @@ class _Core:
         return reply({"tasks": [self._shown(identity, task) for task in self.tasks.of(identity)]})
 
     async def read_task(self, request: Request) -> Response:
-        run = await self.steering.access.reach(caller(), request.path_params["task_id"], "read")
+        run = await self.steering.reach(caller(), request.path_params["task_id"], "read")
         return reply(self._shown(run, self.tasks.get(run)))
 
     def _shown(self, owner: Identity, task: Task) -> dict[str, Any]:
@@ -171,6 +171,11 @@ def _topology(topology: object) -> list[Route]:
     return [Route("/topology", read)]
 
 
+async def _own_graph(stack: Stack) -> dict[str, Any]:
+    """The same JSON as ``devstack plan --json`` prints."""
+    return {"layers": [asdict(step) for step in stack.plan.steps.values()]}
+
+
 async def _open(
     config: AgentConfig,
     audit: Audit,
@@ -199,5 +204,6 @@ async def _open(
     )
 
 
+topology = Layer("topology", _own_graph)
 # After the run loop, so that requests stop before it drains.
 api = Layer("api", _open, optional=["run_loop"])

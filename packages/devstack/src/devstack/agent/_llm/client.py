@@ -11,7 +11,7 @@ from typing import Any
 
 from devstack import Identity
 from devstack.agent._base.identity import owner_of
-from devstack.agent._base.llm_settings import LlmConfig
+from devstack.agent._base.settings import LlmConfig
 from devstack.agent._llm.budget import Budget
 from devstack.agent._llm.chat import Completion, Message, Request, Send
 from devstack.agent._llm.corrections import Corrections, provider_of

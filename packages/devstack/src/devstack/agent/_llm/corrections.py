@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from devstack.agent._base.llm_settings import LlmConfig, OutputMode, ProviderName
+from devstack.agent._base.settings import LlmConfig, OutputMode, ProviderName
 from devstack.agent._llm.chat import Completion, Message, Request, Send
 
 

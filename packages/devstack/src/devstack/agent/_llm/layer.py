@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from devstack import ConfigError, Layer
 from devstack.agent._base.errors import AgentError
-from devstack.agent._base.llm_settings import LlmConfig
-from devstack.agent._base.settings import AgentConfig, from_environment
+from devstack.agent._base.settings import AgentConfig, LlmConfig, from_environment
 from devstack.agent._llm.chat import Completion, Request
 from devstack.agent._llm.client import Llm
 from devstack.agent._records.audit import Audit

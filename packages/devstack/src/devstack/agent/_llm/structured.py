@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.json import parse_json
-from devstack.agent._base.llm_settings import OutputMode
+from devstack.agent._base.settings import OutputMode
 from devstack.agent._llm.chat import Completion, Message, ProviderError, Request, Send, truncated
 
 _MODES: tuple[OutputMode, ...] = get_args(OutputMode)

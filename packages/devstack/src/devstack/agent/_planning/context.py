@@ -16,8 +16,7 @@ from devstack.agent._records.stores.interface import Artifacts
 from devstack.agent._tasks.pauses import Pauses
 from devstack.agent._tasks.tasks import Tasks
 from devstack.agent._tools.invoker import Invoker, this_task
-from devstack.agent._tools.observation import Observation
-from devstack.agent._tools.tool import Tool
+from devstack.agent._tools.tool import Observation, Tool
 
 
 @dataclass(frozen=True)

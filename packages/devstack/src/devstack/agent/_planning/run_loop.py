@@ -20,7 +20,7 @@ from devstack.agent._records.stores.interface import Artifacts
 from devstack.agent._tasks.pauses import Pauses
 from devstack.agent._tasks.tasks import Task, Tasks
 from devstack.agent._tools.invoker import Invoker
-from devstack.agent._tools.observation import Observation
+from devstack.agent._tools.tool import Observation
 
 
 class _Loop:

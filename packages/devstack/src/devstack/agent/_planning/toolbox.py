@@ -58,7 +58,7 @@ class Toolbox:
         if call.name not in offered:
             return f"Error: there is no tool {call.name!r}. There are: {', '.join(offered)}."
         try:
-            arguments = _arguments(call)
+            arguments = _arguments(call.arguments)
         except ValueError as error:
             return f"Error: not run, as {call.arguments!r:.500} is not a JSON object: {error}."
         if call.name == self.skill_reader:
@@ -101,14 +101,14 @@ def replayable(message: dict[str, Any]) -> dict[str, Any]:
         function = call["function"]
         function["name"] = wire_name(function["name"])
         try:
-            _arguments(ToolCall(call["id"], **function))
+            _arguments(function["arguments"])
         except ValueError:
             function["arguments"] = "{}"
     return message
 
 
-def _arguments(call: ToolCall) -> dict[str, Any]:
-    if not isinstance(arguments := parse_json(call.arguments), dict):
+def _arguments(text: str) -> dict[str, Any]:
+    if not isinstance(arguments := parse_json(text), dict):
         raise ValueError(f"it is of type {type(arguments).__name__}")
     return arguments
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import threading
 from collections.abc import AsyncIterator
 
@@ -103,11 +102,9 @@ class Events:
         owner = owner_of(wish.identity)
         lines = [f"no {wish.name} event for {'/'.join(owner)} {outcome}. The last ones were:"]
         lines += [f"  {e}" for e in self.history(identity=wish.identity)[-20:]] or ["  none"]
-        others = {owner_of(e.identity) for e in list(self._log.kept) if e.name == wish.name} - {
-            owner
-        }
-        if others:
-            some = ", ".join("/".join(other) for other in itertools.islice(sorted(others), 3))
+        having = {owner_of(e.identity) for e in list(self._log.kept) if e.name == wish.name}
+        if others := sorted(having - {owner}):
+            some = ", ".join("/".join(other) for other in others[:3])
             lines.append(f"Other identities have one: {some}. Pass identity= to wait for theirs.")
         return "\n".join(lines)
 

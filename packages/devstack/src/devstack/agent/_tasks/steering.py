@@ -1,6 +1,7 @@
 """The controls. Each takes effect in the turn in which it arrives, whatever its task is doing."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -10,13 +11,16 @@ from devstack import Identity, Layer
 from devstack.agent._base.errors import AgentError, problems, unknown
 from devstack.agent._base.identity import owner_of
 from devstack.agent._records.events import EventBus
-from devstack.agent._tasks.access import Access, ScopeChecker
 from devstack.agent._tasks.approvals import Approvals
 from devstack.agent._tasks.pauses import Pauses, Refusal
 from devstack.agent._tasks.sessions import Session, Sessions
 from devstack.agent._tasks.tasks import Task, Tasks
 
+_ADMIN_SCOPE = "agent:admin"
 _MOST_NOTES = 100
+
+ScopeChecker = Callable[[Identity, Identity, str], bool | Awaitable[bool]]
+"""Whether a caller may do some action to the task of another owner."""
 
 _Text = Annotated[str, pydantic.Field(pattern=r"\S", max_length=64 * 1024)]
 _Key = Annotated[str, pydantic.Field(min_length=1, max_length=255)]
@@ -75,7 +79,7 @@ class Steering:
     sessions: Sessions
     tasks: Tasks
     pauses: Pauses
-    access: Access
+    checker: ScopeChecker
     approvals: Approvals | None
 
     async def apply(self, caller: Identity, method: str, body: Mapping[str, Any]) -> Task:
@@ -88,7 +92,7 @@ class Steering:
                 run = self.tasks.spawn(caller, request.query, request.idempotency_key)
             else:
                 assert isinstance(request, _OnTask)
-                run = await self.access.reach(caller, request.task_id, method)
+                run = await self.reach(caller, request.task_id, method)
                 if owner_of(run) == owner_of(caller):
                     witness = run
                 self._steer(run, method, request, caller)
@@ -99,6 +103,19 @@ class Steering:
         details = request.model_dump(include={"query", "context", "reason"}, exclude_none=True)
         self.events.publish(run, "control.applied", method=method, by=caller.user, **details)
         return self.tasks.get(run)
+
+    async def reach(self, caller: Identity, task_id: str, action: str) -> Identity:
+        """Return a task's run. To whoever may not have it, the task does not exist."""
+        who, run = owner_of(caller), self.tasks.locate(task_id)
+        if run is not None and owner_of(run) != who:
+            granted = self.checker(caller, run, action)
+            if (await granted if inspect.isawaitable(granted) else granted) is not True:
+                run = None
+            else:
+                self.events.publish(run, "audit.admin_access", action=action, by=who._asdict())
+        if run is None:
+            raise AgentError("not_found", "there is no such task")
+        return run
 
     def _steer(self, run: Identity, method: str, request: _OnTask, caller: Identity) -> None:
         match request:
@@ -143,6 +160,10 @@ def _parse(method: str, body: Mapping[str, Any]) -> _Request:
         raise AgentError("too_large" if too_long else "bad_request", problems(error)) from None
 
 
+async def _default_checker() -> ScopeChecker:
+    return lambda caller, owner, action: _ADMIN_SCOPE in caller.scopes
+
+
 async def _open(
     events: EventBus,
     sessions: Sessions,
@@ -151,8 +172,12 @@ async def _open(
     scope_checker: ScopeChecker,
     approvals: Approvals | None = None,
 ) -> Steering:
-    access = Access(tasks, events, scope_checker)
-    return Steering(events, sessions, tasks, pauses, access, approvals)
+    if not callable(scope_checker):
+        raise TypeError(
+            f"scope_checker is a function (caller, owner, action), not {scope_checker!r}"
+        )
+    return Steering(events, sessions, tasks, pauses, scope_checker, approvals)
 
 
+scope_checker = Layer("scope_checker", _default_checker)
 steering = Layer("steering", _open)

@@ -13,7 +13,7 @@ from devstack.agent._base.identity import DEV
 from devstack.agent._planning.run_loop import raise_abort
 from devstack.agent._records.event_log import Event
 from devstack.agent._tasks.tasks import Status
-from devstack.agent._tools.observation import Observation
+from devstack.agent._tools.tool import Observation
 
 __tracebackhide__ = True
 

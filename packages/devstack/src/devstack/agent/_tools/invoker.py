@@ -25,8 +25,7 @@ from devstack.agent._tasks.approvals import Approvals
 from devstack.agent._tasks.pauses import Pauses, Refusal
 from devstack.agent._tools.catalog import Catalog
 from devstack.agent._tools.oauth import OAuth
-from devstack.agent._tools.observation import Observation
-from devstack.agent._tools.tool import Bind, Tool, ToolContext
+from devstack.agent._tools.tool import Bind, Observation, Tool, ToolContext
 
 log = logging.getLogger("devstack.agent")
 

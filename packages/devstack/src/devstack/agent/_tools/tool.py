@@ -1,4 +1,4 @@
-"""Tools, and making one of a Python function."""
+"""Tools, how a call of one ended, and making one of a Python function."""
 
 import functools
 import inspect
@@ -7,12 +7,13 @@ import threading
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypedDict, TypeVar, Unpack, overload
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 import pydantic
 
 from devstack import Identity
 from devstack.agent._base.errors import AgentError, problems
+from devstack.agent._base.json import as_text
 from devstack.agent._base.settings import ToolConfig
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -43,6 +44,28 @@ class Tool:
     timeout: float | None = None
     retries: int = 0
     oauth: str | None = None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """How a tool call ended. If ``artifact`` is set, ``result`` is the start of its content."""
+
+    tool: str
+    arguments: Any
+    status: Literal["ok", "failed", "rejected"]
+    result: Any = None
+    error: str | None = None
+    artifact: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The same, as the content of a tool message to a model."""
+        if self.status != "ok":
+            verb = "failed" if self.status == "failed" else "was rejected"
+            return f"The call {verb}: {self.error}"
+        if self.artifact:
+            return f"{self.result}\n[Cut short. The whole result is artifact {self.artifact}.]"
+        return as_text(self.result)
 
 
 Bind = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]
