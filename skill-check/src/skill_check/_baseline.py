@@ -1,6 +1,5 @@
 """Findings that are accepted for now. They are counted without their lines, which edits move."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 
@@ -27,6 +26,8 @@ def subtract(
 
 
 def _read(repository: Repository, file: str) -> Counter[tuple[str, str]]:
+    import json  # Most repositories have no baseline.
+
     try:
         stored = json.loads(repository.read(file))
         if stored["version"] != 1:
@@ -39,6 +40,8 @@ def _read(repository: Repository, file: str) -> Counter[tuple[str, str]]:
 
 
 def write(repository: Repository, file: str, findings: Iterable[Citation | Problem]) -> int:
+    import json
+
     counts = Counter(
         _key(f) for f in findings if not (isinstance(f, Problem) and f.code == UNREADABLE)
     )

@@ -3,7 +3,6 @@
 import argparse
 import gc
 import io
-import json
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -92,7 +91,7 @@ def _list(check: Check, *, as_json: bool) -> int:
         targets = [
             {"runner": r, "target": d.name, "path": d.path, "line": d.line} for r, d in found
         ]
-        print(json.dumps({"version": 1, "targets": targets}, indent=2))
+        print(_report.versioned_json(targets=targets))
     elif found:
         _print(_report.printable(f"{d.path}:{d.line}: {runner} {d.name}") for runner, d in found)
     elif not check.repository.problems:

@@ -1,6 +1,5 @@
 """A report as text, as JSON, and as the workflow commands of GitHub and Gitea."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 
@@ -17,7 +16,13 @@ def as_text(report: Report, *, verbose: bool = False, colour: bool = False) -> I
 
 def as_json(report: Report) -> Iterator[str]:
     citations, problems = ([f._asdict() for f in fs] for fs in (report.citations, report.problems))
-    yield json.dumps({"version": 1, "citations": citations, "problems": problems}, indent=2)
+    yield versioned_json(citations=citations, problems=problems)
+
+
+def versioned_json(**lists: object) -> str:
+    import json  # Most runs print text, and this would delay their start.
+
+    return json.dumps({"version": 1, **lists}, indent=2)
 
 
 def as_github(report: Report) -> Iterator[str]:
