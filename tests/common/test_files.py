@@ -42,12 +42,12 @@ def test_the_next_run_removes_a_killed_runs_folder_and_no_other(python, tmp_path
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder away")
-def test_another_users_folder_goes_only_if_that_user_is_named(tmp_path):
+def test_another_users_folder_goes_only_if_that_is_asked_for(tmp_path):
     (theirs := tmp_path / "tool-0123456789").mkdir()
     os.chown(theirs, 65534, 65534)
     folders.sweep("tool-", tmp_path)
     assert theirs.exists()
-    folders.sweep("tool-", tmp_path, owner=65534)
+    folders.sweep("tool-", tmp_path, any_owner=True)
     assert not theirs.exists()
 
 

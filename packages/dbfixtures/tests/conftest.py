@@ -15,7 +15,7 @@ import dbfixtures
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.private.server import PrivateServer
 from dbfixtures._engines.postgres.programs import server_programs
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,7 +38,7 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture(scope="module", autouse=True)
 def _a_run_for_each_module():
     yield
-    _run.end()
+    runs.end()
 
 
 @pytest.fixture(scope="session")
@@ -69,7 +69,7 @@ def own_server(postgres, monkeypatch):
     with contextlib.closing(OwnServer(postgres, {"wal_keep_size": "16MB"}, None)) as running:
         monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", running.url())
         yield running
-        _run.end()
+        runs.end()
 
 
 class OwnServer(PrivateServer):

@@ -4,7 +4,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures._cli.main import main
-from dbfixtures._cli.shell import reached
+from dbfixtures._cli.reaching import reached
 
 
 @pytest.fixture

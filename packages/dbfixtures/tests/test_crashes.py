@@ -13,7 +13,7 @@ import pytest
 import dbfixtures
 from dbfixtures import DatabaseError
 from dbfixtures._cli.main import main
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 SCHEMA = """
 CREATE TABLE orders AS SELECT 1 AS id;
@@ -67,11 +67,12 @@ def kill_the_postmaster(db, until):
     until(lambda: not alive(pid))
 
 
-def kill_the_keeper_and_end_our_session(db, until):
+def kill_the_keeper(db, until):
     keeper = int(Path(f"/proc/{pid_file(db)[0]}/stat").read_text().split()[3])
     os.kill(keeper, signal.SIGKILL)
     until(lambda: not alive(keeper))
-    end_all_other_sessions(db, until)
+    with contextlib.suppress(psycopg.OperationalError):  # On Linux the server has died with it.
+        end_all_other_sessions(db, until)
 
 
 def end_all_other_sessions(db, _):
@@ -87,7 +88,7 @@ def end_all_other_sessions(db, _):
     [
         ("postgres", kill_a_backend),
         ("postgres", kill_the_postmaster),
-        ("postgres", kill_the_keeper_and_end_our_session),
+        ("postgres", kill_the_keeper),
         ("postgres", end_all_other_sessions),
         ("own_server", kill_a_backend),
         ("own_server", end_all_other_sessions),
@@ -238,7 +239,7 @@ def test_a_reset_under_another_roles_connection_tells_the_way_out(
         with pytest.raises(DatabaseError, match='GRANT pg_signal_backend TO "developer"'):
             db.reset()
         assert sql(db, "SELECT * FROM orders") == []
-    _run.end()
+    runs.end()
     own_server.admin.run("GRANT pg_signal_backend TO developer")
     with golden.clone() as db, contextlib.closing(psycopg.connect(db.url, user="app")):
         sql(db, "DELETE FROM orders")

@@ -132,6 +132,6 @@ def test_only_what_is_used_is_imported():
         dbfixtures.FixtureFileError, dbfixtures.forbid_call
         assert not {"yaml", "pydantic"} & sys.modules.keys()
         dbfixtures.load_fixture
-        assert not {"pytest", "sqlite3", "psycopg", "dbfixtures._engines.database"} & sys.modules.keys()
+        assert not {"pytest", "sqlite3", "psycopg", "dbfixtures._engines"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -10,7 +10,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures import GoldenError
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 
 @pytest.fixture(params=["private", "shared", "ordinary role"])
@@ -62,7 +62,7 @@ def test_a_builder_may_use_another_golden(place, sql):
 @pytest.fixture
 def goldens(postgres, sql):
     """Four goldens, in a run that has no other servers."""
-    _run.end()
+    runs.end()
     return [
         dbfixtures.postgres_golden(lambda url, n=n: sql(url, f"CREATE TABLE t{n} ()"))
         for n in range(4)

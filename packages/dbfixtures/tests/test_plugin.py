@@ -213,9 +213,10 @@ def test_a_runs_folders_outlive_their_test_and_go_with_the_run(run, project):
 
 def test_the_plugin_imports_next_to_nothing():
     code = (
-        "import json, socket, sys, pytest; before = set(sys.modules); import dbfixtures._pytest.plugin; "
+        "import json, socket, sys, pytest; before = set(sys.modules); "
+        "import dbfixtures._pytest.plugin; "
         "print(json.dumps(sorted(set(sys.modules) - before)))"
     )
     imported = json.loads(subprocess.check_output([sys.executable, "-c", code]))
-    ours = ("", "._errors", "._pytest", "._pytest.plugin", "._run", "._run.session")
-    assert imported == [f"dbfixtures{name}" for name in ours]
+    ours = ("", "._errors", "._pytest", "._pytest.harness", "._pytest.plugin", "._run")
+    assert imported == [f"dbfixtures{name}" for name in (*ours, "._run.harness")]

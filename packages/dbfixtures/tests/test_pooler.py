@@ -12,7 +12,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures._engines.postgres.private.server import _account
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 CONFIG = """
 [databases]
@@ -48,7 +48,7 @@ def behind_a_pooler(program, own_server, monkeypatch, until):
             url = f"postgresql://postgres@/postgres?host={folder}&port=6432"
             until(lambda: psycopg.pq.PGconn.ping(url.encode()) == psycopg.pq.Ping.OK)
             monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", url)
-            held.callback(_run.end)
+            held.callback(runs.end)
             return url
 
         yield start

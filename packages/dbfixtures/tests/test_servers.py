@@ -1,6 +1,7 @@
 """The private server's life, and good manners on a shared one."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import stat
@@ -67,7 +68,8 @@ def test_the_folder_of_a_server_that_was_killed_with_its_keeper_goes_later(
         pid = int((folder / "data/postmaster.pid").read_text().split()[0])
         keeper = int(Path(f"/proc/{pid}/stat").read_text().split()[3])
         os.kill(keeper, signal.SIGKILL)
-        os.kill(pid, signal.SIGQUIT)
+        with contextlib.suppress(ProcessLookupError):  # On Linux it has died with its keeper.
+            os.kill(pid, signal.SIGQUIT)
         until(lambda: not alive(pid))
         assert folder.exists()
         run.kill()

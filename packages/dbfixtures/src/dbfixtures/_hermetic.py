@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from dbfixtures._run.run import own_folder
+from dbfixtures._common.folders import temporary
+from dbfixtures._run.runs import RUN_PREFIX, remove_abandoned, temp_folder
 
 _XDG = {
     "XDG_CONFIG_HOME": ".config",
@@ -46,7 +47,8 @@ def hermetic_env(
 @contextlib.contextmanager
 def new_home() -> Iterator[dict[str, str]]:
     """Make the tree, and give the variables that lead into it."""
-    with own_folder() as tree:
+    remove_abandoned()
+    with temporary(RUN_PREFIX, temp_folder()) as tree:
         home = tree / "home"
         folders = {name: home / place for name, place in _XDG.items()}
         folders = {"HOME": home, **folders, "XDG_RUNTIME_DIR": tree / "run"}

@@ -3,73 +3,53 @@
 import argparse
 import dataclasses
 import json
-import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from importlib.metadata import version
-from pathlib import Path
 
-from dbfixtures._cli.shell import is_dump, open_shell, reached
-from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._goldens import cleanup as _cleanup
-from dbfixtures._goldens import evidence as _evidence
+from dbfixtures._cli.reaching import is_dump, reached
+from dbfixtures._common import console
+from dbfixtures._common.arguments import epilog, tool_parser
+from dbfixtures._engines.storage import root
+from dbfixtures._engines.table import driver_at
+from dbfixtures._errors import DatabaseError, DbfixturesError
+from dbfixtures._goldens import cache, cleanup, evidence
 from dbfixtures._proofs.checks import changes, check_known, digest, snapshot
 
-_MANUAL = Path(__file__).parents[1] / ".agents/skills/dbfixtures/SKILL.md"
-_EPILOG = f"""\
-A DATABASE is a SQLite file, a URL, or a golden or kept database from `dbfixtures list`.
-
-examples:
+_EXAMPLES = """\
   dbfixtures diff before.db after.db --allow audit_log
   dbfixtures digest postgresql://localhost/shop
-  dbfixtures open 20261225101500_3fa9c1 --sql 'SELECT * FROM orders'
-
-exit status: 0 fine, 1 the databases differ or the query failed, 2 could not run
-manual for agents: {_MANUAL}"""
+  dbfixtures open 20261225101500_3fa9c1 --sql 'SELECT * FROM orders'"""
+_EPILOG = (
+    "A DATABASE is a SQLite file, a URL, or a golden or kept database from `dbfixtures list`.\n\n"
+    + epilog("dbfixtures", _EXAMPLES, failure="the databases differ or the query failed")
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    try:
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:  # As in `dbfixtures diff a b | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except (DatabaseError, OSError, ValueError) as error:
-        print(f"dbfixtures: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
-    return status
+    argv = sys.argv[1:] if argv is None else argv
+
+    def command() -> int:
+        arguments = _parser().parse_args(argv)
+        return int(arguments.run(arguments))
+
+    return console.run("dbfixtures", argv, command, (DbfixturesError, OSError, ValueError))
 
 
 def _parser() -> argparse.ArgumentParser:
-    layout = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(
-        prog="dbfixtures",
-        description="Look at goldens, at failed tests' databases, and at what databases hold.",
-        epilog=_EPILOG,
-        formatter_class=layout,
-    )
-    parser.add_argument(
-        "--version", action="version", version=f"dbfixtures {version('dbfixtures')}"
-    )
+    summary = "Look at goldens, at failed tests' databases, and at what databases hold."
+    parser = tool_parser("dbfixtures", summary, _EPILOG)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
         name: str, run: Callable[[argparse.Namespace], int], summary: str
     ) -> argparse.ArgumentParser:
-        added = commands.add_parser(
-            name, help=summary, description=summary, epilog=_EPILOG, formatter_class=layout
-        )
+        added = commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG)
         added.set_defaults(run=run)
         return added
 
     listing = command("list", _list, "list the stored goldens and the kept databases")
-    command("clean", _clean, "remove them all, unless a run is using them")
+    cleaning = command("clean", _clean, "remove them all, unless a run is using them")
     hashing = command("digest", _digest, "print a hash of a database's schema and rows")
     hashing.add_argument("database", metavar="DATABASE")
     comparing = command("diff", _diff, "show how database B differs from database A")
@@ -86,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     opening = command("open", _open, "open a SQL shell on a failed test's database")
     opening.add_argument("database", metavar="DATABASE")
     opening.add_argument("--sql", help="run this statement instead of a shell")
-    for each in (listing, comparing):
+    for each in (listing, cleaning, hashing, comparing):
         each.add_argument("--json", action="store_true", help="print JSON")
     for each in (hashing, comparing):
         each.add_argument("--sequences", action="store_true", help="count PostgreSQL's sequences")
@@ -94,8 +74,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _list(arguments: argparse.Namespace) -> int:
-    places = {"cache": _cache.labels()}
-    with _cleanup.shared_server() as server:
+    places = {"cache": cache.labels()}
+    with cleanup.shared_server() as server:
         places["server"] = [] if server is None else server.labels()
     goldens = [
         {
@@ -111,12 +91,12 @@ def _list(arguments: argparse.Namespace) -> int:
     ]
     kept = [
         {"id": each.folder.name, "golden": each.golden, "cause": each.cause}
-        for each in _evidence.all_kept()
+        for each in evidence.all_kept()
     ]
     if arguments.json:
-        print(json.dumps({"cache": str(_cache.root()), "goldens": goldens, "kept": kept}, indent=2))
+        print(json.dumps({"cache": str(root()), "goldens": goldens, "kept": kept}, indent=2))
     else:
-        _print_table(f"Goldens in {_cache.root()}", goldens)
+        _print_table(f"Goldens in {root()}", goldens)
         _print_table("\nKept databases", kept)
     return 0
 
@@ -130,13 +110,16 @@ def _print_table(title: str, records: list[dict[str, str]]) -> None:
 
 
 def _clean(arguments: argparse.Namespace) -> int:
-    print("Removed " + ", ".join(f"{n} {what}" for what, n in _cleanup.everything().items()) + ".")
+    counts = cleanup.everything()
+    text = "Removed " + ", ".join(f"{count} {what}" for what, count in counts.items()) + "."
+    print(json.dumps({"removed": counts}) if arguments.json else text)
     return 0
 
 
 def _digest(arguments: argparse.Namespace) -> int:
     with reached(arguments.database) as address:
-        print(digest(address, sequences=arguments.sequences))
+        found = digest(address, sequences=arguments.sequences)
+    print(json.dumps({"digest": found}) if arguments.json else found)
     return 0
 
 
@@ -145,7 +128,7 @@ def _diff(arguments: argparse.Namespace) -> int:
         reached(arguments.a, beside_a_dump=is_dump(arguments.b)) as a,
         reached(arguments.b, beside_a_dump=is_dump(arguments.a)) as b,
     ):
-        if isinstance(a, str) != isinstance(b, str):
+        if driver_at(a) is not driver_at(b):
             raise DatabaseError("one database is SQLite and the other PostgreSQL")
         with (
             snapshot(a, sequences=arguments.sequences) as before,
@@ -161,4 +144,4 @@ def _diff(arguments: argparse.Namespace) -> int:
 
 def _open(arguments: argparse.Namespace) -> int:
     with reached(arguments.database) as address:
-        return open_shell(address, arguments.sql)
+        return driver_at(address).shell(address, arguments.sql)

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.test.utils import get_unique_databases_and_mirrors
 
 from dbfixtures._engines.interface import Engine
-from dbfixtures._engines.sqlite.engine import SqliteEngine
+from dbfixtures._engines.table import driver
 from dbfixtures._errors import DatabaseError
 
 _CREATING = ("_create_test_db", "_execute_create_test_db", "sql_table_creation_suffix")
@@ -37,7 +37,7 @@ class Group:
         return not self.obstacle
 
     def engine(self) -> Engine[Any]:
-        return SqliteEngine() if connections[self.alias].vendor == "sqlite" else _postgres()
+        return _engine(connections[self.alias].vendor)
 
 
 def groups() -> list[Group]:
@@ -53,7 +53,7 @@ def groups() -> list[Group]:
         needs = [need for test in tests for need in test.get("DEPENDENCIES", usual)]
         creation = connection.creation
         in_memory = connection.vendor == "sqlite" and creation.is_in_memory_db(
-            creation._get_test_db_name()
+            creation._get_test_db_name()  # noqa: SLF001
         )
         settings = {alias: copy.copy(connections.settings[alias]) for alias in aliases}
         found.append(Group(aliases, needs, _obstacle(connection), in_memory, settings))
@@ -84,14 +84,13 @@ def _obstacle(connection: Any) -> str:
         return "its TEST settings ask for another encoding than UTF8"
     if not os.environ.get("DBFIXTURES_POSTGRES_URL"):  # With it, a fault is an error later on.
         try:
-            _postgres()
+            _engine(connection.vendor)
         except DatabaseError as error:
             return str(error).rstrip(".")
     return ""
 
 
-def _postgres() -> Engine[Any]:
-    from dbfixtures._engines.postgres.engines import choose_engine
-
+def _engine(vendor: str) -> Engine[Any]:
     # Django does not vacuum. Other estimates give other plans, and rows in another order.
-    return choose_engine({}, reuse=True, vacuum=False)
+    settings = {} if vendor == "sqlite" else {"server_settings": {}, "reuse": True, "vacuum": False}
+    return driver(vendor).engine(**settings)

@@ -17,19 +17,17 @@ from typing import Any
 from unittest import mock
 
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.sqlite3.creation import DatabaseCreation as SqliteCreation
 
 from dbfixtures._django import addresses, aliases, children
 from dbfixtures._django.aliases import Group
 from dbfixtures._django.goldens import Goldens, empty_database, forget_rows
 from dbfixtures._django.replay import Replay
 from dbfixtures._engines.database import Database, SqliteDatabase
+from dbfixtures._engines.interface import Clone
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import evidence as _evidence
+from dbfixtures._goldens import evidence
 from dbfixtures._goldens.order import note_unwatched
-from dbfixtures._run import run as _run
-from dbfixtures._run.session import session
+from dbfixtures._run import harness, runs
 
 __tracebackhide__ = True
 
@@ -39,7 +37,7 @@ class Databases:
         self.loaded_by_setup = list(sys.modules)
         self.keys: dict[str, str] = {}
         """The stored builds that serve this run, by alias."""
-        self.clones: dict[Group, Database] = {}
+        self.clones: dict[Group, Clone[Database]] = {}
         self.committing: dict[Group, str] = {}
         """The groups that the current test may commit to, each with an alias that it may use."""
         self.replay = Replay()
@@ -123,10 +121,9 @@ class Databases:
             if only is None or group in only or group not in self.clones:
                 self._release(group)
                 clone = self.clones[group] = sources[group].clone()
-                clone._golden_name, clone._current = f"django-{group.alias}", True
-                addresses.point(group, clone._address)
+                addresses.point(group, clone.address)
                 self._fenced.difference_update(group.aliases)
-        _run.current().at_end(self.close)
+        runs.current().at_end(self.close)
         self.redirect_children()
 
     @contextlib.contextmanager
@@ -151,9 +148,7 @@ class Databases:
             for alias, connection in aside.items():
                 connections[alias] = connection
             for group in served:
-                addresses.point(
-                    group, self.clones[group]._address if group in self.clones else None
-                )
+                addresses.point(group, self.clones[group].address if group in self.clones else None)
 
     def set_up(self, original: Callable[..., Any], asked: Iterable[str], **options: Any) -> Any:
         """Run Django's `setup_databases`, in which our aliases get clones instead."""
@@ -183,7 +178,9 @@ class Databases:
 
         def by_django(**options: Any) -> Any:
             if creation.connection.vendor != "unknown":  # The dummy backend, of an empty alias.
-                session.tell(f"Django sets up the alias {group.alias!r}: {group.obstacle}")
+                harness.current().tell(
+                    f"Django sets up the alias {group.alias!r}: {group.obstacle}"
+                )
             self._fenced.difference_update(group.aliases)
             return create_test_db(**options)
 
@@ -192,7 +189,8 @@ class Databases:
             with self._lock:
                 serve()
             if serialize:
-                creation.connection._test_serialized_contents = creation.serialize_db_to_string()
+                contents = creation.serialize_db_to_string()
+                creation.connection._test_serialized_contents = contents  # noqa: SLF001
 
         if not group.ours:
             return {"create_test_db": by_django}
@@ -204,7 +202,7 @@ class Databases:
 
     def reset(self, group: Group, alias: str) -> None:
         """Undo a committing test, which was allowed to use this alias of the group."""
-        clone = self.clones[group]
+        clone = self.clones[group].database
         if isinstance(clone, SqliteDatabase):  # Its idle connections see the restored content.
             for connection in addresses.in_all_threads(group):
                 if connection.connection.in_transaction:
@@ -219,10 +217,10 @@ class Databases:
 
     def keep(self, error: BaseException, test: str) -> None:
         """Keep what a failed test has committed, and say in its error where that is."""
-        if _evidence.is_failure(error) and not isinstance(error, unittest.SkipTest):
+        if evidence.is_failure(error) and not isinstance(error, unittest.SkipTest):
             for group in self.committing:
                 with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
-                    error.add_note(_evidence.keep(self.clones[group], test))
+                    error.add_note(evidence.keep(self.clones[group], f"django-{group.alias}", test))
 
     def left_to_django(self) -> set[str]:
         theirs = (group for group in self.groups if not group.ours)
@@ -245,61 +243,9 @@ class Databases:
         addresses.disconnect_all(group)
         addresses.point(group, None)
         if (clone := self.clones.pop(group, None)) is not None:
-            clone._close()
+            clone.close()
 
     def close(self) -> None:
         """The fence stays, for threads and exit handlers that outlive the tests."""
         for group in list(self.clones):
             self._release(group)
-
-
-_databases: Databases | None = None
-
-
-def take_over() -> Databases:
-    """Put up the fence. Call it as soon as Django is set up, before any test is imported."""
-    global _databases
-    if _databases is None:
-        from dbfixtures._django import testcases
-
-        _databases = Databases()
-        connections.close_all()  # An app's `ready` may have connected to a real database.
-        _guard_connections(_databases)
-        testcases.reset_with(_databases)
-    return _databases
-
-
-def _guard_connections(databases: Databases) -> None:
-    connect, is_in_memory = BaseDatabaseWrapper.connect, SqliteCreation.is_in_memory_db
-
-    @functools.wraps(connect)
-    def guarded(connection: Any) -> None:
-        databases.admit(connection.alias)
-        addresses.connected.add(connection)
-        connect(connection)
-        if (group := databases.group_of(connection.alias)) and group.ours:
-            databases.replay.watch(connection)
-            if connection.vendor == "sqlite" and not connection.connection.in_transaction:
-                connection.connection.execute("PRAGMA synchronous = OFF")
-
-    BaseDatabaseWrapper.connect = guarded
-    # Django never closes a database in memory, and shares it with the live server's thread. Tests
-    # come to rely on both.
-    SqliteCreation.is_in_memory_db = staticmethod(
-        lambda name: name in addresses.in_memory or is_in_memory(name)
-    )
-
-
-def database(alias: str = DEFAULT_DB_ALIAS) -> Database:
-    """Return the clone that serves one of Django's aliases, as for `dbfixtures.unchanged`."""
-    if _databases is None:
-        raise DatabaseError(
-            "dbfixtures is not serving Django's databases. Run pytest with --dbfixtures-django, or "
-            "manage.py test with --testrunner dbfixtures.django.Runner."
-        )
-    if (group := _databases.group_of(alias)) is None:
-        raise DatabaseError(f"the setting DATABASES has no alias {alias!r}")
-    if not group.ours:
-        raise DatabaseError(f"the alias {alias!r} has no clone, because {group.obstacle}")
-    _databases.admit(alias)
-    return _databases.clones[group]

@@ -19,8 +19,8 @@ from dbfixtures._django import addresses, project
 from dbfixtures._django.aliases import Group
 from dbfixtures._engines.database import Database
 from dbfixtures._engines.interface import Source
+from dbfixtures._engines.storage import Label
 from dbfixtures._errors import GoldenError
-from dbfixtures._goldens.cache import Label
 from dbfixtures._goldens.order import BuildOrder
 from dbfixtures._goldens.recipe import Recipe
 
@@ -175,11 +175,8 @@ def empty_database(group: Group) -> Iterator[Path | str]:
     recipe = Recipe(Path(__file__), _touch, options={})
     key = recipe.key(engine.version(), None)
     order = BuildOrder(recipe, key, engine.name, None, build=_touch, inspect=lambda _: None)
-    clone = engine.obtain(order).clone()
-    try:
-        yield clone._address
-    finally:
-        clone._close()
+    with contextlib.closing(engine.obtain(order).clone()) as clone:
+        yield clone.address
 
 
 def _touch(address: Path | str) -> None:

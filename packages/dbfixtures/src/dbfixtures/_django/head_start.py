@@ -4,14 +4,14 @@ import contextlib
 from pathlib import Path
 
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import cache as _cache
+from dbfixtures._goldens import cache
 
 
 def start_servers(project: Path) -> None:
     """Start the servers of the project in this folder, so that they are ready when Django is."""
     labels = [
         label
-        for label in _cache.labels()
+        for label in cache.labels()
         if label.name.startswith("django-") and Path(label.file).is_relative_to(project)
     ]
     if not labels:
@@ -24,4 +24,4 @@ def start_servers(project: Path) -> None:
                 from dbfixtures._engines.postgres.private import early
 
                 if address.configured_url() is None:
-                    early.start(_cache.folder_of(label))
+                    early.start(cache.folder_of(label))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from dbfixtures._django import head_start
-from dbfixtures._run.session import session
 
 if TYPE_CHECKING:
     from dbfixtures._django.databases import Databases
@@ -64,7 +63,7 @@ class DjangoPlugin:
             return
         from django.test import utils
 
-        from dbfixtures._django.databases import take_over
+        from dbfixtures._django.takeover import take_over
 
         databases = self._databases = take_over()
         original = utils.setup_databases
@@ -91,10 +90,6 @@ class DjangoPlugin:
         self._take_over()  # Another plugin may have set Django up before this one was loaded.
         if self._new_to_pytest:
             _create_the_projects_runner()
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_configure(self, config: pytest.Config) -> None:
-        session.rebuild_flag |= config.getoption("create_db")
 
     def pytest_collection_finish(self) -> None:
         """No sooner, or xdist's workers would take the changed addresses for the project's."""
@@ -124,6 +119,4 @@ def _create_the_projects_runner() -> None:
 
     runner = get_runner(settings)
     if isinstance(runner, type) and issubclass(runner, DiscoverRunner):
-        echo = session.echo
         runner()
-        session.echo = echo

@@ -72,7 +72,7 @@ class DjangoProject:
         self._read: set[str] = set()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Some settings are deprecated.
-            holder = settings._wrapped
+            holder = settings._wrapped  # noqa: SLF001
             self._settings = {n: getattr(holder, n, None) for n in dir(holder) if n.isupper()}
         self._receivers = [_receivers_of(signal) for signal in _SIGNALS]
         self._models = {app.label: list(app.get_models()) for app in apps.get_app_configs()}

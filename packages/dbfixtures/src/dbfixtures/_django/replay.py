@@ -89,11 +89,11 @@ class Replay:
 
     @functools.cached_property
     def _flushed(self) -> set[str]:
-        models = (model for app in apps.all_models.values() for model in app.values())
-        return {model._meta.db_table for model in models if model._meta.managed}
+        models = (model._meta for app in apps.all_models.values() for model in app.values())
+        return {model.db_table for model in models if model.managed}
 
     def _outlasts_a_flush(self, connection: Any, sql: Any) -> bool:
-        if any(block._from_testcase for block in connection.atomic_blocks):
+        if any(block._from_testcase for block in connection.atomic_blocks):  # noqa: SLF001
             return False  # It will be rolled back.
         if rows := _WRITES_ROWS.match(text := str(sql)):
             return rows[1] not in self._flushed and rows[1] != "sqlite_sequence"

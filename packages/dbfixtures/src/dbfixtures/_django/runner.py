@@ -18,11 +18,20 @@ from django.test.runner import DiscoverRunner, ParallelTestSuite
 from django.test.utils import get_runner
 
 from dbfixtures._django import addresses, head_start
-from dbfixtures._django.databases import take_over
 from dbfixtures._django.startup.dbfixtures_redirect import VARIABLE
-from dbfixtures._errors import DatabaseError, GoldenError
-from dbfixtures._run import run as _run
-from dbfixtures._run.session import session
+from dbfixtures._django.takeover import take_over
+from dbfixtures._errors import DbfixturesError
+from dbfixtures._run import harness, runs
+
+_for_good = contextlib.ExitStack()
+
+
+class _Console(harness.Harness):
+    """`manage.py test` has no summary, so notes are written at once."""
+
+    def tell(self, note: str) -> None:
+        super().tell(note)
+        print(f"dbfixtures: {note}", file=sys.stderr)
 
 
 class Runner(DiscoverRunner):  # type: ignore[misc]
@@ -33,30 +42,35 @@ class Runner(DiscoverRunner):  # type: ignore[misc]
     """
 
     def __new__(cls, *arguments: Any, **options: Any) -> "Runner":
-        session.run_id = session.run_id or _run.new_id()
-        session.echo = sys.stderr
+        if (
+            harness.current().run_id is None
+        ):  # Otherwise pytest, or an earlier runner, is in charge.
+            _for_good.enter_context(_Console(harness.new_id()).installed())
         take_over()
         head_start.start_servers(Path.cwd())
         return object.__new__(_with_the_projects_runner() if cls is Runner else cls)
 
     @classmethod
     def add_arguments(cls, parser: argparse.ArgumentParser) -> None:
+        """Add the options of Django's runner, and those of the project's own."""
         if cls is Runner and (whole := _with_the_projects_runner()) is not Runner:
             whole.add_arguments(parser)
         else:
             super().add_arguments(parser)
 
     def setup_databases(self, aliases: Iterable[str] | None = None, **options: Any) -> Any:
+        """Give each alias a clone, and have Django set up those that dbfixtures cannot serve."""
         asked = list(connections if aliases is None else aliases)
         if not asked:
             take_over().redirect_children()
             return []
         try:
             return take_over().set_up(super().setup_databases, asked, **options)
-        except (DatabaseError, GoldenError) as error:
+        except DbfixturesError as error:
             raise CommandError(f"dbfixtures: {error}", returncode=2) from error
 
     def run_suite(self, suite: Any, **options: Any) -> Any:
+        """Run the tests. Each process of ``--parallel`` takes clones of its own."""
         if isinstance(suite, ParallelTestSuite):
             databases = take_over()
             for group in databases.clones:
@@ -66,12 +80,17 @@ class Runner(DiscoverRunner):  # type: ignore[misc]
             suite.used_aliases = theirs
             suite.serialized_aliases = theirs.intersection(suite.serialized_aliases)
             start = functools.partial(
-                _start_worker, suite.init_worker.__func__, session.run_id, databases.keys, theirs
+                _start_worker,
+                suite.init_worker.__func__,
+                harness.current().run_id,
+                databases.keys,
+                theirs,
             )
             suite.init_worker = types.MethodType(start, suite)
         return super().run_suite(suite, **options)
 
     def teardown_databases(self, old_config: Any, **options: Any) -> None:
+        """Release the clones, and have Django destroy what it has set up."""
         with contextlib.closing(take_over()):
             super().teardown_databases(old_config, **options)
 
@@ -98,8 +117,8 @@ def _start_worker(
 ) -> None:
     """Runs in each process of `--parallel`, whether it is a fork or a new interpreter."""
     os.environ.pop(VARIABLE, None)
-    session.run_id, session.echo = run, sys.stderr
+    _for_good.enter_context(_Console(run).installed())
     start(*arguments)
     take_over().start_worker(keys, theirs)
     # A worker ends without running the functions of `atexit`.
-    multiprocessing.util.Finalize(None, _run.end, exitpriority=0)
+    multiprocessing.util.Finalize(None, runs.end, exitpriority=0)

@@ -6,7 +6,7 @@ pytest-django runs its own tests through these classes too.
 import contextlib
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from unittest import mock
 
 from django.apps import apps
@@ -14,8 +14,7 @@ from django.core.management.color import no_style
 from django.db import connections
 from django.test import TransactionTestCase
 
-if TYPE_CHECKING:
-    from dbfixtures._django.databases import Databases
+from dbfixtures._django.databases import Databases
 
 __unittest = True  # unittest then leaves these frames out of a failure's traceback.
 
@@ -36,12 +35,12 @@ def _around(name: str) -> Callable[[Callable[..., Any]], None]:
     return install
 
 
-def reset_with(databases: "Databases") -> None:
+def reset_with(databases: Databases) -> None:
     replay = databases.replay
 
     @_around("_fixture_setup")
     def set_up(original: Callable[..., None], test: Any) -> None:
-        databases.committing = databases.groups_of(test._databases_names())
+        databases.committing = databases.groups_of(_aliases(test))
         with replay.paused():
             original(test)
         # Django calls this from `setUpClass` for a class's first test, and the class's own set-up
@@ -65,8 +64,8 @@ def reset_with(databases: "Databases") -> None:
     @_around("_fixture_teardown")
     def tear_down(flush: Callable[..., None], test: Any) -> None:
         databases.committing, replay.in_test = {}, False
-        ours = databases.groups_of(test._databases_names())
-        names = test._databases_names(include_mirrors=False)
+        ours = databases.groups_of(_aliases(test))
+        names = _aliases(test, include_mirrors=False)
         with contextlib.ExitStack() as resets:  # Each is tried, whatever becomes of the others.
             for group, alias in ours.items():
                 resets.callback(databases.reset, group, alias)
@@ -79,6 +78,10 @@ def reset_with(databases: "Databases") -> None:
         original(*arguments)
         if databases.group_of(alias := arguments[-1]) in databases.clones:
             _continue_after_rows(connections[alias])
+
+
+def _aliases(test: Any, **options: bool) -> list[str]:
+    return list(test._databases_names(**options))  # noqa: SLF001
 
 
 def _continue_after_rows(connection: Any) -> None:

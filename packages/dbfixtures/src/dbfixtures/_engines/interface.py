@@ -1,28 +1,55 @@
-"""What a golden needs of an engine."""
+"""What an engine provides, and what it is given. A database's address is a path or a URL."""
 
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from dbfixtures._engines.database import Database
-from dbfixtures._goldens.cache import Wanted
+from dbfixtures._engines.reader import Reader
+from dbfixtures._engines.storage import Label
 
 D_co = TypeVar("D_co", bound=Database, covariant=True)
+
+
+class Clone(Protocol[D_co]):
+    """A clone, as its owner holds it."""
+
+    @property
+    def database(self) -> D_co:
+        """What a test is given."""
+
+    @property
+    def address(self) -> Path | str:
+        """What a builder or an opener is given."""
+
+    def keep(self, folder: Path) -> None:
+        """Save the content as evidence."""
+
+    def close(self) -> None: ...
 
 
 class Source(Protocol[D_co]):
     """A built golden, as one process has it."""
 
-    def clone(self) -> D_co: ...
+    def clone(self) -> Clone[D_co]: ...
 
 
-class Order(Wanted, Protocol):
+class Order(Protocol):
     """All that an engine needs to find a golden, or to build it."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    recipe: str
+    """A hash of all that is known before the build. Every stored build's key begins with it."""
 
     @property
     def parent(self) -> "Order | None": ...
+
+    def in_cache(self, build: Callable[[Path], None]) -> AbstractContextManager[Path]:
+        """Give the folder of a golden that is files, which `build` fills if need be."""
+
+    def pick(self, stored: Iterable[Label]) -> Label | None:
+        """Choose the stored golden that is still right. With none, it has to be built."""
 
     def fill(self, address: Path | str) -> None:
         """Run the builder on a draft."""
@@ -30,9 +57,27 @@ class Order(Wanted, Protocol):
     def check(self, draft: Source[Database]) -> None:
         """Raise unless the finished draft is fit to be stored."""
 
+    def built(self) -> Label:
+        """Return the label for the build that has just passed its checks."""
+
 
 class Engine(Protocol[D_co]):
     name: str
 
     def version(self) -> str: ...
     def obtain(self, order: Order) -> Source[D_co]: ...
+
+
+class Driver(NamedTuple):
+    """All that the other parts know of one kind of database. Its module calls it `DRIVER`."""
+
+    engine: Callable[..., Engine[Any]]
+    """Takes the options of a golden that are this engine's own."""
+    reading: Callable[..., AbstractContextManager[Reader]]
+    """Takes an address, and the keywords `watch_writers` and `sequences`."""
+    kept: Callable[[Path], AbstractContextManager[Path | str] | None]
+    """Opens the folder that `Clone.keep` filled, unless that is another engine's."""
+    copy_of: Callable[[Path, bool], AbstractContextManager[Path | str]]
+    """Opens a copy of a golden in the cache. The flag says that it is compared with a dump."""
+    shell: Callable[[Any, str | None], int]
+    """Runs a statement at an address, or with none a shell, and returns the exit status."""

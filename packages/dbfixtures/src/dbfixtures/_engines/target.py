@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from dbfixtures._engines.database import Database
+from dbfixtures._engines.database import Database, SqliteDatabase
 from dbfixtures._errors import DatabaseError
 
 Target: TypeAlias = Database | str | os.PathLike[str]
@@ -15,17 +15,15 @@ _URL = re.compile(r"(?P<engine>[a-z][a-z0-9]*)(\+\w+)?://(?P<rest>.*)", re.DOTAL
 
 
 def locate(target: Target) -> Path | str:
-    """Return a SQLite database's path, or a PostgreSQL database's libpq URL."""
+    """Return a SQLite database's path, or another database's URL without SQLAlchemy's driver."""
     if isinstance(target, Database):
-        return target._address
+        return target.path if isinstance(target, SqliteDatabase) else target.url
     if not isinstance(target, str | os.PathLike):
         raise TypeError(f"expected a clone, a path or a URL, not a {type(target).__name__}")
     if not isinstance(target, str) or not (url := _URL.fullmatch(target)):
         return Path(target)
-    if url["engine"] in ("postgres", "postgresql"):
-        return f"postgresql://{url['rest']}"
     if url["engine"] != "sqlite":
-        raise DatabaseError(f"only SQLite and PostgreSQL are supported, not {url['engine']!r}")
+        return f"{url['engine']}://{url['rest']}"
     if not url["rest"].startswith("/") or url["rest"] in ("/", "/:memory:"):
         raise DatabaseError(f"{target!r} names no file; the form is sqlite:///<path>")
     # Our own URLs hold the path as it is. SQLAlchemy's may be quoted, and may have a query.

@@ -1,8 +1,4 @@
-"""The error of fixture files, apart so that naming it imports neither PyYAML nor pydantic."""
-
-
-class FixtureFileError(ValueError):
-    """A fixture file is missing, is not YAML, or does not fit the type asked for."""
+"""The error that passes between the parts that read a fixture file."""
 
 
 class LineError(Exception):

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
-from dbfixtures._fixture_files.errors import FixtureFileError
+from dbfixtures._errors import FixtureFileError
 
 __tracebackhide__ = True
 

@@ -5,94 +5,29 @@ all. So a build that fails or is killed leaves nothing that could be taken for a
 """
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
 
-from dbfixtures._goldens.recipe import FORMAT, RECIPE_DIGITS, Key
-from dbfixtures._run import clock as _clock
-from dbfixtures._run import run as _run
-from dbfixtures._run.locks import locked, remove
+from dbfixtures._common.folders import remove
+from dbfixtures._common.locks import locked
+from dbfixtures._engines.interface import Order
+from dbfixtures._engines.storage import DAYS_KEPT, Label, outdated, root
+from dbfixtures._goldens.recipe import RECIPE_DIGITS, Key
+from dbfixtures._run import clock, runs
 
-_VERSIONS_KEPT = 3
-_DAYS_KEPT = 30
 _LABEL = "golden.json"
 
 
-@dataclass(frozen=True)
-class Label:
-    """What is recorded of a stored golden."""
-
-    key: str
-    """32 hex digits. They begin with the recipe's, and the rest tell its builds apart."""
-    name: str
-    engine: str
-    file: str
-    family: str
-    run: str
-    used: float
-    record: str = ""
-    """What the build used, packed. A golden that lasts for one run has none."""
-    contents: str = ""
-    """A hash of the names and sizes in its folder, which shows a damaged copy."""
-
-    def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)})
-
-    @staticmethod
-    def parse(text: str | None) -> "Label | None":
-        try:
-            found = json.loads(text or "")
-            names = found.keys() & {field.name for field in dataclasses.fields(Label)}
-            return Label(**{n: found[n] for n in names}) if found["format"] == FORMAT else None
-        except (ValueError, TypeError, KeyError, AttributeError):
-            return None
-
-
-class Wanted(Protocol):
-    """A golden that is asked for, as the place that stores it sees it."""
-
-    @property
-    def key(self) -> Key: ...
-
-    def pick(self, stored: Iterable[Label]) -> Label | None:
-        """Choose the stored golden that is still right. With none, it has to be built."""
-
-    def built(self) -> Label:
-        """Return the label for the build that has just passed its checks."""
-
-
-def outdated(labels: Iterable[Label]) -> list[Label]:
-    """Pick the goldens to evict. A few versions of each stay, for switching between branches."""
-    families: dict[str, list[Label]] = {}
-    for label in sorted(labels, key=lambda label: -label.used):
-        families.setdefault(label.family, []).append(label)
-    oldest = _clock.now() - _DAYS_KEPT * 86400
-    return [
-        label
-        for family in families.values()
-        for rank, label in enumerate(family)
-        if rank >= _VERSIONS_KEPT or label.used < oldest
-    ]
-
-
-def root() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    chosen = os.environ.get("DBFIXTURES_CACHE") or Path(home, "dbfixtures")
-    return Path(chosen).expanduser().absolute() / f"v{FORMAT}"
-
-
 @contextlib.contextmanager
-def stored(wanted: Wanted, build: Callable[[Path], None]) -> Iterator[Path]:
+def stored(wanted: Order, key: Key, build: Callable[[Path], None]) -> Iterator[Path]:
     """Give a golden's folder, built if need be. It may be read only inside the block."""
-    key, for_this_run = wanted.key, _run.current().shared_folder / "goldens"
+    for_this_run = runs.current().shared_folder / "goldens"
     shelf = root() / "goldens" if key.may_last else for_this_run
 
     def place(label: Label) -> Path:
@@ -151,7 +86,7 @@ def evict(unwanted: Iterable[Label]) -> int:
             _remove_drafts(shelf, recipe)
             if list(shelf.glob(f"{recipe}*")) == [lock]:
                 lock.unlink()
-    oldest = _clock.now() - (_DAYS_KEPT * 86400 if complete - keys else 0)
+    oldest = clock.now() - (DAYS_KEPT * 86400 if complete - keys else 0)
     for memo in root().glob("hashes/*"):
         with contextlib.suppress(OSError):
             if memo.stat().st_mtime <= oldest:

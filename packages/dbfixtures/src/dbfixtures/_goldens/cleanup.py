@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from dbfixtures._common.folders import remove
+from dbfixtures._engines.table import driver
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._goldens import evidence as _evidence
-from dbfixtures._run import run as _run
-from dbfixtures._run.locks import remove
+from dbfixtures._goldens import cache, evidence
+from dbfixtures._run import runs
 
 if TYPE_CHECKING:
     from dbfixtures._engines.postgres.shared.server import SharedServer
@@ -20,6 +20,7 @@ def shared_server() -> Iterator["SharedServer | None"]:
     if not (url := os.environ.get("DBFIXTURES_POSTGRES_URL")):
         yield None
         return
+    driver("postgres")  # It says what to install, if psycopg is missing.
     from dbfixtures._engines.postgres.shared.server import SharedServer
 
     server = SharedServer(url)
@@ -29,7 +30,7 @@ def shared_server() -> Iterator["SharedServer | None"]:
 
 def after_workers() -> None:
     """Remove the goldens that xdist's workers left for one another."""
-    _run.remove_abandoned()
+    runs.remove_abandoned()
     with contextlib.suppress(DatabaseError), shared_server() as server:
         if server is not None:
             server.sweep()
@@ -37,10 +38,10 @@ def after_workers() -> None:
 
 def everything() -> dict[str, int]:
     """Remove all that is ours and not in use, and count it."""
-    _run.remove_abandoned()
+    runs.remove_abandoned()
     counts = {
-        "goldens": _cache.evict(_cache.labels()),
-        "kept databases": sum(remove(kept.folder) for kept in _evidence.all_kept()),
+        "goldens": cache.evict(cache.labels()),
+        "kept databases": sum(remove(kept.folder) for kept in evidence.all_kept()),
     }
     with shared_server() as server:
         if server is not None:

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
 from dbfixtures._engines.database import PostgresDatabase, SqliteDatabase
-from dbfixtures._engines.interface import Engine
-from dbfixtures._engines.sqlite.engine import SqliteEngine
 from dbfixtures._errors import GoldenError
-from dbfixtures._goldens.golden import Golden
+from dbfixtures._goldens.declaration import Declaration
+from dbfixtures._goldens.golden import Golden, declaration_of
 from dbfixtures._goldens.recipe import Recipe, StrPath
 
 
@@ -53,7 +52,7 @@ def sqlite_golden(builder: Any = None, /, **options: Unpack[_Options]) -> Any:
       checked with `schema_version`, to which ``version_table`` is passed.
     """
     _check(options, _Options, "sqlite")
-    return _declare(builder, SqliteEngine, options)
+    return _declare(builder, "sqlite", {}, options)
 
 
 @overload
@@ -74,22 +73,10 @@ def postgres_golden(builder: Any = None, /, **options: Unpack[_PostgresOptions])
     """
     _check(options, _PostgresOptions, "postgres")
     parent = options.get("extends")
-    inherited = parent._engine.settings if parent and isinstance(parent._engine, _Postgres) else {}
-    settings = {**inherited, **options.get("server_settings", {})}
-    return _declare(builder, _Postgres(settings, options.get("reuse", True)), options)
-
-
-class _Postgres:
-    """Makes the engine only when a clone is asked for, so that declaring needs no psycopg."""
-
-    def __init__(self, settings: Mapping[str, object], reuse: bool) -> None:
-        self.settings = settings
-        self._reuse = reuse
-
-    def __call__(self) -> Engine[PostgresDatabase]:
-        from dbfixtures._engines.postgres.engines import choose_engine
-
-        return choose_engine(self.settings, reuse=self._reuse)
+    inherited = declaration_of(parent).settings["server_settings"] if parent else {}
+    server_settings = {**inherited, **options.get("server_settings", {})}
+    settings = {"server_settings": server_settings, "reuse": options.get("reuse", True)}
+    return _declare(builder, "postgres", settings, options)
 
 
 def _check(options: _Options, known: type, engine: str) -> None:
@@ -98,25 +85,26 @@ def _check(options: _Options, known: type, engine: str) -> None:
         raise TypeError(f"{engine}_golden has no option {min(unknown)!r}; there are: {names}")
     parent: object = options.get("extends")
     if parent is not None and not (
-        isinstance(parent, Golden) and (parent._engine is SqliteEngine) == (engine == "sqlite")
+        isinstance(parent, Golden) and declaration_of(parent).engine == engine
     ):
         raise GoldenError(f"extends must be another {engine}_golden, not {parent!r}")
 
 
-def _declare(builder: Any, engine: Callable[[], Engine[Any]], options: _Options) -> Any:
+def _declare(builder: Any, engine: str, settings: dict[str, Any], options: _Options) -> Any:
     caller = sys._getframe(2)
     # In a copied checkout, pytest's cached bytecode still has the path of the original.
     declared_in = Path(caller.f_globals.get("__file__") or caller.f_code.co_filename).absolute()
-    decorate = functools.partial(_golden, declared_in, engine, options)
+    decorate = functools.partial(_golden, declared_in, engine, settings, options)
     return decorate if builder is None else decorate(builder)
 
 
 def _golden(
-    declared_in: Path, engine: Callable[[], Engine[Any]], options: _Options, builder: Any
+    declared_in: Path, engine: str, settings: dict[str, Any], options: _Options, builder: Any
 ) -> Golden[Any]:
     if not callable(builder):
         raise TypeError(f"a golden's builder is a function; for inputs, pass inputs={builder!r}")
     validate, superseded = options.get("validate"), options.get("superseded")
+    parent = options.get("extends")
     recipe = Recipe(
         declared_in,
         builder,
@@ -126,11 +114,13 @@ def _golden(
         packages=options.get("packages", ()),
         options={"validate": validate, "superseded": superseded},
     )
-    return Golden(
+    declaration = Declaration[Any](
         recipe,
         engine,
-        extends=options.get("extends"),
+        settings,
+        extends=None if parent is None else declaration_of(parent),
         validate=validate,
         superseded=superseded,
         version_table=options.get("version_table"),
     )
+    return Golden(declaration)

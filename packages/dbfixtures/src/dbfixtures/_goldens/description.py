@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 from types import CodeType
 from typing import Any
 
-from dbfixtures._goldens.inputs import hash_of
+from dbfixtures._common.inputs import hash_of
 
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 _DEEPEST_OBJECT = 10

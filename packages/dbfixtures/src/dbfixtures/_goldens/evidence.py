@@ -7,18 +7,14 @@ import shlex
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from dbfixtures._engines.database import Database
+from dbfixtures._common.folders import remove
+from dbfixtures._engines.interface import Clone
+from dbfixtures._engines.storage import FAILURES_KEPT, FORMAT, root
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._goldens.recipe import FORMAT
-from dbfixtures._run import clock as _clock
-from dbfixtures._run.locks import remove
+from dbfixtures._run import clock
 
-KEPT = 10
-SQLITE_FILE = "database.sqlite3"
-DUMP_FILE = "dump.sql"
-ON_SERVER_FILE = "database-name.txt"
 _ABOUT = "about.json"
 
 
@@ -34,28 +30,28 @@ def is_failure(error: BaseException) -> bool:
     return isinstance(error, Exception) or type(error).__name__ == "Failed"
 
 
-def keep(database: Database, cause: str) -> str:
+def keep(clone: Clone[Any], golden: str, cause: str) -> str:
     """Save a clone, and return a line that tells how to open it. Never raises over the failure."""
-    stamp = time.strftime("%Y%m%d%H%M%S", time.gmtime(_clock.now()))
-    folder = _cache.root() / "kept" / f"{stamp}_{secrets.token_hex(3)}"
+    stamp = time.strftime("%Y%m%d%H%M%S", time.gmtime(clock.now()))
+    folder = root() / "kept" / f"{stamp}_{secrets.token_hex(3)}"
     try:
         folder.mkdir(mode=0o700, parents=True)
-        database._keep(folder)
-        about = {"format": FORMAT, "golden": database._golden_name, "cause": cause}
+        clone.keep(folder)
+        about = {"format": FORMAT, "golden": golden, "cause": cause}
         (folder / _ABOUT).write_text(json.dumps(about))
-        for old in all_kept()[KEPT:]:
+        for old in all_kept()[FAILURES_KEPT:]:
             remove(old.folder)
     except Exception as error:
         remove(folder)
-        return f"the database of {database._golden_name!r} could not be kept: {error}"
+        return f"the database of {golden!r} could not be kept: {error}"
     command = shlex.join(["dbfixtures", "open", str(folder)])
-    return f"the database of {database._golden_name!r} is kept: {command}"
+    return f"the database of {golden!r} is kept: {command}"
 
 
 def all_kept() -> list[Kept]:
     """Newest first."""
     found = []
-    for file in (_cache.root() / "kept").glob(f"*/{_ABOUT}"):
+    for file in (root() / "kept").glob(f"*/{_ABOUT}"):
         try:
             about = json.loads(file.read_text())
             found.append(
@@ -68,11 +64,12 @@ def all_kept() -> list[Kept]:
 
 def find(text: str) -> Path | None:
     """Return the folder of a kept database, given that folder or its name."""
-    for folder in (Path(text), _cache.root() / "kept" / text):
+    for folder in (Path(text), root() / "kept" / text):
         if (folder / _ABOUT).is_file():
             return folder
     if re.fullmatch(r"\d{14}_[0-9a-f]{6}", Path(text).name):
         raise DatabaseError(
-            f"{text} is no longer kept, as only the last {KEPT} are. Run that test again by itself."
+            f"{text} is no longer kept, as only the last {FAILURES_KEPT} are. "
+            "Run that test again by itself."
         )
     return None

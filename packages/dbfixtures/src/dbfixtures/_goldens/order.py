@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING
 
 from dbfixtures._engines.database import Database
 from dbfixtures._engines.interface import Source
+from dbfixtures._engines.storage import Label
 from dbfixtures._errors import GoldenError
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._goldens.cache import Label
+from dbfixtures._goldens import cache
 from dbfixtures._goldens.recipe import Key, Recipe
 from dbfixtures._goldens.usage.facts import Present, Record
 from dbfixtures._goldens.usage.memo import Memo
-from dbfixtures._run import clock as _clock
-from dbfixtures._run import run as _run
-from dbfixtures._run.session import session
+from dbfixtures._run import clock, harness, runs
 
 if TYPE_CHECKING:
     from dbfixtures._goldens.usage.recorder import Recorder
@@ -40,6 +38,7 @@ class BuildOrder:
     ) -> None:
         self.name = recipe.name
         self.key = key
+        self.recipe = key.recipe
         self.parent = parent
         self.is_refused: Callable[[Label], bool] | None = None
         """Tells the stored builds that must not serve, although nothing has changed."""
@@ -51,17 +50,20 @@ class BuildOrder:
         self._engine = engine
         self._build = build
         self._inspect = inspect
-        self._recorder: Recorder | None = None
-        self._addresses: list[str] = []
+        self.recorder: Recorder | None = None
+        self.addresses: list[str] = []
         self._cause: str | None = None
         self._record = ""
 
+    def in_cache(self, build: Callable[[Path], None]) -> contextlib.AbstractContextManager[Path]:
+        return cache.stored(self, self.key, build)
+
     def pick(self, stored: Iterable[Label]) -> Label | None:
-        run, recipe = _run.current().id, self._recipe
+        run, recipe = runs.current().id, self._recipe
         labels = sorted(stored, key=lambda label: -label.used)
         ours = [label for label in labels if label.key.startswith(self.key.recipe)]
         # A forced rebuild happens once in a run, however many workers it has.
-        usable = [each for each in ours if not session.rebuild or each.run == run]
+        usable = [each for each in ours if not harness.current().rebuild or each.run == run]
         causes = []
         for label in sorted(usable, key=lambda each: each.key != self.kept_key):
             if self.is_refused is not None and self.is_refused(label):
@@ -69,7 +71,7 @@ class BuildOrder:
             if not label.record:
                 if label.key == self._key_for(str(recipe.file)):
                     return self._choose(label)
-            elif label.key == self.kept_key or not (cause := self._difference(label.record)):
+            elif label.key == self.kept_key or not (cause := self.difference(label.record)):
                 return self._choose(label)
             else:
                 causes.append(cause)
@@ -77,12 +79,12 @@ class BuildOrder:
         # The user wonders what has changed since the last build of this very golden.
         latest = next((label for label in labels if label.family == recipe.family), None)
         if latest is not None and latest.record and latest not in ours and self.key.may_last:
-            self._cause = self._difference(latest.record)
+            self._cause = self.difference(latest.record)
         return None
 
     def _tell(self, note: str) -> None:
         if not self.quiet:
-            session.tell(note)
+            harness.current().tell(note)
 
     def _choose(self, label: Label) -> Label:
         self.chosen, self.kept_key = label, label.key
@@ -90,13 +92,13 @@ class BuildOrder:
 
     def _present(self) -> Present:
         project = self._recipe.project
-        memo = Memo(_cache.memo_file(project.root))
+        memo = Memo(cache.memo_file(project.root))
         return Present(project, memo, self._recipe.framework, self.key.recipe)
 
-    def _difference(self, packed: str) -> str | None:
+    def difference(self, packed: str) -> str | None:
         if (record := Record.unpack(packed)) is None:
             return "another version of dbfixtures built it"
-        if self.parent is not None and (cause := self.parent._difference(record.parent)):
+        if self.parent is not None and (cause := self.parent.difference(record.parent)):
             return cause
         if cause := self._recipe.difference(self.key, record.recipe):
             return cause
@@ -114,12 +116,12 @@ class BuildOrder:
         if self.key.may_last:
             from dbfixtures._goldens.usage.recorder import Recorder
 
-            self._recorder = Recorder(self._present(), self._recipe.files)
-        self._addresses = []
+            self.recorder = Recorder(self._present(), self._recipe.files)
+        self.addresses = []
         _building.append(self)
         try:
             for order in _building:
-                order._addresses.append(str(address))
+                order.addresses.append(str(address))
             with self._watched():
                 self._build(address)
         finally:
@@ -133,16 +135,16 @@ class BuildOrder:
                 f"the inputs of golden {self.name!r} changed while it was being built, so it "
                 f"was discarded: {', '.join(edited)}"
             )
-        self._record = "" if self._recorder is None else self._finish(self._recorder)
+        self._record = "" if self.recorder is None else self._finish(self.recorder)
 
     @contextlib.contextmanager
     def _watched(self) -> Iterator[None]:
-        with self._recorder.watching() if self._recorder else contextlib.nullcontext():
+        with self.recorder.watching() if self.recorder else contextlib.nullcontext():
             yield
 
     def _finish(self, recorder: "Recorder") -> str:
         """Return the packed record, or nothing if the golden must not outlast the run."""
-        recorder.finish(" ".join(self._addresses))
+        recorder.finish(" ".join(self.addresses))
         inherited = self.parent.chosen.record if self.parent and self.parent.chosen else ""
         if recorder.unsteady:
             obstacle = f"{recorder.unsteady[0]} was edited after it had been read"
@@ -159,9 +161,9 @@ class BuildOrder:
         return ""
 
     def built(self) -> Label:
-        recipe, run = self._recipe, _run.current().id
+        recipe, run = self._recipe, runs.current().id
         key = self._key_for(self._record or str(recipe.file))
-        file, now = str(recipe.file), _clock.now()
+        file, now = str(recipe.file), clock.now()
         return self._choose(
             Label(key, self.name, self._engine, file, recipe.family, run, now, self._record)
         )
@@ -170,5 +172,5 @@ class BuildOrder:
 def note_unwatched(activity: str) -> None:
     """Tell the running builds that they did something whose source no cache hit can check."""
     for order in _building:
-        if order._recorder is not None:
-            order._recorder.unwatched.append(activity)
+        if order.recorder is not None:
+            order.recorder.unwatched.append(activity)

@@ -12,15 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dbfixtures._common.inputs import hash_of
+from dbfixtures._engines.storage import FORMAT
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.description import describe
-from dbfixtures._goldens.inputs import Inputs, hash_of
+from dbfixtures._goldens.inputs import Inputs
 from dbfixtures._goldens.usage.facts import Framework
 from dbfixtures._goldens.usage.project import Project
-from dbfixtures._run import clock as _clock
-
-FORMAT = 1
-"""Part of every key and of the cache's path. Raise it when a stored golden's meaning changes."""
+from dbfixtures._run import clock
 
 RECIPE_DIGITS = 24
 
@@ -65,7 +64,7 @@ class Recipe:
         self.project = Project(declared_in.parent, self._ignore)
         self._packages = _listed(packages)
         self._cache = bool(self._patterns) if cache is None else cache
-        self._declared = _clock.now()
+        self._declared = clock.now()
         # Read now, while the files still hold the code that has been loaded from them.
         self._source = hash_of(declared_in) if declared_in.is_file() else None
         self._variant = describe([builder, _innermost(builder), dict(options)], code=True)

@@ -23,6 +23,7 @@ class AcceptanceStore(Generic[T]):
 
     @property
     def app(self) -> T:
+        """What the opener gave."""
         if not self.__app:
             raise RuntimeError("the store is closed; reopen() opens it again")
         return self.__app[0]

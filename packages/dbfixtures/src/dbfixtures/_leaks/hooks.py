@@ -7,7 +7,6 @@ what was made, or do not exist, so the calls that make them are wrapped while an
 import contextlib
 import functools
 import os
-import posix
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -22,6 +21,9 @@ from dbfixtures._leaks.kinds.threads import Thread
 from dbfixtures._leaks.ledger import Ledger
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Resource, SqliteConnection
+from dbfixtures._leaks.system import system
+
+_PROCESS_FILES = ("/stat", "/status", "/children", "/cmdline", "/limits", "/environ")
 
 Wrapper: TypeAlias = Callable[..., Any]
 """It is called with the ledger, the original function and the caller's arguments."""
@@ -50,6 +52,10 @@ def _spawns(pid_of: Callable[[Any, Any], int]) -> Wrapper:
 
     def wrapper(ledger: Ledger, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         with ledger.processes.launching(ledger.claim()) as launch:
+            if "env" in kwargs:
+                kwargs["env"] = system.marked_environment(kwargs["env"])
+            elif original.__name__.startswith("posix_spawn") and len(args) == 3:
+                args = (*args[:2], system.marked_environment(args[2]))
             result = original(*args, **kwargs)
             if pid := pid_of(args[0] if args else None, result):
                 ledger.processes.add(pid, launch)
@@ -119,7 +125,10 @@ _WRAPPED: dict[str, dict[str, Wrapper]] = {
     "multiprocessing.util": {"spawnv_passfds": _returns_pid},
     "multiprocessing.forkserver": {"connect_to_new_process": _ask_forkserver},
     "socket": {"socket.__init__": _opens(lambda socket, _: [socket.fileno()])},
-    "selectors": {"EpollSelector.__init__": _opens(lambda selector, _: [selector.fileno()])},
+    "selectors": dict.fromkeys(
+        ("EpollSelector.__init__", "KqueueSelector.__init__"),
+        _opens(lambda selector, _: [selector.fileno()]),
+    ),
     "os": {
         **dict.fromkeys(("fork", "posix_spawn", "posix_spawnp"), _returns_pid),
         "forkpty": _spawns(lambda _, pair: pair[0]),
@@ -171,8 +180,6 @@ class _Watch:
                     self._wrapped.clear()
 
     def _start(self) -> Ledger:
-        if not posix.access("/proc/self/fd", posix.R_OK):
-            raise RuntimeError("dbfixtures looks for leaks in Linux's /proc, which is not here")
         for module, wrappers in _WRAPPED.items():
             __import__(module)
             self._wrap_all(module, wrappers)
@@ -255,9 +262,8 @@ def _path_of(target: object) -> str:
 
 
 def _is_our_look(path: str) -> bool:
-    return path.startswith("/proc/") and path.endswith(
-        ("/stat", "/children", "/cmdline", "/limits")
-    )
+    """On Linux, that is where we and psutil learn of processes."""
+    return path.startswith("/proc/") and path.endswith(_PROCESS_FILES)
 
 
 watching = _Watch()

@@ -12,7 +12,7 @@ from dbfixtures._leaks.kinds.processes import Processes
 from dbfixtures._leaks.kinds.threads import Threads
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Owner, Resource, SqliteConnection
-from dbfixtures._run.session import session
+from dbfixtures._run import sockets
 
 PATIENCE = 0.5
 """Seconds that something which is left gets to end."""
@@ -98,5 +98,5 @@ class Ledger:
         if not isinstance(resource, Descriptor):
             return False
         databases = {r.name for r in self.recorded() if isinstance(r, SqliteConnection)}
-        own = resource.identity in session.sockets
+        own = resource.kind == "socket" and sockets.is_ours(resource.number)
         return own or self.descriptors.is_kept_by_c(resource, databases)

@@ -1,11 +1,11 @@
 """Where a resource was started."""
 
 import contextlib
+import inspect
 import itertools
 import linecache
 import posix
 import site
-import sys
 import sysconfig
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -79,7 +79,7 @@ class Origin:
 
     @classmethod
     def here(cls) -> "Origin":
-        return cls(tuple(frames_from(sys._getframe(1))))
+        return cls(tuple(frames_from(inspect.currentframe())))
 
     @property
     def is_machinery(self) -> bool:

@@ -15,6 +15,8 @@ from urllib.parse import unquote, urlsplit
 from dbfixtures._leaks.internals import cpython
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.rules import Rule
+from dbfixtures._leaks.system import system
+from dbfixtures._run import sockets
 
 serials = itertools.count()
 
@@ -98,8 +100,8 @@ class Descriptor(Resource):
     def name(self) -> str:
         with contextlib.suppress(OSError):
             if self.kind == "socket":
-                return _addresses(self.number)
-            return posix.readlink(f"/proc/self/fd/{self.number}")
+                return " -> ".join(map(_text, sockets.addresses(self.number)))
+            return system.path_of(self.number)
         return ""
 
     def is_alive(self) -> bool:
@@ -156,18 +158,6 @@ class SqliteConnection(Resource):
         return f"sqlite connection to {self.name}"
 
 
-def read_proc(name: str) -> bytes:
-    """A process or thread that has gone reads as nothing."""
-    try:
-        number = posix.open(f"/proc/{name}", posix.O_RDONLY)
-        try:
-            return b"".join(iter(lambda: posix.read(number, 4096), b""))
-        finally:
-            posix.close(number)
-    except OSError:
-        return b""
-
-
 def real_path(path: str) -> str:
     try:
         return os.path.realpath(path)
@@ -175,17 +165,6 @@ def real_path(path: str) -> str:
         return path
 
 
-def _addresses(number: int) -> str:
-    def text(address: Any) -> str:
-        return f"{address[0]}:{address[1]}" if isinstance(address, tuple) else os.fsdecode(address)
-
-    # With a default timeout, wrapping a descriptor makes it non-blocking.
-    blocking, view = posix.get_blocking(number), socket.SocketType(fileno=number)
-    try:
-        name = text(view.getsockname()) or "unnamed"
-        with contextlib.suppress(OSError):
-            name += f" -> {text(view.getpeername()) or 'unnamed'}"
-        return name
-    finally:
-        view.detach()
-        posix.set_blocking(number, blocking)
+def _text(address: Any) -> str:
+    text = f"{address[0]}:{address[1]}" if isinstance(address, tuple) else os.fsdecode(address)
+    return text or "unnamed"

@@ -4,10 +4,8 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from dbfixtures._leaks.resources import Resource
+from dbfixtures._leaks.origins import Origin
 
 KINDS = ("thread", "task", "process", "file", "socket", "sqlite")
 
@@ -20,18 +18,18 @@ class Rule:
     name: str | None = None
     origin: str | None = None
 
-    def matches(self, resource: "Resource") -> bool:
+    def matches(self, kind: str, name: str, origin: Origin) -> bool:
         return (
-            self.kind in (None, resource.kind)
-            and (self.name is None or _glob(resource.name, self.name))
-            and (self.origin is None or self._matches_origin(resource))
+            self.kind in (None, kind)
+            and (self.name is None or _glob(name, self.name))
+            and (self.origin is None or self._matches_origin(origin))
         )
 
-    def _matches_origin(self, resource: "Resource") -> bool:
+    def _matches_origin(self, origin: Origin) -> bool:
         return any(
             _glob(f"{frame.module}.", f"{self.origin}.*")
             or _glob(f"/{frame.code.co_filename}", f"*/{self.origin}")
-            for frame in resource.origin.frames
+            for frame in origin.frames
         )
 
 

@@ -24,7 +24,9 @@ def counts(ledger: Ledger, resource: Resource, rules: Iterable[Rule] | None = No
         if resource.owner is None:
             return False
         rules = resource.owner.rules
-    return not ledger.is_machinery(resource) and not any(r.matches(resource) for r in rules)
+    return not ledger.is_machinery(resource) and not any(
+        rule.matches(resource.kind, resource.name, resource.origin) for rule in rules
+    )
 
 
 def settle(look: Callable[[], list[R]], patience: float) -> list[R]:

@@ -8,12 +8,11 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 from dbfixtures._engines.reader import Reader, quoted
 from dbfixtures._engines.snapshot import Snapshot
 from dbfixtures._engines.sqlite import looking
-from dbfixtures._engines.sqlite import reader as sqlite_reader
+from dbfixtures._engines.table import driver_at
 from dbfixtures._engines.target import Target, locate
 from dbfixtures._errors import DatabaseError
 from dbfixtures._proofs.diff import Change, new_name, row_changes, schema_changes
@@ -26,11 +25,8 @@ _CHANGES_SHOWN = 20
 def _reading(
     database: Target, *, watch_writers: bool = False, sequences: bool = False
 ) -> AbstractContextManager[Reader]:
-    if isinstance(address := locate(database), Path):
-        return sqlite_reader.reading(address, watch_writers=watch_writers)
-    from dbfixtures._engines.postgres import reader
-
-    return reader.reading(address, watch_writers=watch_writers, sequences=sequences)
+    address = locate(database)
+    return driver_at(address).reading(address, watch_writers=watch_writers, sequences=sequences)
 
 
 def digest(database: Target, *, sequences: bool = False) -> str:

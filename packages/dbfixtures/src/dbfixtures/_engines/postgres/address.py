@@ -1,15 +1,23 @@
 """Where a server is, and the URLs of its databases."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 from urllib.parse import quote, urlencode
 
-import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
-
+from dbfixtures._engines.target import locate
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run.session import session
+from dbfixtures._run import sockets
+
+try:  # Every way into this package imports this module before any other that needs psycopg.
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict, make_conninfo
+except ImportError as error:
+    raise DatabaseError(
+        "PostgreSQL needs psycopg 3, which the extra 'postgres' brings: "
+        "pip install 'psycopg[binary]'"
+    ) from error
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 
@@ -43,6 +51,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
+        url = str(locate(url)) if re.match(r"\w+\+\w+://", url) else url  # SQLAlchemy's form.
         try:
             return cls({name: str(value) for name, value in conninfo_to_dict(url).items()})
         except psycopg.ProgrammingError:  # Its message may quote the password.
@@ -53,7 +62,7 @@ class Address:
     def connect(self, name: str | None = None, **settings: str) -> Connection:
         conninfo = self.conninfo(name, **settings)
         connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
-        session.own_socket(connection.fileno())
+        sockets.claim(connection.fileno())
         return connection
 
     def conninfo(self, name: str | None = None, **settings: str) -> str:

@@ -15,7 +15,7 @@ from dbfixtures._engines.postgres.pooler import is_pooled
 from dbfixtures._engines.postgres.queries import PreparedQueries
 from dbfixtures._engines.reader import quoted
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run.run import new_id
+from dbfixtures._run.harness import new_id
 
 _SESSIONS_END_WITHIN = 10.0
 _CLOSED_SESSIONS_END_WITHIN = 0.5

@@ -2,18 +2,20 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
 from unittest import mock
 
 import psycopg
 
 from dbfixtures._engines.interface import Order
+from dbfixtures._engines.postgres.address import Connection
 from dbfixtures._engines.postgres.admin import Admin
-from dbfixtures._engines.postgres.shared.baseline import make_restorable
 from dbfixtures._errors import GoldenError
 
 __tracebackhide__ = True
+
+Adapt: TypeAlias = Callable[[Connection], None] | None
 
 _COLLECTOR_REPORTS_WITHIN = 3.0
 """Before version 15, statistics pass through a process of their own, and arrive late."""
@@ -28,8 +30,8 @@ SELECT 1 FROM pg_stat_activity WHERE datname = %s AND usesysid IS NOT NULL
 """
 
 
-def fill(order: Order, admin: Admin, draft: str, *, vacuum: bool, restorable: bool = False) -> None:
-    """Run the builder, and make its database a template, `restorable` for a shared server."""
+def fill(order: Order, admin: Admin, draft: str, *, vacuum: bool, adapt: Adapt = None) -> None:
+    """Run the builder, and make its database a template. `adapt` may change it first."""
     before = _visits(admin, draft)
     with _dropped_writes(draft) as dropped:
         order.fill(admin.address.url(draft))
@@ -45,7 +47,7 @@ def fill(order: Order, admin: Admin, draft: str, *, vacuum: bool, restorable: bo
             "the one in the application's settings or in alembic.ini. Pass the URL on to them. "
             "If the builder is meant to add nothing, have it connect once."
         )
-    _seal(admin, draft, vacuum=vacuum, restorable=restorable)
+    _seal(admin, draft, vacuum=vacuum, adapt=adapt)
 
 
 def _visits(admin: Admin, draft: str) -> list[Any]:
@@ -71,12 +73,12 @@ def _was_visited(admin: Admin, draft: str, before: list[Any]) -> bool:
     return True
 
 
-def _seal(admin: Admin, draft: str, *, vacuum: bool, restorable: bool) -> None:
+def _seal(admin: Admin, draft: str, *, vacuum: bool, adapt: Adapt) -> None:
     """Close the database, so that nobody can connect to it and block cloning."""
     admin.vacate(draft)
     admin.allow_connections(draft, True)
     settings = {"synchronous_commit": "local"}  # Or VACUUM would not mark new pages all-visible.
-    if restorable:
+    if adapt:
         settings["session_replication_role"] = "replica"  # The app's event triggers do not fire.
     with admin.address.connect(draft, **settings) as connection:
         # After setval, a sequence's very next use is in the WAL, where reuse looks for it.
@@ -85,8 +87,8 @@ def _seal(admin: Admin, draft: str, *, vacuum: bool, restorable: bool) -> None:
             connection.execute(
                 f"SELECT setval(tableoid, last_value, is_called) FROM {sequence}".encode()
             )
-        if restorable:
-            make_restorable(connection)
+        if adapt:
+            adapt(connection)
         tables = "" if vacuum else connection.execute(_CATALOGS).fetchall()[0][0]
         connection.execute(f"VACUUM FREEZE {tables}".encode())
     admin.vacate(draft)

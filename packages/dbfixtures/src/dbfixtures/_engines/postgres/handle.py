@@ -1,37 +1,35 @@
-"""A PostgreSQL clone as a test holds it, on either kind of server."""
+"""What a PostgreSQL clone is on either kind of server."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 
 from dbfixtures._engines.database import PostgresDatabase
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._errors import DatabaseError
 
+DUMP_FILE = "dump.sql"
+ON_SERVER_FILE = "database-name.txt"
+"""The evidence of a failure is one of these two files."""
 
-class Handle(PostgresDatabase):
-    def __init__(self, address: Address, name: str) -> None:
-        self._server_address = address
+
+class Handle(ABC):
+    def __init__(self, server: Address, name: str) -> None:
+        self._server = server
         self._open = True
         self.name = name
-        self.url = address.url(name)
-        self.host = address.parameters["host"]
-        self.port = int(address.parameters["port"])
-        self.user = address.parameters["user"]
-        self.password = address.parameters.get("password")
+        self.address = server.url(name)
+        self.database = PostgresDatabase(
+            self.address,
+            self._reset_if_open,
+            lambda driver: server.sqlalchemy_url(name, driver or "psycopg"),
+            server.parameters | {"dbname": name},
+        )
 
-    @property
-    def _address(self) -> str:
-        return self.url
-
-    def sqlalchemy_url(self, driver: str | None = None) -> str:
-        return self._server_address.sqlalchemy_url(self.name, driver or "psycopg")
-
-    def reset(self) -> None:
-        """Restore the golden's content. Every connection is ended, with its session's state."""
+    def _reset_if_open(self) -> None:
         if not self._open:  # The database may be another test's by now.
             raise DatabaseError("this clone's block or fixture has ended")
         self._reset()
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self._open = False
         self._release()
 
@@ -40,9 +38,6 @@ class Handle(PostgresDatabase):
 
     @abstractmethod
     def _release(self) -> None: ...
-
-    def __repr__(self) -> str:
-        return f"<PostgresDatabase {self.name} on {self.host}>"
 
 
 def unfaithful(what: str) -> DatabaseError:

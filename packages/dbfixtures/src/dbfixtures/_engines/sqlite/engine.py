@@ -10,19 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from dbfixtures._common.folders import remove
 from dbfixtures._engines.database import SqliteDatabase
 from dbfixtures._engines.interface import Order
 from dbfixtures._engines.sqlite import looking
 from dbfixtures._engines.sqlite.files import copy_database
 from dbfixtures._errors import DatabaseError, GoldenError
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._goldens import evidence as _evidence
-from dbfixtures._run import run as _run
-from dbfixtures._run.locks import remove
+from dbfixtures._run import runs
 
 __tracebackhide__ = True
 
 _FILE = "golden.sqlite3"
+KEPT_FILE = "database.sqlite3"
 
 
 class SqliteEngine:
@@ -33,19 +32,19 @@ class SqliteEngine:
 
     def obtain(self, order: Order) -> "_Source":
         # A copy of our own, which a neighbour's eviction or rebuild cannot take away.
-        file = _run.run_folder() / _FILE
+        file = runs.run_folder() / _FILE
         _fetch(order, file)
         return _Source(file)
 
 
 def _fetch(order: Order, destination: Path) -> None:
-    with _cache.stored(order, partial(_build, order)) as folder:
+    with order.in_cache(partial(_build, order)) as folder:
         shutil.copyfile(folder / _FILE, destination)
 
 
 def _build(order: Order, folder: Path) -> None:
     # Not in the cache itself, as a connection that the builder leaks could write there later.
-    workshop = _run.run_folder()
+    workshop = runs.run_folder()
     draft = workshop / "draft.sqlite3"
     try:
         if order.parent is not None:
@@ -122,54 +121,43 @@ class _Source:
         self._file = file
         self._numbers = itertools.count(1)
 
-    def clone(self) -> SqliteDatabase:
+    def clone(self) -> "_Clone":
         # A new folder each time, which no stale -wal and no stray writer can reach.
         return _Clone(self._file, self._file.with_name(str(next(self._numbers))))
 
 
-class _Clone(SqliteDatabase):
+class _Clone:
     def __init__(self, golden: Path, folder: Path) -> None:
         self._golden = golden
-        self.path = folder / "database.sqlite3"
-        self.url = f"sqlite:///{self.path}"
+        self.address = folder / "database.sqlite3"
+        self.database = SqliteDatabase(self.address, self._reset)
         folder.mkdir()
-        shutil.copyfile(golden, self.path)
+        shutil.copyfile(golden, self.address)
 
-    @property
-    def _address(self) -> Path:
-        return self.path
-
-    def sqlalchemy_url(self, driver: str | None = None) -> str:
-        return f"sqlite+{driver}:///{self.path}" if driver else self.url
-
-    def reset(self) -> None:
-        """Restore the golden's content. Idle connections stay open, and see it."""
-        with looking.explained(self.path):
+    def _reset(self) -> None:
+        with looking.explained(self.address):
             try:
                 self._restore()
             except sqlite3.DatabaseError as error:
                 if not looking.is_corrupt(error):
                     raise
-                os.truncate(self.path, 0)  # By name: closing a descriptor would drop locks.
+                os.truncate(self.address, 0)  # By name: closing a descriptor would drop locks.
                 self._restore()
 
     def _restore(self) -> None:
         uri = f"{self._golden.as_uri()}?immutable=1"
         with (
             contextlib.closing(sqlite3.connect(uri, uri=True)) as golden,
-            contextlib.closing(looking.connect(self.path, "rwc")) as clone,
+            contextlib.closing(looking.connect(self.address, "rwc")) as clone,
         ):
             # A backup brings the golden's journal mode along, except into a database in WAL mode.
             if not _is_in_wal_mode(self._golden):
-                _leave_wal_mode(self.path)
+                _leave_wal_mode(self.address)
             clone.execute("PRAGMA synchronous = OFF")  # Any sooner, it would hold the WAL open.
             looking.back_up(golden, clone)
 
-    def _keep(self, folder: Path) -> None:
-        copy_database(self.path, folder / _evidence.SQLITE_FILE)
+    def keep(self, folder: Path) -> None:
+        copy_database(self.address, folder / KEPT_FILE)
 
-    def _close(self) -> None:
-        remove(self.path.parent)
-
-    def __repr__(self) -> str:
-        return f"<SqliteDatabase {self.path}>"
+    def close(self) -> None:
+        remove(self.address.parent)

@@ -15,7 +15,7 @@ _VIRTUAL_COLUMN = 2
 
 
 @contextlib.contextmanager
-def reading(path: Path, *, watch_writers: bool) -> Iterator["SqliteReader"]:
+def reading(path: Path, *, watch_writers: bool, sequences: bool) -> Iterator["SqliteReader"]:
     with looking.looking_at(path) as (connection, opened):
         writers = None
         if watch_writers and looking.is_being_written(opened):

@@ -20,7 +20,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from dbfixtures._goldens.inputs import hash_of, is_noise
+from dbfixtures._common.inputs import hash_of, is_noise
 from dbfixtures._goldens.usage import imports
 from dbfixtures._goldens.usage.memo import Memo
 from dbfixtures._goldens.usage.project import Project

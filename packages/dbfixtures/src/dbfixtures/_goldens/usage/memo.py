@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dbfixtures._run import clock as _clock
+from dbfixtures._run import clock
 
 _SETTLED_AFTER = 2.0
 """Seconds. A file system with a coarse clock gives two writes within this time the same stamp."""
@@ -20,7 +20,7 @@ class Memo:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._settled = (_clock.now() - _SETTLED_AFTER) * 1e9
+        self._settled = (clock.now() - _SETTLED_AFTER) * 1e9
         self._new: dict[str, list[Any]] = {}
         try:
             self._entries: dict[str, list[Any]] = json.loads(file.read_bytes())

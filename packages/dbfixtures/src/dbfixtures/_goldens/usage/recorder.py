@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dbfixtures._goldens.inputs import is_noise
+from dbfixtures._common.inputs import is_noise
 from dbfixtures._goldens.usage import imports
 from dbfixtures._goldens.usage.facts import Present, distributions
 from dbfixtures._goldens.usage.inference import inferred
@@ -20,10 +20,10 @@ from dbfixtures._goldens.usage.tracing import Trace, traced
 from dbfixtures._goldens.usage.watch.causes import Event, is_pythons_own, stamp
 from dbfixtures._goldens.usage.watch.listening import logging_to
 from dbfixtures._goldens.usage.watch.reads import matches
-from dbfixtures._run import run as _run
-from dbfixtures._run.session import STARTED
+from dbfixtures._run import runs
+from dbfixtures._run.harness import STARTED
 
-_OURS = re.compile(r".*/dbfixtures-(run-[0-9a-f]{15}|pg-\w{8})(/.*)?", re.DOTALL)
+_OURS = re.compile(rf".*/({runs.RUN_PREFIX}|{runs.SERVER_PREFIX})[0-9a-f]{{10}}(/.*)?", re.DOTALL)
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
@@ -38,7 +38,7 @@ class Recorder:
         self._present = present
         self._project = present.project
         self._roots = list(files)
-        self._log = _run.run_folder() / "watch.log"
+        self._log = runs.run_folder() / "watch.log"
         self._log.touch(mode=0o600)
         self._traces: list[Trace] = []
         self._made: set[str] = set()

@@ -53,7 +53,7 @@ def traced() -> Iterator[Trace]:
 
 def _trace_imports(trace: Trace) -> None:
     statement, machinery = builtins.__import__, sys.modules["importlib._bootstrap"]
-    function = machinery._gcd_import  # What `import_module` calls, however it was imported itself.
+    function = machinery._gcd_import  # What `import_module` calls, however it was imported itself.  # noqa: SLF001
 
     def note(name: str, package: str | None, level: int, members: Any) -> None:
         with contextlib.suppress(ImportError, TypeError):

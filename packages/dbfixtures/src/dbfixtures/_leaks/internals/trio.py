@@ -17,6 +17,7 @@ STARTS_A_RUN = ("trio._core._run", "Runner.init")
 AWAITING_WORK = {
     ("trio", "WorkerThread._work"),
     ("trio", "EpollIOManager.get_events"),  # A guest run, as in anyio's tests, waits in a thread.
+    ("trio", "KqueueIOManager.get_events"),
 }
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Resource, real_path
+from dbfixtures._leaks.system import system
 
 _SQLITES_SUFFIX = re.compile("-(wal|shm|journal)$")
 # C libraries open these when they first need them, and keep them.
@@ -58,7 +59,7 @@ class Descriptors:
         for number, descriptor in list(self.known.items()):
             if not descriptor.is_alive() and self.known.get(number) is descriptor:
                 self.known.pop(number, None)
-        for number in map(int, posix.listdir("/proc/self/fd")):
+        for number in map(int, posix.listdir(system.descriptors)):
             if number > 2 and number not in self.known:  # Capturing swaps the standard three.
                 try:
                     descriptor = Descriptor(Origin(), number)

@@ -1,11 +1,10 @@
 """Child processes, and the orphans that they leave.
 
-When a process exits, Linux gives its children to another parent and keeps no record of where they
-came from. So each call that starts a process first puts a number, its mark, where every descendant
-inherits it: in the soft limit on file locks. Linux has not enforced that limit since 2.4.25, /proc
-shows it, and it survives `setsid`, `exec`, closed descriptors and a cleared environment.
+When a process exits, the system gives its children to another parent and keeps no record of where
+they came from. So each call that starts a process first puts a number, its mark, where every
+descendant inherits it.
 
-A process that is alive stands for its descendants. So /proc is searched for marks only after a
+A process that is alive stands for its descendants. So the system is searched for marks only after a
 process has come or gone, and a test that starts none pays for no search.
 
 Becoming a subreaper would find orphans too, but would change what tests see: a daemon that a test
@@ -14,19 +13,15 @@ has killed would stay as a zombie, and `os.wait()` would return children that no
 
 import contextlib
 import itertools
-import os
 import posix
-import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from resource import RLIM_INFINITY, RUSAGE_CHILDREN, getrlimit, getrusage, prlimit, setrlimit
+from resource import RUSAGE_CHILDREN, getrusage
 
 from dbfixtures._leaks.origins import Origin
-from dbfixtures._leaks.resources import Claim, Owner, Resource, read_proc, serials
+from dbfixtures._leaks.resources import Claim, Owner, Resource, serials
+from dbfixtures._leaks.system import system
 
-_RLIMIT_LOCKS = 10  # The resource module has no name for it.
-_MARK = re.compile(rb"Max file locks +(\d+)")
 _MARKS_OF_A_WATCH = 2**32
 _MOST_LISTINGS = 10
 
@@ -42,13 +37,13 @@ class Process(Resource):
         self.is_orphan = False
         self._started = self._start_time()
 
-    def _start_time(self) -> bytes | None:
+    def _start_time(self) -> object:
         """With the pid, it names one process for good. One that has exited has none."""
-        return fields[19] if (fields := _status(self.pid)) else None
+        return (status := system.status(self.pid)) and status[0]
 
     @property
     def name(self) -> str:
-        return " ".join(os.fsdecode(read_proc(f"{self.pid}/cmdline")).replace("\0", " ").split())
+        return " ".join(system.command(self.pid).split())
 
     def is_alive(self) -> bool:
         return self._started is not None and self._start_time() == self._started
@@ -82,24 +77,14 @@ class Processes:
         self._under_way: list[Launch] = []
         self._pid: int | None = None
         """The process that is marking. A fork of it keeps the mark that it was started with."""
-        self._inherited = getrlimit(_RLIMIT_LOCKS)
         self._marks = range(0)
         self._numbers = itertools.count()
         self._unannounced = Launch(0, None)
-        self._strangers: set[tuple[str, int]] = set()
-        self._last_seen: object = _children(), getrusage(RUSAGE_CHILDREN)
+        self._strangers: set[tuple[int, object]] = set()
+        self._last_seen: object = system.children(), getrusage(RUSAGE_CHILDREN)
 
     def begin_marking(self) -> None:
-        if self._pid == posix.getpid():
-            return
-        self._inherited = getrlimit(_RLIMIT_LOCKS)
-        if self._inherited[1] != RLIM_INFINITY:
-            warnings.warn(
-                "dbfixtures cannot find orphaned processes, because the hard limit on file locks "
-                "(`ulimit -Hx`) is not unlimited",
-                RuntimeWarning,
-                stacklevel=1,
-            )
+        if self._pid == posix.getpid() or not system.begin_marking():
             return
         self._pid, self._under_way = posix.getpid(), []
         # A random range, so that xdist's workers and other runs never claim each other's orphans.
@@ -112,8 +97,7 @@ class Processes:
     def end_marking(self) -> None:
         if self._pid == posix.getpid():
             self._pid = None
-            with contextlib.suppress(ValueError):  # A test has lowered the hard limit.
-                setrlimit(_RLIMIT_LOCKS, self._inherited)
+            system.end_marking()
 
     def _new_launch(self, claim: Claim | None) -> Launch:
         launch = Launch(next(self._numbers), claim)
@@ -129,8 +113,7 @@ class Processes:
 
     def _mark(self, pid: int, launch: Launch) -> None:
         if self._pid == posix.getpid():
-            with contextlib.suppress(OSError, ValueError):  # It has gone, or is another user's.
-                prlimit(pid, _RLIMIT_LOCKS, (launch.mark, RLIM_INFINITY))
+            system.mark(pid, launch.mark)
 
     @contextlib.contextmanager
     def launching(self, claim: Claim) -> Iterator[Launch]:
@@ -146,7 +129,8 @@ class Processes:
 
     def add(self, pid: int, launch: Launch) -> None:
         assert launch.claim is not None
-        if (mark := _mark_of(pid)) != launch.mark and mark in self._marks:
+        system.note_child(pid)
+        if (mark := system.mark_of(pid)) != launch.mark and mark in self._marks:
             self._mark(pid, launch)  # Another thread was starting a process at the same moment.
         launch.latest = process = Process(pid)
         process.assign(launch.claim)
@@ -161,7 +145,7 @@ class Processes:
             if self.known.get(process.pid) is process:
                 self.known.pop(process.pid, None)
         # A child that has come and gone since the last scan shows in what children have used.
-        seen = (children := _children()), getrusage(RUSAGE_CHILDREN)
+        seen = (children := system.children()), getrusage(RUSAGE_CHILDREN)
         if not ended and seen == self._last_seen and children <= self.known.keys():
             return
         if self._pid == posix.getpid() and (ended or seen != self._last_seen):
@@ -202,39 +186,18 @@ class Processes:
     def _marked(self) -> dict[int, tuple[int, int]]:
         """Return the mark and the parent of each other process that has one of our marks."""
         marked: dict[int, tuple[int, int]] = {}
-        strangers: set[tuple[str, int]] = set()
-        read: set[tuple[str, int]] = set()
+        strangers: set[tuple[int, object]] = set()
+        read: set[tuple[int, object]] = set()
         # A process can fork and exit between the listing and our look at it, so list again.
         for _ in range(_MOST_LISTINGS):
-            with posix.scandir("/proc") as entries:  # The inode tells a reused pid from the old.
-                new = {(e.name, e.inode()) for e in entries if e.name.isdigit()} - read
-            if not new:
+            if not (new := set(system.processes()) - read):
                 break
             read |= new
             strangers |= new & self._strangers
             for entry in new - self._strangers:
-                if (mark := _mark_of(pid := int(entry[0]))) not in self._marks:
+                if (mark := system.mark_of(pid := entry[0])) not in self._marks:
                     strangers.add(entry)
-                elif pid != self._pid and (fields := _status(pid)):
-                    marked[pid] = mark, int(fields[1])
+                elif pid != self._pid and (status := system.status(pid)):
+                    marked[pid] = mark, status[1]
         self._strangers = strangers
         return marked
-
-
-def _mark_of(pid: int) -> int:
-    return int(found[1]) if (found := _MARK.search(read_proc(f"{pid}/limits"))) else -1
-
-
-def _status(pid: int) -> list[bytes]:
-    """Return the fields of /proc/pid/stat that follow the name, or none if it has exited."""
-    fields = read_proc(f"{pid}/stat").rpartition(b")")[2].split()
-    return fields if fields and fields[0] not in b"ZX" else []
-
-
-def _children() -> set[int]:
-    try:
-        posix.waitid(posix.P_ALL, 0, posix.WEXITED | posix.WNOHANG | posix.WNOWAIT)
-    except ChildProcessError:  # There are none, which is far quicker to learn this way.
-        return set()
-    lists = (read_proc(f"self/task/{task}/children") for task in posix.listdir("/proc/self/task"))
-    return {int(pid) for children in lists for pid in children.split()}

@@ -10,6 +10,7 @@ from typing import Any
 from dbfixtures._leaks.internals import trio as trio_internals
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Resource
+from dbfixtures._run.loops import running_loop
 
 _TURNS = 50
 _TRIO_TURNS, _TRIO_NAP = 5, 0.001
@@ -73,11 +74,11 @@ class AsyncioTask(Task):
         return (task := self.task) is not None and (self.swept or not task.done())
 
     def ends_when_we_yield(self) -> bool:
-        ours = self.loop is asyncio._get_running_loop()
+        ours = self.loop is running_loop()
         return ours and self.task is not None and self.task.cancelling() > 0
 
     def turn_its_loop(self) -> bool:
-        if self._thread != threading.get_ident() or asyncio._get_running_loop() is not None:
+        if self._thread != threading.get_ident() or running_loop() is not None:
             return False
         if self.loop.is_running() or self.loop.is_closed():
             return False
@@ -140,7 +141,7 @@ def current_trio_task() -> Any:
 
 
 def current_task() -> object:
-    loop = asyncio._get_running_loop()
+    loop = running_loop()
     return current_trio_task() or (loop and asyncio.current_task(loop))
 
 

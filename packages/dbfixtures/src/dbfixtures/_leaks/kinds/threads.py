@@ -4,7 +4,6 @@ A thread that C code starts counts only while it runs Python code. The others ar
 of numerical and network libraries, which last as long as the process and which no test can end.
 """
 
-import posix
 import re
 import threading
 import weakref
@@ -14,6 +13,7 @@ from time import sleep
 from dbfixtures._leaks.internals import cpython, trio
 from dbfixtures._leaks.origins import Origin, frames_from
 from dbfixtures._leaks.resources import Resource
+from dbfixtures._leaks.system import system
 
 _LOOPS_WORKER = re.compile(r"asyncio_\d+|AnyIO worker thread|Trio thread \d+")
 _AWAITING_WORK = {("concurrent", "_worker"), ("anyio", "WorkerThread.run"), *trio.AWAITING_WORK}
@@ -94,25 +94,30 @@ class _Nameless(Resource):
 class BareThread(_Nameless):
     """A thread that `_thread` is about to start.
 
-    Its audit event comes too early to name it, so it is taken to be the next thread that appears
-    in /proc. Python's own list would miss one that has not begun to run, or runs a built-in.
+    Its audit event comes too early to name it, so it is taken to be the next thread that the
+    system lists. Python's own list would miss one that has not begun to run, or runs a built-in.
     """
 
     def __init__(self, function: object) -> None:
         function = getattr(function, "func", function)  # A partial has no name.
         super().__init__(getattr(function, "__qualname__", type(function).__qualname__), None)
-        self._earlier: set[int] | None = _native_ids()
-        self._native_id: int | None = None
+        self._earlier: set[int] | None = system.thread_ids()
+        self._system_id: int | None = None
 
     def identify(self) -> int | None:
-        """Return its native id. The first call must come before another thread is started."""
+        """Return its id. The first call must come before another thread is started."""
         if (earlier := self._earlier) is not None:
-            self._native_id = min(_native_ids() - earlier - _ids_of_threading(), default=None)
+            for _ in range(_NAPS):
+                new = system.thread_ids() - earlier - _ids_of_threading()
+                self._system_id = min((each for each in new if each > 0), default=None)
+                if self._system_id or not new:
+                    break
+                sleep(_NAP)  # Until it has had the GIL, not every system can name it.
             self._earlier = None
-        return self._native_id
+        return self._system_id
 
     def is_alive(self) -> bool:
-        return self.identify() in _native_ids() - _ids_of_threading()
+        return self.identify() in system.thread_ids() - _ids_of_threading()
 
 
 class Threads:
@@ -120,7 +125,7 @@ class Threads:
         self.of_threading: weakref.WeakKeyDictionary[threading.Thread, Thread]
         self.of_threading = weakref.WeakKeyDictionary()
         self._nameless: dict[_Nameless, None] = {}
-        self._native_ids = _native_ids()
+        self._system_ids = system.thread_ids()
 
     def current(self) -> Resource | None:
         thread = cpython.current_thread()
@@ -128,8 +133,8 @@ class Threads:
             return resource
         if thread is threading.main_thread():
             return None
-        native_id = threading.get_native_id()
-        return next((bare for bare in self._bare() if bare.identify() == native_id), None)
+        own = system.id_of(threading.get_ident(), threading.get_native_id())
+        return next((bare for bare in self._bare() if bare.identify() == own), None)
 
     def _bare(self) -> list[BareThread]:
         return [thread for thread in self._nameless.copy() if isinstance(thread, BareThread)]
@@ -167,12 +172,12 @@ class Threads:
 
         Its thread can be found only once that has had the GIL. One of C's may never take it.
         """
-        earlier, self._native_ids = self._native_ids, _native_ids()
-        if not (new := self._native_ids - earlier):
+        earlier, self._system_ids = self._system_ids, system.thread_ids()
+        if not (new := self._system_ids - earlier):
             return
         new -= {bare.identify() for bare in self._bare()}
         for _ in range(_NAPS):
-            unknown = (new & _native_ids()) - _ids_of_threading()
+            unknown = (new & system.thread_ids()) - _ids_of_threading()
             announced = sum(bare.ident is None for bare in self._bare())
             if not unknown or len(_strangers(self._known_idents())) - announced >= len(unknown):
                 return
@@ -193,9 +198,8 @@ def _strangers(known: set[int | None]) -> dict[int, str]:
     return names
 
 
-def _native_ids() -> set[int]:
-    return set(map(int, posix.listdir("/proc/self/task")))
-
-
 def _ids_of_threading() -> set[int]:
-    return {thread.native_id or 0 for thread in cpython.threads_of_threading()}
+    return {
+        system.id_of(thread.ident, thread.native_id) or 0
+        for thread in cpython.threads_of_threading()
+    }

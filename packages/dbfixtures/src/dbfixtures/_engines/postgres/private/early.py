@@ -12,16 +12,16 @@ from pathlib import Path
 from dbfixtures._engines.postgres.private.server import PrivateServer
 from dbfixtures._engines.postgres.programs import server_programs
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
-_started: weakref.WeakKeyDictionary[_run.Run, dict[Path, PrivateServer]] = (
+_started: weakref.WeakKeyDictionary[runs.Run, dict[Path, PrivateServer]] = (
     weakref.WeakKeyDictionary()
 )
 
 
 def start(golden: Path) -> None:
     """Have a server with the default settings start on a stored golden. This does not wait."""
-    run, data = _run.current(), golden / "data"
+    run, data = runs.current(), golden / "data"
     if data not in (servers := _started.setdefault(run, {})):
         servers[data] = PrivateServer(server_programs(), {}, data, early=True)
         run.at_end(lambda: _give_up(servers))
@@ -35,7 +35,7 @@ def _give_up(servers: dict[Path, PrivateServer]) -> None:
 def server_on(programs: Path, settings: Mapping[str, object], golden: Path) -> PrivateServer:
     """Return a running server on a copy of a golden, whose lock the caller holds."""
     data = golden / "data"
-    if (server := _started.get(_run.current(), {}).pop(data, None)) is not None:
+    if (server := _started.get(runs.current(), {}).pop(data, None)) is not None:
         with contextlib.ExitStack() as unless_it_serves, contextlib.suppress(DatabaseError):
             unless_it_serves.callback(server.close)
             if server.programs == programs and not settings and server.is_copy_of(data):

@@ -15,8 +15,7 @@ from dbfixtures._engines.postgres.private.host import TEMPLATE, Host, Stored
 from dbfixtures._engines.postgres.private.pool import Pool
 from dbfixtures._engines.postgres.private.server import PrivateServer, copy_data
 from dbfixtures._engines.postgres.programs import server_programs, version_of
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 __tracebackhide__ = True
 
@@ -33,7 +32,7 @@ def serving(stored: Path, *, through_a_dump: bool) -> Iterator[str]:
         if not through_a_dump:
             yield server.admin.address.url(TEMPLATE)
             return
-        dumps.dump(server.admin.address, TEMPLATE, file := _run.run_folder() / "golden.sql")
+        dumps.dump(server.admin.address, TEMPLATE, file := runs.run_folder() / "golden.sql")
     with dumps.restored(file) as url:
         yield url
 
@@ -54,7 +53,7 @@ class PrivateEngine:
 
     def obtain(self, order: Order) -> Pool:
         pool = self._pool(partial(self._stored, order), reuse=self._reuse)
-        _run.current().at_end(pool.close)
+        runs.current().at_end(pool.close)
         pool.warm()
         return pool
 
@@ -62,7 +61,7 @@ class PrivateEngine:
         return Pool(partial(Host, self._programs, self._settings, stored, reuse=reuse))
 
     def _stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
-        return _cache.stored(order, partial(self._build, order))
+        return order.in_cache(partial(self._build, order))
 
     def _server_with(self, order: Order | None) -> PrivateServer:
         if order is None:

@@ -26,12 +26,12 @@ from pathlib import Path
 
 import psycopg
 
+from dbfixtures._common.folders import remove
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
 from dbfixtures._engines.reader import quoted
-from dbfixtures._run.locks import remove
-from dbfixtures._run.session import session
+from dbfixtures._run import harness
 
 log = logging.getLogger("dbfixtures")
 
@@ -95,7 +95,7 @@ class Host:
         in_one_folder = not any(data.glob(f"pg_tblspc/*/*/{self._properties.oid}"))
         self._can_reuse = self._reuse and in_one_folder and admin.version >= 150000
         if self._aside.exists():  # The keeper has made the first clone's files ahead of time.
-            if self._reusing() and session.reuse != "verify":
+            if self._reusing() and harness.current().reuse != "verify":
                 mirror.mirror(self._template, self._aside, self._files)
                 ((self._oid,),) = admin.run("SELECT max(oid)::bigint + 1 FROM pg_database")
             else:
@@ -140,7 +140,7 @@ class Host:
         admin = self.admin
         name = known_name or admin.new_name()
         self._as_new = False
-        if self._aside.exists() and session.reuse != "off":
+        if self._aside.exists() and harness.current().reuse != "off":
             self._create_from_old_files(name, closed=known_name is not None)
             log.debug("restored %s", name)
         else:
@@ -157,7 +157,7 @@ class Host:
         return name
 
     def _reusing(self) -> bool:
-        return self._can_reuse and session.reuse != "off"
+        return self._can_reuse and harness.current().reuse != "off"
 
     def _create_from_old_files(self, name: str, *, closed: bool) -> None:
         hidden = self._template.rename(self._base / "hidden")
@@ -201,7 +201,7 @@ class Host:
             return "the test changed the configuration, or was in another database"
         if reusing:
             mirror.mirror(self._template, self._aside, self._files)
-            if session.reuse == "verify" and (
+            if harness.current().reuse == "verify" and (
                 files := mirror.differences(self._template, self._aside)
             ):
                 raise unfaithful(f"its files {', '.join(files)}")

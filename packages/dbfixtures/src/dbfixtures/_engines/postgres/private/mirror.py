@@ -2,8 +2,6 @@
 
 Each file that is copied gets one modification time, far in the past. Any later write changes that
 time, however coarse the file system's clock is.
-
-The keeper uses this module too, so it imports nothing of ours.
 """
 
 import contextlib

@@ -7,13 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dbfixtures._engines.database import PostgresDatabase
-from dbfixtures._engines.postgres.handle import Handle
+from dbfixtures._engines.postgres.handle import DUMP_FILE, Handle
 from dbfixtures._engines.postgres.private import dumps
 from dbfixtures._engines.postgres.private.host import Host
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import evidence as _evidence
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 log = logging.getLogger("dbfixtures")
 
@@ -29,6 +27,7 @@ class _Idle:
     pool: "Pool"
     host: Host
     since: int
+    is_spared: bool
 
 
 class _Standby:
@@ -41,13 +40,13 @@ class _Standby:
         self.clones = 0
 
 
-_standbys: weakref.WeakKeyDictionary[_run.Run, _Standby] = weakref.WeakKeyDictionary()
+_standbys: weakref.WeakKeyDictionary[runs.Run, _Standby] = weakref.WeakKeyDictionary()
 
 
 class Pool:
     def __init__(self, new_host: Callable[[], Host]) -> None:
         self._new_host = new_host
-        self._run = _run.current()
+        self._run = runs.current()
         self._standby = _standbys.setdefault(self._run, _Standby())
         self._hosts: set[Host] = set()
         self._lost_a_server = False
@@ -58,7 +57,7 @@ class Pool:
         """Start the first server now, so that the golden is built or found."""
         self._put_by(self._take())
 
-    def clone(self) -> PostgresDatabase:
+    def clone(self) -> "_Clone":
         host = self._take()
         try:
             return _Clone(self, host, host.create())
@@ -93,19 +92,23 @@ class Pool:
     def _put_by(self, host: Host) -> None:
         standby = self._standby
         with standby.lock:
-            standby.servers.append(_Idle(self, host, standby.clones))
+            is_spared = self._comebacks >= _COMEBACKS_TO_BE_SPARED
+            standby.servers.append(_Idle(self, host, standby.clones, is_spared))
             surplus = [
                 idle
                 for idle in standby.servers[:-_IDLE_SERVERS]
-                if idle.pool._comebacks < _COMEBACKS_TO_BE_SPARED
-                or standby.clones - idle.since > _CLONES_UNTIL_STALE
+                if not idle.is_spared or standby.clones - idle.since > _CLONES_UNTIL_STALE
             ]
             for idle in surplus:
                 standby.servers.remove(idle)
-                idle.pool._lost_a_server = True
         for idle in surplus:
-            log.debug("stopping the idle server in %s", idle.host.admin.address.parameters["host"])
-            idle.pool._discard(idle.host)
+            idle.pool.lose(idle.host)
+
+    def lose(self, host: Host) -> None:
+        """Stop an idle server, to make room for another golden's."""
+        log.debug("stopping the idle server in %s", host.admin.address.parameters["host"])
+        self._lost_a_server = True
+        self._discard(host)
 
     def _discard(self, host: Host) -> None:
         self._hosts.discard(host)
@@ -118,7 +121,7 @@ class Pool:
         for host in list(self._hosts):
             if self._run.is_ending:
                 host.leave()
-                _run.wait_at_last(host.close)
+                runs.wait_at_last(host.close)
             else:
                 self._discard(host)
 
@@ -139,8 +142,8 @@ class _Clone(Handle):
             finally:
                 self._host.create(self.name)
 
-    def _keep(self, folder: Path) -> None:
-        dumps.dump(self._server_address, self.name, folder / _evidence.DUMP_FILE)
+    def keep(self, folder: Path) -> None:
+        dumps.dump(self._server, self.name, folder / DUMP_FILE)
 
     def _release(self) -> None:
         with self._lock:

@@ -1,26 +1,24 @@
 """A throwaway server on a socket in a private folder."""
 
 import contextlib
-import json
 import os
 import pwd
-import select
+import signal
 import stat
-import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from dbfixtures._common.folders import remove, temporary
+from dbfixtures._common.warden.child import Child, Job
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.private.mirror import mirror
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run import run as _run
-from dbfixtures._run.locks import remove
+from dbfixtures._run import runs
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_KEEPER = "dbfixtures._engines.postgres.private.keeper"
 _START_TIMEOUT = 60.0
 _LONGEST_TEMP_PATH = 60
 """A socket's whole path has room for about 100 bytes."""
@@ -67,17 +65,17 @@ class PrivateServer:
         self._settings = {**_TUNING, **settings}
         self._account = _account()
         self._held = contextlib.ExitStack()
-        self._folder = self._held.enter_context(_run.server_folder(_temp_folder()))
+        self._folder = self._held.enter_context(temporary(runs.SERVER_PREFIX, _temp_folder()))
         self.data = self._folder / "data"
         self._admin: Admin | None = None
         self._copy_of: tuple[Path, int, int] | None = None
-        self._keeper = self._new_keeper()
         try:
+            self._keeper = self._new_keeper()
             if self._account is not None:
                 os.chown(self._folder, self._account.pw_uid, self._account.pw_gid)
             if early and data is not None:
                 self._copy_of = _identity(data)
-                self._tell(["copy", str(data)])
+                self._keeper.tell("copy", str(data))
                 self._launch_postgres()
             else:
                 self.start(data)
@@ -85,15 +83,11 @@ class PrivateServer:
             self.close()
             raise
 
-    def _new_keeper(self) -> "subprocess.Popen[bytes]":
-        arguments = [str(os.getpid()), str(self._folder), str(self.programs / "postgres")]
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", str(_KEEPER), *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,  # Ctrl-C is for the runner, which may still want a dump.
-        )
+    def _new_keeper(self) -> Child:
+        arguments = [str(self._folder), str(self.programs / "postgres")]
+        keeper = Child(None, self._folder / "log", [_KEEPER, *arguments])
+        self._held.callback(keeper.close)
+        return keeper
 
     def start(self, data: Path | None) -> None:
         """Start on a copy of `data`. After `stop`, the server comes back at the same address."""
@@ -120,7 +114,7 @@ class PrivateServer:
 
     def wait_until_ready(self) -> None:
         self.admin = self._admin = self._connect()
-        self._tell("ready")
+        self._keeper.tell("ready")
 
     def _connect(self) -> Admin:
         address = Address(
@@ -140,18 +134,17 @@ class PrivateServer:
     def stop(self) -> None:
         """Stop at once, in whatever state the server is. Its data is then of no use."""
         self.admin.close()
-        if self._keeper.poll() is not None:  # It was killed. A new one finds the server by itself.
-            self._keeper.communicate()
+        self._keeper.tell("stop")
+        self._keeper.wait_until(lambda: self._keeper.is_over)
+        self._keeper.ask("tidy")
+        if self._keeper.is_lost:  # It was killed. A new one finds what is left of the server.
             self._keeper = self._new_keeper()
-        self._tell("stop")
-        assert self._keeper.stdout is not None
-        while self._keeper.stdout.readline() not in (b"stopped\n", b""):
-            pass  # That was the exit status of a server that had died.
+            self._keeper.ask("tidy")
 
     def shut_down(self) -> None:
         """Stop cleanly, so that `data` is fit to be copied."""
         self.admin.close()
-        self._tell("shut down")
+        self._keeper.tell("signal", int(signal.SIGINT))
         if self._exit_status(None) != 0:
             raise self._failure("PostgreSQL did not shut down cleanly")
 
@@ -159,37 +152,32 @@ class PrivateServer:
         """Have the keeper stop the server and remove its folder. `close` waits for that."""
         if self._admin is not None:
             self._admin.close()
-        with contextlib.suppress(BrokenPipeError, ValueError):
-            self._tell("leave")
+        self._keeper.tell("leave")
 
     def close(self) -> None:
-        with contextlib.suppress(BrokenPipeError), self._held, self._keeper:
-            self.leave()
+        with self._held:
+            if self._admin is not None:
+                self._admin.close()
 
     def _launch(self, program: str, *arguments: str) -> None:
         # The caller's PG* variables describe some other server.
         env = {k: v for k, v in os.environ.items() if not k.startswith(("PG", "LC_", "LANG"))}
-        command = [str(self.programs / program), "-D", str(self.data), *arguments]
-        order: dict[str, object] = {"args": command, "env": env | {"LC_ALL": "C"}}
-        if self._account is not None:
-            order |= {
-                "user": self._account.pw_uid,
-                "group": self._account.pw_gid,
-                "extra_groups": [],
-            }
-        self._tell(order)
-
-    def _tell(self, order: object) -> None:
-        assert self._keeper.stdin is not None
-        self._keeper.stdin.write(json.dumps(order).encode() + b"\n")
+        job = Job(
+            [str(self.programs / program), "-D", str(self.data), *arguments],
+            env | {"LC_ALL": "C"},
+            self._folder,
+            grace=10,
+            # The immediate shutdown, which unlike SIGKILL takes the backends and shared memory.
+            stop_signal=signal.SIGQUIT if program == "postgres" else signal.SIGTERM,
+            user=self._account and (self._account.pw_uid, self._account.pw_gid),
+        )
+        self._keeper.start(job)
 
     def _exit_status(self, wait: float | None) -> int | None:
-        assert self._keeper.stdout is not None
-        poll = select.poll()
-        poll.register(self._keeper.stdout, select.POLLIN)
-        if not poll.poll(None if wait is None else wait * 1000):
+        keeper = self._keeper
+        if not keeper.wait_until(lambda: keeper.is_over or keeper.is_lost, wait):
             return None
-        return int(self._keeper.stdout.readline() or -1)
+        return -1 if keeper.returncode is None else keeper.returncode
 
     def _failure(self, what: str) -> DatabaseError:
         log = self._folder / "log"
@@ -224,7 +212,7 @@ def _account() -> pwd.struct_passwd | None:
 
 def _temp_folder() -> Path:
     """Pass over a TMPDIR that is too long or odd for a socket, or closed to the server's user."""
-    folder = Path(tempfile.gettempdir()).resolve()
+    folder = runs.temp_folder()
     plain = all(c.isascii() and (c.isalnum() or c in "/._-") for c in str(folder))
     reachable = os.geteuid() != 0 or all(
         place.stat().st_mode & stat.S_IXOTH for place in (folder, *folder.parents)

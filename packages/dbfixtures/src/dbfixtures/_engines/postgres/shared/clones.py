@@ -10,9 +10,8 @@ from pathlib import Path
 
 import psycopg
 
-from dbfixtures._engines.database import PostgresDatabase
 from dbfixtures._engines.postgres.admin import BusyError, Properties
-from dbfixtures._engines.postgres.handle import Handle, unfaithful
+from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, Handle, unfaithful
 from dbfixtures._engines.postgres.shared import wal
 from dbfixtures._engines.postgres.shared.baseline import Baseline
 from dbfixtures._engines.postgres.shared.restoration import CannotReuseError, Restoration
@@ -20,8 +19,7 @@ from dbfixtures._engines.postgres.shared.server import SharedServer, kept_name
 from dbfixtures._engines.postgres.shared.templates import Template
 from dbfixtures._engines.postgres.shared.watch import Moment
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens import evidence as _evidence
-from dbfixtures._run.session import session
+from dbfixtures._run import harness
 
 log = logging.getLogger("dbfixtures")
 
@@ -67,7 +65,7 @@ class Clones:
         self._waits = 0
         self._closed = False
 
-    def clone(self) -> PostgresDatabase:
+    def clone(self) -> "_Clone":
         with self._lock:
             return _Clone(self, self.server.despite_a_restart(self._hand_out))
 
@@ -78,7 +76,7 @@ class Clones:
     def _hand_out(self, name: str | None = None) -> _Slot:
         self.server.wal()  # Making its database later could recycle the WAL that we need.
         slot = self._restored(spare=name is None) or self._create()
-        if session.reuse == "verify" and slot.baseline and slot.description is None:
+        if harness.current().reuse == "verify" and slot.baseline and slot.description is None:
             slot.description = slot.baseline.describe(slot.name)
         self._admin.end_sessions(slot.name)  # Ours, which a test might count.
         if name is not None:
@@ -94,7 +92,7 @@ class Clones:
         return slot
 
     def _restored(self, *, spare: bool) -> _Slot | None:
-        while self._idle and session.reuse != "off":
+        while self._idle and harness.current().reuse != "off":
             if spare and len(self._idle) == 1 and self._idle[0].restoration is not None:
                 self._waits += 1
                 if self._waits > _WAITS_BEFORE_A_SPARE:
@@ -117,7 +115,7 @@ class Clones:
             admin.drop(name)  # A neighbour has just replaced the template.
 
     def _baseline(self, name: str) -> Baseline | None:
-        if not self._reuse or session.reuse == "off" or self.server.wal() is None:
+        if not self._reuse or harness.current().reuse == "off" or self.server.wal() is None:
             return None
         if self._template not in self._baselines:
             try:
@@ -171,7 +169,7 @@ class Clones:
         return done
 
     def _restore(self, slot: _Slot) -> None:
-        if not (slot.baseline and slot.start) or session.reuse == "off":
+        if not (slot.baseline and slot.start) or harness.current().reuse == "off":
             raise CannotReuseError("reuse is off")
         admin, new_name = self._admin, self._admin.new_name()
         if admin.prepared_transactions(slot.name) or admin.ask(_HAS_SLOTS, slot.name):
@@ -235,9 +233,9 @@ class _Clone(Handle):
             self._slot = self._keep_as = None
         self._slot = self._clones.hand_out_as(self.name)
 
-    def _keep(self, folder: Path) -> None:
+    def keep(self, folder: Path) -> None:
         self._keep_as = self._keep_as or kept_name(folder.name)
-        (folder / _evidence.ON_SERVER_FILE).write_text(self._keep_as)
+        (folder / ON_SERVER_FILE).write_text(self._keep_as)
 
     def _release(self) -> None:
         try:

@@ -15,23 +15,24 @@ from dbfixtures._engines.interface import Order
 from dbfixtures._engines.postgres import drafts
 from dbfixtures._engines.postgres.admin import BusyError
 from dbfixtures._engines.postgres.shared import templates
+from dbfixtures._engines.postgres.shared.baseline import make_restorable
 from dbfixtures._engines.postgres.shared.clones import Clones
 from dbfixtures._engines.postgres.shared.server import SharedServer
 from dbfixtures._engines.postgres.shared.templates import Template
 from dbfixtures._engines.postgres.shared.wal import is_readable
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run import run as _run
+from dbfixtures._run import runs
 
 __tracebackhide__ = True
 
 log = logging.getLogger("dbfixtures")
 
-_servers: weakref.WeakKeyDictionary[_run.Run, dict[str, SharedServer]] = weakref.WeakKeyDictionary()
+_servers: weakref.WeakKeyDictionary[runs.Run, dict[str, SharedServer]] = weakref.WeakKeyDictionary()
 _servers_lock = threading.Lock()
 
 
 def join_shared_server(url: str) -> SharedServer:
-    run = _run.current()
+    run = runs.current()
     with _servers_lock:
         servers = _servers.setdefault(run, {})
         if url not in servers:
@@ -61,14 +62,14 @@ class SharedEngine:
         clones = self._server.despite_a_restart(
             partial(Clones, self._server, find, reuse=self._reuse)
         )
-        _run.current().at_end(clones.close)
+        runs.current().at_end(clones.close)
         return clones
 
     def _template_for(self, order: Order) -> Template:
         admin = self._admin
-        admin.lease(order.key.recipe[:15])
-        with self._server.building(order.key.recipe):
-            while label := order.pick(self._server.labels(of_run=_run.current().id)):
+        admin.lease(order.recipe[:15])
+        with self._server.building(order.recipe):
+            while label := order.pick(self._server.labels(of_run=runs.current().id)):
                 if template := templates.intact(admin, label):
                     templates.note_use(admin, template, label)
                     return template
@@ -89,8 +90,8 @@ class SharedEngine:
             else:
                 admin.create(draft, self._template_for(order.parent).name)
             with self._server.watch.building():
-                restorable = self._vacuum and is_readable(admin)
-                drafts.fill(order, admin, draft, vacuum=self._vacuum, restorable=restorable)
+                adapt = make_restorable if self._vacuum and is_readable(admin) else None
+                drafts.fill(order, admin, draft, vacuum=self._vacuum, adapt=adapt)
             order.check(
                 Clones(self._server, partial(templates.of_draft, admin, draft), reuse=False)
             )

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import psycopg
 from psycopg import pq
 
-from dbfixtures._run.session import session
+from dbfixtures._run import sockets
 
 _CONNECTS_WITHIN_MS = 10_000
 
@@ -100,7 +100,7 @@ class Restoration:
 
     def _connect_while(self, *statuses: pq.PollingStatus) -> None:
         while self._polled in statuses and self._pgconn.status != pq.ConnStatus.BAD:
-            session.own_socket(self._pgconn.socket)
+            sockets.claim(self._pgconn.socket)
             reading, poll = self._polled == pq.PollingStatus.READING, select.poll()
             poll.register(self._pgconn.socket, select.POLLIN if reading else select.POLLOUT)
             if not poll.poll(_CONNECTS_WITHIN_MS):

@@ -32,12 +32,8 @@ from dbfixtures._engines.postgres.admin import Admin, BusyError, UnreachableErro
 from dbfixtures._engines.postgres.shared.restoration import CannotReuseError
 from dbfixtures._engines.postgres.shared.wal import WalReader
 from dbfixtures._engines.postgres.shared.watch import Watch
-from dbfixtures._engines.target import locate
-from dbfixtures._goldens import cache as _cache
-from dbfixtures._goldens import evidence as _evidence
-from dbfixtures._goldens.cache import Label
-from dbfixtures._run import clock as _clock
-from dbfixtures._run import run as _run
+from dbfixtures._engines.storage import FAILURES_KEPT, Label, outdated, root
+from dbfixtures._run import clock, runs
 
 log = logging.getLogger("dbfixtures")
 
@@ -50,20 +46,16 @@ _RESTARTS_WITHIN = 30.0
 T = TypeVar("T")
 
 
-def address_of(url: str) -> Address:
-    return Address.parse(str(locate(url)) if "://" in url else url)
-
-
 class SharedServer:
     def __init__(self, url: str) -> None:
-        self.admin = Admin(address_of(url))
+        self.admin = Admin(Address.parse(url))
         self.watch = Watch(self.admin, self.wal)
         self._lock = threading.Lock()
         self._wal: WalReader | None = None
         self._wal_is_readable = True
         self._patience = _RESTARTS_WITHIN
 
-    def close(self, run: _run.Run) -> None:
+    def close(self, run: runs.Run) -> None:
         if self._wal is not None:
             self._wal.close()
         with contextlib.closing(self.admin):
@@ -149,7 +141,7 @@ class SharedServer:
         """Drop what dead runs left and what is outdated, or all that is not in use. Count them."""
         # Names first: a database that is listed had its lease by then.
         names = list(self._databases())
-        goldens = self.labels() if everything else _cache.outdated(self.labels())
+        goldens = self.labels() if everything else outdated(self.labels())
         leases = self._leases()
         doomed = [f"dbfixtures_g_{label.key}" for label in goldens if label.key[:15] not in leases]
         doomed += [
@@ -158,9 +150,9 @@ class SharedServer:
         kept = sorted(
             filter(None, map(_KEPT.fullmatch, names)), key=lambda m: m["time"], reverse=True
         )
-        oldest = time.strftime("%Y%m%d%H%M%S", time.gmtime(_clock.now() - _DAYS_KEPT * 86400))
+        oldest = time.strftime("%Y%m%d%H%M%S", time.gmtime(clock.now() - _DAYS_KEPT * 86400))
         ours = [found for found in kept if found["cache"] == _cache_tag()]
-        surplus = ours[0 if everything else _evidence.KEPT :]
+        surplus = ours[0 if everything else FAILURES_KEPT :]
         doomed += [found[0] for found in kept if found in surplus or found["time"] < oldest]
         for name in doomed:
             try:
@@ -176,4 +168,4 @@ def kept_name(identifier: str) -> str:
 
 def _cache_tag() -> str:
     """Tells our kept databases from a neighbour's, whose failures must not push ours out."""
-    return hashlib.sha256(os.fsencode(f"{socket.gethostname()} {_cache.root()}")).hexdigest()[:8]
+    return hashlib.sha256(os.fsencode(f"{socket.gethostname()} {root()}")).hexdigest()[:8]

@@ -14,9 +14,9 @@ from psycopg import errors
 
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.reader import quoted
+from dbfixtures._engines.storage import Label
 from dbfixtures._errors import DatabaseError
-from dbfixtures._goldens.cache import Label
-from dbfixtures._run import clock as _clock
+from dbfixtures._run import clock
 
 _STAMP = """
 SELECT concat_ws(' ', oid, xmin, ARRAY(
@@ -98,7 +98,7 @@ def note_use(admin: Admin, template: Template, label: Label) -> None:
 
 
 def _labelling(admin: Admin, template: Template, label: Label) -> str:
-    fields = json.loads(replace(label, used=_clock.now()).to_json())
+    fields = json.loads(replace(label, used=clock.now()).to_json())
     text = json.dumps(fields | {"state": [template.stamp, template.unlogged]})
     return f"COMMENT ON DATABASE {quoted(template.name)} IS {admin.literal(text)}"
 

@@ -23,7 +23,7 @@ from dbfixtures._engines.postgres.shared.authors import Histories
 from dbfixtures._engines.postgres.shared.facts import CONFIGURED, Fact, FactReader, Facts
 from dbfixtures._engines.postgres.shared.wal import Mark, WalReader
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run.session import session
+from dbfixtures._run import harness
 
 log = logging.getLogger("dbfixtures")
 
@@ -188,7 +188,9 @@ class Watch:
             return
         self._known.update(news)
         what = "; ".join(map(str, news))
-        session.tell(f"the shared server has changed: {what}")  # No warning filter hides this.
+        harness.current().tell(
+            f"the shared server has changed: {what}"
+        )  # No warning filter hides this.
         message = (
             "the server in DBFIXTURES_POSTGRES_URL has changed outside the tests' own databases, "
             f"where other tests can see it: {what}. {_ADVICE}"

@@ -23,7 +23,8 @@ _SYSTEM_STATE = ("/proc/", "/sys/", "/dev/")
 _TOOLS = {"_pytest", "pluggy", "coverage", "dbfixtures", "dbfixtures_watch", "hypothesis"}
 # These act for their caller, as `load_fixture` and the wrappers around `sqlite3.connect` do.
 _HELPERS = tuple(
-    f"dbfixtures.{name}" for name in ("_fixture_files", "_leaks", "_sqlite", "_usage.tracing")
+    f"dbfixtures.{name}"
+    for name in ("_fixture_files", "_leaks", "_engines.sqlite", "_goldens.usage.tracing")
 )
 _SELF_SERVING = {
     "argparse", "ctypes", "inspect", "linecache", "locale", "mimetypes", "multiprocessing",

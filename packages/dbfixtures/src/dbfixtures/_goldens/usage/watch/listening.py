@@ -90,7 +90,7 @@ def _install() -> None:
     _replace(subprocess.Popen, "__init__", children.watching_popen(subprocess.Popen.__init__))
     _replace(os, "stat", reads.Stat())
     for variables in (os.environ, os.environb):
-        if type(variables) is os._Environ:
+        if type(variables) is os._Environ:  # noqa: SLF001
             _replace(variables, "__class__", reads.Environment)
     sys.meta_path.append(reads.LastFinder)
     _hooks.callback(_remove_finder)

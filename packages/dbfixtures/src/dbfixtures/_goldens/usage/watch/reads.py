@@ -156,7 +156,7 @@ def _read_environment(cause: Cause) -> None:
         cause.tell("environment", "")
 
 
-class Environment(os._Environ):  # type: ignore[type-arg]
+class Environment(os._Environ):  # type: ignore[type-arg]  # noqa: SLF001
     def __getitem__(self, name: Any) -> Any:
         value = None
         try:

@@ -6,42 +6,34 @@ can take that lock alone removes the folder: the last to leave or, after a kill,
 
 import atexit
 import contextlib
-import fcntl
 import logging
 import os
-import re
-import secrets
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from dbfixtures._run.locks import locked, remove
-from dbfixtures._run.session import session
+from dbfixtures._common import folders
+from dbfixtures._run import harness
 
 log = logging.getLogger("dbfixtures")
 
-_FOLDER_NAME = re.compile(r"dbfixtures-run-[0-9a-f]{15}")
-_SERVER_PREFIX = "dbfixtures-pg-"
-
-
-def new_id() -> str:
-    """Return 60 random bits in hex, which also fit a PostgreSQL advisory lock."""
-    return secrets.token_hex(8)[:15]
+RUN_PREFIX = "dbfixtures-run-"
+SERVER_PREFIX = "dbfixtures-pg-"
 
 
 class Run:
     def __init__(self) -> None:
-        self.id = session.run_id or new_id()
+        self.id = harness.current().run_id or harness.new_id()
         self.pid = os.getpid()
         self.is_ending = False
         self.more_to_come = False
         """Set at the end if another process of this run will clean up after us all."""
-        self.shared_folder = Path(tempfile.gettempdir()).resolve() / f"dbfixtures-run-{self.id}"
+        self.shared_folder = temp_folder() / f"{RUN_PREFIX}{self.id[:10]}"
         self._closers: list[Callable[[], object]] = []
         self._held = contextlib.ExitStack()
         remove_abandoned()
-        self._held.enter_context(locked(self.shared_folder / "lock", shared=True))
+        self._held.enter_context(folders.held(self.shared_folder))
         self.folder = Path(tempfile.mkdtemp(prefix="process-", dir=self.shared_folder))
         self.at_end(lambda: _remove_or_warn(self.folder))
 
@@ -57,7 +49,7 @@ class Run:
                 log.warning("could not clean up", exc_info=True)
         self._held.close()
         if not self.more_to_come:
-            _remove_if_unused(self.shared_folder)
+            folders.remove_if_unused(self.shared_folder)
 
 
 _current: Run | None = None
@@ -112,55 +104,16 @@ def run_folder(path: str | os.PathLike[str] | None = None) -> Path:
     return folder
 
 
-@contextlib.contextmanager
-def own_folder() -> Iterator[Path]:
-    """Give a folder for the block alone. After a kill, a later run removes it like a run's."""
-    remove_abandoned()
-    folder = Path(tempfile.gettempdir()).resolve() / f"dbfixtures-run-{new_id()}"
-    with locked(folder / "lock", shared=True):
-        try:
-            yield folder
-        finally:
-            _remove_or_warn(folder)
+def temp_folder() -> Path:
+    return Path(tempfile.gettempdir()).resolve()
 
 
 def remove_abandoned() -> None:
-    for folder in Path(tempfile.gettempdir()).glob("dbfixtures-run-*"):
-        if _FOLDER_NAME.fullmatch(folder.name):
-            _remove_if_unused(folder)
-    for place in {tempfile.gettempdir(), "/tmp"}:
-        # A server's log is begun only once its folder is locked.
-        for file in Path(place).glob(f"{_SERVER_PREFIX}{'?' * 8}/log"):
-            with contextlib.suppress(OSError), _locked_folder(file.parent):
-                remove(file.parent)
-
-
-@contextlib.contextmanager
-def server_folder(parent: Path) -> Iterator[Path]:
-    """Give a folder that a later run removes, should the server's keeper be killed with us."""
-    folder = Path(tempfile.mkdtemp(prefix=_SERVER_PREFIX, dir=parent))
-    with _locked_folder(folder):
-        yield folder
-
-
-@contextlib.contextmanager
-def _locked_folder(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)
-
-
-def _remove_if_unused(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
-            with locked(folder / "lock", wait=False):
-                # In one step, so that a worker that joins just now starts a folder of its own.
-                remove(folder.rename(folder.with_name(f"dbfixtures-run-{new_id()}")))
+    folders.sweep(RUN_PREFIX, temp_folder())
+    for place in {temp_folder(), Path("/tmp")}:  # Under root, a server's is another user's.
+        folders.sweep(SERVER_PREFIX, place, any_owner=True)
 
 
 def _remove_or_warn(folder: Path) -> None:
-    if not remove(folder):
+    if not folders.remove(folder):
         log.warning("could not remove %s", folder)

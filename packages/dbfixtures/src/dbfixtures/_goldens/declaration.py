@@ -1,0 +1,144 @@
+"""One declared golden: built at most once in a run, and lent to each test as a clone."""
+
+import concurrent.futures
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Generic
+
+from dbfixtures._engines.database import Database
+from dbfixtures._engines.interface import Clone, D_co, Engine, Source
+from dbfixtures._engines.table import driver
+from dbfixtures._errors import GoldenError
+from dbfixtures._goldens import evidence
+from dbfixtures._goldens.order import BuildOrder, note_unwatched
+from dbfixtures._goldens.recipe import Recipe
+from dbfixtures._proofs.checks import schema_version
+from dbfixtures._run import harness, runs
+from dbfixtures._run.loops import running_loop
+
+__tracebackhide__ = True  # pytest then shows the builder's own frames.
+
+
+class Declaration(Generic[D_co]):
+    def __init__(
+        self,
+        recipe: Recipe,
+        engine: str,
+        settings: Mapping[str, Any],
+        *,
+        extends: "Declaration[Any] | None",
+        validate: Callable[[Any], object] | None,
+        superseded: int | str | None,
+        version_table: str | None,
+    ) -> None:
+        self.name = recipe.name
+        self.engine = engine
+        """Only its name, so that declaring imports no driver."""
+        self.settings = settings
+        self._recipe = recipe
+        self._parent = extends
+        self._validate = validate
+        self._superseded = superseded
+        self._version_table = version_table
+        self._lock = threading.RLock()
+        self._run: runs.Run | None = None
+        self._source: Source[D_co] | None = None
+        self._failure: tuple[Exception, TracebackType | None] | None = None
+
+    @contextlib.contextmanager
+    def lend(self) -> Iterator[Clone[D_co]]:
+        runner, is_current = harness.current(), self._superseded is None
+        runner.admit(self.name, is_current=is_current)
+        note_unwatched(f"used golden {self.name!r}")
+        with contextlib.closing(self._obtain().clone()) as clone:
+            keep = functools.partial(evidence.keep, clone, self.name)
+            try:
+                with runner.lending(harness.Loan(clone.database, self.name, is_current, keep)):
+                    yield clone
+            except BaseException as error:
+                if evidence.is_failure(error):
+                    with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
+                        error.add_note(keep(type(error).__name__))
+                raise
+
+    def _obtain(self) -> Source[D_co]:
+        with self._lock:
+            if self._run is not (run := runs.current()):
+                self._run, self._source, self._failure = run, None, None
+            if self._failure is not None:
+                raise self._failure[0].with_traceback(self._failure[1])
+            if self._source is None:
+                engine = driver(self.engine).engine(**self.settings)
+                self._source = engine.obtain(self.order(engine))
+            return self._source
+
+    def order(self, engine: Engine[Any]) -> BuildOrder:
+        parent = None if self._parent is None else self._parent.order(engine)
+        key = self._recipe.key(engine.version(), parent.key if parent else None)
+
+        def build(address: Path | str) -> None:
+            with self._blamed("building"):
+                _call(self._recipe.builder, address)
+
+        def inspect(draft: Source[Database]) -> None:
+            if self._superseded is not None or self._validate is not None:
+                with self._blamed("validating"):
+                    self._inspect(draft.clone())
+
+        return BuildOrder(self._recipe, key, engine.name, parent, build=build, inspect=inspect)
+
+    def _inspect(self, copy: Clone[Database]) -> None:
+        try:
+            if self._superseded is not None:
+                found = schema_version(copy.address, table=self._version_table)
+                if str(found) != str(self._superseded):
+                    raise GoldenError(
+                        f"golden {self.name!r} is to be superseded at version "
+                        f"{self._superseded!r}, but its builder left it at {found!r}"
+                    )
+            if self._validate is not None and _call(self._validate, copy.address) is False:
+                raise GoldenError(f"golden {self.name!r} failed its validation")
+        finally:
+            copy.close()
+
+    @contextlib.contextmanager
+    def _blamed(self, activity: str) -> Iterator[None]:
+        """Remember a user's error, so that each test sees it without another slow build."""
+        try:
+            yield
+        except Exception as error:
+            with contextlib.suppress(AttributeError):
+                error.add_note(f"dbfixtures: while {activity} golden {self.name!r}")
+            self._run, self._failure = runs.current(), (error, error.__traceback__)
+            raise
+
+
+def _call(function: Callable[[Any], Any], argument: object) -> Any:
+    """Call a sync or async function. It gets a thread if this one is running an event loop."""
+
+    def run() -> Any:
+        result = function(argument)
+        if inspect.isgenerator(result) or inspect.isasyncgen(result):
+            raise GoldenError("a builder or a validator must not yield: it would never be run")
+        return _await(result) if inspect.isawaitable(result) else result
+
+    if running_loop() is None:
+        return run()
+    with concurrent.futures.ThreadPoolExecutor(1, "dbfixtures") as pool:
+        return pool.submit(run).result()
+
+
+def _await(awaitable: Awaitable[Any]) -> Any:
+    import asyncio
+
+    async def main() -> Any:
+        return await awaitable
+
+    # With a factory, the thread's current loop stays as pytest's other plugins left it.
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+        return runner.run(main())
