@@ -23,6 +23,14 @@ def test_digest_prints_the_librarys_digest(pair, capsys):
     assert capsys.readouterr().out == dbfixtures.digest(pair[0]) + "\n"
 
 
+def test_digest_and_clean_print_json_when_asked(cache, pair, capsys):
+    assert main(["digest", pair[0], "--json"]) == main(["clean", "--json"]) == 0
+    assert list(map(json.loads, capsys.readouterr().out.splitlines())) == [
+        {"digest": dbfixtures.digest(pair[0])},
+        {"removed": {"goldens": 0, "kept databases": 0}},
+    ]
+
+
 def test_diff_exits_with_1_only_if_there_is_a_difference(pair, capsys):
     assert main(["diff", pair[0], pair[0]]) == main(["diff", *pair, "--allow", "t.v"]) == 0
     assert main(["diff", *pair]) == 1

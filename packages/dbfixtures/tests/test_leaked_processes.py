@@ -17,10 +17,12 @@ import pytest
 import uvloop
 
 from dbfixtures import no_leaks
+from dbfixtures._common.system import LINUX
 
 CASES = Path(__file__).parent / "programs" / "leak_cases.py"
 cases = SimpleNamespace(**runpy.run_path(str(CASES)))
 RLIMIT_LOCKS = 10
+by_the_limit = pytest.mark.skipif(not LINUX, reason="only Linux keeps the mark in a limit")
 
 
 @pytest.fixture
@@ -89,10 +91,23 @@ def test_an_orphan_is_a_leak_however_its_parent_was_started(server, way):
         assert (Path(__file__).name in str(error.value)) == (way in WITH_A_LINE)
 
 
-@pytest.mark.parametrize("prefix", ["nohup", "setsid", "env -i", "setsid nohup env -i"])
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "nohup",
+        "setsid",
+        *(pytest.param(p, marks=by_the_limit) for p in ("env -i", "setsid nohup env -i")),
+    ],
+)
 def test_an_orphan_cannot_hide(server, prefix):
     with pytest.raises(AssertionError) as error, no_leaks(wait=0.05):
         os.system(f"({server.script(prefix)})")
+    assert reported(error) == server.pids()
+
+
+def test_an_orphan_with_no_environment_is_known_by_its_group(server):
+    with pytest.raises(AssertionError) as error, no_leaks(wait=0.05):
+        subprocess.run(server.script("env -i"), shell=True, start_new_session=True)
     assert reported(error) == server.pids()
 
 
@@ -126,6 +141,7 @@ def test_each_orphan_is_ignored_by_its_own_name(server):
     assert reported(error) == server.pids()[1:]
 
 
+@by_the_limit
 def test_the_limit_that_carries_the_mark_is_put_back():
     code = f"""if True:
         import dbfixtures, os, resource
@@ -137,6 +153,7 @@ def test_the_limit_that_carries_the_mark_is_put_back():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@by_the_limit
 def test_a_limit_that_cannot_carry_a_mark_gets_a_warning():
     run = subprocess.run(
         [sys.executable, "-c", "import dbfixtures\nwith dbfixtures.no_leaks(): pass"],

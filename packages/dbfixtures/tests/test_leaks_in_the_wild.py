@@ -1,6 +1,10 @@
 """The leak check beside unittest, Django, mocks and other things that real suites use."""
 
+import sys
+
 import pytest
+
+from dbfixtures._common.system import LINUX
 
 
 @pytest.fixture
@@ -140,6 +144,7 @@ def test_a_frozen_clock_does_not_make_the_wait_endless(run):
     result.assert_outcomes(passed=2, errors=2)
 
 
+@pytest.mark.skipif(sys.platform == "linux" and not LINUX, reason="on Linux psutil calls these")
 def test_mocks_of_the_system_are_neither_called_nor_believed(run):
     result = run("""
         import subprocess, pytest, dbfixtures

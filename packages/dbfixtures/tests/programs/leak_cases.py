@@ -20,6 +20,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from dbfixtures._common.system import LINUX
+
 SLEEPER = [sys.executable, "-S", "-c", "import signal; signal.pause()"]
 _closers = []
 
@@ -91,7 +93,7 @@ def server_of_a_terminated_shell():
 
 
 def detached_daemon():
-    script = "setsid env -i sleep 600 >/dev/null 2>&1 & echo $!"
+    script = f"setsid {'env -i' * LINUX} sleep 600 >/dev/null 2>&1 & echo $!"
     end_later(int(subprocess.check_output(["sh", "-c", script])))  # here
 
 

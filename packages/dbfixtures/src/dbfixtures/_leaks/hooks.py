@@ -123,6 +123,9 @@ _WRAPPED: dict[str, dict[str, Wrapper]] = {
     "subprocess": {"Popen.__init__": _spawns(lambda popen, _: popen.pid)},
     "multiprocessing.process": {"BaseProcess.start": _spawns(lambda process, _: process.pid)},
     "multiprocessing.util": {"spawnv_passfds": _returns_pid},
+    "multiprocessing.spawn": {
+        "get_preparation_data": _after(lambda _, __, data: system.mark_preparation(data))
+    },
     "multiprocessing.forkserver": {"connect_to_new_process": _ask_forkserver},
     "socket": {"socket.__init__": _opens(lambda socket, _: [socket.fileno()])},
     "selectors": dict.fromkeys(

@@ -24,6 +24,11 @@ _ROW = struct.Struct("qqd")
 _ROWS = 4096
 
 
+class _Marker(int):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return posix.putenv, (_VARIABLE, str(int(self)))
+
+
 class Portable:
     descriptors = "/dev/fd"
 
@@ -89,6 +94,11 @@ class Portable:
     def marked_environment(self, env: Any) -> Any:
         """Add the mark to an environment that a program is to be given."""
         return env if env is None or self._mark < 0 else {**env, _VARIABLE: str(self._mark)}
+
+    def mark_preparation(self, data: dict[str, object]) -> None:
+        """Have a child of multiprocessing's fork server take the mark as it unpickles its data."""
+        if self._mark >= 0:
+            data[_VARIABLE] = _Marker(self._mark)
 
     def note_child(self, pid: int) -> None:
         """Record that a new process has this one's mark, if that is in the environment."""
