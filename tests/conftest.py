@@ -12,5 +12,5 @@ def checkout(tmp_path):
     unwanted = shutil.ignore_patterns("__pycache__", "benchmarks", "tests")
     for folder in ("packages", "scripts", "skill-check"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=unwanted)
-    shutil.copy(ROOT / ".importlinter", tmp_path)
+    shutil.copy(ROOT / ".importlinter.toml", tmp_path)
     return tmp_path

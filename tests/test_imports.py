@@ -1,30 +1,37 @@
 """The import check in `make lint` must be seen to fail."""
 
-import configparser
 import os
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
-FAULTS = {
-    "apart": ("socksharness/_observers.py", "import dbfixtures"),
-    "devstack": ("devstack/_stack.py", "import devstack._cli"),
-    "agent": ("devstack/agent/_tasks.py", "from devstack._errors import PlanError"),
-    "dbfixtures": ("dbfixtures/_sqlite/engine.py", "import dbfixtures._golden"),
-    "no-database": ("dbfixtures/_hermetic.py", "import psycopg"),
-    "socksharness": ("socksharness/_unplaced.py", ""),
-    "no-io": ("socksharness/_wire.py", "import anyio"),
-    "uiqa": ("uiqa/_tabs.py", "import uiqa._daemon.server"),
-    "standard-library": ("uiqa/_sqlite.py", "import playwright"),
-    "skill-check": ("skill_check/_runners/npm.py", "import skill_check._report"),
-}
+# One for each contract, in their order.
+FAULTS = [
+    ("socksharness/_observers.py", "import dbfixtures"),
+    ("dbfixtures/_leaks/rules.py", "if TYPE_CHECKING: import dbfixtures._leaks.resources"),
+    ("devstack/_engine/stack.py", "import devstack._cli.main"),
+    ("devstack/agent/_unplaced.py", ""),
+    ("dbfixtures/_engines/sqlite/engine.py", "import dbfixtures._goldens.golden"),
+    ("socksharness/_unplaced.py", ""),
+    ("uiqa/_engines/tabs.py", "import uiqa._daemon.server"),
+    ("skill_check/_subjects/runners/npm.py", "import skill_check._report"),
+    ("devstack/agent/_tasks/tasks.py", "from devstack._model.errors import PlanError"),
+    ("socksharness/_wire/socks.py", "import anyio"),
+    ("uiqa/_sqlite.py", "import playwright"),
+    ("dbfixtures/_hermetic.py", "import psycopg"),
+]
 
 
 def verdicts(checkout):
     sources = os.pathsep.join(map(str, checkout.rglob("src")))
     run = subprocess.run(
-        [Path(sys.executable).with_name("lint-imports"), "--no-cache"],
+        [
+            Path(sys.executable).with_name("lint-imports"),
+            "--no-cache",
+            ".importlinter.toml",
+        ],
         cwd=checkout,
         env={**os.environ, "PYTHONPATH": sources, "COLUMNS": "200"},
         capture_output=True,
@@ -34,12 +41,11 @@ def verdicts(checkout):
 
 
 def test_each_contract_catches_its_fault(checkout):
-    config = configparser.ConfigParser()
-    config.read(checkout / ".importlinter")
-    assert [section.rpartition(":")[2] for section in config.sections()[1:]] == list(FAULTS)
+    config = tomllib.loads((checkout / ".importlinter.toml").read_text())
+    assert len(config["tool"]["importlinter"]["contracts"]) == len(FAULTS)
     assert verdicts(checkout) == (0, ["KEPT"] * len(FAULTS))
 
-    for module, line in FAULTS.values():
+    for module, line in FAULTS:
         package, _, name = module.partition("/")
         [folder] = checkout.rglob(f"src/{package}")
         with (folder / name).open("a") as file:
