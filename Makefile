@@ -5,8 +5,8 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
 export ONLY_PACKAGE := $(PACKAGE)
-GATES := lint types skill-check bindings-check matrix ui-test e2e stress install flake workflow \
-	release-check
+GATES := lint types skill-check bindings-check common matrix portable ui-test e2e stress install \
+	flake workflow release-check
 
 DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
 	pgbouncer postgresql python3-venv redis-server
@@ -29,8 +29,14 @@ help: ## List these targets
 demo: | $(BOOTSTRAP) ## Show all five tools at work on the example app
 	@$(NOX) --sessions demo
 
-test: | $(BOOTSTRAP) ## Run each package's tests on this Python
-	$(NOX) --sessions test -- $(ARGS)
+test: | $(BOOTSTRAP) ## Run each package's tests on this Python, and those of common/
+	$(NOX) --sessions test $(if $(PACKAGE),,common) -- $(ARGS)
+
+common: | $(BOOTSTRAP) ## Test only common/, and what all five tools do alike
+	$(NOX) --sessions common -- $(ARGS)
+
+portable: | $(BOOTSTRAP) ## Run the demo and the tests of processes and leaks in macOS's way
+	$(NOX) --sessions portable -- $(ARGS)
 
 matrix: | $(BOOTSTRAP) ## Run them on every supported Python, or on PYTHONS="3.12 3.13"
 	$(NOX) --sessions matrix $(if $(PYTHONS),--python $(PYTHONS)) -- $(ARGS)
@@ -69,13 +75,13 @@ lint: | $(BOOTSTRAP) ## Check all code with ruff, and its imports against the ar
 fmt: | $(BOOTSTRAP) ## Format all code, and apply ruff's safe fixes
 	$(NOX) --sessions fmt
 
-types: | $(BOOTSTRAP) ## Check the source with strict mypy
+types: | $(BOOTSTRAP) ## Check the source with strict mypy, for Linux and for macOS
 	$(NOX) --sessions types
 
 skill-check: | $(BOOTSTRAP) ## Check that the commands in the manuals exist
 	$(NOX) --sessions skill-check
 
-install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel and from a git URL
+install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel, by path and by git URL
 	$(NOX) --sessions install $(if $(filter skill-check,$(or $(PACKAGE),skill-check)),hook)
 
 flake: | $(BOOTSTRAP) ## Evaluate flake.nix against a stand-in for nixpkgs

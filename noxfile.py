@@ -22,7 +22,7 @@ CONSTRAINTS = ("--constraints", str(ROOT / "constraints.txt"))
 nox.options.default_venv_backend = "uv"
 nox.options.error_on_missing_interpreters = True
 nox.options.error_on_external_run = True
-nox.options.sessions = ["lint", "types", "test"]
+nox.options.sessions = ["lint", "types", "test", "common"]
 
 # Wheels on NixOS need these libraries. Set for the whole shell, they would break its programs.
 if libraries := os.environ.get("WHEEL_LIBRARY_PATH"):
@@ -66,6 +66,12 @@ JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
     "jukebox": ["examples/jukebox/demo.py", "scripts"],
+}
+# The tests that `portable` runs again, since they rest on how processes and leaks are found.
+PORTABLE = {
+    "dbfixtures": ["test_*leak*.py", "test_crashes.py", "test_servers.py"],
+    "devstack": ["test_process.py", "test_http_closing.py", "agent/test_mcp.py"],
+    "uiqa": ["test_lifecycle.py", "test_services.py"],
 }
 FRAME = [file.stem.removeprefix("test_") for file in sorted(ROOT.glob("tests/test_*.py"))]
 
@@ -156,6 +162,27 @@ def test(session: nox.Session, package: Package) -> None:
 
 
 @nox.session
+def common(session: nox.Session) -> None:
+    """Test the plumbing in common/, and what all five tools do alike."""
+    prepare(session, JUKEBOX, "test")
+    session.run("python", "-m", "pytest", "-q", "tests/common", "-n=auto", *session.posargs)
+
+
+@nox.session
+@each([package for package in PACKAGES if package.name in PORTABLE or package is JUKEBOX])
+def portable(session: nox.Session, package: Package) -> None:
+    """Run the demo, and the tests of processes and leaks, without Linux's extras."""
+    prepare(session, package, "test")
+    session.env["TEST_TOOLS_PORTABLE"] = "1"
+    if package is JUKEBOX:
+        session.run("python", JUKEBOX.folder / "demo.py")
+        return
+    tests = package.folder / "tests"
+    files = [file for pattern in PORTABLE[package.name] for file in sorted(tests.glob(pattern))]
+    session.run("pytest", "-q", *files, "-n=auto", *package.checks, *session.posargs)
+
+
+@nox.session
 @nox.parametrize(
     "python,package",
     [
@@ -243,7 +270,8 @@ def lint(session: nox.Session) -> None:
     """Check all code with ruff, and its imports against the architecture."""
     ruff(session, "check", "format --check")
     sources = os.pathsep.join(str(tool.folder / "src") for tool in TOOLS)
-    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": sources}, silent=True)
+    command = ("lint-imports", "--no-cache", ".importlinter.toml")
+    session.run(*command, env={"PYTHONPATH": sources}, silent=True)
 
 
 @nox.session
@@ -255,10 +283,12 @@ def fmt(session: nox.Session) -> None:
 @nox.session
 @each(PACKAGES)
 def types(session: nox.Session, package: Package) -> None:
-    """Check a package's source with strict mypy."""
+    """Check a package's source with strict mypy, as for Linux and as for macOS."""
     prepare(session, package, "test", "types")
     sources = [package.folder / "src", *BESIDE_SOURCE.get(package.name, ())]
-    session.run("mypy", f"--cache-dir={session.cache_dir / package.name}", *sources)
+    for platform in ("linux", "darwin"):
+        cache = session.cache_dir / f"{package.name}-{platform}"
+        session.run("mypy", f"--platform={platform}", f"--cache-dir={cache}", *sources)
 
 
 @nox.session(venv_backend="none")
@@ -270,12 +300,14 @@ def dist(session: nox.Session, package: Package) -> None:
 
 @nox.session(venv_backend="none")
 @each(TOOLS)
-@nox.parametrize("source", [nox.param(source, id=source) for source in ("wheel", "git")])
+@nox.parametrize("source", [nox.param(source, id=source) for source in ("wheel", "path", "git")])
 def install(session: nox.Session, package: Package, source: str) -> None:
     """Have a tool do its main job in an empty venv outside the checkout. git takes HEAD."""
     with tempfile.TemporaryDirectory() as outside, session.chdir(outside):
         requirement = f"git+{ROOT.as_uri()}#subdirectory={package.folder}"
-        if source == "wheel":
+        if source == "path":
+            requirement = str(ROOT / package.folder)
+        elif source == "wheel":
             uv(session, "build", ROOT / package.folder, "--out-dir", "dist")
             (requirement,) = map(str, Path("dist").glob("*.whl"))
         uv(session, "venv", "--python", sys.executable, "venv")
