@@ -98,7 +98,7 @@ def shop(tmp_path, forge):
     """A project with the files that the manual shows."""
     (folder := tmp_path / "shop").mkdir()
     for text, name in re.findall(r"^```\w+\n(# (\S+)\n.*?)^```", MANUAL, re.M | re.S):
-        current = text.replace("0.2.0", DEVSTACK["version"])
+        current = text.replace("0.3.0", DEVSTACK["version"])
         (folder / name).write_text(current.replace("https://forge.example", forge.url))
     run(PROGRAMS / "uv", "venv", cwd=folder)
     return folder
