@@ -230,6 +230,11 @@ def test_expectations_that_do_not_hold_exit_with_1(app):
         assert reason in app.json("expect", *check.split(), "--timeout", "0.1", status=1)["error"]
 
 
+@pytest.mark.parametrize("check", ["--url / --text Shop", "--title Shop --hidden", "h1 --url /"])
+def test_a_check_of_the_page_does_not_go_with_one_of_an_element(running, check):
+    assert "or else --url or --title" in running.run("expect", *check.split(), status=2).stderr
+
+
 def test_an_expectation_names_a_ref_by_what_it_has_become(app):
     heading = ref(app, "heading")
     app.run("eval", "setTimeout(() => document.querySelector('h1').textContent = 'Bank', 500)")

@@ -159,6 +159,17 @@ def test_down_ends_a_page_that_hangs_tells_its_step_and_leaves_no_files(project,
     assert list(temporary.iterdir()) == []
 
 
+def test_an_error_of_a_daemon_that_is_stopping_is_told_as_its_stop(project, until):
+    project.write("uiqa.toml", "app.grace = 50")
+    up = project.json("up", "--", *PUPPET, "stubborn")
+    os.kill(up["pid"], signal.SIGTERM)
+    try:
+        until(lambda: json.loads((project.folder / RUN / "run.json").read_text())["dead"])
+        assert "was stopped, or died" in project.run("batch", "clik", status=2).stderr
+    finally:
+        os.kill(up["services"]["app"]["pid"], signal.SIGKILL)
+
+
 def test_a_page_that_never_yields_fails_the_step_and_the_next(project):
     project.write("uiqa.toml", "[browser]\ntimeout = 0.1")
     project.run("up", "--", *PUPPET)

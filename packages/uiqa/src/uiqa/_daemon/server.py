@@ -126,6 +126,8 @@ class Daemon:
         except ConnectionError:
             raise
         except Exception as error:
+            if self._stopping:  # The client then says so, which is the real reason.
+                return
             message = str(error) if isinstance(error, UiqaError) else traceback.format_exc()
             end = client.ERROR, message
         if self._instance and self._driver:
