@@ -58,6 +58,12 @@ def test_bad_marker(uiqa_app):
 def test_positional_marker(uiqa_app):
     pass
 
+@pytest.mark.uiqa(config="missing.toml")
+class TestMarked:
+    @pytest.mark.uiqa(config=None)
+    def test_nearest_config(self, uiqa_app):
+        pass
+
 def test_async_after():
     asyncio.run(asyncio.sleep(0))
 """
@@ -134,6 +140,10 @@ def test_a_markers_positional_argument_is_refused(report):
     assert "uiqa: the marker takes only keywords" in report
 
 
+def test_the_closest_marker_can_ask_for_the_nearest_config_again(report):
+    assert passed(report, "test_nearest_config"), report
+
+
 def test_other_tests_can_run_an_event_loop(report):
     assert passed(report, "test_async") == 2, report
 
@@ -171,6 +181,24 @@ def test_inner(uiqa_app):
     report = run(project, specs, "--uiqa-config=shared.toml", "-pno:playwright", "-s")
     assert re.search(r"another pytest process is using \S+/dev.db", report), report
     assert "= 2 passed in" in report
+
+
+def test_an_app_whose_set_up_is_cut_short_is_stopped_before_the_next_starts(project):
+    specs = """
+import psutil, pytest
+from uiqa._stores.data import Data
+
+def test_cut_short(request, monkeypatch):
+    monkeypatch.setattr(Data, "save", lambda *_: pytest.fail("as a timeout would"))
+    with pytest.raises(pytest.fail.Exception):
+        request.getfixturevalue("uiqa_app")
+
+def test_next(uiqa_app):
+    family = psutil.Process().children(recursive=True)
+    assert sum(each.cmdline()[-1].endswith("stage.py") for each in family) == 1
+"""
+    report = run(project, specs, "-pno:playwright")
+    assert "= 2 passed in" in report, report
 
 
 def test_loading_the_plugin_does_not_import_playwright():

@@ -52,28 +52,19 @@ def _uiqa_suite(request: pytest.FixtureRequest) -> "Iterator[Suite]":
     suite.close()
 
 
-def _project_of(item: pytest.Item) -> "Config":
-    """Read the file that a marker names, or else `--uiqa-config`, or else the nearest one."""
-    from uiqa._config import load
-
-    named = (marker.kwargs.get("config") for marker in item.iter_markers("uiqa"))
-    file = next(filter(None, named), None)
-    if file is None and (option := item.config.getoption("uiqa_config")):
-        file = item.config.invocation_params.dir / option
-    return load(file, item.path.parent)
-
-
 def _config_for(item: pytest.Item) -> "Config":
-    """The closest marker wins, key by key."""
-    from uiqa._config import Config, with_app
+    """The closest marker wins, key by key. Without `config`, `--uiqa-config` names the file."""
+    from uiqa._config import Config, load, with_app
 
     changes: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers("uiqa"))):
         if marker.args:
             raise UiqaError("the marker takes only keywords, as in uiqa(command=...)")
         changes |= marker.kwargs
-    changes.pop("config", None)
-    config = _project_of(item)
+    file = changes.pop("config", None)
+    if file is None and (option := item.config.getoption("uiqa_config")):
+        file = item.config.invocation_params.dir / option
+    config = load(file, item.path.parent)
     return with_app(config if config.file else Config(item.config.rootpath), **changes)
 
 
@@ -135,7 +126,7 @@ def uiqa_fixtures(request: pytest.FixtureRequest) -> "Callable[..., FixtureSet]"
     def get(name: str | None = None) -> FixtureSet:
         __tracebackhide__ = True
         try:
-            return FixtureSet(_project_of(request.node), name)
+            return FixtureSet(_config_for(request.node), name)
         except MissingProgramError as error:
             pytest.skip(str(error))
 

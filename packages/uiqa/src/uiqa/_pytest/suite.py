@@ -53,11 +53,11 @@ class Suite:
         if kind in self._kept and self._kept[kind][0] != config:
             self._kept.pop(kind)[2].close()
         if kind not in self._kept:
-            running = self._held.enter_context(ExitStack())
             try:
-                self._kept[kind] = config, kind(config, self._playwright, item, running), running
+                with ExitStack() as starting:
+                    lender = kind(config, self._playwright, item, starting)
+                    self._kept[kind] = config, lender, self._held.enter_context(starting.pop_all())
             except UiqaError as refusal:
-                running.close()
                 self._failures[kind] = config, refusal
                 raise
         return self._kept[kind][1]
