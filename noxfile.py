@@ -164,7 +164,7 @@ def test(session: nox.Session, package: Package) -> None:
 @nox.session
 def common(session: nox.Session) -> None:
     """Test the plumbing in common/, and what all five tools do alike."""
-    prepare(session, JUKEBOX, "test")
+    prepare(session, JUKEBOX, "test", "family")
     session.run("python", "-m", "pytest", "-q", "tests/common", "-n=auto", *session.posargs)
 
 

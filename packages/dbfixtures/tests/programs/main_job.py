@@ -19,7 +19,7 @@ os.environ["DBFIXTURES_CACHE"] = str(Path("cache").absolute())
 package = Path(dbfixtures.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert (package / "py.typed").exists()
-assert (package / "_postgres" / "schema.sql").exists()
+assert (package / "_engines" / "postgres" / "schema.sql").exists()
 
 golden = dbfixtures.sqlite_golden(lambda path: run(path, "CREATE TABLE t (a)"), inputs=[__file__])
 with golden.clone() as first, golden.clone() as second:
