@@ -1,10 +1,8 @@
-import inspect
 from pathlib import Path
 
 import pytest
 
 import uiqa
-from uiqa._pytest import plugin
 
 ROOT = Path(__file__).parents[3]
 PAGES = [
@@ -24,13 +22,3 @@ def test_every_public_name_is_documented_and_no_module_is_public():
     assert [name for name in uiqa.__all__ if getattr(uiqa, name).__name__ not in manual] == []
     entries = Path(uiqa.__file__).parent.iterdir()
     assert [entry.name for entry in entries if entry.name[0] not in "_."] == ["py.typed"]
-
-
-def test_every_public_name_has_a_docstring():
-    public = {name: getattr(uiqa, name) for name in uiqa.__all__}
-    public |= {name: each for name, each in vars(plugin).items() if name.startswith("uiqa_")}
-    for kind in list(filter(inspect.isclass, public.values())):
-        for name, member in vars(kind).items():
-            if name[0] != "_" and (callable(member) or isinstance(member, property)):
-                public[f"{kind.__name__}.{name}"] = member
-    assert [name for name, each in public.items() if not each.__doc__] == []

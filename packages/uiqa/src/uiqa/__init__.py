@@ -29,25 +29,11 @@ if TYPE_CHECKING:
 else:
     # The command line, pytest and an app that mounts `Control` all import this, and none of them
     # should pay for Playwright.
-    _MODULES = {
-        "App": "_api.app",
-        "Call": "_components.stage",
-        "Components": "_components.components",
-        "Control": "_control",
-        "Event": "_events.messages",
-        "Events": "_api.app",
-        "FixtureSet": "_fixture_sets.sets",
-        "State": "_api.app",
-        "UiqaError": "_errors",
-        "assert_accessible": "_audit.audit",
-        "fixture_set": "_fixture_sets.sets",
-        "start": "_api.start",
-    }
 
     def __getattr__(name: str) -> object:
-        if name in _MODULES:
-            return getattr(__import__(f"uiqa.{_MODULES[name]}", fromlist=[name]), name)
-        raise AttributeError(f"module 'uiqa' has no attribute {name!r}")
+        from uiqa._common.exports import load
+
+        return load(globals(), name)
 
     def __dir__() -> list[str]:
         return __all__
