@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -145,14 +145,14 @@ class Config(Table, frozen=True):
     folder: Path
     file: Path | None = None
     app: AppService = AppService()
-    services: dict[str, Service] = {}
     browser: BrowserSettings = BrowserSettings()
     events: EventSettings = EventSettings()
     state: StateSettings = StateSettings()
+    components: ComponentSettings = ComponentSettings()
+    services: dict[str, Service] = {}
     seeds: dict[str, Seed] = {}
     fixtures: dict[str, Fixtures] = {}
     bindings: dict[str, Bindings] = {}
-    components: ComponentSettings = ComponentSettings()
 
     @property
     def all_services(self) -> dict[str, Service]:
@@ -161,21 +161,6 @@ class Config(Table, frozen=True):
 
 def key_of(service: str) -> str:
     return "app" if service == "app" else f"services.{service}"
-
-
-_TABLES: dict[str, type[Table]] = {
-    "app": AppService,
-    "browser": BrowserSettings,
-    "events": EventSettings,
-    "state": StateSettings,
-    "components": ComponentSettings,
-}
-_NAMED_TABLES: dict[str, type[Table]] = {
-    "services": Service,
-    "seeds": Seed,
-    "fixtures": Fixtures,
-    "bindings": Bindings,
-}
 
 
 def find(start: Path) -> Path | None:
@@ -218,16 +203,16 @@ def chosen(table: str, declared: Mapping[str, object], names: list[str]) -> list
 def _tables(document: dict[str, Any]) -> dict[str, Any]:
     if (version := document.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise UiqaError(f"version: this uiqa reads {FORMAT_VERSION}, not {version!r}")
+    kinds = get_type_hints(Config)
+    del kinds["folder"], kinds["file"]  # Each other field is a table, or a dict of named ones.
     found: dict[str, Any] = {}
     for key, table in document.items():
-        if key in _TABLES:
-            found[key] = _convert(key, table, _TABLES[key])
-        elif key in _NAMED_TABLES:
-            found[key] = _named(key, table, _NAMED_TABLES[key])
-        elif key in AppService.__struct_fields__:
+        if key in AppService.__struct_fields__:
             raise UiqaError(f"{key}: belongs under [app]")
-        else:
-            raise _unknown(key, ["version", *_TABLES, *_NAMED_TABLES])
+        if key not in kinds:
+            raise _unknown(key, ["version", *kinds])
+        named = get_args(kinds[key])
+        found[key] = _named(key, table, named[1]) if named else _convert(key, table, kinds[key])
     return found
 
 
