@@ -249,7 +249,7 @@ def test_displays_that_start_together_get_numbers_of_their_own(desktop_programs,
         assert len({desktop.environment({})["DISPLAY"] for desktop in desktops}) == 4
     finally:
         for desktop in desktops:
-            desktop.stop()
+            desktop.close()
 
 
 @pytest.mark.parametrize("key", ["exec", "a b", "", "--file"])

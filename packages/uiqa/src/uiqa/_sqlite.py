@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -17,31 +17,30 @@ def _open(file: Path, options: str) -> closing[sqlite3.Connection]:
     return closing(sqlite3.connect(uri, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None))
 
 
-def _give_up_on_lock() -> Callable[[int, int, int], None]:
-    """Left to itself, `backup` would wait for a lock for ever."""
+def _copy(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
+    target.execute("PRAGMA synchronous = OFF")  # Only for this connection.
     deadline = time.monotonic() + LOCK_TIMEOUT
 
     def progress(status: int, _remaining: int, _total: int) -> None:
+        """Left to itself, `backup` would wait for a lock for ever."""
         if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED) and time.monotonic() > deadline:
             raise sqlite3.OperationalError(
                 f"the app has held a transaction open for {LOCK_TIMEOUT} s"
             )
 
-    return progress
+    source.backup(target, progress=progress, sleep=0.01)
 
 
 def save(live: Path, copy: Path) -> None:
     with _open(live, "mode=rw") as source, _open(copy, "mode=rwc") as target:
-        target.execute("PRAGMA synchronous = OFF")
-        source.backup(target, progress=_give_up_on_lock(), sleep=0.01)
+        _copy(source, target)
 
 
 def restore(copy: Path, live: Path) -> None:
     """Write through SQLite, in one transaction, so that the app's connections see the change."""
     live.parent.mkdir(parents=True, exist_ok=True)
     with _open(copy, "mode=ro&immutable=1") as source, _open(live, "mode=rwc") as target:
-        target.execute("PRAGMA synchronous = OFF")  # Only for this connection.
-        source.backup(target, progress=_give_up_on_lock(), sleep=0.01)
+        _copy(source, target)
 
 
 def query(live: Path, sql: str, params: Sequence[Any]) -> dict[str, Any]:

@@ -55,7 +55,8 @@ class App:
     def switch_tab(self, number: int) -> Page:
         """Make a tab the app's page, once it has opened. The first is 1."""
         __tracebackhide__ = True
-        return self._instance.view.switch_tab(number)
+        self._instance.view.open()
+        return self._instance.tabs.switch(number)
 
     def call(self, method: str, *args: Any, timeout: float | None = None) -> Any:
         """Call a function of the page by its dotted name, and await its result."""

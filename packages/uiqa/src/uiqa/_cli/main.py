@@ -13,10 +13,9 @@ def main(argv: list[str] | None = None) -> int:
         print("uiqa", version("uiqa"))
         return 0
     try:
-        options = argv[: [*argv, "--"].index("--")]
-        command, name = client.glance(options)
+        command, name = client.glance(argv)
         lost = False
-        if command not in (None, *client.LOCAL) and not {"-h", "--help"}.intersection(options):
+        if command not in (None, *client.LOCAL):
             instance = f"{client.project_folder()}/.uiqa/run/{client.instance_name(name)}"
             if channel := client.connect(instance):
                 if (status := client.forward(channel, argv)) is not None:

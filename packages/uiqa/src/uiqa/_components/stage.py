@@ -49,7 +49,6 @@ class Stage:
         self._modules = _modules(config, stack)
         self._engine = BrowserEngine(playwright, config.browser, config.folder)
         stack.callback(self._engine.close)
-        self._page: Page | None = None
         self._waiting: list[list[Any]] = []
         self._may_keep = False
         self.is_begun = False
@@ -63,7 +62,6 @@ class Stage:
     def page(self) -> Page:
         if not self.is_begun:
             self.run()
-        assert self._page
         return self._page
 
     @property
@@ -92,14 +90,6 @@ class Stage:
         self.is_spoiled = False
         return page
 
-    def _is_usable(self, page: Page) -> bool:
-        width, height = self._config.browser.viewport
-        return (
-            not self.is_spoiled
-            and page.context.pages == [page]
-            and page.viewport_size == {"width": width, "height": height}
-        )
-
     def send(self, *step: Any) -> None:
         """Run a step whose answer is not needed. Until there is a frame, nothing can miss it."""
         if self.is_begun:
@@ -120,7 +110,9 @@ class Stage:
         keep, self._may_keep = self._may_keep, False
         steps = [*self._waiting, ["open"], *steps]
         self._waiting = []
-        if not (self._page and self._is_usable(self._page)):
+        page, (width, height) = self._page, self._config.browser.viewport
+        is_resized = page.viewport_size != {"width": width, "height": height}
+        if self.is_spoiled or page.context.pages != [page] or is_resized:
             self._page = self._open()
         answer = self._exchange([["clear", keep], *steps])
         if answer.get("needs") == "mouse":
@@ -135,7 +127,6 @@ class Stage:
         return answer
 
     def _exchange(self, steps: list[Any]) -> dict[str, Any]:
-        assert self._page
         try:
             text = self._page.evaluate("steps => __uiqaStage(steps)", _as_json(steps))
         except Error as error:
@@ -171,12 +162,12 @@ def _modules(config: Config, stack: ExitStack) -> str:
     if (settings.folder is None) == (settings.url is None):
         where = config.file or "uiqa.toml"
         raise UiqaError(f"{where}: give either components.folder or components.url")
+    base = settings.base.rstrip("/") + "/"
     if settings.url:
-        return settings.url.rstrip("/") + settings.base.rstrip("/") + "/"
+        return settings.url.rstrip("/") + base
     folder = config.folder / str(settings.folder)
     if not folder.is_dir():
         raise UiqaError(f"components.folder: there is no folder {folder}")
-    base = settings.base.rstrip("/") + "/"
     return stack.enter_context(serving(folder, base)) + base
 
 

@@ -19,7 +19,7 @@ from typing import Any, NoReturn, cast
 from playwright.sync_api import Error
 
 from uiqa._commands.table import GRAMMAR
-from uiqa._config import Config, load, with_app
+from uiqa._config import load, with_app
 from uiqa._daemon.watchdog import watching
 from uiqa._driver.driver import Driver
 from uiqa._engines.playwright_internals.runtime import RUNTIME
@@ -39,7 +39,6 @@ class Daemon:
         self._folder = folder
         self._listener = listener
         self._instance: Instance | None = None
-        self._config: Config | None = None
         self._driver: Driver | None = None
         self._serving: list[tuple[socket.socket, Command]] = []
         self._published: dict[str, Any] = {}
@@ -108,12 +107,7 @@ class Daemon:
             client.send(channel, (stream, text))
 
         argv, cwd, env = cast(tuple[list[str], str, dict[str, str]], client.receive(channel))
-
-        def during(step: Invocation) -> contextlib.AbstractContextManager[None]:
-            assert self._config
-            return watching(step, self._config, channel, self._listener)
-
-        caller = Caller(Path(cwd), env, read_input, write, during)
+        caller = Caller(Path(cwd), env, read_input, write)
         if self._driver is None:
             threading.Thread(target=self._stop_if_abandoned, args=[channel.dup()]).start()
         try:
@@ -160,13 +154,14 @@ class Daemon:
         if "command" in overrides and caller.cwd != config.folder:
             overrides["cwd"] = os.path.relpath(caller.cwd, config.folder)
         runtime = (self._folder / "runtime").resolve()  # Our warden removes it.
-        config = self._config = with_app(config, **overrides)
+        config = with_app(config, **overrides)
         # A Chromium that is signalled leaves its files behind, so it gets that folder too.
         instance = self._instance = Instance(
             config, self._folder, lambda: RUNTIME.get(runtime), browser_env={"TMPDIR": str(runtime)}
         )
         instance.tabs.on_pause = self._while_waiting
         driver = Driver(instance, config)
+        driver.during = lambda step: watching(step, config, self._serving[-1][0], self._listener)
         for log in self._folder.glob("*.log"):
             log.unlink()
 

@@ -1,6 +1,7 @@
 """Running commands against an app, and turning each outcome into output and an exit status."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -18,12 +19,12 @@ from uiqa._instance.instance import Instance
 from uiqa._promote.journal import Journal
 from uiqa._promote.promoter import Promoter
 from uiqa._protocol.command import Caller, Command, Invocation
-from uiqa._protocol.results import FindingsError, Result, to_json
+from uiqa._protocol.results import Result, to_json
 
 
 @dataclass
 class Outcome:
-    status: int = 0
+    status: int
     result: Result = field(default_factory=Result)
     error: str = ""
     notes: list[Note] = field(default_factory=list)
@@ -38,6 +39,8 @@ class Driver:
     """Make one before the app's page opens, so that it sees the first load."""
 
     def __init__(self, instance: Instance, config: Config) -> None:
+        self.during: Callable[[Invocation], AbstractContextManager[object]] = nullcontext
+        """Is entered for each step."""
         self._journal = journal = Journal()
         self._aftermath = aftermath = Aftermath(instance)
         self.promoter = promoter = Promoter(instance, config, journal)
@@ -45,17 +48,15 @@ class Driver:
         self._session_for = partial(Session, *parts, config.browser.timeout)
 
     def perform(self, step: Invocation, caller: Caller) -> Outcome:
-        with caller.during(step):
+        with self.during(step):
             return self.attempt(step.command, lambda: step.perform(self._session_for(caller)))
 
     def attempt(self, command: Command, action: Callable[[], Result]) -> Outcome:
-        outcome = Outcome()
         try:
-            outcome.result = action()
-            if command.settles:
+            result = action()
+            outcome = Outcome(1 if result.failure else 0, result, result.failure)
+            if command.settles and not result.failure:
                 self._aftermath.await_consequences()
-        except FindingsError as error:
-            outcome = Outcome(1, error.result, str(error))
         except CheckError as error:
             outcome = Outcome(1, error=str(error))
         except BrokenPipeError:  # The caller has gone.

@@ -34,6 +34,10 @@ class Target:
     """Its selector, if it was given as a ref."""
     is_password: bool = False
 
+    def present_code(self) -> str:
+        """A ref's locator goes by what its element says, which a wait may have seen change."""
+        return (self.ref and _durable(self.locator)) or self.code
+
 
 class Targets:
     def __init__(self) -> None:
@@ -60,7 +64,11 @@ class Targets:
                 raise _meant_as_text(text)
             return Target(page.locator(text), source.locator(text))
         locator = page.locator(selector := wording.selector_of(ref[1]))
-        code = _durable(locator) or (self._rearm(page) and _durable(locator))
+        code = _durable(locator)
+        # After a partial snapshot Playwright forgets other refs, until the next whole one.
+        if not code and page in self._scoped:
+            self.snapshot(page, None, None)
+            code = _durable(locator)
         if not code:
             raise CheckError(
                 f"{ref[1]} is stale: its element has left the page. Take a new snapshot, or use "
@@ -73,18 +81,6 @@ class Targets:
         are_words = _WORDS.fullmatch(text) and not _REF.fullmatch(text)
         if are_words and page.evaluate(_IS_NO_TAG, text.split()):
             raise _meant_as_text(text)
-
-    def renamed(self, target: Target) -> Target:
-        """A ref's locator goes by what its element says, which a wait may have seen change."""
-        code = _durable(target.locator) if target.ref else None
-        return replace(target, code=code or target.code)
-
-    def _rearm(self, page: Page) -> bool:
-        """After a partial snapshot Playwright forgets other refs, until the next whole one."""
-        was_scoped = page in self._scoped
-        if was_scoped:
-            self.snapshot(page, None, None)
-        return was_scoped
 
     @contextmanager
     def acting_on(self, page: Page, text: str, *, reach: str | None) -> Iterator[Target]:

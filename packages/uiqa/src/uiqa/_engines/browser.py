@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -131,42 +131,34 @@ def network(page: Page, method: str, **parameters: Any) -> Any:
         session.detach()
 
 
+@dataclass
 class BrowserEngine(Engine):
-    def __init__(
-        self,
-        playwright: Callable[[], Playwright],
-        settings: BrowserSettings,
-        project: Path,
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        self._playwright = playwright
-        self._settings = settings
-        self._project = project
-        self._env = env or {}
-        self._browser: Browser | None = None
-        self._context: BrowserContext | None = None
-        self._choice = Choice("chromium")
-        self.description = ""
+    _playwright: Callable[[], Playwright]
+    _settings: BrowserSettings
+    _project: Path
+    _env: Mapping[str, str] = field(default_factory=dict)
+    _browser: Browser | None = None
+    _context: BrowserContext | None = None
+    _choice: Choice = Choice("chromium")
+    description: str = ""
 
     def warm_up(self) -> Browser:
         if self._browser is None or not self._browser.is_connected():
             choice = self._choice = choose(self._playwright(), self._settings, self._project)
+            options: dict[str, Any] = {
+                "executable_path": choice.executable,
+                "headless": self._settings.headless,
+                "args": self._settings.args,
+                "env": {**os.environ, **self._env},
+                "handle_sigint": False,  # After Ctrl-C, the app's owner closes things in order.
+                **_KINDS[choice.engine].options(self._settings, choice),
+            }
             try:
-                self._browser = self._playwright()[choice.engine].launch(**self._options(choice))
+                self._browser = self._playwright()[choice.engine].launch(**options)
             except Error as error:
                 raise self._failure(f"cannot launch {choice}", error) from None
             self.description = f"{choice}, version {self._browser.version}"
         return self._browser
-
-    def _options(self, choice: Choice) -> dict[str, Any]:
-        return {
-            "executable_path": choice.executable,
-            "headless": self._settings.headless,
-            "args": self._settings.args,
-            "env": {**os.environ, **self._env},
-            "handle_sigint": False,  # After Ctrl-C, the app's owner closes things in order.
-            **_KINDS[choice.engine].options(self._settings, choice),
-        }
 
     def _failure(self, what: str, error: Error) -> UiqaError:
         message = f"{what}: {wording.of_launch(error)}"

@@ -92,12 +92,8 @@ def _reach_cookies_through(page: Page) -> None:
     """An embedded Chromium answers only a page's own session, and not that of its context."""
 
     def cookies(urls: str | Sequence[str] | None = None) -> list[dict[str, Any]]:
-        if urls:
-            found = network(
-                page, "getCookies", urls=[urls] if isinstance(urls, str) else list(urls)
-            )
-        else:
-            found = network(page, "getAllCookies")
+        asked = [urls] if isinstance(urls, str) else list(urls or ())
+        found = network(page, "getCookies", urls=asked) if urls else network(page, "getAllCookies")
         return [{key: each.get(key, "Lax") for key in _FIELDS} for each in found["cookies"]]
 
     def add_cookies(cookies: Sequence[dict[str, Any]]) -> None:

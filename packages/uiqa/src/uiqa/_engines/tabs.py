@@ -9,7 +9,7 @@ from urllib.parse import urldefrag
 from playwright.sync_api import BrowserContext, Error, Page, Request, Response
 
 from uiqa._engines.interface import Engine, Prepare
-from uiqa._errors import UiqaError
+from uiqa._errors import CheckError, UiqaError
 
 _AWAITED = {"document", "fetch", "script", "xhr"}
 _PULSE = "globalThis.__uiqa?.pulse() ?? {connecting: 0, sent: 0}"
@@ -42,8 +42,17 @@ class Tabs:
             raise UiqaError("the page has closed. `uiqa restart` opens a new one")
         return self._current
 
-    def switch(self, page: Page) -> None:
-        self._current = page
+    def switch(self, number: int) -> Page:
+        __tracebackhide__ = True
+        context, deadline = self.page.context, time.monotonic() + self._timeout
+        while not 1 <= number <= len(context.pages):
+            if time.monotonic() > deadline:
+                raise CheckError(f"there is no tab {number}, of {len(context.pages)}")
+            self.pause(0.02)
+        self._current = page = context.pages[number - 1]
+        page.bring_to_front()
+        page.wait_for_load_state()
+        return page
 
     def open(self, base_url: str) -> None:
         self._current = self._current or self._engine.open(base_url, self._prepare)

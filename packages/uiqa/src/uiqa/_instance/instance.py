@@ -135,7 +135,7 @@ class Instance:
         finally:
             self.services.stop()
             if self.services.desktop:
-                self.services.desktop.stop()
+                self.services.desktop.close()
 
 
 @contextmanager

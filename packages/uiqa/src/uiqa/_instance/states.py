@@ -1,6 +1,7 @@
 """Named states: the backend's data and the browser's, saved and restored while the app runs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,14 @@ from uiqa._stores.data import Copy, Data
 _RECORD = "state.json"
 
 
+@dataclass
 class States:
-    def __init__(
-        self, data: Data, services: Services, tabs: Tabs, view: View, folders: Sequence[Path]
-    ) -> None:
-        self._data = data
-        self._services = services
-        self._tabs = tabs
-        self._view = view
-        self._folders = folders  # States are saved in the first, and looked for in each.
+    _data: Data
+    _services: Services
+    _tabs: Tabs
+    _view: View
+    _folders: Sequence[Path]
+    """States are saved in the first, and looked for in each."""
 
     def save(self, name: str) -> None:
         folder = self._folders[0] / checked_name("a state's name", name)

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
 
@@ -20,19 +21,17 @@ from uiqa._stores import storage
 SETTLE_AFTER_LOAD = 2
 
 
+@dataclass
 class View:
-    def __init__(
-        self, app: AppService, timeout: float, services: Services, tabs: Tabs, events: EventLog
-    ) -> None:
-        self._app = app
-        self._timeout = timeout
-        self._services = services
-        self._tabs = tabs
-        self._events = events
-        self.seeded: Mapping[str, Any] = {}
-        """The cookies and web storage with which a fresh app begins."""
-        self.own_address = ""
-        """The address that the app's own window showed at its start."""
+    _app: AppService
+    _timeout: float
+    _services: Services
+    _tabs: Tabs
+    _events: EventLog
+    seeded: Mapping[str, Any] = field(default_factory=dict)
+    """The cookies and web storage with which a fresh app begins."""
+    own_address: str = ""
+    """The address that the app's own window showed at its start."""
 
     @property
     def can_navigate(self) -> bool:
@@ -68,18 +67,6 @@ class View:
         page = self.page
         self._tabs.settle(SETTLE_AFTER_LOAD)
         self._events.mark()
-        return page
-
-    def switch_tab(self, number: int) -> Page:
-        __tracebackhide__ = True
-        context, deadline = self.page.context, time.monotonic() + self._timeout
-        while not 1 <= number <= len(context.pages):
-            if time.monotonic() > deadline:
-                raise CheckError(f"there is no tab {number}, of {len(context.pages)}")
-            self._tabs.pause(0.02)
-        self._tabs.switch(page := context.pages[number - 1])
-        page.bring_to_front()
-        page.wait_for_load_state()
         return page
 
     def call(self, method: str, args: Sequence[Any], timeout: float | None) -> Any:

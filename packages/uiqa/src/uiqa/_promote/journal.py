@@ -54,11 +54,10 @@ class Journal:
 
     def withdraw_dialog(self) -> None:
         """An answer that was never used has been replaced."""
-        answers = [
-            n for n, step in enumerate(self.steps) if step.code.startswith("uiqa_page.once(")
-        ]
-        if answers:
-            del self.steps[answers[-1]]
+        for index in reversed(range(len(self.steps))):
+            if self.steps[index].code.startswith("uiqa_page.once("):
+                del self.steps[index]
+                return
 
     def name_password(self, text: str) -> str:
         for name, known in self.passwords.items():

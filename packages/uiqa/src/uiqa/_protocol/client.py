@@ -21,10 +21,11 @@ LOCAL = ("bindings-check", "doctor", "down", "fixtures", "init", "logs", "seed",
 INPUT, EXIT, ERROR = 0, -1, -2
 
 
-def glance(options: list[str]) -> tuple[str | None, str | None]:
-    """Find the command and the value of `--name`, without a parser."""
+def glance(argv: list[str]) -> tuple[str | None, str | None]:
+    """Find the command and the value of `--name`, without a parser. A call for help has neither."""
+    options = argv[: [*argv, "--"].index("--")]
     command = name = None
-    words = iter(options)
+    words = iter(() if "-h" in options or "--help" in options else options)
     for word in words:
         if word == "--name":
             name = next(words, None)

@@ -1,7 +1,6 @@
 """What a command is made of: its grammar, its action, and how the daemon treats it. No I/O."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -53,8 +52,6 @@ class Caller(NamedTuple):
     read_input: Callable[[], bytes]
     write: Callable[[int, str], None]
     """Takes 1 for standard output, or 2 for standard error."""
-    during: Callable[[Invocation], AbstractContextManager[object]] = nullcontext
-    """Is entered for each step."""
 
 
 def takes(*arguments: Argument) -> Callable[[Callable[..., Any]], Action]:

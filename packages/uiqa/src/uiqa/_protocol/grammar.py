@@ -72,7 +72,7 @@ class Grammar:
             return stand_ins.get(value, value) if isinstance(value, str) else value
 
         # Building the parsers of all the other commands would slow `uiqa status` by a tenth.
-        named = None if {"-h", "--help"} & set(words) else glance(words)[0]
+        named = glance(words)[0]
         parser, parsers = self._parsers(named if named in self._commands else None)
         parsed, extra = parser.parse_known_args(words)
         if extra:  # Only a command's own parser allows an option between two operands.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import ParseResult
 
-from uiqa._errors import CheckError, UiqaError
+from uiqa._errors import UiqaError
 from uiqa._sqlite import json_default
 
 
@@ -17,14 +17,8 @@ class Result:
     """The fields of `--json`."""
     events: frozenset[int] = frozenset()
     """The numbers of the events that it accounts for, which need no note."""
-
-
-class FindingsError(CheckError):
-    """A failed check that still has output, or fields for `--json`."""
-
-    def __init__(self, message: str, result: Result) -> None:
-        super().__init__(message)
-        self.result = result
+    failure: str = ""
+    """Why a step's check failed, if the step still has output or fields to give."""
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -28,11 +28,10 @@ class ControlClient:
         """A service that says `control = true` must answer. Otherwise the app may."""
         name = self._declared[0] if self._declared else "app"
         self.routes, self.databases = [], []
-        if not (
-            self._services.may_serve_control(name) and self._services.urls[name].startswith("http")
-        ):
+        url = self._services.urls[name]
+        if not (self._services.may_serve_control(name) and url.startswith("http")):
             return
-        self._url = urljoin(self._services.urls[name], PREFIX)
+        self._url = urljoin(url, PREFIX)
         try:
             health = self._ask("health", None, timeout=5)
             if health.get("uiqa") != PROTOCOL:

@@ -62,7 +62,7 @@ class Desktop:
         """Do nothing if it is running: it outlasts a restart of the app."""
         if self._processes and not any(process.fate() for process in self._processes.values()):
             return
-        self.stop()
+        self.close()
         xvfb, dbus = require("Xvfb"), require("dbus-daemon")
         runtime = runtime_folder()
         (authority := runtime / "Xauthority").write_bytes(_AUTHORITY + secrets.token_bytes(16))
@@ -96,7 +96,7 @@ class Desktop:
             raise UiqaError(f"{job.argv[0]} did not start\n{process.output()}")
         return address
 
-    def stop(self) -> None:
+    def close(self) -> None:
         while self._processes:
             self._processes.popitem()[1].close()
 

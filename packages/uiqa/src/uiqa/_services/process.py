@@ -33,8 +33,8 @@ class Process(Child):
         code = self.wait()
         return None if code is None else ending(code)
 
-    def output(self, lines: int = 30) -> str:
-        return logs.tail(self.log, lines, self.log_start)
+    def output(self) -> str:
+        return logs.tail(self.log, 30, self.log_start)
 
 
 def check(key: str, job: Job) -> None:

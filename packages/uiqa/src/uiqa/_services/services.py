@@ -72,13 +72,8 @@ class Services:
 
     @property
     def has_fixed_port(self) -> bool:
-        return (
-            any(
-                service.command and (service.port or (service.url and "{" not in service.url))
-                for service in self._declared.values()
-            )
-            or self._adopted
-        )
+        started = [each for each in self._declared.values() if each.command]
+        return self._adopted or any(s.port or (s.url and "{" not in s.url) for s in started)
 
     def values(self, name: str = "app") -> dict[str, str]:
         """The placeholders, as one service sees them."""
@@ -268,7 +263,7 @@ class Services:
             and not (self._declared[name].conditions.exit and process.wait() == 0)
         }
 
-    def check(self, when: str = "") -> None:
+    def check(self, when: str) -> None:
         for name, fate in self.deaths().items():
             raise UiqaError(f"{name} {fate}{when}{_log_end(self.processes[name])}")
 

@@ -1,8 +1,8 @@
 """`uiqa doctor`: try what `up` and `promote` will need, and say what to do about each fault."""
 
 import importlib.util
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,40 +19,35 @@ from uiqa._protocol.results import Result
 from uiqa._services.desktop import Desktop, require
 from uiqa._stores import seeds
 
-_Check = tuple[str, Callable[[], str]]
-
 
 def examine(project: Path, load: Callable[[], Config]) -> Result:
-    findings = []
-    for name, check in _checks(project, load):
+    config, findings = Config(project), []
+
+    def check(name: str, attempt: Callable[..., str], *args: object, **options: object) -> None:
         try:
-            findings.append({"check": name, "ok": True, "detail": check()})
+            findings.append({"check": name, "ok": True, "detail": attempt(*args, **options)})
         except (UiqaError, Error) as error:
             findings.append({"check": name, "ok": False, "detail": str(error)})
-    lines = [f"{'ok  ' if f['ok'] else 'FAIL'} {f['check']}: {f['detail']}" for f in findings]
-    return Result("\n".join(lines), {"ok": all(f["ok"] for f in findings), "checks": findings})
-
-
-def _checks(project: Path, load: Callable[[], Config]) -> Iterator[_Check]:
-    config = Config(project)
 
     def read_config() -> str:
         nonlocal config
         config = load()
         return str(config.file or "none here; `uiqa init` writes one")
 
-    yield "config", read_config
+    check("config", read_config)
     other_uses = config.components.folder, config.components.url, config.fixtures, config.bindings
     if config.app.command or (config.file and not any(other_uses)):
-        yield "commands", partial(_commands, config)
+        check("commands", _commands, config)
     for name in filter(None, dict.fromkeys([*config.seeds, config.app.seed])):
-        yield f"seed {name}", partial(_seed, config, name)
+        check(f"seed {name}", _seed, config, name)
     if config.app.window or config.app.display:
-        yield "display", partial(_display, config)
+        check("display", _display, config)
     if not config.app.window:
-        yield "browser", partial(_browser, config)
-    yield "WebKitGTK windows", partial(_webkit_route, needed=config.app.window == "webkitgtk")
-    yield "pytest", _pytest
+        check("browser", _browser, config)
+    check("WebKitGTK windows", _webkit_route, needed=config.app.window == "webkitgtk")
+    check("pytest", _pytest)
+    lines = [f"{'ok  ' if f['ok'] else 'FAIL'} {f['check']}: {f['detail']}" for f in findings]
+    return Result("\n".join(lines), {"ok": all(f["ok"] for f in findings), "checks": findings})
 
 
 def _commands(config: Config) -> str:
@@ -73,22 +68,16 @@ def _seed(config: Config, name: str) -> str:
 def _browser(config: Config) -> str:
     with RUNTIME.held() as playwright:
         engine = BrowserEngine(playwright, config.browser, config.folder)
-        try:
+        with closing(engine):
             engine.open("http://127.0.0.1", lambda _: None).aria_snapshot(mode="ai")
-        finally:
-            engine.close()
     return f"{engine.description}, driven by Playwright {version('playwright')}"
 
 
 def _display(config: Config) -> str:
     if config.app.window:
         require("xdotool")
-    with scratch(config.folder) as folder:
-        desktop = Desktop(folder, folder)
-        try:
-            desktop.start()
-        finally:
-            desktop.stop()
+    with scratch(config.folder) as folder, closing(Desktop(folder, folder)) as desktop:
+        desktop.start()
     return "a private display and bus can be started"
 
 

@@ -6,7 +6,7 @@ from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._promote.source import call
 from uiqa._protocol.command import TIMEOUT, argument, flag, takes
-from uiqa._protocol.results import FindingsError, Result, from_json, to_json
+from uiqa._protocol.results import Result, from_json, to_json
 from uiqa._services.process import ending
 
 
@@ -59,12 +59,12 @@ def sql(session: Session, statement: str, params: list[str], database: str | Non
 def execute(session: Session, command: list[str], timeout: float | None) -> Result:
     """Run a command in the app's environment."""
     done = session.app.run(command, timeout=timeout) if timeout else session.app.run(command)
+    text = done.stdout.removesuffix("\n")
     data = {"output": done.stdout, "returncode": done.returncode}
-    result = Result(done.stdout.removesuffix("\n"), data)
     if done.returncode:
-        raise FindingsError(f"{command[0]} {ending(done.returncode)}", result)
+        return Result(text, data, failure=f"{command[0]} {ending(done.returncode)}")
     session.journal.add(call("uiqa_app.run", command, timeout=timeout) + ".check_returncode()")
-    return result
+    return Result(text, data)
 
 
 @takes(flag("--fresh", "begin again with a new home, and forget the steps"))

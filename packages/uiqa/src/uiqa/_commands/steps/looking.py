@@ -7,7 +7,7 @@ from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._promote.source import call
 from uiqa._protocol.command import TARGET, TIMEOUT, argument, flag, number, takes
-from uiqa._protocol.results import FindingsError, Result
+from uiqa._protocol.results import Result
 
 _LONGEST_LINE = 500
 _STATES = ("hidden", "checked", "unchecked", "enabled", "disabled", "focused")
@@ -41,17 +41,16 @@ def screenshot(
     session: Session, file: str | None, target: str | None, full_page: bool, screen: bool
 ) -> Result:
     """Save a picture, and print its path."""
-    path = (
-        session.caller.cwd / file if file else session.instance.services.folder / "screenshot.png"
-    )
+    services = session.instance.services
+    path = session.caller.cwd / file if file else services.folder / "screenshot.png"
     if path.suffix.lower() not in (".png", ".jpg", ".jpeg"):
         raise UiqaError(f"{file} must end in .png or .jpg. For one element, use --of")
     if screen:
-        if (desktop := session.instance.services.desktop) is None:
+        if services.desktop is None:
             raise UiqaError("--screen needs a private display: set app.window or app.display")
         if target or full_page or path.suffix.lower() != ".png":
             raise UiqaError("--screen saves a .png, and takes neither --of nor --full-page")
-        desktop.screenshot(path)
+        services.desktop.screenshot(path)
     elif target is None:
         session.page.screenshot(path=path, full_page=full_page)
     else:
@@ -82,7 +81,7 @@ def audit(session: Session, target: str | None) -> Result:
     ]
     data = {"controls": result.controls, "findings": findings}
     if result.problem:
-        raise FindingsError(result.problem, Result(data=data))
+        return Result(data=data, failure=result.problem)
     session.journal.add(f"assert_accessible({code})", acts=False, asserts=True)
     return Result(f"ok: {result.controls} checked, and each can be found by its name", data)
 
@@ -116,7 +115,7 @@ def expect(session: Session, target: str | None, timeout: float | None, **wanted
     subject = found.locator if found else page
     deadline = began + (timeout or session.timeout)
     passed = list(verify(subject, checks or {"visible": True}, deadline))
-    code = f"uiqa_page.{session.targets.renamed(found).code}" if found else "uiqa_page"
+    code = f"uiqa_page.{found.present_code()}" if found else "uiqa_page"
     limit = timeout and round(timeout * 1000)
     lines = [
         call(f"expect({code}{narrowed}).{method}", *args, timeout=limit)
