@@ -2,7 +2,7 @@ import contextlib
 import random
 import re
 import shlex
-from typing import get_type_hints
+from typing import get_args, get_type_hints
 
 import pytest
 
@@ -64,14 +64,12 @@ def test_the_nearest_file_above_is_used(load, tmp_path):
 
 def test_any_value_of_any_key_is_taken_or_refused_by_name(load):
     tables = {"app.ready": Ready, "services.a": Service, "seeds.a": Seed}
-    tables |= {
-        name: kind
-        for name, kind in get_type_hints(_config.Config).items()
-        if kind in (_config.AppService, *_config.Table.__subclasses__())
-    }
+    kinds = get_type_hints(_config.Config)
+    del kinds["folder"], kinds["file"]
+    tables |= {name: kind for name, kind in kinds.items() if not get_args(kind)}
     keys = [f"{name}.{key}" for name, table in tables.items() for key in table.__struct_fields__]
     values = ["0", "-1", "inf", "true", "''", "'('", "[]", "[[]]", "{}", "{a=[]}", "2026-01-01"]
-    for key in [*keys, *_config._TABLES, *_config._NAMED_TABLES]:
+    for key in [*keys, *kinds]:
         for value in values:
             message = key
             try:
