@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 import sqlalchemy
@@ -17,6 +18,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 import dbfixtures
 from dbfixtures import DatabaseError
 from dbfixtures._engines.postgres.address import Address
+from dbfixtures._engines.postgres.private.server import PrivateServer
 
 HOLD = """
 @dbfixtures.postgres_golden(inputs=sys.argv[2:])
@@ -78,6 +80,46 @@ def test_the_folder_of_a_server_that_was_killed_with_its_keeper_goes_later(
     assert Path(server.address.parameters["host"]).exists()
 
 
+def test_a_fork_that_lets_go_of_a_server_leaves_its_folder_alone(project, postgres):
+    project.code(
+        "main.py",
+        """
+        import gc, warnings
+        from dbfixtures._engines.postgres.private.server import PrivateServer
+
+        server = PrivateServer(pathlib.Path(sys.argv[1]), {}, None)
+        if (pid := os.fork()) == 0:
+            warnings.simplefilter("ignore", ResourceWarning)  # Of what is its parent's to close.
+            del server
+            gc.collect()
+            os._exit(0)
+        os.waitpid(pid, 0)
+        print(server.data.exists())
+        server.close()
+        """,
+    )
+    assert project.run(str(postgres)) == "True"
+
+
+def test_a_clone_is_reset_after_its_keeper_was_killed(postgres, sql, until):
+    golden = dbfixtures.postgres_golden(lambda url: sql(url, "CREATE TABLE kept (a int)"))
+    with golden.clone() as db:
+        pid = int(Path(db.host, "data/postmaster.pid").read_text().split()[0])
+        psutil.Process(pid).parent().kill()
+        with contextlib.suppress(psycopg.Error):  # On Linux it has died with its keeper.
+            sql(db, "CREATE ROLE stray")
+        db.reset()
+        assert dbfixtures.tables(db) == ["kept"]
+        until(lambda: not alive(pid))
+
+
+def test_a_server_can_be_closed_twice(postgres):
+    server = PrivateServer(postgres, {}, None)
+    server.close()
+    server.close()
+    assert not server.data.parent.exists()
+
+
 def test_it_starts_whatever_the_temporary_folder_and_the_pg_variables(project, postgres):
     project.code("main.py", HOLD)
     awkward = project.folder / ("é, " + "x" * 120)
@@ -108,6 +150,20 @@ def test_without_psycopg_sqlite_works_and_postgres_names_it(project):
         shop.clone().__enter__()
         """,
     )
+    assert "pip install 'psycopg[binary]'" in project.fails()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "dbfixtures.digest('postgres:///shop')",
+        "main(['open', 'postgresql+psycopg:///shop'])",
+        "os.environ['DBFIXTURES_POSTGRES_URL'] = 'postgresql:///shop'; main(['list'])",
+    ],
+)
+def test_without_psycopg_proofs_and_commands_name_it(project, call):
+    start = "sys.modules['psycopg'] = None; from dbfixtures._cli.main import main"
+    project.code("main.py", f"{start}\n{call}\nsys.exit(1)")
     assert "pip install 'psycopg[binary]'" in project.fails()
 
 
