@@ -235,3 +235,8 @@ def test_a_reset_restores_a_corrupted_file(sql, statements, intact):
 def test_the_digests_format_is_fixed(path, sql):
     sql(path, "CREATE TABLE t (a, b, c, d, e)", "INSERT INTO t VALUES (1, 1.5, 'é', x'00', NULL)")
     assert digest(path) == "65430d6feab6e7ddbbcb26f6d54ffe7eea2c9c6e1f21a85b8e504ee9420b2fe8"
+
+
+def test_another_engines_url_is_not_taken_for_postgresqls():
+    with pytest.raises(dbfixtures.DatabaseError, match="supported, not 'mysql'"):
+        dbfixtures.file_digest("mysql+pymysql:///shop")

@@ -13,10 +13,14 @@ ENGINES = {
 }
 
 
-def driver(name: str) -> Driver:
+def supported(name: str) -> str:
     if name not in ENGINES:
         raise DatabaseError(f"only SQLite and PostgreSQL are supported, not {name!r}")
-    found: Driver = import_module(f"dbfixtures._engines.{ENGINES[name]}").DRIVER
+    return name
+
+
+def driver(name: str) -> Driver:
+    found: Driver = import_module(f"dbfixtures._engines.{ENGINES[supported(name)]}").DRIVER
     return found
 
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from urllib.parse import unquote
 
 from dbfixtures._engines.database import Database, SqliteDatabase
+from dbfixtures._engines.table import supported
 from dbfixtures._errors import DatabaseError
 
 Target: TypeAlias = Database | str | os.PathLike[str]
@@ -22,7 +23,7 @@ def locate(target: Target) -> Path | str:
         raise TypeError(f"expected a clone, a path or a URL, not a {type(target).__name__}")
     if not isinstance(target, str) or not (url := _URL.fullmatch(target)):
         return Path(target)
-    if url["engine"] != "sqlite":
+    if supported(url["engine"]) != "sqlite":
         return f"{url['engine']}://{url['rest']}"
     if not url["rest"].startswith("/") or url["rest"] in ("/", "/:memory:"):
         raise DatabaseError(f"{target!r} names no file; the form is sqlite:///<path>")
