@@ -13,11 +13,13 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import uvloop
 
 from dbfixtures import no_leaks
 from dbfixtures._common.system import LINUX
+from dbfixtures._leaks.system.portable import Portable
 
 CASES = Path(__file__).parent / "programs" / "leak_cases.py"
 cases = SimpleNamespace(**runpy.run_path(str(CASES)))
@@ -209,3 +211,18 @@ def test_an_orphan_belongs_to_whoever_started_its_ancestor(pytester, workers):
         "fixture 'lazy' (class scope)",
         "fixture 'service' (class scope)",
     ]
+
+
+def test_a_starter_that_was_mocked_before_the_check_can_be_called():
+    code = """if True:
+        import os, unittest.mock, dbfixtures
+        with unittest.mock.patch("os.system", return_value=7), dbfixtures.no_leaks():
+            assert os.system("true") == 7
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_portable_way_leaves_psutils_shared_objects_alone():
+    ours = next(each for each in psutil.process_iter(["name"]) if each.pid == os.getpid())
+    assert os.getpid() in dict(Portable().processes())
+    assert list(ours.info) == ["name"]

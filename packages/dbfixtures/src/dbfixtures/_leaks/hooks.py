@@ -54,7 +54,7 @@ def _spawns(pid_of: Callable[[Any, Any], int]) -> Wrapper:
         with ledger.processes.launching(ledger.claim()) as launch:
             if "env" in kwargs:
                 kwargs["env"] = system.marked_environment(kwargs["env"])
-            elif original.__name__.startswith("posix_spawn") and len(args) == 3:
+            elif len(args) == 3 and getattr(original, "__name__", "").startswith("posix_spawn"):
                 args = (*args[:2], system.marked_environment(args[2]))
             result = original(*args, **kwargs)
             if pid := pid_of(args[0] if args else None, result):

@@ -3,6 +3,8 @@
 A mark is a variable in the environment. A fork does not show a variable that was set since its
 program began, and a program may overwrite its environment. So the mark of each process that Python
 starts is also written to a table that all forks share. There it counts for that process's group.
+
+macOS hides the environment of a restricted program, as Apple's own are, so only the table marks it.
 """
 
 import contextlib
@@ -70,9 +72,8 @@ class Portable:
 
     def processes(self) -> Iterable[tuple[int, object]]:
         """Give each pid with something that tells it from an earlier process of that pid."""
-        return [
-            (each.pid, each.info["create_time"]) for each in psutil.process_iter(["create_time"])
-        ]
+        # Not `process_iter`, whose objects the tests share, and which may remember a reused pid.
+        return [(pid, (status := self.status(pid)) and status[0]) for pid in psutil.pids()]
 
     def begin_marking(self) -> bool:
         return True
