@@ -30,6 +30,26 @@ def test_only_a_failed_test_prints_its_exchange_and_never_a_password(pytester):
         result.stdout.no_fnmatch_line(hidden)
 
 
+def test_public_names_fit_the_fixture_in_each_run_of_pytest_inside_pytest(pytester):
+    pytester.makepyfile(
+        inner="""
+        import socksharness
+
+        def test(socks_proxy):
+            socks_proxy.inject(socksharness.Fault.stall("reply"))
+        """,
+        test_outer="""
+        import pathlib
+
+        def test(pytester):
+            for _ in range(2):
+                inner = pathlib.Path(__file__).with_name("inner.py")
+                pytester.runpytest_inprocess(inner).assert_outcomes(passed=1)
+        """,
+    )
+    pytester.runpytest_subprocess("-p", "pytester").assert_outcomes(passed=1)
+
+
 def test_the_plugin_imports_nothing_heavy():
     script = "import sys, socksharness._plugin; sys.exit('anyio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -66,7 +66,8 @@ else:
     def __getattr__(name: str) -> object:
         from socksharness._common.exports import load
 
-        return load(globals(), name)
+        # A copy, so that no name is kept: pytester drops the modules that its run has imported.
+        return load(globals().copy(), name)
 
     def __dir__() -> list[str]:
         return __all__
