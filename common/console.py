@@ -45,8 +45,7 @@ def run(
         raise SystemExit(2) from None
     except Exception as error:
         if isinstance(error, BrokenPipeError) and _reader_has_gone():
-            # Or Python would complain at exit, of what is still in the buffer.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard_output()
             return 141
         if not isinstance(error, mistakes):
             import traceback
@@ -67,7 +66,15 @@ def _tell_programs(argv: "Sequence[str]", message: str) -> None:
     if wants_json(argv):
         import json
 
-        print(json.dumps({"ok": False, "error": message}), flush=True)
+        try:
+            print(json.dumps({"ok": False, "error": message}), flush=True)
+        except BrokenPipeError:
+            _discard_output()
+
+
+def _discard_output() -> None:
+    """Or Python would complain at exit, of what is still in the buffer."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def wants_json(argv: "Sequence[str]") -> bool:

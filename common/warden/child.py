@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -46,13 +47,13 @@ class Job:
     """Those to remove only if the owner has died."""
 
     def order(self, **more: object) -> bytes:
-        """Marshal takes only the built-in types, and not even a subclass of `str`."""
+        """Text goes as bytes, since the warden may have another encoding than we do."""
         job: dict[str, Any] = vars(self) | more
         job |= {"fds": list(self.fds), "stop_signal": int(self.stop_signal)}
-        job["env"] = {_plain(name): _plain(value) for name, value in self.env.items()}
-        job["cwd"] = None if self.cwd is None else _plain(self.cwd)
+        job["env"] = {os.fsencode(name): os.fsencode(value) for name, value in self.env.items()}
+        job["cwd"] = None if self.cwd is None else os.fsencode(self.cwd)
         for field in ("argv", "remove", "remove_if_abandoned"):
-            job[field] = list(map(_plain, job[field]))
+            job[field] = list(map(os.fsencode, job[field]))
         return encode("start", job)
 
 
@@ -152,6 +153,8 @@ class Child:
         finally:
             self.is_lost = True
             self._channel.close()
+            if self._warden.poll() is None:  # So that it leaves no zombie.
+                threading.Thread(target=self._warden.wait, daemon=True).start()
 
     def _send(self, data: bytes) -> None:
         with contextlib.suppress(OSError):  # The warden has finished by itself.
@@ -243,7 +246,3 @@ def _spawn(
             pass_fds=fds,
             start_new_session=True,  # Ctrl-C is for the owner, which stops its programs in order.
         )
-
-
-def _plain(text: str | os.PathLike[str]) -> str:
-    return os.fsencode(text).decode(sys.getfilesystemencoding(), "surrogateescape")

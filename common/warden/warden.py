@@ -85,7 +85,7 @@ class Warden:
             from ..folders import remove
 
             for path in paths:
-                remove(Path(path))
+                remove(Path(os.fsdecode(path)))
 
     def _start(self, job: "dict[str, Any]") -> None:
         self._job, self._on_duty = job, True
@@ -106,7 +106,8 @@ class Warden:
         for descriptor in (report, *job.get("fds", ())):
             os.close(descriptor)
         if number := int(os.read(failure, 16) or 0):  # A successful exec closes the pipe instead.
-            os.write(2, os.fsencode(f"cannot run {job['argv'][0]}: {os.strerror(number)}\n"))
+            message = f"cannot run {os.fsdecode(job['argv'][0])}: {os.strerror(number)}\n"
+            os.write(2, os.fsencode(message))
             self.tell("failed", number)
         else:
             self._program = self._group = pid

@@ -70,6 +70,19 @@ def test_a_reader_that_has_gone_ends_the_command_quietly(python, lines):
     assert (command.stderr.read(), command.wait()) == ("", 141)
 
 
+def test_an_error_is_still_told_when_the_reader_of_its_json_has_gone(python):
+    code = """
+        import sys
+        from common.console import run
+        sys.stdin.read()
+        sys.exit(run("tool", ["--json"], lambda: int("x"), (ValueError,)))
+        """
+    command = python(code, stderr=subprocess.PIPE)
+    command.stdout.close()
+    command.stdin.close()
+    assert (command.stderr.read().count("\n"), command.wait()) == (1, 2)
+
+
 @pytest.mark.parametrize(
     ("terminal", "env", "coloured"),
     [

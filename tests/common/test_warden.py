@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import psutil
@@ -121,6 +122,15 @@ def test_stubborn_and_daemonised_descendants_end_at_close(start, log, until):
     child.close()
     assert not any(map(alive, [*pids, child.warden_pid]))
     assert child.killed
+
+
+def test_an_owner_that_does_not_wait_leaves_nothing_either(start, log, until):
+    threads = threading.active_count()
+    child = start(FAMILY, grace=0.2)
+    pids = until(lambda: family_in(log))
+    child.close(wait=False)
+    until(lambda: not psutil.pid_exists(child.warden_pid) and threading.active_count() == threads)
+    assert not any(map(alive, pids))
 
 
 def test_they_end_when_the_program_dies(start, log, until):
