@@ -3,8 +3,3 @@
 from collections import deque
 
 watchers: list[deque[object]] = []
-
-
-def announce(transcript: object) -> None:
-    for watcher in watchers:
-        watcher.append(transcript)

@@ -207,9 +207,8 @@ def _run(
                 if stop.wait(0.01):
                     break
         finally:
-            with contextlib.suppress(
-                OSError
-            ):  # For a group of zombies, macOS says "not permitted".
+            # For a group of zombies, macOS says "not permitted".
+            with contextlib.suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)  # Also what it has left running.
             child.wait()
         errors.seek(0)

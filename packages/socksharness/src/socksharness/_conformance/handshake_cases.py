@@ -41,6 +41,12 @@ async def _is_refused(trial: Trial, request: bytes) -> None:
     require(answer is None or answer.code, "it is granted", "warn")
 
 
+async def _is_not_served(trial: Trial, client: AsyncClient) -> None:
+    with contextlib.suppress(NoReplyError, _wire.ProtocolError):
+        answer = await client.request(Command.CONNECT, trial.target().address)
+        require(answer.code, "it is served")
+
+
 async def _gets_code(trial: Trial, request: bytes, code: Reply) -> None:
     client = await trial.negotiated()
     await client.send(request)
@@ -88,10 +94,7 @@ async def request_after_no_method(trial: Trial) -> None:
     """A client that has been turned away is not served."""
     client = await trial.client()
     await or_nothing(client.greet(_UNASSIGNED_METHOD))
-    with contextlib.suppress(NoReplyError, _wire.ProtocolError):
-        require(
-            (await client.request(Command.CONNECT, trial.target().address)).code, "it is served"
-        )
+    await _is_not_served(trial, client)
 
 
 @case(ROBUSTNESS)
@@ -154,10 +157,7 @@ async def password_skipped(trial: Trial) -> None:
     """A request in place of the password is not served."""
     client = await trial.client()
     await client.greet(_wire.PASSWORD)
-    with contextlib.suppress(NoReplyError, _wire.ProtocolError):
-        require(
-            (await client.request(Command.CONNECT, trial.target().address)).code, "it is served"
-        )
+    await _is_not_served(trial, client)
 
 
 @case("RFC 1928 §4")

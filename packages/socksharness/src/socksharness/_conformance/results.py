@@ -18,14 +18,6 @@ class CaseResult(NamedTuple):
     """The section of the specification, or "robustness"."""
 
 
-class VerdictError(Exception):
-    """Ends a case with some other verdict than a pass."""
-
-    def __init__(self, verdict: Verdict, detail: str) -> None:
-        super().__init__(detail)
-        self.verdict = verdict
-
-
 def select(ids: Iterable[str], globs: Collection[str] | None) -> list[str]:
     ids = list(ids)
     wanted = ["*"] if globs is None else [globs] if isinstance(globs, str) else globs

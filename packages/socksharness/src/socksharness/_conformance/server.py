@@ -10,14 +10,8 @@ from anyio.abc import ByteStream, TaskGroup
 
 from socksharness._clients.steps import AsyncClient, NoReplyError
 from socksharness._conformance import data_cases, handshake_cases
-from socksharness._conformance.results import (
-    CaseResult,
-    Verdict,
-    VerdictError,
-    check_timeout,
-    select,
-)
-from socksharness._conformance.trial import CASES, Trial
+from socksharness._conformance.results import CaseResult, Verdict, check_timeout, select
+from socksharness._conformance.trial import CASES, Trial, VerdictError
 from socksharness._sessions.seams import Handler
 from socksharness._streams.pipes import GONE, PipeStream, duplex
 from socksharness._streams.sockets import Tcp, bound_socket

@@ -3,13 +3,14 @@
 import contextlib
 import socket
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import NamedTuple, NoReturn, TypeVar
 
 import anyio
 from anyio.abc import ByteStream
 
 from socksharness._clients.steps import AsyncClient, NoReplyError
-from socksharness._conformance.results import Verdict, VerdictError
+from socksharness._conformance.results import Verdict
 from socksharness._streams.failures import describe_code
 from socksharness._streams.sockets import Listener, Tcp, Udp, bound_socket
 from socksharness._wire import socks as _wire
@@ -39,6 +40,14 @@ def case(source: str, *, needs_login: bool | None = None) -> Callable[[T], T]:
         return function
 
     return register
+
+
+class VerdictError(Exception):
+    """Ends a case with some other verdict than a pass."""
+
+    def __init__(self, verdict: Verdict, detail: str) -> None:
+        super().__init__(detail)
+        self.verdict = verdict
 
 
 def verdict(verdict: Verdict, detail: str) -> NoReturn:
@@ -78,29 +87,24 @@ def granted(answer: Answer, what: str) -> Answer:
     return answer
 
 
+@dataclass
 class Trial:
-    def __init__(
-        self,
-        open_stream: Callable[[], Awaitable[ByteStream]],
-        held: contextlib.AsyncExitStack,
-        *,
-        login: tuple[str, str] | None,
-        host: str,
-        timeout: float,
-    ) -> None:
-        self._open_stream = open_stream
-        self._held = held
-        self.login = login
-        self.method = _wire.PASSWORD if login else _wire.NO_AUTHENTICATION
-        self.host = host
-        self.timeout = timeout
+    open_stream: Callable[[], Awaitable[ByteStream]]
+    held: contextlib.AsyncExitStack
+    login: tuple[str, str] | None
+    host: str
+    timeout: float
+
+    @property
+    def method(self) -> int:
+        return _wire.PASSWORD if self.login else _wire.NO_AUTHENTICATION
 
     def hold(self, stream: ByteStream) -> AsyncClient:
-        self._held.push_async_callback(anyio.aclose_forcefully, stream)
+        self.held.push_async_callback(anyio.aclose_forcefully, stream)
         return AsyncClient(stream, timeout=self.timeout)
 
     async def client(self) -> AsyncClient:
-        return self.hold(await self._open_stream())
+        return self.hold(await self.open_stream())
 
     async def negotiated(self) -> AsyncClient:
         client = await self.client()
@@ -117,14 +121,14 @@ class Trial:
         return _wire.encode_greeting((self.method,)) + login
 
     def target(self, host: str | None = None) -> Listener:
-        return self._held.enter_context(contextlib.closing(Listener(host or self.host)))
+        return self.held.enter_context(contextlib.closing(Listener(host or self.host)))
 
     def closed_port(self) -> Address:
         """Bound, so that nobody else can take it, and not listening."""
-        return Address.of(self._held.enter_context(bound_socket(self.host)).getsockname())
+        return Address.of(self.held.enter_context(bound_socket(self.host)).getsockname())
 
     def udp(self, host: str | None = None) -> Udp:
-        self._held.push_async_callback((udp := Udp(host or self.host)).aclose)
+        self.held.push_async_callback((udp := Udp(host or self.host)).aclose)
         return udp
 
     async def accepted(self, target: Listener) -> AsyncClient:

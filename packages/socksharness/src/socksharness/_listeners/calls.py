@@ -49,11 +49,10 @@ class Producer(Endpoint):
         if "id" not in message:
             return super()._handle(message)
         try:
-            self.tell({"id": message["id"], "result": self._serve_call(message)})
+            answer = {"result": self._serve_call(message)}
         except CallError as error:
-            self.tell(
-                {"id": message["id"], "error": {"code": error.code, "message": error.message}}
-            )
+            answer = {"error": {"code": error.code, "message": error.message}}
+        self.tell({"id": message["id"], **answer})
 
     def _serve_call(self, call: dict[str, Any]) -> dict[str, Any]:
         match call:
@@ -95,19 +94,14 @@ class Producer(Endpoint):
                     await service(channel)
 
 
-class _Call:
-    def __init__(self) -> None:
-        self.outcome: Channel | CallError | None = None
-        self.is_answered = False
-        self.answered = Signal()
-
-
 class Consumer(Endpoint):
     """The side of a harness that asks for channels."""
 
     def __init__(self, duplex: Duplex) -> None:
         super().__init__(duplex)
-        self._calls: dict[int, _Call] = {}
+        self._calls: dict[int, Channel | CallError | None] = {}
+        """The outcome of each call that is awaited, or None until it has one."""
+        self._answered = Signal()
         self._ids = itertools.count(1)
 
     async def open(self, token: str | None) -> Channel:
@@ -115,27 +109,27 @@ class Consumer(Endpoint):
         if self.failure is not None:
             raise CallError("UNAVAILABLE", self.failure)
         identifier = next(self._ids)
-        call = self._calls[identifier] = _Call()
+        self._calls[identifier] = None
         try:
             self.tell({"id": identifier, "op": "open", "token": token})
-            while not call.is_answered:
-                await call.answered.wait()
+            while (outcome := self._calls[identifier]) is None:
+                await self._answered.wait()
         except anyio.get_cancelled_exc_class():
-            if isinstance(call.outcome, Channel):
-                call.outcome.reset("its opening was cancelled")
+            if isinstance(opened := self._calls[identifier], Channel):
+                opened.reset("its opening was cancelled")
             raise
         finally:
             del self._calls[identifier]
-        if not isinstance(call.outcome, Channel):
-            raise call.outcome or CallError("UNAVAILABLE", "the answer names no channel")
-        return call.outcome
+        if isinstance(outcome, CallError):
+            raise outcome
+        return outcome
 
     def close_channel(self, number: int) -> None:
         """Call `close`, and do not wait: no answer comes behind an unfinished raw chunk."""
         self.tell({"id": next(self._ids), "op": "close", "channel": number})
 
     def _handle(self, message: dict[str, Any]) -> None:
-        outcome: Channel | CallError | None = None
+        outcome: Channel | CallError
         match message:
             case {"id": int(), "result": {"channel": int(number)}} if self._can_adopt(number):
                 # At once, as the channel's first data may be right behind.
@@ -143,22 +137,20 @@ class Consumer(Endpoint):
             case {"id": int(), "error": {"code": str(code), "message": str(text)}}:
                 outcome = CallError(code, text)
             case {"id": int(), "result": dict()}:
-                pass
+                outcome = CallError("UNAVAILABLE", "the answer names no channel")
             case _:
                 return super()._handle(message)
-        if (call := self._calls.get(message["id"])) and not call.is_answered:
-            self._answer(call, outcome)
+        if message["id"] in self._calls and self._calls[message["id"]] is None:
+            self._calls[message["id"]] = outcome
+            self._answered.wake()
         elif isinstance(outcome, Channel):
             outcome.reset("its opening was cancelled")
 
     def _can_adopt(self, number: int) -> bool:
         return number % 2 == 1 and 0 < number < 1 << 32 and number not in self.channels
 
-    def _answer(self, call: _Call, outcome: Channel | CallError | None) -> None:
-        call.outcome, call.is_answered = outcome, True
-        call.answered.wake()
-
     def _end(self, why: str) -> None:
         super()._end(why)
-        for call in self._calls.values():
-            self._answer(call, CallError("UNAVAILABLE", why))
+        for identifier in self._calls:
+            self._calls[identifier] = CallError("UNAVAILABLE", why)
+        self._answered.wake()

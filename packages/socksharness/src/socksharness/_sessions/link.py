@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import anyio
 from anyio.abc import ByteStream
@@ -10,9 +10,7 @@ from anyio.abc import ByteStream
 from socksharness._sessions.faults import Action, Fault, Phase
 from socksharness._sessions.transcript import Scribe
 from socksharness._streams.pipes import GONE, reset
-from socksharness._wire.socks import Decoder, ProtocolError
-
-M = TypeVar("M")
+from socksharness._wire.socks import Decoder, M, ProtocolError
 
 CHUNK = 256 << 10
 _LINGER = 1.0

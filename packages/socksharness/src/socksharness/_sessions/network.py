@@ -25,7 +25,7 @@ class Network:
     """
 
     def __init__(self, allow: Collection[str] = (), *, bind_host: str = "127.0.0.1") -> None:
-        self._allow = [allow] if isinstance(allow, str) else list(allow)
+        self._allow = [glob.lower() for glob in ([allow] if isinstance(allow, str) else allow)]
         self._bind_host = bind_host
 
     async def _resolve(self, target: Address) -> list[Address]:
@@ -34,9 +34,8 @@ class Network:
             return [Address.of((host, target.port)) for host in ("127.0.0.1", "::1")]
         ip = as_ip(target.host)
         ip = getattr(ip, "ipv4_mapped", None) or ip
-        if not (ip and ip.is_loopback) and not any(
-            fnmatchcase(name, g.lower()) for g in self._allow
-        ):
+        is_allowed = any(fnmatchcase(name, glob) for glob in self._allow)
+        if not (is_allowed or (ip and ip.is_loopback)):
             raise PermissionError(f"{target} is neither loopback nor allowed, and has no route")
         if ip is not None:
             return [Address(ip, target.port)]

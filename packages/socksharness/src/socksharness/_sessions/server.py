@@ -5,18 +5,11 @@ from collections import deque
 
 from anyio.abc import ByteStream
 
-from socksharness._observers import announce
+from socksharness._observers import watchers
+from socksharness._sessions import seams
 from socksharness._sessions.faults import Fault, check_glob, matches
 from socksharness._sessions.link import Link
-from socksharness._sessions.seams import (
-    Accept,
-    Dial,
-    Egress,
-    Handler,
-    echo_accept,
-    echo_dial,
-    echo_egress,
-)
+from socksharness._sessions.seams import Accept, Dial, Egress, Handler
 from socksharness._sessions.session import Session
 from socksharness._sessions.transcript import Scribe, Transcript
 from socksharness._wire.identity import Identity, Provider
@@ -35,9 +28,9 @@ class Server:
     def __init__(
         self,
         *,
-        dial: Dial = echo_dial,
-        egress: Egress = echo_egress,
-        accept: Accept = echo_accept,
+        dial: Dial = seams.echo_dial,
+        egress: Egress = seams.echo_egress,
+        accept: Accept = seams.echo_accept,
         provider: Provider | None = None,
     ) -> None:
         self.dial = dial
@@ -81,10 +74,12 @@ class Server:
         """Serve one client, and close its stream. With an identity, it need not authenticate."""
         scribe = Scribe(next(self._numbers))
         self._transcripts.append(scribe.transcript)
-        announce(scribe.transcript)
-        link = Link(stream, scribe, self._faults)
+        for watcher in watchers:
+            watcher.append(scribe.transcript)
+        scribe.transcript.identity = identity
+        link, provider = Link(stream, scribe, self._faults), None if identity else self.provider
         try:
-            await Session(self, link, identity, self._route_to, self._failed_checks.append).run()
+            await Session(self, link, provider, self._route_to, self._failed_checks.append).run()
         finally:
             try:
                 await stream.aclose()

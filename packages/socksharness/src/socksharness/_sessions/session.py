@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NoReturn, Protocol
 
 import anyio
@@ -15,7 +16,7 @@ from socksharness._streams.failures import RefusedError, contained, describe_cod
 from socksharness._streams.pipes import GONE, PipeStream, duplex
 from socksharness._streams.sockets import Tcp
 from socksharness._wire import socks as _wire
-from socksharness._wire.identity import Identity, Provider
+from socksharness._wire.identity import Provider
 from socksharness._wire.socks import NOWHERE, Address, Command, Place, ProtocolError, Reply, Request
 
 log = logging.getLogger("socksharness")
@@ -31,35 +32,29 @@ class Seams(Protocol):
     dial: Dial
     egress: Egress
     accept: Accept
-    provider: Provider | None
 
 
+@dataclass
 class Session:
-    def __init__(
-        self,
-        seams: Seams,
-        link: Link,
-        identity: Identity | None,
-        route_to: Callable[[Address], Handler | Address | None],
-        fail_check: Callable[[BaseException], None],
-    ) -> None:
-        self._seams = seams
-        self._route_to = route_to
-        self._fail_check = fail_check
-        self._link = link
-        self._transcript = link.transcript
-        self._transcript.identity = identity
-        self._provider = None if identity else seams.provider
+    seams: Seams
+    link: Link
+    provider: Provider | None
+    """None if the client need not authenticate."""
+    route_to: Callable[[Address], Handler | Address | None]
+    fail_check: Callable[[BaseException], None]
+
+    def __post_init__(self) -> None:
+        self._transcript = self.link.transcript
 
     async def run(self) -> None:
         with contained(self._record):
             try:
                 await self._perform(await self._negotiate())
             except (_TurnedAwayError, FaultError):
-                await self._link.end_gently()
+                await self.link.end_gently()
 
     async def _negotiate(self) -> Request:
-        link, transcript = self._link, self._transcript
+        link, transcript = self.link, self._transcript
         try:
             opening = await self._read(_wire.decode_opening)
         except ProtocolError as error:
@@ -71,8 +66,8 @@ class Session:
             await link.say("method", b"\x05\xff", "no acceptable method")
             raise _TurnedAwayError from None
         if isinstance(opening, Request):
-            if self._provider is not None:
-                transcript.identity = self._provider(None, opening.user or "")
+            if self.provider is not None:
+                transcript.identity = self.provider(None, opening.user or "")
             return opening
         if await self._choose_method(opening.methods) == _wire.PASSWORD:
             await self._authenticate()
@@ -82,18 +77,18 @@ class Session:
             await self._refuse(error.reply)
 
     async def _read(self, decode: _wire.Decoder[_wire.M]) -> _wire.M:
-        message, data = await self._link.read(decode)
-        self._link.scribe.heard(data, message, has_tokens=self._provider is not None)
+        message, data = await self.link.read(decode)
+        self.link.scribe.heard(data, message, has_tokens=self.provider is not None)
         return message
 
     async def _choose_method(self, offered: tuple[int, ...]) -> int:
         # Even with no provider a password is taken, so that a test can see the user.
-        ours = [_wire.PASSWORD] if self._provider else [_wire.PASSWORD, _wire.NO_AUTHENTICATION]
+        ours = [_wire.PASSWORD] if self.provider else [_wire.PASSWORD, _wire.NO_AUTHENTICATION]
         method = next((m for m in ours if m in offered), _wire.NO_ACCEPTABLE_METHOD)
-        if fault := self._link.faults("method").get("code"):
+        if fault := self.link.faults("method").get("code"):
             method = int(fault.amount)
         self._transcript.method = method
-        await self._link.say("method", bytes((5, method)), _METHODS.get(method, "some method"))
+        await self.link.say("method", bytes((5, method)), _METHODS.get(method, "some method"))
         if method not in (_wire.PASSWORD, _wire.NO_AUTHENTICATION):
             raise _TurnedAwayError
         return method
@@ -102,14 +97,14 @@ class Session:
         status = 0
         try:
             user, password = await self._read(_wire.decode_credentials)
-            if self._provider is not None:
-                self._transcript.identity = self._provider(user, password)
+            if self.provider is not None:
+                self._transcript.identity = self.provider(user, password)
                 status = int(self._transcript.identity is None)
         except ProtocolError:
             status = 1
-        if fault := self._link.faults("authentication").get("code"):
+        if fault := self.link.faults("authentication").get("code"):
             status = int(fault.amount)
-        await self._link.say(
+        await self.link.say(
             "authentication", bytes((1, status)), "rejected" if status else "accepted"
         )
         if status:
@@ -117,31 +112,31 @@ class Session:
 
     async def _perform(self, request: Request) -> None:
         identity = self._transcript.identity
-        if not (identity.may(request.command) if identity else self._provider is None):
-            self._link.scribe.note(f"{request.command.name} is outside the client's scopes")
+        if not (identity.may(request.command) if identity else self.provider is None):
+            self.link.scribe.note(f"{request.command.name} is outside the client's scopes")
             await self._refuse(Reply.NOT_ALLOWED)
-        if (fault := self._link.faults("reply").get("code")) and fault.amount:
+        if (fault := self.link.faults("reply").get("code")) and fault.amount:
             await self._refuse(int(fault.amount))
         if request.command is Command.BIND:
             await self._bind(request.target)
         elif request.command is Command.UDP_ASSOCIATE:
             await self._associate(request.target)
-        elif callable(route := self._route_to(request.target)):
+        elif callable(route := self.route_to(request.target)):
             await self._host(route)
         else:
             try:
-                stream = await (Tcp.connect(route) if route else self._seams.dial(request.target))
+                stream = await (Tcp.connect(route) if route else self.seams.dial(request.target))
             except Exception as error:
                 await self._fail(error)
             bound = stream.local if isinstance(stream, Tcp) else NOWHERE
-            await self._carry(stream, bound, is_echo=not route and self._seams.dial is echo_dial)
+            await self._carry(stream, bound, is_echo=not route and self.seams.dial is echo_dial)
 
     async def _carry(self, target: ByteStream, bound: Address, *, is_echo: bool = False) -> None:
         try:
-            faults = self._link.faults("reply")
+            faults = self.link.faults("reply")
             coalesce = "coalesce" in faults and faults.keys() <= {"coalesce", "raw", "code"}
             await self._answer(Reply.SUCCEEDED, bound, hold=coalesce)
-            await relay(self._link, target, coalesce=coalesce, is_echo=is_echo)
+            await relay(self.link, target, coalesce=coalesce, is_echo=is_echo)
         finally:
             is_ours = isinstance(target, Tcp | PipeStream)  # These never wait to close.
             await (target.aclose() if is_ours else anyio.aclose_forcefully(target))
@@ -177,11 +172,11 @@ class Session:
             announced.set()
 
         async def accept() -> None:
-            accepted.append(await self._seams.accept(expected, announce))
+            accepted.append(await self.seams.accept(expected, announce))
 
         async def watch() -> None:
             await announced.wait()
-            await self._link.wait_for_leaving()
+            await self.link.wait_for_leaving()
 
         announced = anyio.Event()
         try:
@@ -195,22 +190,22 @@ class Session:
 
     async def _associate(self, client: Address) -> None:
         try:
-            egress = await self._seams.egress()
+            egress = await self.seams.egress()
         except Exception as error:
             await self._fail(error)
-        async with egress, contextlib.aclosing(Association(self._link, egress, client)) as running:
+        async with egress, contextlib.aclosing(Association(self.link, egress, client)) as running:
             await self._answer(Reply.SUCCEEDED, running.address)
             await running.run()
 
     async def _answer(self, code: int, bound: Address = NOWHERE, *, hold: bool = False) -> None:
         self._transcript.reply = code
         if self._transcript.version == 4:
-            is_stranger = self._provider is not None and self._transcript.identity is None
+            is_stranger = self.provider is not None and self._transcript.identity is None
             failure = _wire.SOCKS4_WRONG_USER if is_stranger else _wire.SOCKS4_REJECTED
             message = _wire.encode_answer4(failure if code else _wire.SOCKS4_GRANTED, bound)
         else:
             message = _wire.encode_answer(code, bound)
-        await self._link.say("reply", message, describe_code(code), hold=hold)
+        await self.link.say("reply", message, describe_code(code), hold=hold)
 
     async def _refuse(self, code: int) -> NoReturn:
         await self._answer(code)
@@ -222,9 +217,9 @@ class Session:
 
     def _record(self, error: BaseException) -> None:
         self._transcript.error = error
-        self._link.scribe.note(f"{type(error).__name__}: {error}")
+        self.link.scribe.note(f"{type(error).__name__}: {error}")
         if isinstance(error, AssertionError) or not isinstance(error, Exception):
-            self._fail_check(error)
+            self.fail_check(error)
         elif not isinstance(error, OSError | RefusedError):
             log.error("connection %d failed", self._transcript.number, exc_info=error)
 
