@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from dbfixtures._engines.table import ENGINES, driver
@@ -19,13 +18,12 @@ def is_dump(text: str) -> bool:
 def reached(text: str, *, beside_a_dump: bool = False) -> Iterator[Path | str]:
     """Give the path or URL of a kept database, of a copy of a stored golden, or of any other."""
     if (folder := evidence.find(text)) is None:
-        opening: AbstractContextManager[Path | str | None] | None = _copy_of_golden(
-            text, beside_a_dump
-        )
+        with _copy_of_golden(text, beside_a_dump) as copy:
+            yield copy or locate(text)
     else:
-        opening = next(filter(None, (driver(name).kept(folder) for name in ENGINES)), None)
-    with opening or contextlib.nullcontext() as address:
-        yield address or locate(text)
+        kept = filter(None, (driver(name).kept(folder) for name in ENGINES))
+        with next(kept, contextlib.nullcontext(folder)) as address:
+            yield address
 
 
 @contextlib.contextmanager

@@ -59,7 +59,6 @@ class Goldens:
         return {group.alias: order.kept_key for group, order in pairs if order.kept_key}
 
     def _order(self, group: Group, framework: project.DjangoProject) -> BuildOrder:
-        engine = group.engine()
         shaping = {
             "alias": group.alias,
             "beside": [_shaping_settings(each) for each in self._groups],
@@ -74,9 +73,8 @@ class Goldens:
             framework=framework,
             **project.options(),
         )
-        key = recipe.key(engine.version(), None)
         build = functools.partial(self._build, self._groups.index(group))
-        return BuildOrder(recipe, key, engine.name, None, build=build, inspect=lambda _: None)
+        return BuildOrder(recipe, group.engine(), build)
 
     def obtain(self) -> dict[Group, Source[Database]]:
         self._obtain(0)
@@ -172,9 +170,7 @@ def forget_rows() -> None:
 def empty_database(group: Group) -> Iterator[Path | str]:
     """Give a database with nothing in it, as an alias has that has not been migrated yet."""
     engine = group.engine()
-    recipe = Recipe(Path(__file__), _touch, options={})
-    key = recipe.key(engine.version(), None)
-    order = BuildOrder(recipe, key, engine.name, None, build=_touch, inspect=lambda _: None)
+    order = BuildOrder(Recipe(Path(__file__), _touch, options={}), engine, _touch)
     with contextlib.closing(engine.obtain(order).clone()) as clone:
         yield clone.address
 

@@ -148,13 +148,9 @@ def _is_table(backend: str) -> bool:
 
 
 def _receivers_of(signal: Any) -> list[str]:
-    receivers = (r() if isinstance(r, weakref.ref) else r for r in _functions(signal))
+    receivers = (r() if isinstance(r, weakref.ref) else r for _, r, *_ in signal.receivers)
     named = (each if hasattr(each, "__qualname__") else type(each) for each in receivers if each)
     return sorted(f"{each.__module__}.{each.__qualname__}" for each in named)
-
-
-def _functions(signal: Any) -> Iterator[Any]:
-    return (entry[1] for entry in signal.receivers)
 
 
 def _outline(model: Any) -> str:

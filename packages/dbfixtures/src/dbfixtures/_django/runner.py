@@ -42,9 +42,7 @@ class Runner(DiscoverRunner):  # type: ignore[misc]
     """
 
     def __new__(cls, *arguments: Any, **options: Any) -> "Runner":
-        if (
-            harness.current().run_id is None
-        ):  # Otherwise pytest, or an earlier runner, is in charge.
+        if harness.current().run_id is None:  # Or pytest, or an earlier runner, is in charge.
             _for_good.enter_context(_Console(harness.new_id()).installed())
         take_over()
         head_start.start_servers(Path.cwd())

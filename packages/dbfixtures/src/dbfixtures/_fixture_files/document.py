@@ -12,13 +12,18 @@ from typing import NamedTuple
 
 import yaml
 
-from dbfixtures._fixture_files.errors import LineError
-
 MAX_ALIASED = 1_000_000
 MAX_DEPTH = 100
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STR_TAG = "tag:yaml.org,2002:str"
+
+
+class LineError(Exception):
+    """A fault found by code that knows the line but not the file."""
+
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"{line}: {problem}")
 
 
 @dataclass(eq=False, slots=True)

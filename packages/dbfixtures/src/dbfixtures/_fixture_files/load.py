@@ -13,8 +13,7 @@ from pydantic_core import ValidationError
 
 from dbfixtures._errors import FixtureFileError
 from dbfixtures._fixture_files.adapters import adapter_for
-from dbfixtures._fixture_files.document import Mapping, Node, Scalar, Sequence, parse
-from dbfixtures._fixture_files.errors import LineError
+from dbfixtures._fixture_files.document import LineError, Mapping, Node, Scalar, Sequence, parse
 from dbfixtures._fixture_files.faults import describe
 from dbfixtures._fixture_files.finding import Name, find
 from dbfixtures._fixture_files.reading import Reader

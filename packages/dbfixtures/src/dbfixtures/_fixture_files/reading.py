@@ -12,8 +12,7 @@ from typing import Any
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from dbfixtures._fixture_files import scalars
-from dbfixtures._fixture_files.document import Mapping, Node, Scalar, Sequence
-from dbfixtures._fixture_files.errors import LineError
+from dbfixtures._fixture_files.document import LineError, Mapping, Node, Scalar, Sequence
 from dbfixtures._fixture_files.scalars import Schema
 
 _ANY: Schema = {"type": "any"}

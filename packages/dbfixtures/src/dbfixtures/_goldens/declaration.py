@@ -6,6 +6,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Generic
@@ -24,27 +25,19 @@ from dbfixtures._run.loops import running_loop
 __tracebackhide__ = True  # pytest then shows the builder's own frames.
 
 
+@dataclass(eq=False)
 class Declaration(Generic[D_co]):
-    def __init__(
-        self,
-        recipe: Recipe,
-        engine: str,
-        settings: Mapping[str, Any],
-        *,
-        extends: "Declaration[Any] | None",
-        validate: Callable[[Any], object] | None,
-        superseded: int | str | None,
-        version_table: str | None,
-    ) -> None:
-        self.name = recipe.name
-        self.engine = engine
-        """Only its name, so that declaring imports no driver."""
-        self.settings = settings
-        self._recipe = recipe
-        self._parent = extends
-        self._validate = validate
-        self._superseded = superseded
-        self._version_table = version_table
+    recipe: Recipe
+    engine: str
+    """Only its name, so that declaring imports no driver."""
+    settings: Mapping[str, Any]
+    parent: "Declaration[Any] | None"
+    validate: Callable[[Any], object] | None
+    superseded: int | str | None
+    version_table: str | None
+
+    def __post_init__(self) -> None:
+        self.name = self.recipe.name
         self._lock = threading.RLock()
         self._run: runs.Run | None = None
         self._source: Source[D_co] | None = None
@@ -52,7 +45,7 @@ class Declaration(Generic[D_co]):
 
     @contextlib.contextmanager
     def lend(self) -> Iterator[Clone[D_co]]:
-        runner, is_current = harness.current(), self._superseded is None
+        runner, is_current = harness.current(), self.superseded is None
         runner.admit(self.name, is_current=is_current)
         note_unwatched(f"used golden {self.name!r}")
         with contextlib.closing(self._obtain().clone()) as clone:
@@ -78,33 +71,26 @@ class Declaration(Generic[D_co]):
             return self._source
 
     def order(self, engine: Engine[Any]) -> BuildOrder:
-        parent = None if self._parent is None else self._parent.order(engine)
-        key = self._recipe.key(engine.version(), parent.key if parent else None)
-
         def build(address: Path | str) -> None:
             with self._blamed("building"):
-                _call(self._recipe.builder, address)
+                _call(self.recipe.builder, address)
 
-        def inspect(draft: Source[Database]) -> None:
-            if self._superseded is not None or self._validate is not None:
-                with self._blamed("validating"):
-                    self._inspect(draft.clone())
+        parent = None if self.parent is None else self.parent.order(engine)
+        return BuildOrder(self.recipe, engine, build, parent, self._inspect)
 
-        return BuildOrder(self._recipe, key, engine.name, parent, build=build, inspect=inspect)
-
-    def _inspect(self, copy: Clone[Database]) -> None:
-        try:
-            if self._superseded is not None:
-                found = schema_version(copy.address, table=self._version_table)
-                if str(found) != str(self._superseded):
+    def _inspect(self, draft: Source[Database]) -> None:
+        if self.superseded is None and self.validate is None:
+            return
+        with self._blamed("validating"), contextlib.closing(draft.clone()) as copy:
+            if self.superseded is not None:
+                found = schema_version(copy.address, table=self.version_table)
+                if str(found) != str(self.superseded):
                     raise GoldenError(
                         f"golden {self.name!r} is to be superseded at version "
-                        f"{self._superseded!r}, but its builder left it at {found!r}"
+                        f"{self.superseded!r}, but its builder left it at {found!r}"
                     )
-            if self._validate is not None and _call(self._validate, copy.address) is False:
+            if self.validate is not None and _call(self.validate, copy.address) is False:
                 raise GoldenError(f"golden {self.name!r} failed its validation")
-        finally:
-            copy.close()
 
     @contextlib.contextmanager
     def _blamed(self, activity: str) -> Iterator[None]:

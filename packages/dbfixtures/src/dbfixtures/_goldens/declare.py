@@ -1,6 +1,5 @@
 """The decorators that declare goldens."""
 
-import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -94,33 +93,24 @@ def _declare(builder: Any, engine: str, settings: dict[str, Any], options: _Opti
     caller = sys._getframe(2)
     # In a copied checkout, pytest's cached bytecode still has the path of the original.
     declared_in = Path(caller.f_globals.get("__file__") or caller.f_code.co_filename).absolute()
-    decorate = functools.partial(_golden, declared_in, engine, settings, options)
-    return decorate if builder is None else decorate(builder)
-
-
-def _golden(
-    declared_in: Path, engine: str, settings: dict[str, Any], options: _Options, builder: Any
-) -> Golden[Any]:
-    if not callable(builder):
-        raise TypeError(f"a golden's builder is a function; for inputs, pass inputs={builder!r}")
     validate, superseded = options.get("validate"), options.get("superseded")
-    parent = options.get("extends")
-    recipe = Recipe(
-        declared_in,
-        builder,
-        inputs=options.get("inputs", ()),
-        ignore=options.get("ignore", ()),
-        cache=options.get("cache"),
-        packages=options.get("packages", ()),
-        options={"validate": validate, "superseded": superseded},
-    )
-    declaration = Declaration[Any](
-        recipe,
-        engine,
-        settings,
-        extends=None if parent is None else declaration_of(parent),
-        validate=validate,
-        superseded=superseded,
-        version_table=options.get("version_table"),
-    )
-    return Golden(declaration)
+    parent = None if (extends := options.get("extends")) is None else declaration_of(extends)
+
+    def decorate(builder: Any) -> Golden[Any]:
+        if not callable(builder):
+            raise TypeError(
+                f"a golden's builder is a function; for inputs, pass inputs={builder!r}"
+            )
+        recipe = Recipe(
+            declared_in,
+            builder,
+            inputs=options.get("inputs", ()),
+            ignore=options.get("ignore", ()),
+            cache=options.get("cache"),
+            packages=options.get("packages", ()),
+            options={"validate": validate, "superseded": superseded},
+        )
+        table = options.get("version_table")
+        return Golden(Declaration(recipe, engine, settings, parent, validate, superseded, table))
+
+    return decorate if builder is None else decorate(builder)

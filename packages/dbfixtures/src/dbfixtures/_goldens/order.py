@@ -2,12 +2,12 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dbfixtures._engines.database import Database
-from dbfixtures._engines.interface import Source
+from dbfixtures._engines.interface import Engine, Source
 from dbfixtures._engines.storage import Label
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens import cache
@@ -29,16 +29,14 @@ class BuildOrder:
     def __init__(
         self,
         recipe: Recipe,
-        key: Key,
-        engine: str,
-        parent: "BuildOrder | None",
-        *,
+        engine: Engine[Any],
         build: Callable[[Path | str], None],
-        inspect: Callable[[Source[Database]], None],
+        parent: "BuildOrder | None" = None,
+        inspect: Callable[[Source[Database]], None] = lambda _: None,
     ) -> None:
         self.name = recipe.name
-        self.key = key
-        self.recipe = key.recipe
+        self.key: Key = recipe.key(engine.version(), parent.key if parent else None)
+        self.recipe = self.key.recipe
         self.parent = parent
         self.is_refused: Callable[[Label], bool] | None = None
         """Tells the stored builds that must not serve, although nothing has changed."""
@@ -47,7 +45,7 @@ class BuildOrder:
         self.kept_key: str | None = None
         """A run keeps the build that it began with, though a file is edited meanwhile."""
         self._recipe = recipe
-        self._engine = engine
+        self._engine = engine.name
         self._build = build
         self._inspect = inspect
         self.recorder: Recorder | None = None
@@ -137,10 +135,8 @@ class BuildOrder:
             )
         self._record = "" if self.recorder is None else self._finish(self.recorder)
 
-    @contextlib.contextmanager
-    def _watched(self) -> Iterator[None]:
-        with self.recorder.watching() if self.recorder else contextlib.nullcontext():
-            yield
+    def _watched(self) -> contextlib.AbstractContextManager[None]:
+        return self.recorder.watching() if self.recorder else contextlib.nullcontext()
 
     def _finish(self, recorder: "Recorder") -> str:
         """Return the packed record, or nothing if the golden must not outlast the run."""

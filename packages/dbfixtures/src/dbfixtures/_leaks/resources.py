@@ -47,6 +47,7 @@ class Resource:
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.serial = next(serials)
+        self.key: object = self.serial
         self.owner: Owner | None = None
         """None once it has been reported or ignored."""
         self.made_by: Owner | None = None
@@ -65,10 +66,6 @@ class Resource:
         resource = self
         while resource.parent is not None:
             yield (resource := resource.parent)
-
-    @property
-    def key(self) -> object:
-        return self.serial
 
     @property
     def name(self) -> str:
@@ -125,6 +122,7 @@ class Descriptor(Resource):
 
 class SqliteConnection(Resource):
     kind = "sqlite"
+    name = ":memory:"
 
     def __init__(self, origin: Origin, connection: Any, database: str) -> None:
         super().__init__(origin)
@@ -133,11 +131,8 @@ class SqliteConnection(Resource):
         self._connection = connection
         path = unquote(urlsplit(database).path) if database.startswith("file:") else database
         in_memory = path in ("", ":memory:") or "mode=memory" in database.partition("?")[2]
-        self._name = ":memory:" if in_memory else real_path(path)
-
-    @property
-    def name(self) -> str:
-        return self._name
+        if not in_memory:
+            self.name = real_path(path)
 
     def is_alive(self) -> bool:
         try:

@@ -89,17 +89,15 @@ class PytestHarness(Harness):
             from dbfixtures._goldens.cleanup import after_workers
 
             after_workers()
-        if _RUN_MODULE in sys.modules:
-            from dbfixtures._run import runs
-
+        if runs := sys.modules.get(_RUN_MODULE):
             # A worker leaves the run's goldens for slower ones, if the controller can clean up.
             controller = getattr(self._config, "workerinput", {}).get("dbfixtures_host")
             runs.end(only=self.run_id, more_to_come=controller == socket.gethostname(), wait=False)
 
     def wait_for_servers(self) -> None:
         """This comes last, so that they go while pytest reports and collects its garbage."""
-        if _RUN_MODULE in sys.modules:
-            sys.modules[_RUN_MODULE].finish()
+        if runs := sys.modules.get(_RUN_MODULE):
+            runs.last_waits.close()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

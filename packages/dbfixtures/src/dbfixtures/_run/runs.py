@@ -1,6 +1,6 @@
 """One run: its folder, and all that must end when it does.
 
-Every process of a run, such as an xdist worker, holds a shared lock in the run's folder. Whoever
+Every process of a run, such as an xdist worker, holds a shared lock on the run's folder. Whoever
 can take that lock alone removes the folder: the last to leave or, after a kill, a later run.
 """
 
@@ -54,7 +54,8 @@ class Run:
 
 _current: Run | None = None
 _current_lock = threading.Lock()
-_waits = contextlib.ExitStack()
+last_waits = contextlib.ExitStack()
+"""Closing it waits for the servers that the end of a run has told to leave."""
 
 
 def current() -> Run:
@@ -69,7 +70,7 @@ def current() -> Run:
 def end(*, only: str | None = None, more_to_come: bool = False, wait: bool = True) -> None:
     """End this process's run; with `only`, just if it has that id.
 
-    Without `wait`, its servers go on cleaning up beside this process until `finish` is called.
+    Without `wait`, its servers go on cleaning up beside this process until `last_waits` closes.
     """
     global _current
     run = _current
@@ -78,15 +79,7 @@ def end(*, only: str | None = None, more_to_come: bool = False, wait: bool = Tru
         run.end()
         _current = None
     if wait:
-        finish()
-
-
-def wait_at_last(wait: Callable[[], object]) -> None:
-    _waits.callback(wait)
-
-
-def finish() -> None:
-    _waits.close()
+        last_waits.close()
 
 
 def run_folder(path: str | os.PathLike[str] | None = None) -> Path:

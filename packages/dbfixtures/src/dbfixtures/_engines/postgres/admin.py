@@ -44,6 +44,7 @@ SELECT pid, usename FROM pg_stat_activity WHERE datname = $1 AND usesysid IS NOT
 _SUBSCRIPTIONS = """
 SELECT subname FROM pg_subscription JOIN pg_database d ON d.oid = subdbid WHERE datname = $1
 """
+_PREPARED = "SELECT gid FROM pg_prepared_xacts WHERE database = $1"
 _END_SESSIONS = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL)
 WHERE usesysid IS NOT NULL AND pid <> pg_backend_pid() AND
@@ -233,10 +234,7 @@ class Admin:
         )
 
     def prepared_transactions(self, name: str) -> list[str]:
-        return [
-            gid
-            for (gid,) in self.ask("SELECT gid FROM pg_prepared_xacts WHERE database = $1", name)
-        ]
+        return [gid for (gid,) in self.ask(_PREPARED, name)]
 
     def settle(self, name: str) -> None:
         """Vacate a database, and end its subscriptions and its prepared transactions."""

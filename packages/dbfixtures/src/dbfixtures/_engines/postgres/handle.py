@@ -31,13 +31,9 @@ class Handle(ABC):
 
     def close(self) -> None:
         self._open = False
-        self._release()
 
     @abstractmethod
     def _reset(self) -> None: ...
-
-    @abstractmethod
-    def _release(self) -> None: ...
 
 
 def unfaithful(what: str) -> DatabaseError:

@@ -23,14 +23,10 @@ class Task(Resource):
         super().__init__(Origin())
         # A strong reference while it is pending, or the collector could make it vanish unfinished.
         self.task = task
-        self._key = key_of(task)
+        self.key = key_of(task)
         self._thread = threading.get_ident()
         self.swept = False
         """It was left for the test runner to cancel, which does not count as cleaning up."""
-
-    @property
-    def key(self) -> object:
-        return self._key
 
     def is_represented_by(self, candidate: object) -> bool:
         return candidate is self.task and not self.swept
@@ -65,9 +61,8 @@ class AsyncioTask(Task):
         if (task := self.task) is None:
             return ""
         name: str = task.get_name()
-        unnamed = re.fullmatch(
-            r"Task-\d+|None", name
-        )  # Python 3.13.0's eager factory gives "None".
+        # Python 3.13.0's eager factory gives "None".
+        unnamed = re.fullmatch(r"Task-\d+|None", name)
         return getattr(task.get_coro(), "__qualname__", name) if unnamed else name
 
     def is_alive(self) -> bool:

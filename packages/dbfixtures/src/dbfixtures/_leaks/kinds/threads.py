@@ -70,16 +70,13 @@ class _Nameless(Resource):
     """A thread that has no `Thread` object. It is named after the function that it runs."""
 
     kind = "thread"
+    name = ""
 
     def __init__(self, name: str, ident: int | None) -> None:
         super().__init__(Origin())
-        self._name = name
+        self.name = name
         self.ident = ident
         self._had_frames = name != _BUILT_IN
-
-    @property
-    def name(self) -> str:
-        return self._name
 
     def is_alive(self) -> bool:
         return self.ident in (cpython.running_frames() if self._had_frames else cpython.idents())

@@ -6,6 +6,7 @@ That keeps roles and all else exactly as the builder left them, and skips initdb
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -37,37 +38,34 @@ def serving(stored: Path, *, through_a_dump: bool) -> Iterator[str]:
         yield url
 
 
+@dataclass
 class PrivateEngine:
+    programs: Path
+    settings: Mapping[str, object]
+    reuse: bool
+    vacuum: bool
     name = "postgres"
 
-    def __init__(
-        self, programs: Path, settings: Mapping[str, object], *, reuse: bool, vacuum: bool
-    ) -> None:
-        self._programs = programs
-        self._settings = settings
-        self._reuse = reuse
-        self._vacuum = vacuum
-
     def version(self) -> str:
-        return f"{version_of(self._programs)} {sorted(map(str, self._settings.items()))}"
+        return f"{version_of(self.programs)} {sorted(map(str, self.settings.items()))}"
 
     def obtain(self, order: Order) -> Pool:
-        pool = self._pool(partial(self._stored, order), reuse=self._reuse)
+        pool = self._pool(partial(self._stored, order), reuse=self.reuse)
         runs.current().at_end(pool.close)
         pool.warm()
         return pool
 
     def _pool(self, stored: Stored, *, reuse: bool) -> Pool:
-        return Pool(partial(Host, self._programs, self._settings, stored, reuse=reuse))
+        return Pool(partial(Host, self.programs, self.settings, stored, reuse=reuse))
 
     def _stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
         return order.in_cache(partial(self._build, order))
 
     def _server_with(self, order: Order | None) -> PrivateServer:
         if order is None:
-            return PrivateServer(self._programs, self._settings, None)
+            return PrivateServer(self.programs, self.settings, None)
         with self._stored(order) as folder:
-            return PrivateServer(self._programs, self._settings, folder / "data")
+            return PrivateServer(self.programs, self.settings, folder / "data")
 
     def _build(self, order: Order, folder: Path) -> None:
         from dbfixtures._engines.postgres import drafts  # A warm start does without it.
@@ -77,7 +75,7 @@ class PrivateEngine:
                 server.admin.create(TEMPLATE, bare=True)
             else:
                 server.admin.allow_connections(TEMPLATE, True)
-            drafts.fill(order, server.admin, TEMPLATE, vacuum=self._vacuum)
+            drafts.fill(order, server.admin, TEMPLATE, vacuum=self.vacuum)
             server.shut_down()
             copy_data(server.data, folder / "data")
         # On a server of its own, so that not even a role that the validator makes is stored.

@@ -27,7 +27,6 @@ from pathlib import Path
 import psycopg
 
 from dbfixtures._common.folders import remove
-from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
 from dbfixtures._engines.reader import quoted
@@ -60,27 +59,17 @@ class Host:
         self._clones = 0
         self._as_new = False
         with stored() as folder:
-            self._server = early.server_on(programs, settings, folder)
-        self._base = self._server.data / "base"
+            self.server = early.server_on(programs, settings, folder)
+        self._base = self.server.data / "base"
         try:
             self._survey()
         except BaseException:
-            self.close()
+            self.server.close()
             raise
-
-    @property
-    def admin(self) -> Admin:
-        return self._server.admin
-
-    def leave(self) -> None:
-        self._server.leave()
-
-    def close(self) -> None:
-        self._server.close()
 
     def _survey(self) -> None:
         """Record how a server that has just started is."""
-        admin, data = self.admin, self._server.data
+        admin, data = self.server.admin, self.server.data
         # The first session in a database writes the file pg_internal.init, which later sessions
         # start from. If the template has that file, every clone's first session is quick.
         admin.allow_connections(TEMPLATE, True)
@@ -130,14 +119,14 @@ class Host:
             except (psycopg.Error, OSError) as error:
                 log.debug("the server will be started afresh: %s", error)
         self._as_new = False
-        self._server.stop()
+        self.server.stop()
         with self._stored() as folder:
-            self._server.start(folder / "data")
+            self.server.start(folder / "data")
         self._survey()
         return self._create(name)
 
     def _create(self, known_name: str | None) -> str:
-        admin = self.admin
+        admin = self.server.admin
         name = known_name or admin.new_name()
         self._as_new = False
         if self._aside.exists() and harness.current().reuse != "off":
@@ -164,7 +153,9 @@ class Host:
         try:
             self._template.mkdir()
             self._template.chmod(0o755)  # The server may be another user.
-            self.admin.copy(name, TEMPLATE, f"OID {self._oid} ALLOW_CONNECTIONS {not closed}")
+            self.server.admin.copy(
+                name, TEMPLATE, f"OID {self._oid} ALLOW_CONNECTIONS {not closed}"
+            )
         finally:
             hidden.replace(self._template)
         self._aside.replace(self._base / str(self._oid))
@@ -182,13 +173,13 @@ class Host:
             self._as_new = True
         else:
             log.debug("after %s, the server will be started afresh: %s", name, reason)
-            self._server.stop()
+            self.server.stop()
 
     def _drop(self, name: str) -> str | None:
         """Drop the database. Return why the server is not as new, if it is not."""
         if self._has_libraries:
             return "its shared_preload_libraries may remember the test"
-        admin, reusing = self.admin, self._reusing()
+        admin, reusing = self.server.admin, self._reusing()
         admin.allow_connections(name, False)
         admin.end_sessions(None)
         if reusing:

@@ -106,13 +106,13 @@ class Pool:
 
     def lose(self, host: Host) -> None:
         """Stop an idle server, to make room for another golden's."""
-        log.debug("stopping the idle server in %s", host.admin.address.parameters["host"])
+        log.debug("stopping the idle server in %s", host.server.admin.address.parameters["host"])
         self._lost_a_server = True
         self._discard(host)
 
     def _discard(self, host: Host) -> None:
         self._hosts.discard(host)
-        host.close()
+        host.server.close()
 
     def close(self) -> None:
         self.closed = True
@@ -120,15 +120,15 @@ class Pool:
             self._standby.servers[:] = [i for i in self._standby.servers if i.pool is not self]
         for host in list(self._hosts):
             if self._run.is_ending:
-                host.leave()
-                runs.wait_at_last(host.close)
+                host.server.leave()
+                runs.last_waits.callback(host.server.close)
             else:
                 self._discard(host)
 
 
 class _Clone(Handle):
     def __init__(self, pool: Pool, host: Host, name: str) -> None:
-        super().__init__(host.admin.address, name)
+        super().__init__(host.server.admin.address, name)
         self._pool = pool
         self._host = host
         self._lock = threading.Lock()
@@ -145,6 +145,7 @@ class _Clone(Handle):
     def keep(self, folder: Path) -> None:
         dumps.dump(self._server, self.name, folder / DUMP_FILE)
 
-    def _release(self) -> None:
+    def close(self) -> None:
+        super().close()
         with self._lock:
             self._pool.release(self._host)

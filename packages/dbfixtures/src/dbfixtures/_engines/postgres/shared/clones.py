@@ -237,7 +237,8 @@ class _Clone(Handle):
         self._keep_as = self._keep_as or kept_name(folder.name)
         (folder / ON_SERVER_FILE).write_text(self._keep_as)
 
-    def _release(self) -> None:
+    def close(self) -> None:
+        super().close()
         try:
             if self._slot is not None:
                 self._clones.take_back(self._slot, self._keep_as)

@@ -107,9 +107,9 @@ class WalReader:
         )[0]
         if size > budget * _BYTES_READ_IN_A_MILLISECOND:
             raise CannotReuseError(f"reading {size} bytes of WAL would cost more than a clone")
-        complete, kinds = self._ask(_RECORDS, start.position, end, fence.position, f"/{database}/")[
-            0
-        ]
+        ((complete, kinds),) = self._ask(
+            _RECORDS, start.position, end, fence.position, f"/{database}/"
+        )
         if not complete:
             raise CannotReuseError("the WAL could not be read to its end")
         written = Written({}, Counter())

@@ -188,9 +188,8 @@ class Watch:
             return
         self._known.update(news)
         what = "; ".join(map(str, news))
-        harness.current().tell(
-            f"the shared server has changed: {what}"
-        )  # No warning filter hides this.
+        # No warning filter hides this.
+        harness.current().tell(f"the shared server has changed: {what}")
         message = (
             "the server in DBFIXTURES_POSTGRES_URL has changed outside the tests' own databases, "
             f"where other tests can see it: {what}. {_ADVICE}"
