@@ -220,3 +220,18 @@ def test_the_plugin_imports_next_to_nothing():
     imported = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     ours = ("", "._errors", "._pytest", "._pytest.harness", "._pytest.plugin", "._run")
     assert imported == [f"dbfixtures{name}" for name in (*ours, "._run.harness")]
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["alone", "xdist"])
+def test_a_conftest_can_load_the_plugin(pytester, cache, monkeypatch, workers):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makeconftest("""
+        import dbfixtures
+
+        pytest_plugins = ["dbfixtures._pytest.plugin"]
+        db = dbfixtures.sqlite_golden(lambda path: path.touch()).fixture()
+    """)
+    pytester.makepyfile("def test(db): assert not db")
+    result = pytester.runpytest_subprocess("-p", "xdist.plugin", *workers)
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*is kept: dbfixtures open*"])
