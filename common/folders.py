@@ -17,10 +17,6 @@ from pathlib import Path
 _swept: set[Path] = set()
 
 
-def new_suffix() -> str:
-    return os.urandom(5).hex()
-
-
 @contextlib.contextmanager
 def temporary(prefix: str, parent: Path | None = None) -> Iterator[Path]:
     """Give a new, private and empty folder. A process sweeps each parent and prefix once."""
@@ -28,11 +24,13 @@ def temporary(prefix: str, parent: Path | None = None) -> Iterator[Path]:
     if (kind := parent / f"{prefix}*") not in _swept:
         _swept.add(kind)
         sweep(prefix, parent)
-    with held(parent / f"{prefix}{new_suffix()}") as folder:
+    maker = os.getpid()
+    with held(parent / f"{prefix}{os.urandom(5).hex()}") as folder:
         try:
             yield folder
         finally:
-            remove(folder)
+            if os.getpid() == maker:  # A fork comes here too, when it drops its copy of us.
+                remove(folder)
 
 
 @contextlib.contextmanager

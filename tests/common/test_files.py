@@ -27,6 +27,19 @@ def test_a_temporary_folder_is_private_and_empty_and_goes_after_an_error(tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+def test_a_fork_that_leaves_the_block_does_not_remove_its_parents_folder(python, tmp_path):
+    code = """
+        import os, pathlib, sys
+        from common.folders import temporary
+        with temporary("tool-", pathlib.Path(sys.argv[1])) as folder:
+            if os.fork():
+                os.wait()
+                print(folder.exists())
+        """
+    assert python(code, tmp_path).communicate()[0] == "True\n"
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_next_run_removes_a_killed_runs_folder_and_no_other(python, tmp_path):
     living, killed = python(HOLD, tmp_path), python(HOLD, tmp_path)
     kept = {living.stdout.readline().strip(), "tool-notes", "other-0123456789", "tool-0123456789"}

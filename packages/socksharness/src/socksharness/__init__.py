@@ -66,8 +66,7 @@ else:
     def __getattr__(name: str) -> object:
         from socksharness._common.exports import load
 
-        # A copy, so that no name is kept: pytester drops the modules that its run has imported.
-        return load(globals().copy(), name)
+        return load(globals(), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from dbfixtures._common.folders import held, new_suffix, remove
+from dbfixtures._common.folders import remove, temporary
 from dbfixtures._common.warden.child import Child, Job
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
@@ -65,9 +65,7 @@ class PrivateServer:
         self._settings = {**_TUNING, **settings}
         self._account = _account()
         self._held = contextlib.ExitStack()
-        # Not `temporary`, which would also remove it when a fork of ours lets go of this object.
-        self._folder = _temp_folder() / f"{runs.SERVER_PREFIX}{new_suffix()}"
-        self._held.callback(remove, self._held.enter_context(held(self._folder)))
+        self._folder = self._held.enter_context(temporary(runs.SERVER_PREFIX, _temp_folder()))
         self.data = self._folder / "data"
         self._admin: Admin | None = None
         self._copy_of: tuple[Path, int, int] | None = None
