@@ -14,13 +14,11 @@ import posix
 import stat
 import struct
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from dbfixtures._common.system import LINUX
+import psutil
+
 from dbfixtures._leaks.internals import cpython
-
-if TYPE_CHECKING or not LINUX:  # `Linux` replaces all that uses it, and it is slow to import.
-    import psutil
 
 _VARIABLE = "DBFIXTURES_MARK"
 _ROW = struct.Struct("qqd")
