@@ -171,6 +171,38 @@ def test_what_is_released_in_the_end_raises_no_alarm(run, beside):
     assert result.ret == 0
 
 
+def test_a_wider_fixture_holds_a_bare_descriptor_through_the_block_that_opened_it(run):
+    result = run("""
+        import contextlib, os, pytest
+
+        @contextlib.contextmanager
+        def folder():
+            descriptor = os.open(".", os.O_RDONLY)
+            yield
+            os.close(descriptor)
+
+        @contextlib.contextmanager
+        def remembering(number):
+            yield
+
+        @pytest.fixture(scope="session")
+        def stack():
+            with contextlib.ExitStack() as stack:
+                yield stack
+
+        def test_held(stack):
+            stack.enter_context(folder())
+
+        def test_only_the_number_is_held(stack):
+            stack.enter_context(remembering(os.open(".", os.O_RDONLY)))
+
+        def test_last(stack): pass
+    """)
+    name = "test_only_the_number_is_held"
+    assert blamed(result) == [(name, f"test test_it.py::{name}")]
+    result.assert_outcomes(passed=3, errors=1)
+
+
 def test_a_wider_fixture_is_judged_when_its_scope_ends(run):
     result = run("""
         import pytest, leak_cases

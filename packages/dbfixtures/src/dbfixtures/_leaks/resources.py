@@ -1,6 +1,7 @@
 """What all things that can leak have in common, and two kinds: descriptors and connections."""
 
 import contextlib
+import gc
 import itertools
 import os
 import posix
@@ -8,7 +9,7 @@ import socket
 import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CodeType
+from types import CodeType, GeneratorType
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -109,6 +110,11 @@ class Descriptor(Resource):
         return (status.st_dev, status.st_ino) == self.identity
 
     def is_represented_by(self, candidate: object) -> bool:
+        if type(candidate) is GeneratorType:
+            # A number could mean anything, except in the context manager that opened the file.
+            numbers = (each for each in gc.get_referents(candidate) if type(each) is int)
+            opened_it = any(frame.code is candidate.gi_code for frame in self.origin.frames)
+            return opened_it and self.number in numbers
         kind = type(candidate)
         with contextlib.suppress(Exception):  # Each has its own way to say that it is closed.
             if kind.__name__ == "PGconn":
