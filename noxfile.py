@@ -361,5 +361,6 @@ def bench(session: nox.Session, package: Package) -> None:
         folder = Path(shutil.copy(peers, session.create_tmp())).parent.absolute()
         session.run("npm", "install", "--silent", "--prefix", folder, external=True)
         session.env["NODE_PEERS"] = str(folder / "node_modules" / ".bin")
-    session.run("python", "-m", "compileall", "-q", package.folder / "src")
+    # compileall does not follow the link that leads from a package to common/.
+    session.run("python", "-m", "compileall", "-q", package.folder / "src", "common")
     session.run("python", package.folder / "benchmarks" / "bench.py", *session.posargs)
