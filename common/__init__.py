@@ -7,6 +7,7 @@
     threads     daemon threads for blocking calls, which can be awaited
     arguments   the parser of a command line, with `--version` and the way to the manual
     console     a command's exit status, its error message and its colour
+    reports     adding a tool's evidence to the report of a failed test
     exports     loading a package's public names on first use
     system      whether Linux's extras are in use
 

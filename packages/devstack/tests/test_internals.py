@@ -94,11 +94,3 @@ def test_a_loops_own_code_and_its_anyio_workers_can_still_be_found():
 
     with contextlib.closing(LoopThread()) as thread:
         assert run_blocking(thread.loop, look) == (look.__code__, True)
-
-
-def test_a_pytest_traceback_still_takes_sections():
-    with pytest.raises(ZeroDivisionError) as caught:
-        _ = 1 / 0
-    traceback = caught.getrepr()
-    traceback.addsection("title", "some evidence")
-    assert "some evidence" in str(traceback)

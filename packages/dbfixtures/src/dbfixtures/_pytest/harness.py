@@ -149,11 +149,9 @@ class PytestHarness(Harness):
         report = yield
         # Now, before any teardown has flushed or reset them.
         if report.failed and report.when != "teardown" and (loans := self._loans_of(item)):
-            text = "\n".join(loan.keep(item.nodeid) for loan in loans)
-            if hasattr(report.longrepr, "addsection"):
-                report.longrepr.addsection("dbfixtures", text)  # type: ignore[union-attr]
-            else:
-                report.sections.append(("dbfixtures", text))
+            from dbfixtures._common.reports import add_section
+
+            add_section(report, "dbfixtures", "\n".join(loan.keep(item.nodeid) for loan in loans))
         return report
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from devstack._common.reports import add_section
 from devstack._engine.stack import Stack, lifecycle_of
-from devstack._internals.pytest_reports import add_section
 from devstack._layers.process.handle import Process, runner_of
 from devstack._layers.process.log import Log
 

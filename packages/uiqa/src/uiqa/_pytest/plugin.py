@@ -148,9 +148,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     for lender, folder in item.stash.get(_LENDERS, {}).items() if report.failed else ():
-        evidence = lender.keep_evidence(folder)
-        if add_section := getattr(report.longrepr, "addsection", None):
-            add_section("uiqa", evidence)  # There, it also reaches a JUnit file.
-        else:
-            report.sections.append(("uiqa", evidence))
+        from uiqa._common.reports import add_section
+
+        add_section(report, "uiqa", lender.keep_evidence(folder))
     return report
