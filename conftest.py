@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,20 @@ def program():
         return give_up(f"{names[0]} is not installed; `make system-deps` installs it")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def until():
+    """Wait for a condition in another thread or process, and return its value."""
+
+    def until(condition, timeout=20):
+        deadline = time.monotonic() + timeout
+        while not (value := condition()):
+            assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
+            time.sleep(0.005)
+        return value
+
+    return until
 
 
 @pytest.fixture

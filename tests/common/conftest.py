@@ -1,24 +1,11 @@
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def until():
-    def until(condition):
-        deadline = time.monotonic() + 20
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never came to hold"
-            time.sleep(0.01)
-        return value
-
-    return until
 
 
 @pytest.fixture

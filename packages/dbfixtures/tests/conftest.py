@@ -1,11 +1,11 @@
 import contextlib
+import functools
 import os
 import signal
 import sqlite3
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import psycopg
@@ -123,15 +123,8 @@ def connection_to():
 
 
 @pytest.fixture(scope="session")
-def until():
-    def until(condition):
-        deadline = time.monotonic() + 30
-        while not (value := condition()):
-            assert time.monotonic() < deadline, f"still {value!r}"
-            time.sleep(0.01)
-        return value
-
-    return until
+def until(until):
+    return functools.partial(until, timeout=30)
 
 
 PRELUDE = """

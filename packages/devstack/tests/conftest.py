@@ -1,7 +1,6 @@
 import socket
 import sys
 import textwrap
-import time
 from pathlib import Path
 
 import psutil
@@ -55,20 +54,6 @@ def declare(app, events):
         return layer
 
     return declare
-
-
-@pytest.fixture(scope="session")
-def until():
-    """Wait for a condition in another thread or process, and return its value."""
-
-    def until(condition, timeout=20):
-        deadline = time.monotonic() + timeout
-        while not (value := condition()):
-            assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
-            time.sleep(0.005)
-        return value
-
-    return until
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ import pytest
 from devstack import Layer, ProcessError, Ready, process
 from devstack._layers.process import runner
 
-FAMILY = [sys.executable, str(Path(__file__).with_name("programs") / "family.py")]
+FAMILY = [sys.executable, str(Path(__file__).parents[3] / "tests/common/programs/family.py")]
 IDLE = "import signal; signal.pause()"
 
 

@@ -1,11 +1,11 @@
 import contextlib
+import functools
 import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -99,12 +99,5 @@ def project(new_project):
 
 
 @pytest.fixture(scope="session")
-def until():
-    def wait(condition, seconds=30):
-        deadline = time.monotonic() + seconds
-        while not (value := condition()):
-            assert time.monotonic() < deadline, "the condition never came true"
-            time.sleep(0.02)
-        return value
-
-    return wait
+def until(until):
+    return functools.partial(until, timeout=30)
