@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import signal
+import sys
 import threading
 
 import anyio.to_thread
@@ -12,7 +13,7 @@ import pytest
 from devstack import http_server
 from devstack._engine.loops import LoopThread
 from devstack._engine.threads import run_blocking
-from devstack._internals.event_loops import anyio_workers, frame_of, has_unseen_error
+from devstack._internals.event_loops import frame_of, has_unseen_error, helpers_of
 
 
 @pytest.mark.anyio
@@ -90,7 +91,20 @@ async def test_asyncio_still_tells_whether_an_error_has_been_seen():
 def test_a_loops_own_code_and_its_anyio_workers_can_still_be_found():
     async def look():
         worker = await anyio.to_thread.run_sync(threading.current_thread)
-        return frame_of(thread.loop).f_back.f_code, anyio_workers(thread.loop) == [worker]
+        return frame_of(thread.loop).f_back.f_code, helpers_of(thread.loop) == [worker]
 
     with contextlib.closing(LoopThread()) as thread:
         assert run_blocking(thread.loop, look) == (look.__code__, True)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="it may wait for a child without a thread")
+def test_asyncios_wait_for_a_child_still_names_its_loop():
+    async def look():
+        child = await asyncio.create_subprocess_exec("cat", stdin=asyncio.subprocess.PIPE)
+        counts = len(helpers_of(ours.loop)), len(helpers_of(other.loop))
+        child.stdin.close()
+        await child.wait()
+        return counts
+
+    with contextlib.closing(LoopThread()) as ours, contextlib.closing(LoopThread()) as other:
+        assert run_blocking(ours.loop, look) == (1, 0)

@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from devstack._common.threads import Threads, join_all, resolve_from_thread
-from devstack._internals.event_loops import anyio_workers
+from devstack._internals.event_loops import helpers_of
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class LoopThread:
         asyncio.set_event_loop(self.loop)
         run_to_the_end(self.loop, self._main())
         self.loop.close()
-        join_all([*self._helpers.running(), *anyio_workers(self.loop)], _STRAGGLER_TIMEOUT)
+        join_all([*self._helpers.running(), *helpers_of(self.loop)], _STRAGGLER_TIMEOUT)
 
     async def _main(self) -> None:
         await self._closing

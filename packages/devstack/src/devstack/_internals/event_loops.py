@@ -17,6 +17,13 @@ def frame_of(loop: asyncio.AbstractEventLoop) -> FrameType | None:
     return sys._current_frames().get(getattr(loop, "_thread_id", 0))
 
 
-def anyio_workers(loop: asyncio.AbstractEventLoop) -> list[threading.Thread]:
-    """anyio, under Starlette, tells these to stop with their loop, but does not join them."""
-    return [thread for thread in threading.enumerate() if getattr(thread, "loop", None) is loop]
+def helpers_of(loop: asyncio.AbstractEventLoop) -> list[threading.Thread]:
+    """Find the threads that anyio and asyncio have started for a loop, and that neither joins."""
+
+    def serves(thread: threading.Thread) -> bool:
+        if thread.name.startswith("asyncio-waitpid") and thread.is_alive():
+            # It waits for a child process. A thread drops its arguments just before it ends.
+            return getattr(thread, "_args", [loop])[0] is loop
+        return getattr(thread, "loop", None) is loop  # One of anyio's workers, as under Starlette.
+
+    return list(filter(serves, threading.enumerate()))
