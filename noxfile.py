@@ -71,6 +71,7 @@ BESIDE_SOURCE = {
 PORTABLE = {
     "dbfixtures": ["test_*leak*.py", "test_crashes.py", "test_servers.py"],
     "devstack": ["test_process.py", "test_http_closing.py", "agent/test_mcp.py"],
+    "socksharness": ["test_cli.py"],
     "uiqa": ["test_lifecycle.py", "test_services.py"],
 }
 FRAME = [file.stem.removeprefix("test_") for file in sorted(ROOT.glob("tests/test_*.py"))]

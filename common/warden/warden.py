@@ -118,6 +118,8 @@ class Warden:
         os.setsid()
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
             signal.signal(number, signal.SIG_DFL)
+        if job.get("errors_only"):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if job.get("cwd") is not None:
             os.chdir(job["cwd"])
         if job.get("user") is not None:

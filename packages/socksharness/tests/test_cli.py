@@ -140,7 +140,7 @@ def test_a_mistake_gets_one_message_and_status_2(run, arguments, message):
     assert message in output
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_a_client_that_hangs(program, listener, stop):
     # It fetches once, and in the next case connects to the listener and waits.
     hang = f"import socket; socket.create_connection({listener.getsockname()}).recv(1)"
@@ -154,5 +154,31 @@ def test_a_signal_ends_a_client_that_hangs(program, listener, stop):
         hung, _ = listener.accept()
         with hung:
             checker.send_signal(stop)
-            assert checker.wait(10) == 130
+            assert checker.wait(10) == (-stop if stop == signal.SIGKILL else 130)
+            hung.settimeout(10)
             assert hung.recv(1) == b""
+
+
+def test_a_daemon_that_a_client_has_started_ends_with_the_case(run, listener):
+    client = f"""
+import os, socket
+held = socket.create_connection({listener.getsockname()})
+left, leaving = os.pipe()
+if os.fork():
+    os.read(left, 1)
+else:
+    os.setsid()
+    os.write(leaving, b".")
+    held.recv(1)
+"""
+    run("check-client", "--scheme", "socks5", "--", sys.executable, "-c", client, "{url}")
+    with listener.accept()[0] as held:
+        held.settimeout(10)
+        assert held.recv(1) == b""
+
+
+def test_a_clients_last_error_is_quoted_and_not_its_output(run):
+    script = "echo first >&2; echo no route >&2; echo a page; exit 3"
+    status, output = run("check-client", "--", "sh", "-c", script, "{url}")
+    assert status == 2
+    assert output.endswith("it exits with 3: no route\n")

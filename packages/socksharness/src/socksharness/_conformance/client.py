@@ -2,9 +2,6 @@
 
 import contextlib
 import os
-import signal
-import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -13,6 +10,8 @@ from typing import Literal, NamedTuple
 
 from anyio.abc import ByteStream
 
+from socksharness._common.folders import temporary
+from socksharness._common.warden.child import Child, Job
 from socksharness._conformance.results import ROBUSTNESS, CaseResult, Verdict, check_timeout, select
 from socksharness._listeners.proxy import Proxy
 from socksharness._sessions.faults import Fault
@@ -126,7 +125,7 @@ def check_client(
         try:
             return list(pool.map(run, chosen))
         finally:
-            stop.set()  # Ctrl-C does not reach the programs, each in its own process group.
+            stop.set()  # Ctrl-C does not reach the programs, each under its own warden.
 
 
 def _check_command(command: Sequence[str]) -> None:
@@ -192,25 +191,17 @@ def _run(
     words: list[str], env: dict[str, str], timeout: float, stop: threading.Event
 ) -> tuple[int | None, str]:
     """Return the exit status, or None if it had to be killed, and the last line of its errors."""
-    with tempfile.TemporaryFile("w+", errors="replace") as errors:
-        child = subprocess.Popen(
-            words,
-            env=os.environ | env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            process_group=0,
+    with temporary("socksharness-") as folder:
+        job = Job(
+            words, os.environ | env, grace=0, errors_only=True, remove_if_abandoned=[str(folder)]
         )
-        status, deadline = None, time.monotonic() + timeout
-        try:
-            while (status := child.poll()) is None and time.monotonic() < deadline:
-                if stop.wait(0.01):
-                    break
-        finally:
-            # For a group of zombies, macOS says "not permitted".
-            with contextlib.suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)  # Also what it has left running.
-            child.wait()
-        errors.seek(0)
-        last = errors.read().strip().rpartition("\n")[2][:200]
+        with contextlib.closing(Child(job, errors := folder / "errors")) as child:
+            child.wait_until(lambda: child.has_answered)
+            if child.errno:
+                raise OSError(child.errno, os.strerror(child.errno), words[0])
+            deadline = time.monotonic() + timeout
+            while child.returncode is None and time.monotonic() < deadline and not stop.is_set():
+                child.wait_until(lambda: child.returncode is not None, 0.01)
+            status = child.returncode
+        last = errors.read_text(errors="replace").strip().rpartition("\n")[2][:200]
         return status, "".join(filter(str.isprintable, last))
