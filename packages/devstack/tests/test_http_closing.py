@@ -16,6 +16,7 @@ from fastapi import FastAPI, WebSocket
 from starlette.responses import Response, StreamingResponse
 
 from devstack import Layer, http_server
+from devstack._common.threads import Call
 
 AN_HOUR = 3600
 
@@ -101,8 +102,9 @@ def test_a_websocket_is_told_that_the_server_is_going(app):
     app.add(http_server({"/": api}, drain_timeout=AN_HOUR))
     with (
         app.assemble() as stack,
+        # Pings would take a thread that the client never joins.
         websockets.sync.client.connect(
-            f"ws://127.0.0.1:{stack['http'].port}", proxy=None
+            f"ws://127.0.0.1:{stack['http'].port}", proxy=None, ping_interval=None
         ) as client,
     ):
         stack.close()
@@ -126,6 +128,27 @@ def test_an_endless_wsgi_response_ends_with_its_client_or_its_stack(app, outside
     with app.assemble() as stack, outsider.stream("GET", stack["http"].url) as response:
         (response if closed_by == "client" else stack).close()
         assert ended.wait(20)
+
+
+def test_the_thread_of_an_answered_wsgi_request_ends_with_the_stack(app, monkeypatch):
+    threads, looked, run = [], threading.Event(), Call._run
+
+    def run_and_linger(call, function):  # As a thread does on a busy machine.
+        run(call, function)
+        looked.wait(0.3)
+
+    def answer(environ, start_response):
+        threads.append(threading.current_thread())
+        start_response("204 No Content", [])
+        return []
+
+    monkeypatch.setattr(Call, "_run", run_and_linger)
+    app.add(http_server({"/": answer}))
+    with app.assemble() as stack:
+        stack.client().get("/")
+    alive = [each.is_alive() for each in threads]
+    looked.set()
+    assert alive == [False]
 
 
 def test_an_ordinary_request_is_finished_whole(app, accepts):

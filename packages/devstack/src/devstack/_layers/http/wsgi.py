@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
 
-from devstack._common.threads import Threads, join_all
+from devstack._common.threads import Threads
 from devstack._internals.a2wsgi_adapter import as_asgi
 
 _MOST_AT_ONCE = 40
@@ -96,4 +96,5 @@ class WsgiApp:
             _, stuck = await asyncio.wait(self._calls, timeout=0.25)
             for call in stuck:
                 call.cancel()
-        join_all(self._threads.running(), timeout=0.05)
+        if self._threads.running():
+            await self._threads.drain(0.05)
