@@ -216,7 +216,10 @@ def test_there_is_no_identity_outside_a_request():
 def test_a_websocket_needs_a_token_too(dev):
     def connect(headers):
         url = f"ws://127.0.0.1:{dev['http'].port}/ws"
-        return websockets.sync.client.connect(url, additional_headers=headers, proxy=None)
+        # Pings would take a thread that the client never joins.
+        return websockets.sync.client.connect(
+            url, additional_headers=headers, proxy=None, ping_interval=None
+        )
 
     with connect({"Authorization": f"Bearer {dev['auth'].token}"}) as client:
         assert client.recv() == "dev"

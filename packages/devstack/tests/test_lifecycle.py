@@ -293,7 +293,7 @@ def test_a_boot_that_times_out_names_the_layer(app, declare, events):
     assert events == ["open disk", "close disk"]
 
 
-def test_a_sync_layer_that_starts_too_late_still_closes_itself(app, events):
+def test_a_sync_layer_that_starts_too_late_still_closes_itself(app, events, until):
     release, threads = threading.Event(), []
 
     @app.layer(start_timeout=0.05)
@@ -306,7 +306,7 @@ def test_a_sync_layer_that_starts_too_late_still_closes_itself(app, events):
     with pytest.raises(TimeoutError, match="'db' did not start"), app.assemble():
         pass
     release.set()
-    threads[0].join()
+    until(lambda: threads)[0].join()
     assert events == ["closed"]
 
 

@@ -71,10 +71,10 @@ def test_the_thread_in_which_asyncio_waited_for_a_child_ends_with_the_stack(app,
 @pytest.mark.anyio
 async def test_async_with_uses_the_callers_loop_and_leaves_it_as_it_was(app):
     loop = asyncio.get_running_loop()
-    threads, tasks = threading.active_count(), asyncio.all_tasks()
+    threads, tasks = set(threading.enumerate()), asyncio.all_tasks()
     async with app.assemble() as stack:
         assert stack["loop"] is loop
-        assert threading.active_count() == threads
+        assert set(threading.enumerate()) <= threads  # An earlier test's idle worker may end.
         client = stack.async_client()
         assert (await client.get("/healthz")).status_code == 200
     assert client.is_closed
