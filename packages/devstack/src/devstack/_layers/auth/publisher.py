@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from starlette.responses import JSONResponse
@@ -10,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from devstack._engine.loops import LoopThread
 from devstack._engine.threads import run_blocking
 from devstack._layers.http.listener import Listener
-from devstack._layers.http.replies import foreign_host, problem
+from devstack._layers.http.replies import local_only, problem
 
 JWKS_PATH = "/.well-known/jwks.json"
 _DISCOVERY_PATH = "/.well-known/openid-configuration"
@@ -32,17 +33,16 @@ class Publisher:
         }
 
     def start(self) -> None:
-        run_blocking(self._loop, lambda: self._listener.start(self._serve))
+        run_blocking(self._loop, lambda: self._listener.start(partial(local_only, self._serve)))
 
     def stop(self) -> None:
         run_blocking(self._loop, self._listener.stop)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = foreign_host(scope) or (
-            JSONResponse(self.documents[scope["path"]])
-            if scope["path"] in self.documents
-            else problem(404, "not_found", f"the keys are at {JWKS_PATH}")
-        )
+        if scope["path"] in self.documents:
+            response = JSONResponse(self.documents[scope["path"]])
+        else:
+            response = problem(404, "not_found", f"the keys are at {JWKS_PATH}")
         await response(scope, receive, send)
 
 

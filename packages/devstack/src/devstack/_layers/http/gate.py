@@ -60,11 +60,9 @@ class Gate:
         return token
 
     def _is_public(self, request: HTTPConnection) -> bool:
-        if self._preflight and request.scope.get("method") == "OPTIONS":
-            return "access-control-request-method" in request.headers or self._is_listed(request)
-        return self._is_listed(request)
-
-    def _is_listed(self, request: HTTPConnection) -> bool:
+        may_be_preflight = self._preflight and request.scope.get("method") == "OPTIONS"
+        if may_be_preflight and "access-control-request-method" in request.headers:
+            return True
         path = request.scope["path"]
         # An app that resolves ".." would take /static/../admin out of the public part.
         return ".." not in path.split("/") and any(p.fullmatch(path) for p in self._public)

@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from starlette.types import ASGIApp, Receive, Scope, Send
-
 from devstack._engine.stack import Stack
 from devstack._layers.environment import Variables, applied, as_text
 from devstack._layers.http.existing import own_copies
 from devstack._layers.http.gate import Gate, serve_as
 from devstack._layers.http.listener import Listener
 from devstack._layers.http.mounts import mounted
-from devstack._layers.http.probes import with_probes
-from devstack._layers.http.replies import foreign_host
+from devstack._layers.http.probes import probe
+from devstack._layers.http.replies import local_only
 from devstack._layers.http.server import HttpServer, Site, site_of
 from devstack._layers.identity import DEV_IDENTITY, Auth
 from devstack._layers.imports import import_target, split_target
@@ -151,9 +149,10 @@ class Serve:
             elif unguarded:
                 app = partial(serve_as, DEV_IDENTITY, app)
             if self.probes:
-                app = with_probes(app, stack, details=unguarded or (not auth and is_loopback(host)))
+                details = unguarded or (not auth and is_loopback(host))
+                app = partial(probe, stack, details, app)
             if unguarded:
-                app = partial(_local_only, app)
+                app = partial(local_only, app)
             site = Site(listener, app, auth, self.probes)
             held.push_async_callback(site.close)
             await listener.start(app)
@@ -181,7 +180,3 @@ async def _outage(server: HttpServer) -> AsyncIterator[None]:
     await site.listener.stop()
     yield
     await site.listener.start(site.app)
-
-
-async def _local_only(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-    await (foreign_host(scope) or app)(scope, receive, send)

@@ -6,19 +6,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from devstack._engine.stack import Stack
 
 
-def with_probes(app: ASGIApp, stack: Stack, *, details: bool) -> ASGIApp:
+async def probe(
+    stack: Stack, details: bool, app: ASGIApp, scope: Scope, receive: Receive, send: Send
+) -> None:
     """Answer both without a token. `details` adds errors' texts, which strangers should not see."""
-
-    async def probe(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] == "/healthz":
-            reply: ASGIApp = JSONResponse({"status": "ok"})
-        elif scope["path"] == "/readyz":
-            reply = await _readiness(stack, details)
-        else:
-            reply = app
-        await reply(scope, receive, send)
-
-    return probe
+    if scope["path"] == "/healthz":
+        app = JSONResponse({"status": "ok"})
+    elif scope["path"] == "/readyz":
+        app = await _readiness(stack, details)
+    await app(scope, receive, send)
 
 
 async def _readiness(stack: Stack, details: bool) -> JSONResponse:

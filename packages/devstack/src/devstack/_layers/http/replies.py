@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
-from starlette.types import Scope
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from devstack._layers.ports import is_loopback
 
@@ -15,10 +15,11 @@ def problem(
     return JSONResponse({"error": code, "detail": reason}, status, headers)
 
 
-def foreign_host(scope: Scope) -> JSONResponse | None:
+async def local_only(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
     """Refuse a Host that is not local, which is what a page on a rebound DNS name sends."""
     host = Headers(scope=scope).get("host", "")
     name, _, port = host.rpartition(":")
-    if is_loopback((name if name and port.isdigit() else host).removeprefix("[").removesuffix("]")):
-        return None
-    return problem(403, "foreign_host", "without production auth, only a local Host is served")
+    bare = (name if name and port.isdigit() else host).removeprefix("[").removesuffix("]")
+    if not is_loopback(bare):
+        app = problem(403, "foreign_host", "without production auth, only a local Host is served")
+    await app(scope, receive, send)

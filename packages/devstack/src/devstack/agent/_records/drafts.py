@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from devstack import Identity, Layer, scratch_dir
@@ -42,10 +41,14 @@ class Drafts:
         new = not path.exists()
         if new and len(self.sizes(identity)) >= self._max_files:
             raise AgentError("too_large", f"an identity may keep {self._max_files} drafts")
-        with _clashes(), tempfile.TemporaryDirectory(dir=self._root) as beside:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            Path(beside, "draft").write_bytes(content)
-            Path(beside, "draft").replace(path)
+        try:
+            with tempfile.TemporaryDirectory(dir=self._root) as beside:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                Path(beside, "draft").write_bytes(content)
+                Path(beside, "draft").replace(path)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
+            message = "one name cannot be both a file and a folder"
+            raise AgentError("path_conflict", message) from None
         return new
 
     def delete(self, identity: Identity, name: str) -> None:
@@ -79,14 +82,6 @@ class Drafts:
         if os.path.realpath(path) != str(path):
             raise AgentError("bad_path", "the path leads through a symbolic link")
         return path
-
-
-@contextlib.contextmanager
-def _clashes() -> Iterator[None]:
-    try:
-        yield
-    except (FileExistsError, IsADirectoryError, NotADirectoryError):
-        raise AgentError("path_conflict", "one name cannot be both a file and a folder") from None
 
 
 async def _open(config: AgentConfig, drafts_root: Path) -> Drafts:
