@@ -181,6 +181,15 @@ def test_schema_version_reads_alembics_table_or_a_named_one(db, sql):
     assert schema_version(db) == "0001,0002"
 
 
+@pytest.mark.parametrize("proof", [unchanged, rows_kept])
+def test_one_proof_can_check_several_blocks(db, sql, proof):
+    check = proof(db)
+    with check:
+        pass
+    with pytest.raises(AssertionError, match="users: removed"), check:
+        sql(db, "DELETE FROM users")
+
+
 def test_an_upgrade_may_add_and_rename(db, sql):
     with rows_kept(db, renamed={"users": "people", "users.name": "title"}, allow=["users.seen"]):
         sql(

@@ -112,9 +112,9 @@ def rows_kept(
     def check(before: Snapshot) -> None:
         check_known("allow or renamed", [*allowed, *renames], before)
         with snapshot(database, settled=True) as after:
-            allowed.append("alembic_version")
-            altered = (c for c in row_changes(before, after, allowed, renames) if c.kind != "added")
-            lost = _dropped(before, after, allowed, renames)
+            excused = [*allowed, "alembic_version"]
+            altered = (c for c in row_changes(before, after, excused, renames) if c.kind != "added")
+            lost = _dropped(before, after, excused, renames)
             _fail_on(itertools.chain(lost, altered), "not every row was kept")
 
     return _Proof(lambda: snapshot(database), check)
