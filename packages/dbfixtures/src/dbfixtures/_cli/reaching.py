@@ -1,7 +1,7 @@
 """Reaching the database that a command names."""
 
-import contextlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from dbfixtures._engines.table import ENGINES, driver
@@ -14,31 +14,26 @@ def is_dump(text: str) -> bool:
     return (folder := evidence.find(text)) is not None and any(folder.glob("*.sql"))
 
 
-@contextlib.contextmanager
-def reached(text: str, *, beside_a_dump: bool = False) -> Iterator[Path | str]:
+def reached(text: str, *, beside_a_dump: bool = False) -> AbstractContextManager[Path | str]:
     """Give the path or URL of a kept database, of a copy of a stored golden, or of any other."""
-    if (folder := evidence.find(text)) is None:
-        with _copy_of_golden(text, beside_a_dump) as copy:
-            yield copy or locate(text)
-    else:
+    if (folder := evidence.find(text)) is not None:
         kept = filter(None, (driver(name).kept(folder) for name in ENGINES))
-        with next(kept, contextlib.nullcontext(folder)) as address:
-            yield address
-
-
-@contextlib.contextmanager
-def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str | None]:
+        return next(kept, nullcontext(folder))
     if "://" in text or Path(text).exists():
-        yield None
-        return
-    with contextlib.ExitStack() as held:
+        return nullcontext(locate(text))
+    return _copy_of_golden(text, beside_a_dump)
+
+
+@contextmanager
+def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str]:
+    with ExitStack() as held:
         server = held.enter_context(cleanup.shared_server())
         on_server = [] if server is None else server.labels()
         found = [each for each in cache.labels() + on_server if text in (each.name, each.key)]
         if len({label.family for label in found}) > 1:
             raise DatabaseError(f"several goldens are named {text!r}; give a key from `list`")
         if (label := max(found, key=lambda label: label.used, default=None)) is None:
-            yield None
+            yield Path(text)
         elif server is not None and label in on_server:
             from dbfixtures._engines.postgres.shared.templates import intact
 
@@ -51,6 +46,5 @@ def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str | No
             held.callback(server.admin.drop, name)
             yield server.admin.address.url(name)
         else:
-            yield held.enter_context(
-                driver(label.engine).copy_of(cache.folder_of(label), through_a_dump)
-            )
+            with driver(label.engine).copy_of(cache.folder_of(label), through_a_dump) as copy:
+                yield copy

@@ -61,6 +61,7 @@ class DjangoPlugin:
     def _take_over(self) -> None:
         if self._databases is not None:
             return
+        from django.db import connections
         from django.test import utils
 
         from dbfixtures._django.takeover import take_over
@@ -71,8 +72,6 @@ class DjangoPlugin:
         def setup_databases(
             verbosity: int, interactive: bool, *, aliases: Any = None, **options: Any
         ) -> Any:
-            from django.db import connections
-
             asked = connections if aliases is None else aliases
             options |= {"verbosity": verbosity, "interactive": interactive}
             return databases.set_up(original, asked, **options)

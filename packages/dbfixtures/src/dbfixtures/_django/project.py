@@ -5,6 +5,7 @@ build starts. Each counts by its value, so it matters not which file or variable
 """
 
 import contextlib
+import functools
 import re
 import sys
 import warnings
@@ -17,7 +18,7 @@ from django.apps import apps
 from django.conf import LazySettings, settings
 from django.db import connections
 from django.db.backends.signals import connection_created
-from django.db.models import signals
+from django.db.models.signals import post_migrate, post_save, pre_migrate, pre_save
 
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.description import describe
@@ -34,14 +35,7 @@ _MENTION = re.compile(rb"""settings(?:\.|,\s*["'])([A-Z][A-Z0-9_]+)""")
 _NO_PART_OF_A_SCHEMA = re.compile(
     r"(.*\.)?(\w*views|\w*urls|\w*settings|tests?|test_\w*|conftest|__main__)(\..*)?|.*\.admin"
 )
-_SIGNALS = [
-    connection_created,
-    *(
-        getattr(signals, f"{when}_{what}")
-        for when in ("pre", "post")
-        for what in ("migrate", "save")
-    ),
-]
+_SIGNALS = (connection_created, pre_migrate, pre_save, post_migrate, post_save)
 _RECEIVERS = "the set of signal receivers"
 _SETTING = "the setting "
 _MODELS = "the set of models in the app "
@@ -70,16 +64,14 @@ class DjangoProject:
     def __init__(self, loaded_by_setup: Iterable[str]) -> None:
         self._loaded = loaded_by_setup
         self._read: set[str] = set()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Some settings are deprecated.
+        with warnings.catch_warnings(action="ignore"):  # Some settings are deprecated.
             holder = settings._wrapped  # noqa: SLF001
             self._settings = {n: getattr(holder, n, None) for n in dir(holder) if n.isupper()}
         self._receivers = [_receivers_of(signal) for signal in _SIGNALS]
         self._models = {app.label: list(app.get_models()) for app in apps.get_app_configs()}
-        self._unmigrated: set[str] | None = None
 
     def roots(self) -> Iterator[str]:
-        for label in self._apps_without_migrations():
+        for label in self._apps_without_migrations:
             for model in self._models[label]:
                 yield from (base.__module__ for base in model.__mro__)
 
@@ -89,23 +81,19 @@ class DjangoProject:
         for name in self._loaded:
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
             ours = "-packages/" not in file or name.partition(".")[0] in installed
-            if (
-                ours
-                and name != settings.SETTINGS_MODULE
-                and not _NO_PART_OF_A_SCHEMA.fullmatch(name)
-            ):
+            apart = name == settings.SETTINGS_MODULE or _NO_PART_OF_A_SCHEMA.fullmatch(name)
+            if ours and not apart:
                 yield name
 
+    @functools.cached_property
     def _apps_without_migrations(self) -> set[str]:
         from django.db.migrations.loader import MigrationLoader
 
-        if self._unmigrated is None:
-            self._unmigrated = set(self._models)
-            if all(each["TEST"]["MIGRATE"] for each in connections.settings.values()):
-                loader = MigrationLoader(None, load=False)
-                loader.load_disk()
-                self._unmigrated &= loader.unmigrated_apps
-        return self._unmigrated
+        if not all(each["TEST"]["MIGRATE"] for each in connections.settings.values()):
+            return set(self._models)
+        loader = MigrationLoader(None, load=False)
+        loader.load_disk()
+        return set(self._models).intersection(loader.unmigrated_apps)
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
@@ -128,7 +116,7 @@ class DjangoProject:
                 mentioned.update(name.decode() for name in _MENTION.findall(file.read_bytes()))
         names = _READ_EARLY | set(filter(str.isupper, self._read)) | (mentioned - _OFTEN_RANDOM)
         yield from (_SETTING + name for name in names - {"DATABASES", "SETTINGS_MODULE"})
-        yield from (_MODELS + label for label in self._apps_without_migrations())
+        yield from (_MODELS + label for label in self._apps_without_migrations)
         yield _RECEIVERS
 
     def value(self, fact: str) -> str:

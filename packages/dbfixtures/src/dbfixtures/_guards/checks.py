@@ -121,10 +121,8 @@ def _mentions(
 
 
 def _is_defined(synonyms: set[str], names: Names) -> bool:
-    for homes, name in map(names.home, synonyms):
-        if any(_defines(home.scope, name) for home in homes):
-            return True
-    return False
+    places = map(names.home, synonyms)
+    return any(_defines(home.scope, name) for homes, name in places for home in homes)
 
 
 def _defines(scope: Scope, name: str) -> bool:

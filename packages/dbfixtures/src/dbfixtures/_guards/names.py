@@ -4,7 +4,7 @@ import ast
 import collections
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from dbfixtures._guards.scopes import Alias, Module, Scope, Value
 from dbfixtures._guards.spellings import ABSOLUTE, CALLED, dotted
@@ -12,17 +12,14 @@ from dbfixtures._guards.spellings import ABSOLUTE, CALLED, dotted
 _SUPER = f"super.{CALLED}."
 
 
-class _Trail(NamedTuple):
-    bindings: frozenset[tuple[Scope, str]]
+@dataclass(frozen=True)
+class _Trail:
+    bindings: frozenset[tuple[Scope, str]] = frozenset()
     """Those being followed, so that a cycle such as ``node = node.parent`` ends."""
-    asked: set[tuple[Scope, str]]
+    asked: set[tuple[Scope, str]] = field(default_factory=set)
     """Every name that this search has followed, so that it follows none twice."""
-    through_classes: bool
+    through_classes: bool = True
     """Whether to go on from an instance to its class, and from a class to its bases."""
-
-
-def _new_trail(*, through_classes: bool = True) -> _Trail:
-    return _Trail(frozenset(), set(), through_classes)
 
 
 class Names:
@@ -36,12 +33,12 @@ class Names:
     def of_expression(self, node: ast.AST, module: Module) -> set[str]:
         """Return the absolute names that an expression may stand for."""
         name = dotted(node)
-        found = self._local(name, module.scope_of[node], _new_trail()) if name else ()
+        found = self._local(name, module.scope_of[node], _Trail()) if name else ()
         return {each.replace(f".{CALLED}.", ".") for each in found}
 
     def synonyms(self, name: str) -> set[str]:
         """Return an absolute name, and those that it is a re-export of."""
-        return set(self._absolute(name, _new_trail(through_classes=False)))
+        return set(self._absolute(name, _Trail(through_classes=False)))
 
     def last_words(self, names: set[str]) -> set[str]:
         """Return each word in which an expression that stands for one of these names can end."""
@@ -95,7 +92,7 @@ class Names:
         if (scope, first) in trail.bindings or (scope, name) in trail.asked:
             return
         trail.asked.add((scope, name))
-        trail = trail._replace(bindings=trail.bindings | {(scope, first)})
+        trail = replace(trail, bindings=trail.bindings | {(scope, first)})
         yield from self._follow(scope.attributes.get(first, ()), dot + rest, trail)
         if first in scope.bindings:
             yield from self._follow(scope.bindings[first], dot + rest, trail)

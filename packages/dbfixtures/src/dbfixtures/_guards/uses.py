@@ -45,12 +45,12 @@ def use_of(node: ast.AST, module: Module, names: Names) -> Use | None:
             return "call"
         case ast.Call():
             return None if _only_looks(parent, node, module, names) else "handed on"
-        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-            if node in parent.decorator_list:
-                return "call"
-            harmless = node is getattr(parent, "returns", None) or node in getattr(
-                parent, "bases", ()
-            )
+        case _ if node in getattr(parent, "decorator_list", ()):
+            return "call"
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            harmless = node is parent.returns
+        case ast.ClassDef():
+            harmless = node in parent.bases
         case ast.Assign(targets=targets):
             harmless = followed and all(_is_a_variable(target, module) for target in targets)
         case ast.AnnAssign():

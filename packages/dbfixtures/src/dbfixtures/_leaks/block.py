@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable
-from types import TracebackType
 
 from dbfixtures._leaks import verdict
 from dbfixtures._leaks.hooks import watching
@@ -38,9 +37,7 @@ class no_leaks:  # noqa: N801
             self._baseline = next(serials)
             self._watch = watch.pop_all()
 
-    def __exit__(
-        self, _: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         assert self._watch is not None
 
         def look() -> list[Resource]:
@@ -54,9 +51,7 @@ class no_leaks:  # noqa: N801
     async def __aenter__(self) -> None:
         self.__enter__()
 
-    async def __aexit__(
-        self, _: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         assert self._watch is not None
         with self._watch:
             left = await verdict.settle_async(lambda: self._suspects(error), self._wait)

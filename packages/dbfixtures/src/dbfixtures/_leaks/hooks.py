@@ -19,7 +19,6 @@ from dbfixtures._leaks.internals import cpython, trio
 from dbfixtures._leaks.kinds.tasks import AsyncioTask
 from dbfixtures._leaks.kinds.threads import Thread
 from dbfixtures._leaks.ledger import Ledger
-from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Resource, SqliteConnection
 from dbfixtures._leaks.system import system
 
@@ -42,9 +41,7 @@ def _after(record: Callable[[Ledger, Any, Any], object]) -> Wrapper:
 
 
 def _opens(numbers: Callable[[Any, Any], Any]) -> Wrapper:
-    return _after(
-        lambda ledger, *call: [ledger.add(Descriptor(Origin(), n)) for n in numbers(*call)]
-    )
+    return _after(lambda ledger, *call: [ledger.add(Descriptor(n)) for n in numbers(*call)])
 
 
 def _spawns(pid_of: Callable[[Any, Any], int]) -> Wrapper:
@@ -257,7 +254,7 @@ class _Watch:
 
     def _connected(self, ledger: Ledger, connection: object) -> None:
         database = getattr(self._connecting, "database", "")
-        ledger.add(SqliteConnection(Origin(), connection, database))
+        ledger.add(SqliteConnection(connection, database))
 
 
 def _path_of(target: object) -> str:

@@ -45,8 +45,8 @@ class Claim(NamedTuple):
 class Resource:
     kind: str
 
-    def __init__(self, origin: Origin) -> None:
-        self.origin = origin
+    def __init__(self) -> None:
+        self.origin = Origin()
         self.serial = next(serials)
         self.key: object = self.serial
         self.owner: Owner | None = None
@@ -77,7 +77,7 @@ class Resource:
 
     def is_represented_by(self, candidate: object) -> bool:
         """Whether whoever holds `candidate` can release this."""
-        raise NotImplementedError
+        return False
 
     def is_machinery(self) -> bool:
         return self.origin.is_machinery
@@ -87,9 +87,9 @@ class Resource:
 
 
 class Descriptor(Resource):
-    def __init__(self, origin: Origin, number: int) -> None:
+    def __init__(self, number: int) -> None:
         status = posix.fstat(number)
-        super().__init__(origin)
+        super().__init__()
         self.number = number
         self.identity = status.st_dev, status.st_ino
         self.kind = "socket" if stat.S_ISSOCK(status.st_mode) else "file"
@@ -130,8 +130,8 @@ class SqliteConnection(Resource):
     kind = "sqlite"
     name = ":memory:"
 
-    def __init__(self, origin: Origin, connection: Any, database: str) -> None:
-        super().__init__(origin)
+    def __init__(self, connection: Any, database: str) -> None:
+        super().__init__()
         # A connection is in a reference cycle, so a dropped one lives on until some collection.
         # Holding it makes the verdict the same whenever the collector runs.
         self._connection = connection

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.machinery
 import json
 import os
-import sys
 from typing import Any
 
 VARIABLE = "DBFIXTURES_DJANGO"
@@ -19,11 +18,7 @@ def identity(settings: dict[str, Any]) -> str:
     return f"{name} {settings['HOST']} {settings['PORT']} {settings['OPTIONS'].get('service')}"
 
 
-def install() -> None:
-    sys.meta_path.insert(0, _Finder())
-
-
-class _Finder:
+class Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "django.db.utils":
             return None

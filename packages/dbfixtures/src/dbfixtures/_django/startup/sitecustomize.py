@@ -4,7 +4,7 @@ import importlib.util
 import os
 import sys
 
-importlib.import_module("dbfixtures_redirect").install()
+sys.meta_path.insert(0, importlib.import_module("dbfixtures_redirect").Finder())
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
 # The interpreter may have a sitecustomize of its own, which this one has hidden.
 _ours = sys.modules.pop("sitecustomize")

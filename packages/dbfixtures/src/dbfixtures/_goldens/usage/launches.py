@@ -22,10 +22,7 @@ class Launch:
         except ValueError:
             self._words, self._through_shell = [], True
         self.program = self._words[0] if self._words else "sh"
-
-    @property
-    def name(self) -> str:
-        return "sh" if self._through_shell else os.path.basename(self.program)
+        self.name = "sh" if self._through_shell else os.path.basename(self.program)
 
     @property
     def file(self) -> str | None:

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Resource, real_path
 from dbfixtures._leaks.system import system
 
@@ -62,7 +61,7 @@ class Descriptors:
         for number in map(int, posix.listdir(system.descriptors)):
             if number > 2 and number not in self.known:  # Capturing swaps the standard three.
                 try:
-                    descriptor = Descriptor(Origin(), number)
+                    descriptor = Descriptor(number)
                 except OSError:  # The listing's own.
                     continue
                 likeliest_last = [*latest, *filter(None, [guesses.get(number)])]

@@ -30,7 +30,7 @@ class Process(Resource):
     kind = "process"
 
     def __init__(self, pid: int) -> None:
-        super().__init__(Origin())
+        super().__init__()
         self.pid = pid
         self.launched = pid
         """The pid that the starting call returned. For an orphan, that is an ancestor's."""

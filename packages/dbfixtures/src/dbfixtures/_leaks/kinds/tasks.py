@@ -20,7 +20,7 @@ class Task(Resource):
     kind = "task"
 
     def __init__(self, task: Any) -> None:
-        super().__init__(Origin())
+        super().__init__()
         # A strong reference while it is pending, or the collector could make it vanish unfinished.
         self.task = task
         self.key = key_of(task)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from time import sleep
 
 from dbfixtures._leaks.internals import cpython, trio
-from dbfixtures._leaks.origins import Origin, frames_from
+from dbfixtures._leaks.origins import frames_from
 from dbfixtures._leaks.resources import Resource
 from dbfixtures._leaks.system import system
 
@@ -27,7 +27,7 @@ class Thread(Resource):
     kind = "thread"
 
     def __init__(self, thread: threading.Thread) -> None:
-        super().__init__(Origin())
+        super().__init__()
         self.thread: Callable[[], threading.Thread | None] = weakref.ref(thread)
         self.starting = False
 
@@ -73,16 +73,13 @@ class _Nameless(Resource):
     name = ""
 
     def __init__(self, name: str, ident: int | None) -> None:
-        super().__init__(Origin())
+        super().__init__()
         self.name = name
         self.ident = ident
         self._had_frames = name != _BUILT_IN
 
     def is_alive(self) -> bool:
         return self.ident in (cpython.running_frames() if self._had_frames else cpython.idents())
-
-    def is_represented_by(self, candidate: object) -> bool:
-        return False
 
     def __str__(self) -> str:
         return f"thread {self.name!r}"
