@@ -23,6 +23,7 @@ class Kept:
     folder: Path
     golden: str
     cause: str
+    written: float
 
 
 def is_failure(error: BaseException) -> bool:
@@ -54,12 +55,10 @@ def all_kept() -> list[Kept]:
     for file in (root() / "kept").glob(f"*/{_ABOUT}"):
         try:
             about = json.loads(file.read_text())
-            found.append(
-                (file.stat().st_mtime_ns, Kept(file.parent, about["golden"], about["cause"]))
-            )
+            found.append(Kept(file.parent, about["golden"], about["cause"], file.stat().st_mtime))
         except (OSError, ValueError, KeyError):
             continue  # A neighbour is writing or removing it.
-    return [kept for _, kept in sorted(found, key=lambda pair: -pair[0])]
+    return sorted(found, key=lambda kept: -kept.written)
 
 
 def find(text: str) -> Path | None:

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from dbfixtures._errors import GoldenError
 
+log = logging.getLogger("dbfixtures")
+
 REUSE_MODES = ("on", "off", "verify")
 STARTED = time.clock_gettime(time.CLOCK_REALTIME) - time.thread_time()
 """Close to the start of this process, and not before it."""
@@ -42,7 +44,7 @@ class Harness:
 
     def tell(self, note: str) -> None:
         """Give the user a line, such as why a golden was rebuilt."""
-        logging.getLogger("dbfixtures").info(note)
+        log.info(note)
 
     def admit(self, golden: str, *, is_current: bool) -> None:
         """Raise if the test may not use this golden. A current one is not superseded."""

@@ -6,7 +6,6 @@ can take that lock alone removes the folder: the last to leave or, after a kill,
 
 import atexit
 import contextlib
-import logging
 import os
 import tempfile
 import threading
@@ -15,8 +14,7 @@ from pathlib import Path
 
 from dbfixtures._common import folders
 from dbfixtures._run import harness
-
-log = logging.getLogger("dbfixtures")
+from dbfixtures._run.harness import log
 
 RUN_PREFIX = "dbfixtures-run-"
 SERVER_PREFIX = "dbfixtures-pg-"

@@ -227,10 +227,10 @@ class Admin:
     def has_sessions(self, name: str) -> bool:
         return bool(self.ask(_SESSIONS, name))
 
-    def rename(self, name: str, new_name: str, *, allow_connections: bool = True) -> None:
+    def rename(self, name: str, new_name: str) -> None:
         self.run(
             f"ALTER DATABASE {quoted(name)} RENAME TO {quoted(new_name)}; "
-            f"ALTER DATABASE {quoted(new_name)} ALLOW_CONNECTIONS {allow_connections}"
+            f"ALTER DATABASE {quoted(new_name)} ALLOW_CONNECTIONS true"
         )
 
     def prepared_transactions(self, name: str) -> list[str]:

@@ -19,7 +19,6 @@ these steps.
 """
 
 import contextlib
-import logging
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -31,8 +30,7 @@ from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
 from dbfixtures._engines.reader import quoted
 from dbfixtures._run import harness
-
-log = logging.getLogger("dbfixtures")
+from dbfixtures._run.harness import log
 
 TEMPLATE = "golden"
 
@@ -118,7 +116,6 @@ class Host:
                 return self._create(name)
             except (psycopg.Error, OSError) as error:
                 log.debug("the server will be started afresh: %s", error)
-        self._as_new = False
         self.server.stop()
         with self._stored() as folder:
             self.server.start(folder / "data")

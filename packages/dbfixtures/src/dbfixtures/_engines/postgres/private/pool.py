@@ -1,6 +1,5 @@
 """The clones of a golden on private servers: a server for each clone, and few that stand idle."""
 
-import logging
 import threading
 import weakref
 from collections.abc import Callable
@@ -12,8 +11,7 @@ from dbfixtures._engines.postgres.private import dumps
 from dbfixtures._engines.postgres.private.host import Host
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import runs
-
-log = logging.getLogger("dbfixtures")
+from dbfixtures._run.harness import log
 
 _IDLE_SERVERS = 2
 _COMEBACKS_TO_BE_SPARED = 2

@@ -1,7 +1,6 @@
 """The clones of one golden on a shared server: handing them out, and taking them back."""
 
 import contextlib
-import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,8 +19,7 @@ from dbfixtures._engines.postgres.shared.templates import Template
 from dbfixtures._engines.postgres.shared.watch import Moment
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import harness
-
-log = logging.getLogger("dbfixtures")
+from dbfixtures._run.harness import log
 
 _WAITS_BEFORE_A_SPARE = 8
 """That many waits for a restoration cost about as much as one more database."""
@@ -66,14 +64,13 @@ class Clones:
         self._closed = False
 
     def clone(self) -> "_Clone":
-        with self._lock:
-            return _Clone(self, self.server.despite_a_restart(self._hand_out))
+        return _Clone(self, self.hand_out(None))
 
-    def hand_out_as(self, name: str) -> _Slot:
+    def hand_out(self, name: str | None) -> _Slot:
         with self._lock:
             return self.server.despite_a_restart(partial(self._hand_out, name))
 
-    def _hand_out(self, name: str | None = None) -> _Slot:
+    def _hand_out(self, name: str | None) -> _Slot:
         self.server.wal()  # Making its database later could recycle the WAL that we need.
         slot = self._restored(spare=name is None) or self._create()
         if harness.current().reuse == "verify" and slot.baseline and slot.description is None:
@@ -231,7 +228,7 @@ class _Clone(Handle):
         if self._slot is not None:
             self._clones.take_back(self._slot, self._keep_as)
             self._slot = self._keep_as = None
-        self._slot = self._clones.hand_out_as(self.name)
+        self._slot = self._clones.hand_out(self.name)
 
     def keep(self, folder: Path) -> None:
         self._keep_as = self._keep_as or kept_name(folder.name)

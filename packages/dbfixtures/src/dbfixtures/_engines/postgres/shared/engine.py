@@ -4,7 +4,6 @@ There a golden is a template database, which is renamed into place once it is co
 """
 
 import contextlib
-import logging
 import threading
 import weakref
 from functools import partial
@@ -22,10 +21,9 @@ from dbfixtures._engines.postgres.shared.templates import Template
 from dbfixtures._engines.postgres.shared.wal import is_readable
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import runs
+from dbfixtures._run.harness import log
 
 __tracebackhide__ = True
-
-log = logging.getLogger("dbfixtures")
 
 _servers: weakref.WeakKeyDictionary[runs.Run, dict[str, SharedServer]] = weakref.WeakKeyDictionary()
 _servers_lock = threading.Lock()

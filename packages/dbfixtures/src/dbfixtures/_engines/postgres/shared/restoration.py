@@ -4,8 +4,8 @@ New rows are deleted, and the golden's missing rows go into the gaps that VACUUM
 VACUUM renews the planner's estimates and the maps of free space and visibility. Each table is then
 read back, to prove that its rows' places, its sizes and its estimates are the golden's.
 
-It takes three steps: ask for a session, send all the statements in one libpq pipeline, and read the
-answers. Between the steps the server works beside this process, which therefore needs no thread.
+All the statements are sent in one libpq pipeline, and their answers are read later. Meanwhile the
+server works beside this process, which therefore needs no thread.
 """
 
 import select
@@ -17,6 +17,7 @@ from psycopg import pq
 from dbfixtures._run import sockets
 
 _CONNECTS_WITHIN_MS = 10_000
+_CONNECTING = (pq.PollingStatus.WRITING, pq.PollingStatus.READING)
 
 # Each in a transaction of its own. What a session has counted and not yet reported would otherwise
 # arrive after the reset.
@@ -95,23 +96,21 @@ class Restoration:
         self._awaited: list[Table | None] = []
         """For each statement that was sent, the table that it checks."""
         self._pgconn = pq.PGconn.connect_start(conninfo.encode())
-        self._polled: int = pq.PollingStatus.WRITING
-        self._connect_while(pq.PollingStatus.WRITING)
 
-    def _connect_while(self, *statuses: pq.PollingStatus) -> None:
-        while self._polled in statuses and self._pgconn.status != pq.ConnStatus.BAD:
+    def _wait_for_session(self) -> None:
+        polled: int = pq.PollingStatus.WRITING
+        while polled in _CONNECTING and self._pgconn.status != pq.ConnStatus.BAD:
             sockets.claim(self._pgconn.socket)
-            reading, poll = self._polled == pq.PollingStatus.READING, select.poll()
+            reading, poll = polled == pq.PollingStatus.READING, select.poll()
             poll.register(self._pgconn.socket, select.POLLIN if reading else select.POLLOUT)
             if not poll.poll(_CONNECTS_WITHIN_MS):
-                return
-            self._polled = self._pgconn.connect_poll()
+                break
+            polled = self._pgconn.connect_poll()
+        if polled != pq.PollingStatus.OK:
+            raise CannotReuseError(f"no session: {self._pgconn.get_error_message()}")
 
     def send(self) -> None:
-        """Wait for the session, and set the server to work."""
-        self._connect_while(pq.PollingStatus.WRITING, pq.PollingStatus.READING)
-        if self._polled != pq.PollingStatus.OK:
-            raise CannotReuseError(f"no session: {self._pgconn.get_error_message()}")
+        self._wait_for_session()
         self._pgconn.enter_pipeline_mode()
         for table in self.written:
             self._send(f"DELETE FROM ONLY {table.name} {self._new_rows}")

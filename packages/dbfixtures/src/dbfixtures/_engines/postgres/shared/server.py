@@ -16,7 +16,6 @@ whatever a neighbour has dropped in the meantime.
 
 import contextlib
 import hashlib
-import logging
 import os
 import re
 import socket
@@ -34,8 +33,7 @@ from dbfixtures._engines.postgres.shared.wal import WalReader
 from dbfixtures._engines.postgres.shared.watch import Watch
 from dbfixtures._engines.storage import FAILURES_KEPT, Label, outdated, root
 from dbfixtures._run import clock, runs
-
-log = logging.getLogger("dbfixtures")
+from dbfixtures._run.harness import log
 
 _LEASED = re.compile(r"dbfixtures_(?:c_(?P<c>[0-9a-f]{15})_\d+|r_(?P<r>[0-9a-f]{15})_[0-9a-f]{32})")
 _GOLDEN = re.compile(r"dbfixtures_g_[0-9a-f]{32}")
@@ -57,7 +55,7 @@ class SharedServer:
 
     def close(self, run: runs.Run) -> None:
         if self._wal is not None:
-            self._wal.close()
+            self._wal.connection.close()
         with contextlib.closing(self.admin):
             if not self.admin.is_connected():
                 self.admin.reconnect()
@@ -82,7 +80,7 @@ class SharedServer:
             deadline = time.monotonic() + self._patience
             while not self.admin.is_connected():
                 if self._wal is not None:
-                    self._wal.close()
+                    self._wal.connection.close()
                 self._wal_is_readable = True
                 try:
                     self.admin.reconnect()
@@ -95,7 +93,7 @@ class SharedServer:
 
     def wal(self) -> WalReader | None:
         with self._lock:
-            if self._wal_is_readable and (self._wal is None or self._wal.closed):
+            if self._wal_is_readable and (self._wal is None or self._wal.connection.closed):
                 try:
                     self._wal = WalReader(self.admin)
                 except CannotReuseError as reason:

@@ -77,23 +77,16 @@ class WalReader:
         with contextlib.ExitStack() as on_failure:
             try:
                 admin.create(self.database, bare=True)
-                self._connection = on_failure.enter_context(
+                self.connection = on_failure.enter_context(
                     admin.address.connect(
                         self.database, idle_session_timeout="0", search_path="public"
                     )
                 )
-                self._connection.execute("CREATE EXTENSION IF NOT EXISTS pg_walinspect")
+                self.connection.execute("CREATE EXTENSION IF NOT EXISTS pg_walinspect")
             except psycopg.Error as error:
                 raise CannotReuseError(f"pg_walinspect cannot be installed: {error}") from None
-            self._ask = PreparedQueries(self._connection).ask
+            self._ask = PreparedQueries(self.connection).ask
             on_failure.pop_all()
-
-    @property
-    def closed(self) -> bool:
-        return self._connection.closed
-
-    def close(self) -> None:
-        self._connection.close()
 
     def written_since(self, start: Mark, fence: Mark, database: int, budget: float) -> Written:
         """Return the writes up to `fence`. A commit since then must have flushed the WAL.
@@ -131,4 +124,4 @@ class WalReader:
 
     def histories_since(self, start: Mark) -> authors.Histories:
         self._admin.allow_connections(self.database, True)  # For its commit, which flushes the WAL.
-        return authors.histories_since(self._connection, start.position)
+        return authors.histories_since(self.connection, start.position)

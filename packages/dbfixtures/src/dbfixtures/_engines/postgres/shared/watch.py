@@ -10,7 +10,6 @@ stands that bears on its sessions, or that was a test's own and could not be und
 """
 
 import contextlib
-import logging
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -24,8 +23,7 @@ from dbfixtures._engines.postgres.shared.facts import CONFIGURED, Fact, FactRead
 from dbfixtures._engines.postgres.shared.wal import Mark, WalReader
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import harness
-
-log = logging.getLogger("dbfixtures")
+from dbfixtures._run.harness import log
 
 _ADVICE = (
     "A test or another user of the server may have done it, and dbfixtures cannot undo it safely. "
