@@ -31,10 +31,9 @@ class Serving:
         self._server.lifespan = config.lifespan_class(config)
         self._server.servers = []
         self._state = self._server.server_state
-        self._clock: asyncio.Task[None] | None = None
+        self._clock = asyncio.create_task(self._keep_date_header_current())
 
     async def start(self) -> None:
-        self._clock = asyncio.create_task(self._keep_date_header_current())
         await self._server.startup([self._socket])
 
     async def _keep_date_header_current(self) -> None:
@@ -44,8 +43,7 @@ class Serving:
 
     async def stop(self, patience: float) -> None:
         deadline = self._loop.time() + patience
-        if self._clock is not None:
-            self._clock.cancel()
+        self._clock.cancel()
         # A connection that has just been accepted takes a few turns to reach its protocol, and
         # asyncio loses it if the server closes in between.
         if self._socket.fileno() >= 0:

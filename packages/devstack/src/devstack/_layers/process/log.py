@@ -5,16 +5,32 @@ from pathlib import Path
 
 _TAIL_LINES = 30
 _TAIL_BYTES = 8192
+_LONGEST_LINE = 1 << 20
 
 
 class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.run_began = 0
-        """Where the output of the current run begins."""
         self.last_tail = "(the log is gone)"
         """What `tail` gives once the file has been removed."""
+        self._offset, self._unfinished = 0, b""
         path.touch()
+
+    def begin_run(self) -> None:
+        self._offset, self._unfinished = self.size(), b""
+
+    def read_on(self) -> tuple[bytes, bytes]:
+        """Return the lines that this run has finished since the last call, and what follows them.
+
+        Each byte is read once, so that a chatty program costs no more than its output.
+        """
+        with self.path.open("rb") as log:
+            log.seek(self._offset)
+            data = log.read(_LONGEST_LINE)
+        self._offset += len(data)
+        finished, _, rest = (self._unfinished + data).rpartition(b"\n")
+        self._unfinished = rest[-_LONGEST_LINE:]
+        return finished, rest
 
     def size(self) -> int:
         try:

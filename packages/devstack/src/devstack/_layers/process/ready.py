@@ -18,7 +18,6 @@ from devstack._layers.process.handle import Process
 from devstack._layers.process.runner import Condition, NotReadyError, Runner
 
 _HTTP_TIMEOUT = 5.0
-_LONGEST_LINE = 1 << 20
 # The listening addresses through which each loopback address can be reached.
 _SERVED_BY = {
     "127.0.0.1": ("127.0.0.1", "0.0.0.0", "::", "::ffff:127.0.0.1"),
@@ -35,21 +34,19 @@ class Ready:
     @classmethod
     def tcp(cls) -> "Ready":
         """The program, or a descendant, accepts connections on its port."""
-        return cls(Condition(lambda runner: partial(_listening, runner), uses_port=True))
+        return cls(Condition(_listening, uses_port=True))
 
     @classmethod
     def http(cls, path: str = "/", *, status: int | None = None) -> "Ready":
         """As `tcp`, and a GET of ``path`` gives ``status``, by default any below 400."""
         if not path.startswith("/"):
             raise ValueError(f"Ready.http takes a path that starts with '/', not {path!r}")
-        return cls(
-            Condition(lambda runner: partial(_answering, runner, path, status), uses_port=True)
-        )
+        return cls(Condition(partial(_answering, path, status), uses_port=True))
 
     @classmethod
     def log(cls, text: str | re.Pattern[str]) -> "Ready":
         """A finished line of the output contains this text, or a match of this compiled pattern."""
-        return cls(Condition(lambda runner: _LogReader(runner, text).check))
+        return cls(Condition(partial(_logged, text)))
 
 
 def condition_of(ready: Ready) -> Condition:
@@ -57,11 +54,11 @@ def condition_of(ready: Ready) -> Condition:
 
 
 def by_function(function: Callable[[Process], object], process: Process) -> Condition:
-    async def check() -> None:
+    async def check(_: Runner) -> None:
         if not (answer := await result_of(process.name, partial(function, process))):
             raise NotReadyError(f"the ready function returned {answer!r}")
 
-    return Condition(lambda _: check)
+    return Condition(check)
 
 
 async def _listening(runner: Runner) -> None:
@@ -114,7 +111,7 @@ def _family(runner: Runner) -> Iterator[psutil.Process]:
                     yield process
 
 
-async def _answering(runner: Runner, path: str, status: int | None) -> None:
+async def _answering(path: str, status: int | None, runner: Runner) -> None:
     import httpx2  # Slow to import, and most programs are ready by TCP.
 
     await _listening(runner)
@@ -129,27 +126,14 @@ async def _answering(runner: Runner, path: str, status: int | None) -> None:
         raise NotReadyError(f"GET {path} answered {response.status_code}")
 
 
-class _LogReader:
-    """Reads each byte once, so that a chatty program costs no more than its output."""
+async def _logged(text: str | re.Pattern[str], runner: Runner) -> None:
+    def matches(data: bytes) -> bool:
+        lines = data.decode(errors="replace").splitlines()
+        return any(text in line if isinstance(text, str) else text.search(line) for line in lines)
 
-    def __init__(self, runner: Runner, text: str | re.Pattern[str]) -> None:
-        self._log = runner.log.path
-        self._offset = runner.log.run_began
-        self._wanted = text if isinstance(text, str) else text.pattern
-        self._pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
-        self._unfinished = b""
-
-    async def check(self) -> None:
-        with self._log.open("rb") as log:
-            log.seek(self._offset)
-            data = log.read(_LONGEST_LINE)
-        self._offset += len(data)
-        # A line can come in several writes, and a caller may want to read the rest of it.
-        finished, _, rest = (self._unfinished + data).rpartition(b"\n")
-        self._unfinished = rest[-_LONGEST_LINE:]
-        if not self._matches(finished):
-            hint = ", but for one that has no newline yet" if self._matches(rest) else ""
-            raise NotReadyError(f"no line of the log matches {self._wanted!r}{hint}")
-
-    def _matches(self, data: bytes) -> bool:
-        return any(map(self._pattern.search, data.decode(errors="replace").splitlines()))
+    # A line can come in several writes, and a caller may want to read the rest of it.
+    finished, rest = runner.log.read_on()
+    if not matches(finished):
+        wanted = text if isinstance(text, str) else text.pattern
+        hint = ", but for one that has no newline yet" if matches(rest) else ""
+        raise NotReadyError(f"no line of the log matches {wanted!r}{hint}")

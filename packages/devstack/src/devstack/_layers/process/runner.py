@@ -33,9 +33,9 @@ class NotReadyError(DevstackError):
 
 @dataclass(frozen=True)
 class Condition:
-    """When a program is ready. For each run, `begin` gives a check that raises until it is."""
+    """When a program is ready. `check` raises until it is."""
 
-    begin: Callable[["Runner"], Callable[[], Awaitable[None]]]
+    check: Callable[["Runner"], Awaitable[None]]
     uses_port: bool = False
 
 
@@ -108,7 +108,7 @@ class Runner:
 
     async def probe(self) -> None:
         if self._ready is not None and self._ready.uses_port:
-            await self._ready.begin(self)()
+            await self._ready.check(self)
 
     async def _watch(self) -> None:
         while await self._up.wait():
@@ -120,7 +120,7 @@ class Runner:
 
     async def _start(self) -> None:
         job = self._job()
-        self.log.run_began = self.log.size()
+        self.log.begin_run()
         self.child = AsyncChild(job, self.log.path)
         try:
             try:
@@ -149,7 +149,6 @@ class Runner:
         return self._error(f"{_ending(self.child)} while its stack was open")
 
     async def _wait_until(self, ready: Condition) -> None:
-        check = ready.begin(self)
         last_seen = "its check has not returned"
 
         async def poll() -> None:
@@ -157,7 +156,7 @@ class Runner:
             began = time.monotonic()
             while True:
                 try:
-                    return await check()
+                    return await ready.check(self)
                 except NotReadyError as error:
                     last_seen = str(error)
                 except Exception as error:  # Such as a client's error, in a user's function.
