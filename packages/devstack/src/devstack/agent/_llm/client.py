@@ -7,6 +7,7 @@ The limits sit inside the two links that repeat a request, so that every attempt
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from devstack import Identity
@@ -14,21 +15,21 @@ from devstack.agent._base.identity import owner_of
 from devstack.agent._base.settings import LlmConfig
 from devstack.agent._llm.budget import Budget
 from devstack.agent._llm.chat import Completion, Message, Request, Send
-from devstack.agent._llm.corrections import Corrections, provider_of
+from devstack.agent._llm.corrections import corrected, provider_of
 from devstack.agent._llm.rate import RateLimit
-from devstack.agent._llm.retry import Retry
-from devstack.agent._llm.structured import StructuredOutput
+from devstack.agent._llm.retry import retried
+from devstack.agent._llm.structured import structured
 
 
 def _chain(config: LlmConfig, post: Send) -> Send:
     provider = provider_of(config)
-    send: Send = Corrections(post, provider)
+    send: Send = partial(corrected, post, provider)
     if config.token_budget is not None:
         send = Budget(send, config.token_budget, config.budget_period)
     if config.rate_limit is not None:
         send = RateLimit(send, config.rate_limit, config.rate_period, config.max_wait)
-    send = Retry(send, config.retries, config.backoff, config.max_wait)
-    return StructuredOutput(send, config.structured_output or provider.output)
+    send = partial(retried, send, config)
+    return partial(structured, send, config.structured_output or provider.output)
 
 
 class Llm:

@@ -38,18 +38,13 @@ def provider_of(config: LlmConfig) -> Provider:
     return next((p for p in _PROVIDERS.values() if p.host == host), _PROVIDERS["generic"])
 
 
-@dataclass(frozen=True)
-class Corrections:
-    send: Send
-    provider: Provider
-
-    async def __call__(self, request: Request) -> Completion:
-        body = dict(request.body)
-        if "max_tokens" in body:
-            body[self.provider.limit_field] = body.pop("max_tokens")
-        if self.provider.short_call_ids:
-            body["messages"] = [_with_short_ids(message) for message in body["messages"]]
-        return await self.send(replace(request, body=body))
+async def corrected(send: Send, provider: Provider, request: Request) -> Completion:
+    body = dict(request.body)
+    if "max_tokens" in body:
+        body[provider.limit_field] = body.pop("max_tokens")
+    if provider.short_call_ids:
+        body["messages"] = [_with_short_ids(message) for message in body["messages"]]
+    return await send(replace(request, body=body))
 
 
 def _with_short_ids(message: Message) -> dict[str, Any]:

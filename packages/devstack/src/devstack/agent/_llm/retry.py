@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import random
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from devstack.agent._base.settings import LlmConfig
 from devstack.agent._llm.chat import Completion, ProviderError, Request, Send, truncated
 
 log = logging.getLogger("devstack.agent")
@@ -13,49 +14,45 @@ log = logging.getLogger("devstack.agent")
 _jitter = random.SystemRandom()
 
 
-@dataclass(frozen=True)
-class Retry:
-    send: Send
-    retries: int
-    backoff: float
-    max_wait: float
+async def retried(send: Send, config: LlmConfig, request: Request) -> Completion:
+    on_text, delivered = request.on_text, False
+    if on_text is not None:
 
-    async def __call__(self, request: Request) -> Completion:
-        on_text, delivered = request.on_text, False
-        if on_text is not None:
+        async def watch(text: str) -> None:
+            nonlocal delivered
+            delivered = True
+            await on_text(text)
 
-            async def watch(text: str) -> None:
-                nonlocal delivered
-                delivered = True
-                await on_text(text)
+        request = replace(request, on_text=watch)
 
-            request = replace(request, on_text=watch)
+    attempt, backoff = 1, config.backoff
+    while True:
+        try:
+            return _with_an_answer(await send(request))
+        except ProviderError as error:
+            if not error.transient:
+                raise
+            if reason := _reason_to_stop(config, error, attempt, delivered):
+                message = f"{error.message} ({reason})"
+                raise ProviderError(error.code, message, status=error.status) from None
+            wait = error.retry_after
+            if wait is None:
+                wait = min(backoff, config.max_wait) * _jitter.uniform(0.5, 1)
+            log.info("llm attempt %d: %s; trying again in %.2f s", attempt, error.code, wait)
+        await asyncio.sleep(wait)
+        attempt, backoff = attempt + 1, backoff * 2
 
-        attempt, backoff = 1, self.backoff
-        while True:
-            try:
-                return _with_an_answer(await self.send(request))
-            except ProviderError as error:
-                if not error.transient:
-                    raise
-                if reason := self._reason_to_stop(error, attempt, delivered):
-                    message = f"{error.message} ({reason})"
-                    raise ProviderError(error.code, message, status=error.status) from None
-                wait = error.retry_after
-                if wait is None:
-                    wait = min(backoff, self.max_wait) * _jitter.uniform(0.5, 1)
-                log.info("llm attempt %d: %s; trying again in %.2f s", attempt, error.code, wait)
-            await asyncio.sleep(wait)
-            attempt, backoff = attempt + 1, backoff * 2
 
-    def _reason_to_stop(self, error: ProviderError, attempt: int, delivered: bool) -> str | None:
-        if delivered:
-            return "not retried, as some text was already delivered"
-        if attempt > self.retries:
-            return f"attempt {attempt} of {attempt}"
-        if error.retry_after is not None and error.retry_after > self.max_wait:
-            return f"it asks for a wait of {error.retry_after:g} s, which is over llm.max_wait"
-        return None
+def _reason_to_stop(
+    config: LlmConfig, error: ProviderError, attempt: int, delivered: bool
+) -> str | None:
+    if delivered:
+        return "not retried, as some text was already delivered"
+    if attempt > config.retries:
+        return f"attempt {attempt} of {attempt}"
+    if error.retry_after is not None and error.retry_after > config.max_wait:
+        return f"it asks for a wait of {error.retry_after:g} s, which is over llm.max_wait"
+    return None
 
 
 def _with_an_answer(completion: Completion) -> Completion:

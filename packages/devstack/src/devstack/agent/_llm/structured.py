@@ -7,7 +7,7 @@ does not fit. No refusal is remembered: it may be about one tenant's schema, not
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, get_args
 
 from devstack.agent._base.errors import AgentError
@@ -20,42 +20,37 @@ _ABOUT_THE_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|str
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.S | re.I)
 
 
-@dataclass(frozen=True)
-class StructuredOutput:
-    send: Send
-    first: OutputMode
-
-    async def __call__(self, request: Request) -> Completion:
-        if (schema := request.schema) is None:
-            return await self.send(request)
-        read = _reader(schema)
-        # Both native modes give only objects.
-        first = self.first if schema.get("type", "object") == "object" else "prompt"
-        feedback: list[Message] = []
-        problem = ""
-        for mode in _MODES[_MODES.index(first) :]:
-            body = _asking(request.body, schema, mode, feedback)
-            try:
-                # Not streamed, as an answer that is then discarded could not be taken back.
-                completion = await self.send(replace(request, body=body, on_text=None))
-            except ProviderError as error:
-                if mode == "prompt" or not _refuses_the_format(error):
-                    raise
-                continue
-            try:
-                if not completion.tool_calls:
-                    completion = replace(completion, value=read(completion.text))
-            except ValueError as error:
-                if completion.finish_reason == "length":
-                    raise truncated() from None
-                problem = str(error)
-                complaint = f"That answer is not valid: {problem}. Answer again."
-                feedback = [completion.message, {"role": "user", "content": complaint}]
-                continue
-            if request.on_text is not None and completion.text:
-                await request.on_text(completion.text)
-            return completion
-        raise AgentError("llm_invalid_output", f"the model's answer is not valid: {problem}")
+async def structured(send: Send, best: OutputMode, request: Request) -> Completion:
+    if (schema := request.schema) is None:
+        return await send(request)
+    read = _reader(schema)
+    # Both native modes give only objects.
+    first = best if schema.get("type", "object") == "object" else "prompt"
+    feedback: list[Message] = []
+    problem = ""
+    for mode in _MODES[_MODES.index(first) :]:
+        body = _asking(request.body, schema, mode, feedback)
+        try:
+            # Not streamed, as an answer that is then discarded could not be taken back.
+            completion = await send(replace(request, body=body, on_text=None))
+        except ProviderError as error:
+            if mode == "prompt" or not _refuses_the_format(error):
+                raise
+            continue
+        try:
+            if not completion.tool_calls:
+                completion = replace(completion, value=read(completion.text))
+        except ValueError as error:
+            if completion.finish_reason == "length":
+                raise truncated() from None
+            problem = str(error)
+            complaint = f"That answer is not valid: {problem}. Answer again."
+            feedback = [completion.message, {"role": "user", "content": complaint}]
+            continue
+        if request.on_text is not None and completion.text:
+            await request.on_text(completion.text)
+        return completion
+    raise AgentError("llm_invalid_output", f"the model's answer is not valid: {problem}")
 
 
 def _refuses_the_format(error: ProviderError) -> bool:

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Self, TypeAlias
@@ -22,7 +21,7 @@ class ScriptedLLM:
     """
 
     def __init__(self, *replies: _Step, default: _Step | None = None) -> None:
-        self._lock = threading.Lock()
+        # No lock: only the server's loop takes replies, and each change to these is atomic.
         self._script: deque[_Step] = deque()
         self._default = None if default is None else _checked(default)
         self._requests: list[SeenRequest] = []
@@ -32,9 +31,7 @@ class ScriptedLLM:
 
     def add(self, *replies: _Step) -> None:
         """Put more replies at the end of the script, from any thread."""
-        checked = [_checked(reply) for reply in replies]
-        with self._lock:
-            self._script.extend(checked)
+        self._script.extend([_checked(reply) for reply in replies])
 
     @property
     def url(self) -> str:
@@ -46,8 +43,7 @@ class ScriptedLLM:
     @property
     def requests(self) -> list[SeenRequest]:
         """The requests so far, in order, including those refused for their shape."""
-        with self._lock:
-            return list(self._requests)
+        return list(self._requests)
 
     @property
     def remaining(self) -> int:
@@ -55,12 +51,11 @@ class ScriptedLLM:
         return len(self._script)
 
     async def _answer(self, request: SeenRequest, refusal: Reply | None) -> Reply:
-        with self._lock:
-            self._requests.append(request)
-            if refusal is not None:
-                return refusal
-            number = len(self._requests)
-            step = self._script.popleft() if self._script else self._default
+        self._requests.append(request)
+        if refusal is not None:
+            return refusal
+        number = len(self._requests)
+        step = self._script.popleft() if self._script else self._default
         if step is None:
             problem = (
                 f"ScriptedLLM has no reply left for request {number}, whose last message is "
