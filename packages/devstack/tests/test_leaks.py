@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 SOAK = Path(__file__).with_name("programs") / "soak.py"
 
 
@@ -14,6 +16,7 @@ def soak(*arguments):
     return json.loads(run.stdout)
 
 
+@pytest.mark.timeout(600)  # It takes minutes on a busy machine.
 def test_two_thousand_stacks_leave_nothing_and_memory_stays_flat():
     growth = soak("2000")
     assert growth.pop("objects") < 200  # A tenth of an object for each stack.
