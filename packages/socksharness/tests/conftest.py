@@ -27,13 +27,13 @@ def talk():
 
 
 @pytest.fixture
-def until():
-    async def until(condition):
+def async_until():
+    async def async_until(condition):
         with anyio.fail_after(10):
             while not condition():
                 await anyio.lowlevel.checkpoint()
 
-    return until
+    return async_until
 
 
 @pytest.fixture

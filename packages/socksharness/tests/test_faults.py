@@ -148,14 +148,14 @@ def test_faults_come_and_go_on_a_running_proxy(socks_proxy, dial, echo):
 @every_phase
 @pytest.mark.anyio
 async def test_a_stalled_connection_ends_when_the_client_leaves(
-    socks_proxy, dial, echo, until, phase
+    socks_proxy, dial, echo, async_until, phase
 ):
     socks_proxy.route("*", echo)
     socks_proxy.inject(Fault.stall(phase))
     with dial() as client:
         client.send(SENT)
         client.receive(len(before(phase)))
-    await until(lambda: socks_proxy.transcripts)
+    await async_until(lambda: socks_proxy.transcripts)
     socks_proxy.transcripts[0].wait_closed()
     shown = str(socks_proxy.transcripts[0])
     assert f"FAULT: stall, in the {phase} phase" in shown

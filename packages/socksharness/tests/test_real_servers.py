@@ -5,7 +5,6 @@ import getpass
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -48,7 +47,7 @@ def accepts(port):
 
 
 @pytest.fixture
-def start(program, tmp_path):
+def start(program, tmp_path, until):
     @contextlib.contextmanager
     def start(name, *options):
         # While it is bound, the system gives the port to nobody who asks for a free one.
@@ -69,9 +68,8 @@ def start(program, tmp_path):
             with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
                 try:
                     port = int(server.stdout.readline()) if name == "tiny-proxy" else port
-                    while not accepts(port):
-                        assert server.poll() is None
-                        time.sleep(0.01)
+                    until(lambda: accepts(port) or server.poll() is not None, timeout=60)
+                    assert server.poll() is None
                     yield "127.0.0.1", port
                 finally:
                     server.terminate()
