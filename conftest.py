@@ -1,5 +1,6 @@
 """What the tests of every package share."""
 
+import asyncio
 import os
 import re
 import shlex
@@ -7,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -46,6 +48,31 @@ def until():
         return value
 
     return until
+
+
+@pytest.fixture
+def lingering_waiters(monkeypatch):
+    """Make the threads that wait for the running loop's children slow to end, and return them.
+
+    That is how they are on a busy machine. A Python that needs no such thread gives none.
+    """
+    over = threading.Event()
+
+    def linger():
+        loop = asyncio.get_running_loop()
+        tell = loop.call_soon_threadsafe
+
+        def tell_and_linger(*arguments, **options):
+            handle = tell(*arguments, **options)
+            if "waitpid" in threading.current_thread().name:
+                over.wait(0.3)
+            return handle
+
+        monkeypatch.setattr(loop, "call_soon_threadsafe", tell_and_linger)
+        return [each for each in threading.enumerate() if "waitpid" in each.name]
+
+    yield linger
+    over.set()
 
 
 @pytest.fixture

@@ -85,6 +85,17 @@ class Threads(concurrent.futures.ThreadPoolExecutor):
         return [thread.name for thread in self.running()]
 
 
+def child_waiters(loop: asyncio.AbstractEventLoop) -> list[threading.Thread]:
+    """Find the threads in which asyncio waits for a loop's child processes. It never joins them."""
+    return [
+        thread
+        for thread in threading.enumerate()
+        if thread.name.startswith("asyncio-waitpid")
+        and thread.is_alive()
+        and getattr(thread, "_args", [loop])[0] is loop  # It drops these just before it ends.
+    ]
+
+
 def join_all(threads: Iterable[threading.Thread], timeout: float) -> None:
     deadline = time.monotonic() + timeout
     for thread in threads:

@@ -40,32 +40,19 @@ def test_call_raises_the_very_error_and_the_loop_lives_on(app, error):
         assert stack.call(current_loop) is stack["loop"]
 
 
-def test_the_thread_in_which_asyncio_waited_for_a_child_ends_with_the_stack(app, monkeypatch):
-    waiters, looked = [], threading.Event()
-
+def test_the_thread_in_which_asyncio_waited_for_a_child_ends_with_the_stack(app, lingering_waiters):
     async def run_a_child():
-        loop = asyncio.get_running_loop()
-        tell = loop.call_soon_threadsafe
-
-        def tell_and_linger(*arguments, **options):  # As the thread does on a busy machine.
-            handle = tell(*arguments, **options)
-            if "waitpid" in threading.current_thread().name:
-                looked.wait(0.3)
-            return handle
-
-        monkeypatch.setattr(loop, "call_soon_threadsafe", tell_and_linger)
         child = await asyncio.create_subprocess_exec("cat", stdin=asyncio.subprocess.PIPE)
-        waiters.extend(each for each in threading.enumerate() if "waitpid" in each.name)
+        waiters = lingering_waiters()
         child.stdin.close()
         await child.wait()
+        return waiters
 
     with app.assemble(only="loop") as stack:
-        stack.call(run_a_child)
-    alive = [each.is_alive() for each in waiters]
-    looked.set()
+        waiters = stack.call(run_a_child)
     if not waiters and sys.version_info >= (3, 12):
         pytest.skip("this Python waits for a child without a thread")
-    assert alive == [False]
+    assert [each.is_alive() for each in waiters] == [False]
 
 
 @pytest.mark.anyio

@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import sys
-import threading
 from types import SimpleNamespace
 
 import pytest
@@ -84,26 +83,13 @@ def test_the_loop_stays_marked_as_running_only_while_the_runtime_is_awake():
         assert asyncio.run(asyncio.sleep(0, "ran")) == "ran"
 
 
-def test_the_thread_in_which_asyncio_waited_for_the_driver_ends_with_it(monkeypatch):
-    looked = threading.Event()
+def test_the_thread_in_which_asyncio_waited_for_the_driver_ends_with_it(lingering_waiters):
     with RUNTIME.awake(), RUNTIME.held() as playwright:
         playwright()
-        loop = asyncio.get_running_loop()
-        tell = loop.call_soon_threadsafe
-
-        def tell_and_linger(*arguments, **options):  # As the thread does on a busy machine.
-            handle = tell(*arguments, **options)
-            if "waitpid" in threading.current_thread().name:
-                looked.wait(0.3)
-            return handle
-
-        monkeypatch.setattr(loop, "call_soon_threadsafe", tell_and_linger)
-        waiters = [each for each in threading.enumerate() if "waitpid" in each.name]
-    alive = [each.is_alive() for each in waiters]
-    looked.set()
+        waiters = lingering_waiters()
     if not waiters and sys.version_info >= (3, 12):
         pytest.skip("this Python waits for a child without a thread")
-    assert alive == [False]
+    assert [each.is_alive() for each in waiters] == [False]
 
 
 def test_a_stock_firefox_is_launched_for_webdriver_bidi(tmp_path):

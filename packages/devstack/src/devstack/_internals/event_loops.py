@@ -6,6 +6,8 @@ import threading
 from types import FrameType
 from typing import Any
 
+from devstack._common.threads import child_waiters
+
 
 def has_unseen_error(task: "asyncio.Task[Any]") -> bool:
     """Read the flag behind asyncio's "exception was never retrieved"."""
@@ -19,11 +21,5 @@ def frame_of(loop: asyncio.AbstractEventLoop) -> FrameType | None:
 
 def helpers_of(loop: asyncio.AbstractEventLoop) -> list[threading.Thread]:
     """Find the threads that anyio and asyncio have started for a loop, and that neither joins."""
-
-    def serves(thread: threading.Thread) -> bool:
-        if thread.name.startswith("asyncio-waitpid") and thread.is_alive():
-            # It waits for a child process. A thread drops its arguments just before it ends.
-            return getattr(thread, "_args", [loop])[0] is loop
-        return getattr(thread, "loop", None) is loop  # One of anyio's workers, as under Starlette.
-
-    return list(filter(serves, threading.enumerate()))
+    workers = [thread for thread in threading.enumerate() if getattr(thread, "loop", None) is loop]
+    return [*workers, *child_waiters(loop)]

@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import Playwright, sync_playwright
 
 from uiqa._common.folders import temporary
-from uiqa._common.threads import join_all
+from uiqa._common.threads import child_waiters, join_all
 from uiqa._errors import UiqaError
 
 # The sync API leaves its loop marked as running between calls, and only these can change that.
@@ -37,7 +37,8 @@ class Runtime(threading.local):
             with ExitStack() as starting:
                 # A killed driver leaves the browser's profile and the traces behind.
                 folder = starting.enter_context(temporary("uiqa-playwright-", within))
-                self._playwright = starting.enter_context(_driver(folder))
+                with _as_tmpdir(folder):
+                    self._playwright = starting.enter_context(sync_playwright())
                 self._running = starting.pop_all()
             self._loop = asyncio.get_running_loop()
         return self._playwright
@@ -55,6 +56,8 @@ class Runtime(threading.local):
                     if self._loop and not self._loop.is_running():  # Ctrl-C, or the driver died.
                         _mark_loop(None)
                     self._running.close()
+                    if self._loop:
+                        join_all(child_waiters(self._loop), timeout=1)
                     self._playwright = self._loop = None
 
     @contextmanager
@@ -71,18 +74,6 @@ class Runtime(threading.local):
         finally:
             if before is None and _marked_loop() is self._loop:
                 _mark_loop(None)
-
-
-@contextmanager
-def _driver(folder: Path) -> Iterator[Playwright]:
-    """asyncio may wait for the driver's process in a thread, which it never joins."""
-    earlier = set(threading.enumerate())
-    with ExitStack() as running:
-        with _as_tmpdir(folder):
-            playwright = running.enter_context(sync_playwright())
-        waiters = [each for each in set(threading.enumerate()) - earlier if "waitpid" in each.name]
-        yield playwright
-    join_all(waiters, timeout=1)
 
 
 @contextmanager
