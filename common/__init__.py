@@ -3,6 +3,7 @@
     warden/     a program, and all that it starts, ends when its owner does
     folders     temporary folders, and the sweep of those that killed runs left
     locks       file locks that the kernel frees
+    ports       binding and holding TCP ports
     inputs      finding and hashing the files that a stored thing was made from
     threads     daemon threads for blocking calls, which can be awaited
     arguments   the parser of a command line, with `--version` and the way to the manual

@@ -48,7 +48,9 @@ def alive(pid):
 
 
 def pid_file(db):
-    return Path(db.host, "data/postmaster.pid").read_text().splitlines()
+    with psycopg.connect(db.url) as connection:
+        ((data,),) = connection.execute("SHOW data_directory")
+    return Path(data, "postmaster.pid").read_text().splitlines()
 
 
 def kill_a_backend(db, until):
@@ -110,8 +112,9 @@ def test_after_a_crash_the_next_test_gets_the_golden(request, golden, sql, until
 
 def test_a_private_server_that_dies_between_tests_costs_none(golden, sql, until):
     with golden.clone() as db:
-        pass
-    kill_the_postmaster(db, until)
+        pid = int(pid_file(db)[0])
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: not alive(pid))
     with golden.clone() as db:
         assert sql(db, QUESTION) == AS_BUILT
 

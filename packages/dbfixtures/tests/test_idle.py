@@ -74,9 +74,13 @@ def use(sql):
     def use(golden):
         """Return the server's folder, and when it started."""
         with golden.clone() as db:
-            return Path(db.host), sql(db, "SELECT pg_postmaster_start_time()")[0][0]
+            return folder_of(db, sql), sql(db, "SELECT pg_postmaster_start_time()")[0][0]
 
     return use
+
+
+def folder_of(db, sql):
+    return Path(sql(db, "SHOW data_directory")[0][0]).parent
 
 
 def running(servers):
@@ -91,9 +95,9 @@ def test_only_the_last_two_idle_servers_stay_and_one_in_use_is_never_stopped(gol
         assert dbfixtures.tables(db) == ["t1"]
 
 
-def test_the_servers_of_many_clones_at_once_do_not_stay(goldens):
+def test_the_servers_of_many_clones_at_once_do_not_stay(goldens, sql):
     with contextlib.ExitStack() as held:
-        folders = [Path(held.enter_context(goldens[0].clone()).host) for _ in range(4)]
+        folders = [folder_of(held.enter_context(goldens[0].clone()), sql) for _ in range(4)]
     assert sum(folder.exists() for folder in folders) == 2
 
 

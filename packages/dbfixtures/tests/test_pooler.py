@@ -16,7 +16,7 @@ from dbfixtures._run import runs
 
 CONFIG = """
 [databases]
-* = host={host} port=5432
+* = host={host} port={port}
 [pgbouncer]
 unix_socket_dir = {folder}
 listen_port = 6432
@@ -37,8 +37,8 @@ def behind_a_pooler(program, own_server, monkeypatch, until):
 
         def start(mode, round_robin=0):
             folder = Path(held.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
-            host = own_server.admin.address.parameters["host"]
-            config = CONFIG.format(host=host, folder=folder, mode=mode, round_robin=round_robin)
+            place = own_server.admin.address.parameters
+            config = CONFIG.format(**place, folder=folder, mode=mode, round_robin=round_robin)
             (folder / "config").write_text(config)
             (folder / "users").write_text('"postgres" ""\n')
             if os.geteuid() == 0:

@@ -30,7 +30,8 @@ with shop.clone() as db:
     if sys.argv[1] == "fork" and os.fork() == 0:
         os.read(0, 1)
         os._exit(0)
-    print(db.host, db.name)
+    folder = os.path.dirname(sql(db, "SHOW data_directory")[0][0]) if db.password else db.host
+    print(folder, db.name)
     if sys.stdin.readline():
         sql(db, "ALTER TABLE t ADD b int")
         db.reset()
@@ -104,7 +105,9 @@ def test_a_fork_that_lets_go_of_a_server_leaves_its_folder_alone(project, postgr
 def test_a_clone_is_reset_after_its_keeper_was_killed(postgres, sql, until):
     golden = dbfixtures.postgres_golden(lambda url: sql(url, "CREATE TABLE kept (a int)"))
     with golden.clone() as db:
-        pid = int(Path(db.host, "data/postmaster.pid").read_text().split()[0])
+        pid = int(
+            Path(sql(db, "SHOW data_directory")[0][0], "postmaster.pid").read_text().split()[0]
+        )
         psutil.Process(pid).parent().kill()
         with contextlib.suppress(psycopg.Error):  # On Linux it has died with its keeper.
             sql(db, "CREATE ROLE stray")
@@ -202,7 +205,8 @@ def test_clones_keep_settings_and_grants_and_fit_any_driver(request, sql, place)
 
     parent = dbfixtures.postgres_golden(build)
     with dbfixtures.postgres_golden(lambda url: sql(url, "SELECT 1"), extends=parent).clone() as db:
-        with psycopg.connect(host=db.host, port=db.port, user=db.user, dbname=db.name) as direct:
+        place = {"host": db.host, "port": db.port, "dbname": db.name}
+        with psycopg.connect(**place, user=db.user, password=db.password) as direct:
             assert direct.execute(query).fetchall() == expected
         for driver in (None, "psycopg2", "pg8000"):
             engine = sqlalchemy.create_engine(

@@ -11,7 +11,7 @@ import pytest
 
 from devstack import Assembly, jwt_auth
 from devstack._cli.main import main
-from devstack._layers.ports import free_port
+from devstack._common.ports import free_port
 
 SHOP = """
 import asyncio, dataclasses, sys

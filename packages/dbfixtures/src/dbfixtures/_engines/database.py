@@ -1,7 +1,9 @@
 """A clone, as a test holds it."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Protocol
 
 
 class Database:
@@ -17,13 +19,22 @@ class Database:
     def reset(self) -> None:
         """Restore the golden's content in place, under the same URL.
 
-        SQLite's idle connections stay open, and see it. PostgreSQL's connections are all ended.
+        Idle connections stay open, and see it. PostgreSQL ends those that are in a transaction or
+        hold a lock.
         """
         self._reset()
 
     def sqlalchemy_url(self, driver: str | None = None) -> str:
         """Return the URL for a SQLAlchemy driver, such as "aiosqlite" or "asyncpg"."""
         return self._sqlalchemy_url(driver)
+
+    def on_disconnect(self, callback: Callable[[], object]) -> AbstractContextManager[object]:
+        """Call this, sync or async, after each reset from which a pool needs new connections.
+
+        It is called for as long as the clone lasts or, if the result is used in a ``with``, for
+        that block. SQLAlchemy and Django need no callback, and SQLite never ends a connection.
+        """
+        return nullcontext()
 
 
 class SqliteDatabase(Database):
@@ -40,22 +51,53 @@ class SqliteDatabase(Database):
         return f"<SqliteDatabase {self.path}>"
 
 
+class OnServer(Protocol):
+    """What an engine does for a clone on a server, whichever role reaches it."""
+
+    def reset(self) -> None: ...
+    def outage(self) -> AbstractContextManager[None]: ...
+    def on_disconnect(self, callback: Callable[[], object]) -> AbstractContextManager[object]: ...
+    def as_role(self, role: str, password: str | None) -> "PostgresDatabase": ...
+    def as_owner(self) -> "PostgresDatabase": ...
+
+
 class PostgresDatabase(Database):
-    """A clone on a server. Its ``url`` is for libpq; ``host`` may be a socket's folder."""
+    """A clone on a server. Its ``url`` is made of ``user``, ``password``, ``host``, ``port`` and
+    ``name``.
+    """
 
     def __init__(
         self,
         url: str,
-        reset: Callable[[], None],
+        clone: OnServer,
         sqlalchemy_url: Callable[[str | None], str],
         parameters: Mapping[str, str],
     ) -> None:
-        super().__init__(url, reset, sqlalchemy_url)
+        super().__init__(url, clone.reset, sqlalchemy_url)
+        self._clone = clone
         self.name = parameters["dbname"]
         self.host = parameters["host"]
         self.port = int(parameters["port"])
         self.user = parameters["user"]
         self.password = parameters.get("password")
 
+    def as_role(self, role: str, password: str | None = None) -> "PostgresDatabase":
+        """Return the same database with another role's login, as row-level security needs.
+
+        A private server needs no ``password``. A shared one needs whatever it asks of that role.
+        """
+        return self._clone.as_role(role, password)
+
+    def as_owner(self) -> "PostgresDatabase":
+        """Return the same database with the login that the builder had."""
+        return self._clone.as_owner()
+
+    def outage(self) -> AbstractContextManager[None]:
+        """End the database's connections, and refuse new ones until the block ends."""
+        return self._clone.outage()
+
+    def on_disconnect(self, callback: Callable[[], object]) -> AbstractContextManager[object]:
+        return self._clone.on_disconnect(callback)
+
     def __repr__(self) -> str:
-        return f"<PostgresDatabase {self.name} on {self.host}>"
+        return f"<PostgresDatabase {self.name} on {self.host}:{self.port}>"

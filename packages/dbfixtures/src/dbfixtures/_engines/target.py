@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from dbfixtures._engines.database import Database, SqliteDatabase
+from dbfixtures._engines.database import Database, PostgresDatabase, SqliteDatabase
 from dbfixtures._engines.table import supported
 from dbfixtures._errors import DatabaseError
 
@@ -17,8 +17,10 @@ _URL = re.compile(r"(?P<engine>[a-z][a-z0-9]*)(\+\w+)?://(?P<rest>.*)", re.DOTAL
 
 def locate(target: Target) -> Path | str:
     """Return a SQLite database's path, or another database's URL without SQLAlchemy's driver."""
-    if isinstance(target, Database):
-        return target.path if isinstance(target, SqliteDatabase) else target.url
+    if isinstance(target, SqliteDatabase):
+        return target.path
+    if isinstance(target, PostgresDatabase):
+        return target.as_owner().url  # The application's role may not see every row.
     if not isinstance(target, str | os.PathLike):
         raise TypeError(f"expected a clone, a path or a URL, not a {type(target).__name__}")
     if not isinstance(target, str) or not (url := _URL.fullmatch(target)):

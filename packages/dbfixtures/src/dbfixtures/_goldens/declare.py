@@ -11,6 +11,15 @@ from dbfixtures._goldens.declaration import Declaration
 from dbfixtures._goldens.golden import Golden, declaration_of
 from dbfixtures._goldens.recipe import Recipe, StrPath
 
+_OURS_TO_SET = {
+    "port": "Each server takes a free one, which is db.port.",
+    "listen_addresses": "Each server listens on 127.0.0.1 alone.",
+    "hba_file": "Each server has rules of its own, which ask every role for its password.",
+    "unix_socket_directories": "Each server has a folder of its own. Connect to db.host.",
+    "data_directory": "Each server has a folder of its own.",
+    "config_file": "Put that file's settings in server_settings.",
+}
+
 
 class _Options(TypedDict, total=False):
     inputs: StrPath | Iterable[StrPath]
@@ -26,6 +35,8 @@ class _Options(TypedDict, total=False):
 class _PostgresOptions(_Options, total=False):
     reuse: bool
     server_settings: Mapping[str, object]
+    role: str | None
+    role_password: str | None
 
 
 @overload
@@ -68,14 +79,33 @@ def postgres_golden(builder: Any = None, /, **options: Unpack[_PostgresOptions])
     It takes the options of `sqlite_golden`, and:
 
     - ``reuse``: off, every clone is a new database instead of a restored one.
-    - ``server_settings``: more of postgresql.conf, for a private server.
+    - ``server_settings``: more of postgresql.conf. A setting that cannot be honoured is an error.
+    - ``role``: the role that clones are given out with, in place of the builder's. On a shared
+      server it may need a ``role_password``.
     """
     _check(options, _PostgresOptions, "postgres")
     parent = options.get("extends")
-    inherited = declaration_of(parent).settings["server_settings"] if parent else {}
-    server_settings = {**inherited, **options.get("server_settings", {})}
-    settings = {"server_settings": server_settings, "reuse": options.get("reuse", True)}
+    inherited = declaration_of(parent).settings if parent else {}
+    server_settings = _server_settings(options.get("server_settings", {}))
+    login = options if "role" in options else inherited
+    if options.get("role_password") is not None and options.get("role") is None:
+        raise ValueError("role_password is the password of a role, so pass role as well")
+    settings = {
+        "server_settings": {**inherited.get("server_settings", {}), **server_settings},
+        "reuse": options.get("reuse", True),
+        "role": login.get("role"),
+        "role_password": login.get("role_password"),
+    }
     return _declare(builder, "postgres", settings, options)
+
+
+def _server_settings(given: Mapping[str, object]) -> dict[str, object]:
+    """Spell each name in one way, as the server does, and refuse what we would have to overrule."""
+    settings = {name.lower().replace("-", "_"): value for name, value in given.items()}
+    for name in sorted(settings.keys() & _OURS_TO_SET.keys()):
+        if name != "listen_addresses" or settings[name] != "127.0.0.1":
+            raise ValueError(f"server_settings cannot set {name}. {_OURS_TO_SET[name]}")
+    return settings
 
 
 def _check(options: _Options, known: type, engine: str) -> None:

@@ -10,8 +10,8 @@ from pathlib import Path
 import watchfiles
 
 from devstack._cli.foreground import cancel_on_signal
+from devstack._common.ports import free_port
 from devstack._common.warden.child import Job
-from devstack._layers.ports import free_port
 from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
 
 _GRACE = 30.0

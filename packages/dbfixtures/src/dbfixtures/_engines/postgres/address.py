@@ -59,6 +59,10 @@ class Address:
                 "that is not a PostgreSQL URL; the form is postgresql://user:password@host:port/name"
             ) from None
 
+    def as_role(self, role: str, password: str | None) -> "Address":
+        kept = {key: value for key, value in self.parameters.items() if key != "password"}
+        return Address(kept | {"user": role} | ({} if password is None else {"password": password}))
+
     def connect(self, name: str | None = None, **settings: str) -> Connection:
         conninfo = self.conninfo(name, **settings)
         connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)

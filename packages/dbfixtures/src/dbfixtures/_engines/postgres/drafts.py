@@ -30,11 +30,13 @@ SELECT 1 FROM pg_stat_activity WHERE datname = %s AND usesysid IS NOT NULL
 """
 
 
-def fill(order: Order, admin: Admin, draft: str, *, vacuum: bool, adapt: Adapt = None) -> None:
-    """Run the builder, and make its database a template. `adapt` may change it first."""
+def fill(
+    order: Order, admin: Admin, draft: str, url: str, *, vacuum: bool, adapt: Adapt = None
+) -> None:
+    """Run the builder on `url`, and make its database a template. `adapt` may change it first."""
     before = _visits(admin, draft)
     with _dropped_writes(draft) as dropped:
-        order.fill(admin.address.url(draft))
+        order.fill(url)
     if dropped or admin.run(_UNFINISHED, draft) or admin.prepared_transactions(draft):
         raise GoldenError(
             f"the builder of {order.name!r} left a connection open with a transaction that "

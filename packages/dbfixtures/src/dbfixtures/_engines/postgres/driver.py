@@ -9,7 +9,7 @@ from pathlib import Path
 from dbfixtures._engines.database import PostgresDatabase
 from dbfixtures._engines.interface import Driver, Engine
 from dbfixtures._engines.postgres.address import Address, configured_url
-from dbfixtures._engines.postgres.handle import DUMP_FILE, ON_SERVER_FILE
+from dbfixtures._engines.postgres.handle import DUMP_FILE, ON_SERVER_FILE, Login
 from dbfixtures._engines.postgres.programs import client_program, server_programs
 from dbfixtures._engines.postgres.reader import reading
 from dbfixtures._engines.shells import interact
@@ -17,19 +17,26 @@ from dbfixtures._errors import DatabaseError
 
 
 def _engine(
-    server_settings: Mapping[str, object], *, reuse: bool, vacuum: bool = True
+    server_settings: Mapping[str, object],
+    *,
+    reuse: bool,
+    vacuum: bool = True,
+    role: str | None = None,
+    role_password: str | None = None,
 ) -> Engine[PostgresDatabase]:
     """Without `vacuum`, a golden's tables keep the planner's estimates that its builder left.
 
     A shared server cannot restore those, so there every clone is then a new database.
     """
+    login = None if role is None else Login(role, role_password)
     if (url := configured_url()) is not None:
         from dbfixtures._engines.postgres.shared.engine import SharedEngine, join_shared_server
 
-        return SharedEngine(join_shared_server(url), reuse=reuse and vacuum, vacuum=vacuum)
+        server = join_shared_server(url)
+        return SharedEngine(server, server_settings, login, reuse=reuse and vacuum, vacuum=vacuum)
     from dbfixtures._engines.postgres.private.engine import PrivateEngine
 
-    return PrivateEngine(server_programs(), server_settings, reuse=reuse, vacuum=vacuum)
+    return PrivateEngine(server_programs(), server_settings, reuse, vacuum, login)
 
 
 def _kept(folder: Path) -> AbstractContextManager[str] | None:

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 import jwt
 
+from devstack._common.ports import is_loopback
 from devstack._engine.threads import call_in_thread
 from devstack._layers.auth import tokens
 from devstack._layers.auth.settings import AuthConfig
 from devstack._layers.identity import Auth, AuthError, Identity
-from devstack._layers.ports import is_loopback
 from devstack._model.errors import ConfigError
 
 _FETCH_TIMEOUT = 4.0

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from devstack._common.ports import is_loopback
 from devstack._engine.stack import Stack
 from devstack._layers.environment import Variables, applied, as_text
 from devstack._layers.http.existing import own_copies
@@ -18,7 +19,6 @@ from devstack._layers.http.replies import local_only
 from devstack._layers.http.server import HttpServer, Site, site_of
 from devstack._layers.identity import DEV_IDENTITY, Auth
 from devstack._layers.imports import import_target, split_target
-from devstack._layers.ports import is_loopback
 from devstack._model.declarations import Keys, Layer, Slot, names_of
 from devstack._model.errors import ConfigError, PlanError
 from devstack._model.injection import Setting, required_by, wanted_by

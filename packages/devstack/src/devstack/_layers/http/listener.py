@@ -4,9 +4,9 @@ import socket
 
 from starlette.types import ASGIApp
 
+from devstack._common.ports import bind, http_url, reserve
 from devstack._internals.uvicorn_server import Serving
 from devstack._layers.http.drain import Drain
-from devstack._layers.ports import bind, http_url, reserve
 
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

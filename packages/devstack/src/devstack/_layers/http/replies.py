@@ -6,7 +6,7 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from devstack._layers.ports import is_loopback
+from devstack._common.ports import is_loopback
 
 
 def problem(

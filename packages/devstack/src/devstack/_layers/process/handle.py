@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from devstack._common.ports import http_url
 from devstack._layers.clients import client_options
-from devstack._layers.ports import http_url
 from devstack._layers.process.runner import Runner
 
 if TYPE_CHECKING:

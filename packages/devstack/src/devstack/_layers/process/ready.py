@@ -12,8 +12,8 @@ from functools import partial
 import psutil
 
 from devstack._common import system
+from devstack._common.ports import http_url
 from devstack._engine.functions import result_of
-from devstack._layers.ports import http_url
 from devstack._layers.process.handle import Process
 from devstack._layers.process.runner import Condition, NotReadyError, Runner
 

@@ -11,8 +11,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from dataclasses import dataclass
 from pathlib import Path
 
+from devstack._common.ports import free_port, is_free, reserve
 from devstack._common.warden.child import Job
-from devstack._layers.ports import free_port, is_free, reserve
 from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
 from devstack._layers.process.log import Log
 from devstack._model.errors import DevstackError

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from dbfixtures._engines.interface import Order
+from dbfixtures._engines.postgres.handle import Login
 from dbfixtures._engines.postgres.private import dumps
 from dbfixtures._engines.postgres.private.host import TEMPLATE, Host, Stored
 from dbfixtures._engines.postgres.private.pool import Pool
@@ -44,19 +45,20 @@ class PrivateEngine:
     settings: Mapping[str, object]
     reuse: bool
     vacuum: bool
+    login: Login | None
     name = "postgres"
 
     def version(self) -> str:
         return f"{version_of(self.programs)} {sorted(map(str, self.settings.items()))}"
 
     def obtain(self, order: Order) -> Pool:
-        pool = self._pool(partial(self._stored, order), reuse=self.reuse)
+        pool = self._pool(partial(self._stored, order), self.login, reuse=self.reuse)
         runs.current().at_end(pool.close)
         pool.warm()
         return pool
 
-    def _pool(self, stored: Stored, *, reuse: bool) -> Pool:
-        return Pool(partial(Host, self.programs, self.settings, stored, reuse=reuse))
+    def _pool(self, stored: Stored, login: Login | None, *, reuse: bool) -> Pool:
+        return Pool(partial(Host, self.programs, self.settings, stored, reuse=reuse), login)
 
     def _stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
         return order.in_cache(partial(self._build, order))
@@ -75,10 +77,11 @@ class PrivateEngine:
                 server.admin.create(TEMPLATE, bare=True)
             else:
                 server.admin.allow_connections(TEMPLATE, True)
-            drafts.fill(order, server.admin, TEMPLATE, vacuum=self.vacuum)
+            url = server.door.address.url(TEMPLATE)
+            drafts.fill(order, server.admin, TEMPLATE, url, vacuum=self.vacuum)
             server.shut_down()
             copy_data(server.data, folder / "data")
         # On a server of its own, so that not even a role that the validator makes is stored.
-        copies = self._pool(lambda: contextlib.nullcontext(folder), reuse=False)
+        copies = self._pool(lambda: contextlib.nullcontext(folder), None, reuse=False)
         with contextlib.closing(copies):
             order.check(copies)

@@ -28,6 +28,7 @@ import psycopg
 from dbfixtures._common.folders import remove
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
+from dbfixtures._engines.postgres.private.surroundings import Surroundings
 from dbfixtures._engines.reader import quoted
 from dbfixtures._run import harness
 from dbfixtures._run.harness import log
@@ -39,10 +40,8 @@ Stored = Callable[[], contextlib.AbstractContextManager[Path]]
 
 _CLONES_BETWEEN_VACUUMS = 50
 
-# pg_shdepend can be large, and changes only along with another catalog.
-_SHARED_CATALOGS = """
-SELECT relname FROM pg_class WHERE relisshared AND relkind = 'r' AND relname <> 'pg_shdepend'
-"""
+_PASSWORD = "SELECT rolpassword FROM pg_authid WHERE rolname::text = $1"
+_SET_PASSWORD = "UPDATE pg_authid SET rolpassword = %s WHERE rolname::text = %s"
 
 
 class Host:
@@ -56,6 +55,8 @@ class Host:
         self._oid = 0
         self._clones = 0
         self._as_new = False
+        self._own_passwords: dict[str, str | None] = {}
+        """What is stored for the roles that have the server's password while this clone lasts."""
         with stored() as folder:
             self.server = early.server_on(programs, settings, folder)
         self._base = self.server.data / "base"
@@ -89,22 +90,7 @@ class Host:
                 remove(self._aside)
         self._has_libraries = admin.run("SHOW shared_preload_libraries") != [("",)]
 
-        tables = [name for (name,) in admin.run(_SHARED_CATALOGS)]
-        tables += ["pg_replication_slots", "pg_replication_origin_status", "pg_prepared_xacts"]
-        self._state_query = " UNION ALL ".join(
-            f"SELECT '{table}', r::text FROM pg_catalog.{table} r" for table in tables
-        )
-        # A test that opens the template and closes it again leaves a new version of its row.
-        self._state_query += " UNION ALL SELECT 'pg_database', xmin::text FROM pg_database"
-        self._state = set(admin.ask(self._state_query))
-        # Without pg_internal.init, another database's folder shows whether a session was in it.
-        folders = [*self._base.glob("[0-9]*"), *data.glob("pg_tblspc/*/*/*")]
-        for folder in folders:
-            if folder.name != self._template.name:
-                (folder / "pg_internal.init").unlink(missing_ok=True)
-        self._watched = [data, *data.glob("*.conf"), *folders]
-        for path in self._watched:
-            mirror.mark(path)
+        self._surroundings = Surroundings(self.server, self._properties.oid)
         # If a test has left a lock in our way, it is quicker to start the server afresh.
         admin.run("SET lock_timeout = '1s'")
         self._as_new = True
@@ -157,6 +143,29 @@ class Host:
             hidden.replace(self._template)
         self._aside.replace(self._base / str(self._oid))
 
+    def lend_password(self, role: str) -> None:
+        """Let a role log in with the server's password, though its builder gave it another."""
+        verifier = self.server.door.verifier
+        for (stored,) in self.server.admin.ask(_PASSWORD, role):
+            if stored != verifier:
+                self._own_passwords[role] = stored
+                self._set_password(role, verifier)
+
+    def _set_password(self, role: str, stored: str | None) -> None:
+        with self._surroundings.excusing(self._oid):
+            self.server.admin.run(_SET_PASSWORD, stored, role)
+
+    def reset(self, name: str) -> bool:
+        """Restore the clone. Return whether all the connections that were open are still good."""
+        roles = list(self._own_passwords)
+        try:
+            self.drop()
+        finally:
+            self.create(name)
+        for role in roles:
+            self.lend_password(role)
+        return False
+
     def drop(self) -> None:
         """End the clone, and all that it has done to the server."""
         name, self._name = self._name, None
@@ -166,6 +175,7 @@ class Host:
             reason = self._drop(name)
         except (psycopg.Error, OSError) as error:
             reason = str(error)
+        self._own_passwords.clear()
         if reason is None:
             self._as_new = True
         else:
@@ -183,10 +193,11 @@ class Host:
             remove(self._aside)
             (self._base / str(self._oid)).rename(self._aside)
         admin.run(f"DROP DATABASE {quoted(name)} WITH (FORCE)")
-        if changed := {table for table, _ in self._state ^ set(admin.ask(self._state_query))}:
-            return f"the test changed {', '.join(sorted(changed))}"
-        if not all(map(mirror.is_untouched, self._watched)):
-            return "the test changed the configuration, or was in another database"
+        around = self._surroundings
+        if change := around.change_in_catalogs(self._oid) or around.change_in_files():
+            return change
+        for role, stored in self._own_passwords.items():
+            self._set_password(role, stored)
         if reusing:
             mirror.mirror(self._template, self._aside, self._files)
             if harness.current().reuse == "verify" and (

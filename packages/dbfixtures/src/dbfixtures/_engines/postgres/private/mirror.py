@@ -19,14 +19,14 @@ _CHUNK = 1 << 16
 _Owner: TypeAlias = tuple[int, int] | None
 
 
-def mark(path: Path | int) -> None:
+def mark(path: Path | bytes | int) -> None:
     """Note that a file, or a folder's list of names, is as it should be."""
     os.utime(path, ns=(_LONG_AGO, _LONG_AGO))
 
 
-def is_untouched(path: Path) -> bool:
+def is_untouched(path: Path | bytes) -> bool:
     """Return whether nothing has written to a file or a folder since it was marked."""
-    return path.stat().st_mtime_ns == _LONG_AGO
+    return os.stat(path).st_mtime_ns == _LONG_AGO
 
 
 def mirror(source: Path, target: Path, files: Sequence[bytes] | None = None) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dbfixtures._engines.postgres.handle import DUMP_FILE, Handle
+from dbfixtures._engines.postgres.address import Address
+from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._engines.postgres.handle import DUMP_FILE, Handle, Login
 from dbfixtures._engines.postgres.private import dumps
 from dbfixtures._engines.postgres.private.host import Host
 from dbfixtures._errors import DatabaseError
@@ -42,7 +44,8 @@ _standbys: weakref.WeakKeyDictionary[runs.Run, _Standby] = weakref.WeakKeyDictio
 
 
 class Pool:
-    def __init__(self, new_host: Callable[[], Host]) -> None:
+    def __init__(self, new_host: Callable[[], Host], login: Login | None) -> None:
+        self._login = login
         self._new_host = new_host
         self._run = runs.current()
         self._standby = _standbys.setdefault(self._run, _Standby())
@@ -58,10 +61,12 @@ class Pool:
     def clone(self) -> "_Clone":
         host = self._take()
         try:
-            return _Clone(self, host, host.create())
+            clone = _Clone(self, host, host.create())
         except BaseException:
             self._discard(host)
             raise
+        clone.log_in(self._login)
+        return clone
 
     def _take(self) -> Host:
         standby = self._standby
@@ -126,24 +131,28 @@ class Pool:
 
 class _Clone(Handle):
     def __init__(self, pool: Pool, host: Host, name: str) -> None:
-        super().__init__(host.server.admin.address, name)
+        super().__init__(host.server.door.address, name)
         self._pool = pool
         self._host = host
-        self._lock = threading.Lock()
 
-    def _reset(self) -> None:
+    def _admin(self) -> Admin:
         if self._pool.closed:
             raise DatabaseError("this clone's run has ended")
-        with self._lock:
-            try:
-                self._host.drop()
-            finally:
-                self._host.create(self.name)
+        return self._host.server.admin
+
+    def _address_of(self, role: str, password: str | None) -> Address:
+        if password is None:
+            self._host.lend_password(role)
+        return self._server.as_role(role, password or self._server.parameters["password"])
+
+    def _reset(self) -> bool:
+        self._admin()
+        return self._host.reset(self.name)
 
     def keep(self, folder: Path) -> None:
-        dumps.dump(self._server, self.name, folder / DUMP_FILE)
+        dumps.dump(self._admin().address, self.name, folder / DUMP_FILE)
 
     def close(self) -> None:
-        super().close()
         with self._lock:
+            super().close()
             self._pool.release(self._host)

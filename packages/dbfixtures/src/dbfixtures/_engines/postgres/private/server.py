@@ -1,4 +1,4 @@
-"""A throwaway server on a socket in a private folder."""
+"""A throwaway server, with its data and its socket in a private folder."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ from dbfixtures._common.folders import remove, temporary
 from dbfixtures._common.warden.child import Child, Job
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._engines.postgres.private.door import Door
 from dbfixtures._engines.postgres.private.mirror import mirror
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import runs
@@ -44,6 +45,9 @@ _TUNING = {
     "max_locks_per_transaction": "256",
     "max_prepared_transactions": "20",
     "timezone": "UTC",
+    # A restore in place learns from the WAL of every page that has changed, however slightly.
+    "wal_log_hints": "on",
+    "wal_keep_size": "2MB",
 }
 
 
@@ -70,6 +74,7 @@ class PrivateServer:
         self._admin: Admin | None = None
         self._copy_of: tuple[Path, int, int] | None = None
         try:
+            self.door = self._held.enter_context(contextlib.closing(Door(self._folder)))
             self._keeper = self._new_keeper()
             if self._account is not None:
                 os.chown(self._folder, self._account.pw_uid, self._account.pw_gid)
@@ -109,17 +114,17 @@ class PrivateServer:
         return self._copy_of == _identity(data)
 
     def _launch_postgres(self) -> None:
-        place = {"listen_addresses": "", "port": 5432, "unix_socket_directories": self._folder}
+        place = self.door.prepare() | {"unix_socket_directories": self._folder}
         self._launch("postgres", *(f"--{k}={v}" for k, v in {**self._settings, **place}.items()))
 
     def wait_until_ready(self) -> None:
         self.admin = self._admin = self._connect()
         self._keeper.tell("ready")
+        self.door.open(self.admin)
 
     def _connect(self) -> Admin:
-        address = Address(
-            {"host": str(self._folder), "port": "5432", "user": "postgres", "dbname": "postgres"}
-        )
+        place = {"host": str(self._folder), "port": str(self.door.port)}
+        address = Address(place | {"user": "postgres", "dbname": "postgres"})
         if os.environ.keys() & {"PGHOSTADDR", "PGSERVICE"}:  # An address would overrule the host.
             address.parameters["hostaddr"] = ""
         deadline = time.monotonic() + _START_TIMEOUT

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import psycopg
 
-from dbfixtures._engines.postgres.admin import BusyError, Properties
-from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, Handle, unfaithful
+from dbfixtures._engines.postgres.address import Address
+from dbfixtures._engines.postgres.admin import Admin, BusyError, Properties
+from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, Handle, Login, unfaithful
 from dbfixtures._engines.postgres.shared import wal
 from dbfixtures._engines.postgres.shared.baseline import Baseline
 from dbfixtures._engines.postgres.shared.restoration import CannotReuseError, Restoration
@@ -49,11 +50,19 @@ class _Slot:
 
 
 class Clones:
-    def __init__(self, server: SharedServer, find: Callable[[], Template], *, reuse: bool) -> None:
+    def __init__(
+        self,
+        server: SharedServer,
+        find: Callable[[], Template],
+        login: Login | None,
+        *,
+        reuse: bool,
+    ) -> None:
         """`find` gives the template, which it builds if that is missing or damaged."""
         self.server = server
         self._admin = server.admin
         self._find = find
+        self._login = login
         self._template = find()
         self._found_on = self._admin.connections
         self._reuse = reuse
@@ -64,7 +73,9 @@ class Clones:
         self._closed = False
 
     def clone(self) -> "_Clone":
-        return _Clone(self, self.hand_out(None))
+        clone = _Clone(self, self.hand_out(None))
+        clone.log_in(self._login)
+        return clone
 
     def hand_out(self, name: str | None) -> _Slot:
         with self._lock:
@@ -224,11 +235,29 @@ class _Clone(Handle):
         """None after a reset that failed half way."""
         self._keep_as: str | None = None
 
-    def _reset(self) -> None:
+    def _admin(self) -> Admin:
+        server = self._clones.server
+        return server.despite_a_restart(lambda: server.admin)
+
+    def _address_of(self, role: str, password: str | None) -> Address:
+        if password is None and role == self._server.parameters["user"]:
+            return self._server
+        address = self._server.as_role(role, password)
+        try:
+            address.connect(self.name).close()
+        except psycopg.OperationalError as error:
+            raise DatabaseError(
+                f"the role {role!r} cannot log in to the server in DBFIXTURES_POSTGRES_URL: "
+                f"{error}\nIf it needs a password, pass that to as_role, or as role_password."
+            ) from None
+        return address
+
+    def _reset(self) -> bool:
         if self._slot is not None:
             self._clones.take_back(self._slot, self._keep_as)
             self._slot = self._keep_as = None
         self._slot = self._clones.hand_out(self.name)
+        return False
 
     def keep(self, folder: Path) -> None:
         self._keep_as = self._keep_as or kept_name(folder.name)

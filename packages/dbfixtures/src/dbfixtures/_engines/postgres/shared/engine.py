@@ -6,6 +6,7 @@ There a golden is a template database, which is renamed into place once it is co
 import contextlib
 import threading
 import weakref
+from collections.abc import Mapping
 from functools import partial
 
 import psycopg
@@ -13,7 +14,8 @@ import psycopg
 from dbfixtures._engines.interface import Order
 from dbfixtures._engines.postgres import drafts
 from dbfixtures._engines.postgres.admin import BusyError
-from dbfixtures._engines.postgres.shared import templates
+from dbfixtures._engines.postgres.handle import Login
+from dbfixtures._engines.postgres.shared import settings, templates
 from dbfixtures._engines.postgres.shared.baseline import make_restorable
 from dbfixtures._engines.postgres.shared.clones import Clones
 from dbfixtures._engines.postgres.shared.server import SharedServer
@@ -44,7 +46,19 @@ def join_shared_server(url: str) -> SharedServer:
 class SharedEngine:
     name = "postgres"
 
-    def __init__(self, server: SharedServer, *, reuse: bool, vacuum: bool) -> None:
+    def __init__(
+        self,
+        server: SharedServer,
+        server_settings: Mapping[str, object],
+        login: Login | None,
+        *,
+        reuse: bool,
+        vacuum: bool,
+    ) -> None:
+        self._settings = server.despite_a_restart(
+            partial(settings.for_the_database, server.admin, server_settings)
+        )
+        self._login = login
         self._server = server
         self._admin = server.admin
         self._reuse = reuse
@@ -53,12 +67,13 @@ class SharedEngine:
     def version(self) -> str:
         # The role too, as it will own all that the builder makes.
         admin = self._admin
-        return f"shared {admin.version} {admin.address.parameters['user']} {is_readable(admin)}"
+        user, wanted = admin.address.parameters["user"], sorted(self._settings.items())
+        return f"shared {admin.version} {user} {is_readable(admin)} {wanted}"
 
     def obtain(self, order: Order) -> Clones:
         find = partial(self._template_for, order)
         clones = self._server.despite_a_restart(
-            partial(Clones, self._server, find, reuse=self._reuse)
+            partial(Clones, self._server, find, self._login, reuse=self._reuse)
         )
         runs.current().at_end(clones.close)
         return clones
@@ -87,11 +102,13 @@ class SharedEngine:
                 admin.create(draft, bare=True)
             else:
                 admin.create(draft, self._template_for(order.parent).name)
+            settings.apply(admin, draft, self._settings)
             with self._server.watch.building():
                 adapt = make_restorable if self._vacuum and is_readable(admin) else None
-                drafts.fill(order, admin, draft, vacuum=self._vacuum, adapt=adapt)
+                url = admin.address.url(draft)
+                drafts.fill(order, admin, draft, url, vacuum=self._vacuum, adapt=adapt)
             order.check(
-                Clones(self._server, partial(templates.of_draft, admin, draft), reuse=False)
+                Clones(self._server, partial(templates.of_draft, admin, draft), None, reuse=False)
             )
             if admin.connections != connection:
                 raise DatabaseError(

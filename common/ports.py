@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 import socket
 
-from devstack._common import system
+from . import system
 
 
 def bind(host: str, port: int) -> socket.socket:

@@ -1,0 +1,82 @@
+"""How applications reach a private server: by a loopback port, with a random password.
+
+dbfixtures itself comes in by a socket in the server's private folder, and needs no password.
+"""
+
+import base64
+import hashlib
+import hmac
+import os
+import secrets
+from pathlib import Path
+
+from dbfixtures._common import ports, system
+from dbfixtures._engines.postgres.address import Address
+from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._run import sockets
+
+_HOST = "127.0.0.1"
+# Every client knows the method "password", and unlike SCRAM it costs the client no time.
+_RULES = "".join(
+    f"local {databases} all trust\nhost {databases} all {_HOST}/32 password\n"
+    for databases in ("all", "replication")
+)
+_OUR_KIND = "SCRAM-SHA-256$1:"
+"""A random password needs no slow hash, so ours have one iteration in place of 4,096."""
+
+# The golden may hold the password of the server that it was built on.
+_SET_PASSWORDS = """
+UPDATE pg_authid SET rolpassword = %s
+WHERE oid = 10 OR rolcanlogin AND (rolpassword IS NULL OR starts_with(rolpassword, %s))
+"""
+# What would lead libpq elsewhere, or have it ask for more than this server offers.
+_OVERRULED = {
+    "PGHOSTADDR": {"hostaddr": _HOST},
+    "PGSERVICE": {"hostaddr": _HOST, "sslmode": "disable"},
+    "PGSSLMODE": {"sslmode": "disable"},
+    "PGGSSENCMODE": {"gssencmode": "disable"},
+    "PGCHANNELBINDING": {"channel_binding": "disable"},
+}
+
+
+class Door:
+    """It stays the same when its server starts again."""
+
+    def __init__(self, folder: Path) -> None:
+        self.rules = folder / "pg_hba.conf"
+        self._holder = ports.bind(_HOST, 0)
+        self.port: int = self._holder.getsockname()[1]
+        if system.LINUX:  # There the server can listen beside us, and nobody else gets the port.
+            sockets.claim(self._holder.fileno())
+        else:
+            self._holder.close()
+        password = secrets.token_hex(16)
+        self.verifier = _verifier(password)
+        parameters = {"host": _HOST, "port": str(self.port), "user": "postgres"}
+        for variable in _OVERRULED.keys() & os.environ.keys():
+            parameters |= _OVERRULED[variable]
+        self.address = Address(parameters | {"password": password})
+
+    def prepare(self) -> dict[str, object]:
+        """Write the rules for logging in, and return the settings for a server that starts now."""
+        self.rules.write_text(_RULES)
+        self.rules.chmod(0o644)  # The server may be another user.
+        return {"listen_addresses": _HOST, "port": self.port, "hba_file": self.rules}
+
+    def open(self, admin: Admin) -> None:
+        """Give the password to the superuser, and to each role that has none."""
+        admin.run(_SET_PASSWORDS, self.verifier, _OUR_KIND)
+
+    def close(self) -> None:
+        self._holder.close()
+
+
+def _verifier(password: str) -> str:
+    """Return a password as pg_authid stores it (RFC 5802 and 5803). It fits any role's name."""
+    salt = os.urandom(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    stored = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    server = hmac.digest(salted, b"Server Key", "sha256")
+    return _OUR_KIND + "{}${}:{}".format(
+        *(base64.b64encode(part).decode() for part in (salt, stored, server))
+    )
