@@ -1,0 +1,170 @@
+"""Making SQLAlchemy and Django replace the connections that a reset has spoilt.
+
+Neither library is imported here: one that the app has not loaded has no connections.
+
+SQLAlchemy's pools cannot be listed, and an async one may be touched only in its own event loop. So
+each connection is judged as it is next checked out. A journal lists the databases that have been
+renewed, and a connection remembers how long that list was when it was last known to be good.
+
+An app's Python child loads this file too, so its imports are relative or of the standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from .loops import running_loop
+
+_MARK = "dbfixtures_renewals"
+_DRIVERS = ("psycopg", "psycopg2", "asyncpg", "pg8000")
+
+
+class _Journal:
+    """The names of the renewed databases, a line for each. Other processes read it as a file."""
+
+    def __init__(self) -> None:
+        self.text = bytearray()
+        self.file: str | None = None
+        self.writer: int | None = None
+        """The process that keeps the file. Its forks only read it."""
+
+    def add(self, name: str) -> None:
+        self.text += (line := f"{name}\n".encode())
+        if self.file is not None and self.writer == os.getpid():
+            with contextlib.suppress(FileNotFoundError), open(self.file, "ab") as file:  # noqa: PTH123
+                file.write(line)
+
+    def length(self) -> int:
+        if self.file is not None and self.writer != os.getpid():
+            with contextlib.suppress(FileNotFoundError), open(self.file, "rb") as file:  # noqa: PTH123
+                self.text = bytearray(file.read())
+        return len(self.text)
+
+    def since(self, length: int) -> list[str]:
+        return self.text[length:].decode().splitlines()
+
+
+_journal = _Journal()
+_django_connections: weakref.WeakSet[Any] | None = None
+
+
+def renew(database_name: str) -> None:
+    """See to it that the next query on this PostgreSQL database gets a new connection."""
+    _journal.add(database_name)
+    if "sqlalchemy.pool" in sys.modules:
+        listen_to_sqlalchemy()
+    if "django.db.backends.postgresql.base" not in sys.modules:
+        return
+    if running_loop() is None:
+        _close_in_django(database_name)
+    else:  # Django refuses to close a connection in a thread that runs an event loop.
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1, "dbfixtures") as thread:
+            thread.submit(_close_in_django, database_name).result()
+
+
+@contextlib.contextmanager
+def published(file: str) -> Iterator[str]:
+    """Keep the journal in a file too, unless it is in one already. Give the file to `follow`."""
+    if _journal.file is not None:
+        yield _journal.file
+        return
+    with open(file, "wb") as journal:  # noqa: PTH123
+        journal.write(_journal.text)
+    _journal.file, _journal.writer = file, os.getpid()
+    try:
+        yield file
+    finally:
+        _journal.file = None
+
+
+def follow(file: str) -> None:
+    """In a child process: learn of the renewals from the parent's journal."""
+    _journal.file = file
+
+
+def listen_to_sqlalchemy() -> None:
+    """Listen to every pool, including those that exist already."""
+    event, pool = sys.modules["sqlalchemy.event"], sys.modules["sqlalchemy.pool"].Pool
+    if not event.contains(pool, "checkout", _checked_out):
+        event.listen(pool, "connect", _connected)
+        event.listen(pool, "checkout", _checked_out)
+
+
+def _connected(connection: Any, record: Any) -> None:
+    record.info[_MARK] = _journal.length()
+
+
+def _checked_out(connection: Any, record: Any, proxy: Any) -> None:
+    good_at, now = record.info.get(_MARK, 0), _journal.length()
+    if good_at == now:
+        return
+    driver = _driver_of(getattr(connection, "driver_connection", connection))
+    if driver is not None and _database_of(connection) in (None, *_journal.since(good_at)):
+        if driver == "pg8000":  # It raises as it closes a dead connection, and the pool logs that.
+            with contextlib.suppress(Exception):
+                connection.close()
+            record.dbapi_connection = proxy.dbapi_connection = None
+        raise sys.modules["sqlalchemy.exc"].DisconnectionError("dbfixtures has reset the database")
+    record.info[_MARK] = now
+
+
+def _driver_of(connection: object) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in type(connection).__mro__)
+    return next((package for package in packages if package in _DRIVERS), None)
+
+
+def _database_of(connection: Any) -> str | None:
+    """Ask the server, as not every driver tells. A connection that has been ended gives None."""
+    try:
+        cursor = connection.cursor()
+        cursor.execute("SELECT current_database()")
+        name = str(cursor.fetchone()[0])
+        cursor.close()
+        connection.rollback()
+    except Exception:
+        return None
+    return name
+
+
+def _close_in_django(name: str) -> None:
+    handler = sys.modules["django.db"].connections
+    if sys.modules["django.conf"].settings.configured:
+        # A pool outlives the threads that used it.
+        aliases = [alias for alias in handler if handler.settings[alias]["NAME"] == name]
+        known = [*map(handler.create_connection, aliases), *_connections_of_all_threads()]
+    else:
+        known = list(_connections_of_all_threads())
+    ours = [each for each in known if each.settings_dict["NAME"] == name]
+    for connection in ours:
+        if connection.settings_dict["OPTIONS"].get("pool"):
+            connection.close_pool()  # First, or it would try to mend what it is given back.
+    for connection in ours:
+        connection.inc_thread_sharing()
+        try:
+            connection.close()
+        finally:
+            connection.dec_thread_sharing()
+
+
+def _connections_of_all_threads() -> weakref.WeakSet[Any]:
+    """Django lists only this thread's. Search for the others once, and then hear of new ones."""
+    global _django_connections
+    if _django_connections is None:
+        kind = sys.modules["django.db.backends.postgresql.base"].DatabaseWrapper
+        found = weakref.WeakSet(each for each in gc.get_objects() if issubclass(type(each), kind))
+
+        def created(connection: Any, **_: object) -> None:
+            if isinstance(connection, kind):
+                found.add(connection)
+
+        sys.modules["django.db.backends.signals"].connection_created.connect(created, weak=False)
+        _django_connections = found
+    return _django_connections
