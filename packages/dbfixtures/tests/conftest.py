@@ -1,10 +1,13 @@
 import contextlib
 import functools
 import os
+import shlex
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -13,7 +16,7 @@ import pytest
 
 import dbfixtures
 from dbfixtures._engines.postgres.address import Address
-from dbfixtures._engines.postgres.private.server import PrivateServer
+from dbfixtures._engines.postgres.private.server import PrivateServer, _account
 from dbfixtures._engines.postgres.programs import server_programs
 from dbfixtures._run import runs
 
@@ -41,12 +44,34 @@ def _a_run_for_each_module():
     runs.end()
 
 
+# initdb takes a second, and these tests would run it hundreds of times with the same options.
+INITDB_ONCE = """#!/bin/sh
+data=$2; shift 2
+[ -d {made} ] && exec cp -RpH {made} "$data"
+{initdb} -D "$data" "$@" && cp -Rp "$data" {made}.$$ || exit 1
+ln -sn {made}.$$ {made} || true  # Another process may have been quicker.
+"""
+
+
 @pytest.fixture(scope="session")
 def postgres(program):
+    """The folder of the server's programs."""
     try:
-        return server_programs()
+        real = server_programs()
     except dbfixtures.DatabaseError:
-        return Path(program("initdb")).parent
+        real = Path(program("initdb")).parent
+    with tempfile.TemporaryDirectory(dir="/tmp") as name, pytest.MonkeyPatch.context() as patch:
+        folder = Path(name)
+        if (account := _account()) is not None:
+            shutil.chown(folder, account.pw_uid)
+        for each in real.iterdir():
+            if each.name != "initdb":
+                (folder / each.name).symlink_to(each)
+        paths = {"made": folder / "made", "initdb": shlex.quote(str(real / "initdb"))}
+        (folder / "initdb").write_text(INITDB_ONCE.format(**paths))
+        (folder / "initdb").chmod(0o755)
+        patch.setenv("DBFIXTURES_POSTGRES_BIN", name)
+        yield folder
 
 
 @pytest.fixture(scope="session")
