@@ -45,6 +45,9 @@ CREATE INDEX ON analysed (n);
 ANALYZE analysed;
 CREATE UNLOGGED TABLE scratch (id serial, n int, v text);
 INSERT INTO scratch (n, v) VALUES (1, 'one'), (2, 'two');
+CREATE FUNCTION answer() RETURNS int RETURN 42;
+CREATE SEQUENCE tickets CACHE 5;
+GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC;
 """
 TABLES = ["authors", "books", "gaps", "pages", "vacant"]
 TABLES += ["grown", "toasted", "searched", "analysed", "scratch"]
@@ -60,6 +63,8 @@ QUESTIONS = [
     *(f"SELECT last_value, is_called FROM {table}_id_seq" for table in TABLES),
     "SELECT b.id FROM books b JOIN authors a ON a.id = b.n",
     "SELECT id FROM analysed WHERE n = 1",
+    "SELECT answer(), to_regclass('renamed'), to_regclass('mine')",
+    *(f"SELECT has_table_privilege('public', '{table}', 'SELECT')" for table in TABLES),
     "EXPLAIN SELECT * FROM books b JOIN authors a ON a.id = b.n JOIN gaps g ON g.n = b.id",
     "EXPLAIN SELECT * FROM vacant JOIN pages USING (id) JOIN grown USING (id)",
     "EXPLAIN SELECT * FROM scratch JOIN toasted USING (id) JOIN analysed USING (id)",
@@ -87,7 +92,15 @@ WORK = {
     "TRUNCATE {table} CASCADE": 0.5,
     "CREATE INDEX ON {table} (id, n)": 0.5,
     "CREATE TEMP TABLE IF NOT EXISTS mine AS SELECT * FROM {table}": 0.5,
-    "CHECKPOINT": 0.5,
+    "CHECKPOINT": 1,
+    "VACUUM FULL {table}": 0.3,
+    "ALTER TABLE {table} ADD extra int DEFAULT {small}": 0.3,
+    "ALTER TABLE {table} ALTER v TYPE varchar": 0.2,
+    "ALTER TABLE {table} RENAME TO renamed": 0.2,
+    "DROP TABLE {table} CASCADE": 0.2,
+    "CREATE OR REPLACE FUNCTION answer() RETURNS int RETURN {small}": 0.2,
+    "REVOKE SELECT ON {table} FROM PUBLIC": 0.2,
+    "SELECT nextval('tickets')": 0.5,
 }
 TEXTS = {
     "'short'": 12,
@@ -115,9 +128,15 @@ def observe(connection):
 def attempt(connection, statement):
     try:
         return answers(connection, statement)
-    except psycopg.IntegrityError as error:
+    except (psycopg.IntegrityError, psycopg.ProgrammingError) as error:
         connection.rollback()
         return type(error)
+
+
+def is_open(connection):
+    with contextlib.suppress(psycopg.OperationalError):
+        connection.execute("")
+    return not connection.closed
 
 
 @pytest.mark.timeout(120 + TESTS)
@@ -137,24 +156,37 @@ def test_a_reused_database_behaves_as_a_fresh_clone(request, sql, caplog, place,
         with cloning.clone() as db, psycopg.connect(db.url, autocommit=True) as connection:
             return observe(connection), attempt(connection, statement)
 
-    chance, earlier, reused = random.Random(SEED), [], 0
-    with contextlib.ExitStack() as held:
-        db = held.enter_context(reusing.clone())
+    chance, earlier, reused, survived = random.Random(SEED), [], 0, 0
+    with contextlib.ExitStack() as held, contextlib.ExitStack() as pool:
+        db, connection = held.enter_context(reusing.clone()), None
         for number in range(TESTS):
             work = [random_statement(chance) for _ in range(chance.choice([1, 1, 2, 2, 3, 5]))]
+            if connection is None or not is_open(connection):
+                connection = psycopg.connect(db.url, autocommit=True, prepare_threshold=None)
+                pool.callback(connection.close)
+            else:
+                survived += 1
             # The first statement's answer shows where new rows land, and which numbers they get.
-            with psycopg.connect(db.url, autocommit=True) as connection:
-                found = observe(connection), attempt(connection, work[0])
-                for statement in work[1:]:
-                    attempt(connection, statement)
+            found = observe(connection), attempt(connection, work[0])
+            for statement in work[1:]:
+                attempt(connection, statement)
             assert found == on_a_fresh_clone(work[0]), f"test {number}, {work[0]}, after {earlier}"
             earlier = [*earlier[-2:], work]
             caplog.clear()
-            if chance.random() < 0.4:
-                db.reset()
-            else:
+            (ending,) = chance.choices(["keep the connection", "close it", "new clone"], [6, 1, 3])
+            if ending == "keep the connection" or place == "shared":
+                # A session that stays reports its counts up to ten seconds late.
+                connection.execute("SELECT pg_stat_force_next_flush()")
+            if ending != "keep the connection":
+                pool.close()
+            if ending == "new clone":
                 held.close()
                 db = held.enter_context(reusing.clone())
+            else:
+                db.reset()
             reused += any(message.startswith("restored") for message in caplog.messages)
-    print(f"\n{place}: {TESTS} tests with seed {SEED}, and {reused} databases were reused")
+    print(
+        f"\n{place}: {TESTS} tests with seed {SEED}, {reused} reused, {survived} kept connections"
+    )
     assert reused >= TESTS * least_reused
+    assert survived >= TESTS * least_reused / 2

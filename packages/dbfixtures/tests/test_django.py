@@ -598,7 +598,9 @@ def test_the_last_runs_server_starts_before_django_and_serves_only_if_it_is_righ
         def test(transactional_db, settings, attempt):
             assert codes() == [os.environ["CODE"]]
             assert Country.objects.create(code="NZ").id == 2
-            early = connection.settings_dict["HOST"] in settings.CHILDREN
+            with connection.cursor() as cursor:
+                cursor.execute("SHOW unix_socket_directories")
+                early = cursor.fetchone()[0] in settings.CHILDREN
             print(f"{early=}", *settings.CHILDREN.split("\\0"))
     """)
     assert "early=False" in site.run(PYTEST, "-s", CODE="NO")
@@ -616,7 +618,8 @@ def test_the_planner_sees_the_tables_as_djangos_own_set_up_leaves_them(
 ):
     address = server.address.parameters
     site.settings(f"""
-        DATABASES = {{"default": postgres(USER="postgres", HOST={address["host"]!r}, PORT=5432)}}
+        place = {{"HOST": {address["host"]!r}, "PORT": {address["port"]}}}
+        DATABASES = {{"default": postgres(USER="postgres", **place)}}
         DATABASES["default"]["OPTIONS"] = {{}}
     """)
     site.tests("""

@@ -207,11 +207,7 @@ class Databases:
             for connection in addresses.in_all_threads(group):
                 if connection.connection.in_transaction:
                     addresses.close(connection)
-            clone.reset()
-        else:
-            addresses.disconnect(group)
-            clone.reset()
-            addresses.disconnect_all(group)
+        clone.reset()
         forget_rows()
         self.replay.repeat(group.aliases, connections[alias])
 

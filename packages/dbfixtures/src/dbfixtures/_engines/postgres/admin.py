@@ -95,7 +95,7 @@ class Admin:
                 on_failure.callback(connection.close)
                 self.pooled = is_pooled(connection, self.address)
                 self._connection, info = connection, connection.info
-                self.version = info.server_version
+                self.version, self.pid = info.server_version, info.backend_pid
                 self.superuser = info.parameter_status("is_superuser") == "on"
                 found = {"host": info.host, "port": str(info.port), "user": info.user}
                 self.address = Address(self.address.parameters | found)

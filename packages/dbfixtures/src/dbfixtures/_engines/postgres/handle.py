@@ -11,6 +11,7 @@ from dbfixtures._engines.database import PostgresDatabase
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._errors import DatabaseError
+from dbfixtures._run import pools
 
 DUMP_FILE = "dump.sql"
 ON_SERVER_FILE = "database-name.txt"
@@ -101,6 +102,7 @@ class Handle(ABC):
             pools_are_sound = self._reset() and not self._had_an_outage
             self._had_an_outage = False
         if not pools_are_sound:
+            pools.renew(self.name)
             self._callbacks.call()
 
     @contextlib.contextmanager

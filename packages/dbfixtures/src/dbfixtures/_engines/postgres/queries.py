@@ -1,5 +1,6 @@
 """Queries that run for every test, and whose planning would cost more than their execution."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from psycopg import sql
@@ -24,3 +25,7 @@ class PreparedQueries:
         literals = ", ".join(sql.quote(value, self._connection) for value in values)
         call = self._names[query] + (f"({literals})" if values else "")
         return self._connection.execute(f"EXECUTE {call}".encode()).fetchall()
+
+
+def array(numbers: Iterable[object]) -> str:
+    return "{" + ",".join(map(str, numbers)) + "}"

@@ -22,6 +22,7 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psycopg
 
@@ -29,9 +30,13 @@ from dbfixtures._common.folders import remove
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
 from dbfixtures._engines.postgres.private.surroundings import Surroundings
+from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.reader import quoted
 from dbfixtures._run import harness
 from dbfixtures._run.harness import log
+
+if TYPE_CHECKING:
+    from dbfixtures._engines.postgres.private.rewind.rewinder import Rewinder
 
 TEMPLATE = "golden"
 
@@ -40,6 +45,12 @@ Stored = Callable[[], contextlib.AbstractContextManager[Path]]
 
 _CLONES_BETWEEN_VACUUMS = 50
 
+# The second tells that no process but a session reads or writes a database's files by itself.
+_SETTINGS = """
+SELECT current_setting('shared_preload_libraries') <> '',
+    NOT current_setting('autovacuum')::bool AND current_setting('bgwriter_lru_maxpages') = '0'
+        AND current_setting('io_method', true) IS DISTINCT FROM 'worker'
+"""
 _PASSWORD = "SELECT rolpassword FROM pg_authid WHERE rolname::text = $1"
 _SET_PASSWORD = "UPDATE pg_authid SET rolpassword = %s WHERE rolname::text = %s"
 
@@ -55,6 +66,8 @@ class Host:
         self._oid = 0
         self._clones = 0
         self._as_new = False
+        self._can_rewind = False
+        self._rewinder: Rewinder | None = None
         self._own_passwords: dict[str, str | None] = {}
         """What is stored for the roles that have the server's password while this clone lasts."""
         with stored() as folder:
@@ -88,9 +101,9 @@ class Host:
                 ((self._oid,),) = admin.run("SELECT max(oid)::bigint + 1 FROM pg_database")
             else:
                 remove(self._aside)
-        self._has_libraries = admin.run("SHOW shared_preload_libraries") != [("",)]
+        ((self._has_libraries, self._is_still),) = admin.run(_SETTINGS)
 
-        self._surroundings = Surroundings(self.server, self._properties.oid)
+        self._surroundings = Surroundings(self.server, self._properties)
         # If a test has left a lock in our way, it is quicker to start the server afresh.
         admin.run("SET lock_timeout = '1s'")
         self._as_new = True
@@ -126,6 +139,7 @@ class Host:
         if known_name is not None:  # A pool that knows the name may only now come in.
             admin.allow_connections(name, True)
         self._name = name
+        self._can_rewind = self._reusing() and self._is_still and not self._has_libraries
         return name
 
     def _reusing(self) -> bool:
@@ -157,6 +171,18 @@ class Host:
 
     def reset(self, name: str) -> bool:
         """Restore the clone. Return whether all the connections that were open are still good."""
+        if self._name is not None and self._can_rewind and self._reusing():
+            try:
+                self._rewinder = self._rewinder or self._new_rewinder(name)
+                sound = self._rewinder.rewind(verify=harness.current().reuse == "verify")
+            except (CannotRestoreError, psycopg.Error, OSError) as reason:
+                log.debug("%s will be replaced: %s", name, reason)
+            except BaseException:  # It may have got half way, so the next reset starts afresh.
+                self._can_rewind = False
+                raise
+            else:
+                log.debug("restored %s in place", name)
+                return sound
         roles = list(self._own_passwords)
         try:
             self.drop()
@@ -166,8 +192,25 @@ class Host:
             self.lend_password(role)
         return False
 
+    def _new_rewinder(self, name: str) -> "Rewinder":
+        from dbfixtures._engines.postgres.private.rewind.rewinder import Rewinder
+
+        if change := self._surroundings.change_in_files():  # Before our own visit hides that.
+            raise CannotRestoreError(change)
+        return Rewinder(self.server, self._surroundings, name, self._oid)
+
+    def close(self) -> None:
+        self.leave_the_database()
+        self.server.close()
+
+    def leave_the_database(self) -> None:
+        if self._rewinder is not None:
+            self._rewinder.close()
+            self._rewinder = None
+
     def drop(self) -> None:
         """End the clone, and all that it has done to the server."""
+        self.leave_the_database()
         name, self._name = self._name, None
         if name is None:
             return

@@ -5,11 +5,12 @@ time, however coarse the file system's clock is.
 """
 
 import contextlib
+import errno
 import filecmp
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,14 +20,34 @@ _CHUNK = 1 << 16
 _Owner: TypeAlias = tuple[int, int] | None
 
 
-def mark(path: Path | bytes | int) -> None:
+def mark(path: Path | str | int) -> None:
     """Note that a file, or a folder's list of names, is as it should be."""
     os.utime(path, ns=(_LONG_AGO, _LONG_AGO))
 
 
-def is_untouched(path: Path | bytes) -> bool:
+def is_untouched(path: Path | str) -> bool:
     """Return whether nothing has written to a file or a folder since it was marked."""
-    return os.stat(path).st_mtime_ns == _LONG_AGO
+    return os.stat(path).st_mtime_ns == _LONG_AGO  # noqa: PTH116
+
+
+def untouched_in(folder: Path) -> set[str]:
+    with _opened(folder) as opened, os.scandir(opened) as entries:
+        return {entry.name for entry in entries if entry.stat().st_mtime_ns == _LONG_AGO}
+
+
+def patch(source: str, target: str, pages: Iterable[int] | None, page_size: int) -> None:
+    """Make one file a copy of another, from which it differs only in its size and in these pages.
+
+    With None, it may differ anywhere.
+    """
+    with _opened(source) as original, _opened(target, flags=os.O_WRONLY) as copy:
+        size = os.fstat(original).st_size
+        os.ftruncate(copy, size)
+        for page in range(size // page_size) if pages is None else pages:
+            content = os.pread(original, page_size, page * page_size)
+            if os.pwrite(copy, content, page * page_size) < len(content):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), target)
+        mark(copy)
 
 
 def mirror(source: Path, target: Path, files: Sequence[bytes] | None = None) -> None:

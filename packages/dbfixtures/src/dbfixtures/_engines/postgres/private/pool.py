@@ -115,7 +115,7 @@ class Pool:
 
     def _discard(self, host: Host) -> None:
         self._hosts.discard(host)
-        host.server.close()
+        host.close()
 
     def close(self) -> None:
         self.closed = True
@@ -123,6 +123,7 @@ class Pool:
             self._standby.servers[:] = [i for i in self._standby.servers if i.pool is not self]
         for host in list(self._hosts):
             if self._run.is_ending:
+                host.leave_the_database()
                 host.server.leave()
                 runs.last_waits.callback(host.server.close)
             else:

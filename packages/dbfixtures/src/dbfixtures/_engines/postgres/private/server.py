@@ -115,7 +115,11 @@ class PrivateServer:
 
     def _launch_postgres(self) -> None:
         place = self.door.prepare() | {"unix_socket_directories": self._folder}
-        self._launch("postgres", *(f"--{k}={v}" for k, v in {**self._settings, **place}.items()))
+        settings = {**self._settings, **place}
+        if _version_in(self._copy_of[0] if self._copy_of else self.data) >= 18:
+            # Workers that read for others would keep a file open after a restore had replaced it.
+            settings.setdefault("io_method", "sync")
+        self._launch("postgres", *(f"--{name}={value}" for name, value in settings.items()))
 
     def wait_until_ready(self) -> None:
         self.admin = self._admin = self._connect()
@@ -197,6 +201,13 @@ def copy_data(source: Path, target: Path) -> None:
         mirror(source, target)
     except OSError as error:
         raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
+
+
+def _version_in(data: Path) -> int:
+    try:
+        return int((data / "PG_VERSION").read_text())
+    except (OSError, ValueError):  # The server will not start, and will say why.
+        return 0
 
 
 def _identity(data: Path) -> tuple[Path, int, int]:

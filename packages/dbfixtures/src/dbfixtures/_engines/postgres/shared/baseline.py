@@ -1,6 +1,6 @@
 """What a fresh clone on a shared server holds, and whether a used one can be put back to that.
 
-Whatever is in doubt, or would cost more than a new database, raises `CannotReuseError`.
+Whatever is in doubt, or would cost more than a new database, raises `CannotRestoreError`.
 """
 
 import contextlib
@@ -11,9 +11,9 @@ import psycopg
 
 from dbfixtures._engines.postgres.address import Address, Connection
 from dbfixtures._engines.postgres.reader import PostgresReader
+from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.postgres.shared.restoration import (
     FORGET_STATISTICS,
-    CannotReuseError,
     Restoration,
     Table,
 )
@@ -64,6 +64,7 @@ SELECT c.relkind = 'S', format('%I.%I', n.nspname, c.relname), c.relpersistence 
     {_REWRITABLE} AND coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) = 0
 {_FROM_OURS} AND c.relkind IN ('r', 'S')
 """
+_CACHED_SEQUENCES = "SELECT pg_relation_filenode(seqrelid) FROM pg_sequence WHERE seqcache > 1"
 _COUNTERS = """
 SELECT coalesce(sum(seq_scan + coalesce(idx_scan, 0) + n_tup_ins + n_tup_upd + n_tup_del
     + vacuum_count), 0)
@@ -103,6 +104,7 @@ class Baseline:
             self.budget: float = (
                 _CLONE + files * _CLONE_PER_RELATION + size / 1e6 * _CLONE_PER_MEGABYTE
             )
+            self._cached = {node for (node,) in connection.execute(_CACHED_SEQUENCES)}
             self._read(connection)
 
     @contextlib.contextmanager
@@ -163,15 +165,15 @@ class Baseline:
     def restore(self, name: str, writes: Writes, first_transaction: int) -> Restoration:
         writes = writes | self._unlogged
         if writes.keys() - self._tables.keys() - self._sequences.keys():
-            raise CannotReuseError("the catalog was written")
+            raise CannotRestoreError("the catalog was written")
         sequences = [self._sequences[node] for node in writes if node in self._sequences]
         written = {self._tables[node] for node in writes if node in self._tables}
         reloaded = {self._tables[n] for n in writes if n in self._tables and not writes[n]}
         for table in written:
             if not table.inert or (table in reloaded and table.data is None):
-                raise CannotReuseError(f"{table.name} cannot be restored exactly and cheaply")
+                raise CannotRestoreError(f"{table.name} cannot be restored exactly and cheaply")
         if sum(t.load_cost if t in reloaded else t.scan_cost for t in written) > self.budget:
-            raise CannotReuseError("restoring these tables would cost more than a clone")
+            raise CannotRestoreError("restoring these tables would cost more than a clone")
         return Restoration(
             self._address.conninfo(name, **_AS_REPLICA),
             appended=list(written - reloaded),
@@ -180,11 +182,14 @@ class Baseline:
             first_transaction=first_transaction,
         )
 
+    def has_cached_sequence(self, writes: Writes) -> bool:
+        return not self._cached.isdisjoint(writes | self._unlogged)
+
     def check_written(self, nodes: Iterable[int], restoration: Restoration) -> None:
         """Raise if more was written than a restoration does, as when autovacuum came in between."""
         for node in set(nodes) - self._sequences.keys() - {self._pg_class}:
             if self._tables.get(node) not in restoration.written:
-                raise CannotReuseError("something else wrote during the restoration")
+                raise CannotRestoreError("something else wrote during the restoration")
 
 
 def _value(connection: Connection, expression: str) -> str:

@@ -3,50 +3,25 @@
 import contextlib
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import psycopg
 
 from dbfixtures._engines.postgres.address import Address
-from dbfixtures._engines.postgres.admin import Admin, BusyError, Properties
-from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, Handle, Login, unfaithful
-from dbfixtures._engines.postgres.shared import wal
+from dbfixtures._engines.postgres.admin import Admin, BusyError
+from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, Handle, Login
+from dbfixtures._engines.postgres.sessions import CannotRestoreError, Sessions
 from dbfixtures._engines.postgres.shared.baseline import Baseline
-from dbfixtures._engines.postgres.shared.restoration import CannotReuseError, Restoration
 from dbfixtures._engines.postgres.shared.server import SharedServer, kept_name
+from dbfixtures._engines.postgres.shared.slot import Slot
 from dbfixtures._engines.postgres.shared.templates import Template
-from dbfixtures._engines.postgres.shared.watch import Moment
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import harness
 from dbfixtures._run.harness import log
 
 _WAITS_BEFORE_A_SPARE = 8
 """That many waits for a restoration cost about as much as one more database."""
-
-_HAS_SLOTS = "SELECT 1 FROM pg_replication_slots WHERE database = $1"
-
-
-@dataclass(eq=False)
-class _Slot:
-    """One database, which takes a new name for each test that it serves."""
-
-    name: str
-    properties: Properties
-    connection: int
-    """Which of the admin's connections made it. If that is lost, the server may have crashed."""
-    baseline: Baseline | None = None
-    start: Moment | None = None
-    """The server as the latest test found it."""
-    restoration: Restoration | None = None
-    """What the server may still be doing to it."""
-    description: dict[str, object] | None = None
-    """In verify mode, what it must come back to."""
-
-    def abandon(self) -> None:
-        if self.restoration is not None:
-            self.restoration.abandon()
 
 
 class Clones:
@@ -67,7 +42,7 @@ class Clones:
         self._found_on = self._admin.connections
         self._reuse = reuse
         self._lock = threading.RLock()
-        self._idle: list[_Slot] = []
+        self._idle: list[Slot] = []
         self._baselines: dict[Template, Baseline] = {}
         self._waits = 0
         self._closed = False
@@ -77,11 +52,11 @@ class Clones:
         clone.log_in(self._login)
         return clone
 
-    def hand_out(self, name: str | None) -> _Slot:
+    def hand_out(self, name: str | None) -> Slot:
         with self._lock:
             return self.server.despite_a_restart(partial(self._hand_out, name))
 
-    def _hand_out(self, name: str | None) -> _Slot:
+    def _hand_out(self, name: str | None) -> Slot:
         self.server.wal()  # Making its database later could recycle the WAL that we need.
         slot = self._restored(spare=name is None) or self._create()
         if harness.current().reuse == "verify" and slot.baseline and slot.description is None:
@@ -99,17 +74,18 @@ class Clones:
             raise
         return slot
 
-    def _restored(self, *, spare: bool) -> _Slot | None:
+    def _restored(self, *, spare: bool) -> Slot | None:
         while self._idle and harness.current().reuse != "off":
             if spare and len(self._idle) == 1 and self._idle[0].restoration is not None:
                 self._waits += 1
                 if self._waits > _WAITS_BEFORE_A_SPARE:
                     return None  # From here on, two databases take turns.
-            if self._attempt(self._finish, slot := self._idle.pop(0)):
+            if self._attempt(Slot.finish, slot := self._idle.pop(0)):
+                log.debug("restored %s", slot.name)
                 return slot
         return None
 
-    def _create(self) -> _Slot:
+    def _create(self) -> Slot:
         """Nobody else knows the name yet, so the baseline that is read here is the golden's."""
         admin = self._admin
         while True:
@@ -119,7 +95,7 @@ class Clones:
             with contextlib.suppress(psycopg.errors.InvalidCatalogName):
                 admin.create(name, self._template.name)
             if self._template.is_current(admin) and (properties := admin.properties(name)):
-                return _Slot(name, properties, admin.connections, self._baseline(name))
+                return Slot(self.server, name, properties, admin.connections, self._baseline(name))
             admin.drop(name)  # A neighbour has just replaced the template.
 
     def _baseline(self, name: str) -> Baseline | None:
@@ -133,7 +109,7 @@ class Clones:
                 self._reuse = False
         return self._baselines.get(self._template)
 
-    def take_back(self, slot: _Slot, keep_as: str | None) -> None:
+    def take_back(self, slot: Slot, keep_as: str | None) -> None:
         """Free the database's name, and undo what its test did to the server."""
         with self._lock:
             if self._closed:
@@ -144,7 +120,7 @@ class Clones:
                 self._admin.allow_connections(slot.name, True)
                 raise
 
-    def _take_back(self, slot: _Slot, keep_as: str | None) -> None:
+    def _take_back(self, slot: Slot, keep_as: str | None) -> None:
         assert slot.start is not None
         if slot in self._idle:  # The server went down after the first attempt had got that far.
             return
@@ -157,18 +133,17 @@ class Clones:
         if keep_as is not None:
             admin.settle(slot.name)
             admin.rename(slot.name, keep_as)
-        elif self._attempt(self._restore, slot):
+        elif self._attempt(Slot.begin_restoring, slot):
             self._idle.append(slot)
         watch.undo(changes, keep_as)
 
-    def _attempt(self, step: Callable[[_Slot], None], slot: _Slot) -> bool:
+    def _attempt(self, step: Callable[[Slot], None], slot: Slot) -> bool:
         done = False
         try:
-            if slot.connection != self._admin.connections:
-                raise CannotReuseError("the server may have crashed")
+            slot.check_connection()
             step(slot)
             done = True
-        except (CannotReuseError, psycopg.Error) as reason:
+        except (CannotRestoreError, psycopg.Error) as reason:
             log.debug("%s will be replaced by a fresh clone: %s", slot.name, reason)
         finally:
             if not done:
@@ -176,49 +151,16 @@ class Clones:
                 self._admin.drop(slot.name)
         return done
 
-    def _restore(self, slot: _Slot) -> None:
-        if not (slot.baseline and slot.start) or harness.current().reuse == "off":
-            raise CannotReuseError("reuse is off")
-        admin, new_name = self._admin, self._admin.new_name()
-        if admin.prepared_transactions(slot.name) or admin.ask(_HAS_SLOTS, slot.name):
-            raise CannotReuseError("a prepared transaction or a replication slot is left")
-        if admin.subscriptions(slot.name):
-            raise CannotReuseError("a subscription is left")
-        fence = wal.mark(admin)
-        # The new name is the fence: from here on, a pool that reconnects finds nothing.
-        admin.rename(slot.name, new_name)
-        slot.name = new_name
-        if admin.properties(slot.name) != slot.properties:
-            raise CannotReuseError("the database's settings, owner or grants have changed")
-        writes, first = self._written(slot, fence).tables, slot.start.mark.next_transaction
-        slot.restoration = slot.baseline.restore(slot.name, writes, first)
-        slot.restoration.send()
-        if slot.description is not None:
-            self._finish(slot)
-            found = slot.baseline.describe(slot.name)
-            if wrong := [part for part in found if found[part] != slot.description[part]]:
-                raise unfaithful(" and ".join(wrong))
-
-    def _written(self, slot: _Slot, fence: wal.Mark) -> wal.Written:
-        if not (slot.baseline and slot.start and (reader := self.server.wal())):
-            raise CannotReuseError("the WAL cannot be read")
-        oid, budget = slot.properties.oid, slot.baseline.budget
-        return reader.written_since(slot.start.mark, fence, oid, budget)
-
-    def _finish(self, slot: _Slot) -> None:
-        restoration, slot.restoration = slot.restoration, None
-        if restoration is None or slot.baseline is None:
-            return
-        restoration.finish()
-        if restoration.written:
-            fence = wal.mark(self._admin)
-            self._admin.allow_connections(slot.name, True)  # For its commit, which flushes the WAL.
-            written = self._written(slot, fence)
-            slot.baseline.check_written(written.tables, restoration)
-            # The rows are in their old places, so a page with as many entries has the same ones.
-            if any(written.index_entries.values()):
-                raise CannotReuseError("an index did not come back exactly")
-        log.debug("restored %s", slot.name)
+    def restore_in_place(self, slot: Slot, sessions: Sessions) -> bool:
+        """Return False if the database has to be replaced."""
+        with self._lock:
+            try:
+                slot.restore_in_place(sessions)
+            except (CannotRestoreError, psycopg.Error) as reason:
+                log.debug("%s cannot be restored in place: %s", slot.name, reason)
+                return False
+        log.debug("restored %s in place", slot.name)
+        return True
 
     def close(self) -> None:
         """The databases themselves go with this process's lease."""
@@ -228,12 +170,13 @@ class Clones:
 
 
 class _Clone(Handle):
-    def __init__(self, clones: Clones, slot: _Slot) -> None:
+    def __init__(self, clones: Clones, slot: Slot) -> None:
         super().__init__(clones.server.admin.address, slot.name)
         self._clones = clones
-        self._slot: _Slot | None = slot
+        self._slot: Slot | None = slot
         """None after a reset that failed half way."""
         self._keep_as: str | None = None
+        self._sessions: Sessions | None = None
 
     def _admin(self) -> Admin:
         server = self._clones.server
@@ -253,6 +196,13 @@ class _Clone(Handle):
         return address
 
     def _reset(self) -> bool:
+        if self._slot is not None and self._keep_as is None:
+            admin = self._clones.server.admin
+            sessions = self._sessions or Sessions(admin.ask, self._slot.properties.oid)
+            if self._clones.restore_in_place(self._slot, sessions):
+                self._sessions = sessions
+                return not sessions.ended
+        self._sessions = None
         if self._slot is not None:
             self._clones.take_back(self._slot, self._keep_as)
             self._slot = self._keep_as = None

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import psycopg
 from psycopg import pq
 
+from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._run import sockets
 
 _CONNECTS_WITHIN_MS = 10_000
@@ -22,10 +23,6 @@ _CONNECTING = (pq.PollingStatus.WRITING, pq.PollingStatus.READING)
 # Each in a transaction of its own. What a session has counted and not yet reported would otherwise
 # arrive after the reset.
 FORGET_STATISTICS = ("SELECT pg_stat_force_next_flush()", "SELECT pg_stat_reset()")
-
-
-class CannotReuseError(Exception):
-    pass
 
 
 @dataclass(eq=False)
@@ -90,6 +87,7 @@ class Restoration:
         first_transaction: int,
     ) -> None:
         self.written = appended + changed
+        self.process = 0
         self._changed = changed
         self._setvals = setvals
         self._new_rows = f"WHERE age(xmin) <= age('{first_transaction % 2**32}'::xid)"
@@ -107,10 +105,11 @@ class Restoration:
                 break
             polled = self._pgconn.connect_poll()
         if polled != pq.PollingStatus.OK:
-            raise CannotReuseError(f"no session: {self._pgconn.get_error_message()}")
+            raise CannotRestoreError(f"no session: {self._pgconn.get_error_message()}")
 
     def send(self) -> None:
         self._wait_for_session()
+        self.process = self._pgconn.backend_pid
         self._pgconn.enter_pipeline_mode()
         for table in self.written:
             self._send(f"DELETE FROM ONLY {table.name} {self._new_rows}")
@@ -169,9 +168,9 @@ class Restoration:
                 if (result := pgconn.get_result() or pgconn.get_result()) is None:
                     raise psycopg.OperationalError(pgconn.get_error_message())
                 if result.status == pq.ExecStatus.FATAL_ERROR:
-                    raise CannotReuseError(result.get_error_message())
+                    raise CannotRestoreError(result.get_error_message())
                 if table is not None and result.get_value(0, 0) != b"t":
-                    raise CannotReuseError(f"{table.name} did not come back exactly")
+                    raise CannotRestoreError(f"{table.name} did not come back exactly")
         finally:
             self.abandon()
 

@@ -28,7 +28,7 @@ import psycopg
 
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin, BusyError, UnreachableError
-from dbfixtures._engines.postgres.shared.restoration import CannotReuseError
+from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.postgres.shared.wal import WalReader
 from dbfixtures._engines.postgres.shared.watch import Watch
 from dbfixtures._engines.storage import FAILURES_KEPT, Label, outdated, root
@@ -96,7 +96,7 @@ class SharedServer:
             if self._wal_is_readable and (self._wal is None or self._wal.connection.closed):
                 try:
                     self._wal = WalReader(self.admin)
-                except CannotReuseError as reason:
+                except CannotRestoreError as reason:
                     log.info("clones will not be reused: %s", reason)
                     self._wal, self._wal_is_readable = None, False
             return self._wal

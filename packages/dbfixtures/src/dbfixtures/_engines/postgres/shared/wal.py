@@ -7,15 +7,17 @@ cannot see it. A record counts as a write unless it is of a kind that is known t
 import contextlib
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import psycopg
 
 from dbfixtures._engines.postgres.admin import Admin
-from dbfixtures._engines.postgres.queries import PreparedQueries
+from dbfixtures._engines.postgres.internals import relation_cache
+from dbfixtures._engines.postgres.queries import PreparedQueries, array
+from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.postgres.shared import authors
 from dbfixtures._engines.postgres.shared.baseline import Writes
-from dbfixtures._engines.postgres.shared.restoration import CannotReuseError
 
 _BYTES_READ_IN_A_MILLISECOND = 12_000
 
@@ -71,7 +73,7 @@ class WalReader:
     def __init__(self, admin: Admin) -> None:
         """pg_walinspect must be installed somewhere, so it gets a database of its own."""
         if not is_readable(admin):
-            raise CannotReuseError("that needs PostgreSQL 15 or newer, a superuser and no pooler")
+            raise CannotRestoreError("that needs PostgreSQL 15 or newer, a superuser and no pooler")
         self._admin = admin
         self.database = admin.new_name()
         with contextlib.ExitStack() as on_failure:
@@ -84,7 +86,7 @@ class WalReader:
                 )
                 self.connection.execute("CREATE EXTENSION IF NOT EXISTS pg_walinspect")
             except psycopg.Error as error:
-                raise CannotReuseError(f"pg_walinspect cannot be installed: {error}") from None
+                raise CannotRestoreError(f"pg_walinspect cannot be installed: {error}") from None
             self._ask = PreparedQueries(self.connection).ask
             on_failure.pop_all()
 
@@ -99,12 +101,12 @@ class WalReader:
             start.position,
         )[0]
         if size > budget * _BYTES_READ_IN_A_MILLISECOND:
-            raise CannotReuseError(f"reading {size} bytes of WAL would cost more than a clone")
+            raise CannotRestoreError(f"reading {size} bytes of WAL would cost more than a clone")
         ((complete, kinds),) = self._ask(
             _RECORDS, start.position, end, fence.position, f"/{database}/"
         )
         if not complete:
-            raise CannotReuseError("the WAL could not be read to its end")
+            raise CannotRestoreError("the WAL could not be read to its end")
         written = Written({}, Counter())
         for manager, kind, blocks, details, count in kinds or ():
             if _HARMLESS.fullmatch(f"{manager} {kind}"):
@@ -119,9 +121,19 @@ class WalReader:
                 elif manager == "Btree" and (found := _WHOLE_ENTRIES_REMOVED.match(details or "")):
                     written.index_entries[node, page] -= count * int(found[1])
                 else:
-                    raise CannotReuseError(f"an index has changed its shape ({manager} {kind})")
+                    raise CannotRestoreError(f"an index has changed its shape ({manager} {kind})")
         return written
 
+    def flush(self) -> None:
+        self._admin.allow_connections(self.database, True)  # For its commit.
+
+    def forget(self, relations: Iterable[int]) -> None:
+        """Make all sessions forget which page of these relations takes their next row."""
+        oids = array(filter(None, relations))
+        with self.connection.transaction(), psycopg.RawCursor(self.connection) as cursor:
+            for statement in relation_cache.SOME:
+                cursor.execute(statement.encode(), [oids])
+
     def histories_since(self, start: Mark) -> authors.Histories:
-        self._admin.allow_connections(self.database, True)  # For its commit, which flushes the WAL.
+        self.flush()
         return authors.histories_since(self.connection, start.position)

@@ -100,6 +100,9 @@ class Watch:
             )
         return now
 
+    def has_changed_since(self, start: Moment) -> bool:
+        return self._facts.read() != start.facts
+
     def _bearing_on(self, database: int, changes: list[Change]) -> list[Change]:
         roles = {role for (role,) in self._admin.ask(_ROLES_IN_USE, database)} if changes else set()
         return [change for change in changes if change.fact.role in roles]

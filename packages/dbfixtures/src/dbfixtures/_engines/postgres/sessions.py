@@ -1,0 +1,99 @@
+"""The application's sessions during a restore in place: which may stay, and which have to end."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+from dbfixtures._engines.postgres.queries import array
+
+_GRACE = 0.025
+"""An app that has just answered a request often ends its transaction a moment later."""
+_KEEP_COMING_FOR = 1.0
+_END_WITHIN = 10.0
+
+# A session that has begun to leave no longer waits for its client.
+_SESSIONS = """
+SELECT pid::text, state_change::text, CASE
+    WHEN datid IS DISTINCT FROM $1::oid OR state IS DISTINCT FROM 'idle'
+        OR pid IN (SELECT pid FROM pg_lock_status() WHERE locktype = 'advisory') THEN 'busy'
+    WHEN wait_event = 'ClientRead' THEN 'idle' ELSE 'leaving' END
+FROM pg_stat_get_activity(NULL)
+WHERE usesysid IS NOT NULL AND pid <> ALL($2::int[])
+    AND (datid = $1 OR $3::bool AND (datid IS NOT NULL OR backend_type = 'walsender'))
+"""
+_LATEST = """
+SELECT pid::text, state_change::text FROM pg_stat_get_activity(NULL)
+WHERE datid = $1::oid AND usesysid IS NOT NULL AND pid <> ALL($2::int[])
+"""
+_END = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL) WHERE pid = ANY($1::int[])
+"""
+
+
+class CannotRestoreError(Exception):
+    """The database has to be replaced, for the reason in the message."""
+
+
+class Sessions:
+    def __init__(
+        self,
+        ask: Callable[..., list[Any]],
+        database: int,
+        ours: Collection[int] = (),
+        is_asleep: Callable[[str], bool] | None = None,
+    ) -> None:
+        """With `is_asleep`, the server is this clone's alone, and its processes can be looked at.
+
+        That shows a session whose client has gone before the session itself has noticed.
+        """
+        self._ask = ask
+        self._database = database
+        self._values = database, array(ours), str(is_asleep is not None)
+        self._is_asleep = is_asleep or (lambda _: True)
+        self._kept: dict[str, str] = {}
+        """When each session that was kept last did anything."""
+        self._before: dict[str, str] = {}
+        """The same, as the previous restore left them."""
+        self.ended = False
+
+    def begin(self) -> None:
+        self._before, self.ended = self._kept, False
+
+    def settle(self, look: Callable[..., list[Any]] | None = None) -> None:
+        """End the sessions that are in a transaction or hold a lock. Those that stay are idle.
+
+        If `look` is given, it runs the query. It is last called after the others have gone.
+        """
+        deadline = time.monotonic() + _GRACE
+        while True:
+            found = (look or self._ask)(_SESSIONS, *self._values)
+            self._kept = {pid: since for pid, since, _ in found}
+            if all(state == "idle" for *_, state in found) and all(
+                map(self._is_asleep, self.used())
+            ):
+                return
+            if (overdue := time.monotonic() - deadline) > 0:
+                if not (busy := [pid for pid, _, state in found if state == "busy"]):
+                    return
+                if overdue > _KEEP_COMING_FOR:
+                    raise CannotRestoreError("its sessions are never idle")
+                self.end(busy)
+            time.sleep(0.0001)
+
+    def used(self) -> list[str]:
+        """List the sessions that have done anything since the previous restore."""
+        return [pid for pid, _ in self._kept.items() - self._before.items()]
+
+    def restless(self, look: Callable[..., list[Any]] | None = None) -> list[str]:
+        """List the sessions that have come, gone or done anything since they were last settled."""
+        latest = dict((look or self._ask)(_LATEST, *self._values[:2]))
+        return list({pid for pid, _ in latest.items() ^ self._kept.items()})
+
+    def end(self, pids: list[str]) -> None:
+        deadline = time.monotonic() + _END_WITHIN
+        while pids and self._ask(_END, array(pids)):
+            self.ended = True
+            if time.monotonic() > deadline:
+                raise CannotRestoreError("a session does not end")
+            time.sleep(0.0002)
+        self._kept = {pid: since for pid, since in self._kept.items() if pid not in pids}
