@@ -16,8 +16,9 @@ from pathlib import Path
 import django_site
 import leaks
 import psycopg
+import whole_tests
 from schema import WORKLOADS, statements
-from timing import finish, medians, missed, peer_server, report
+from timing import finish, medians, missed, report
 
 import dbfixtures
 from dbfixtures._engines.postgres.programs import server_programs, version_of
@@ -25,26 +26,10 @@ from dbfixtures._engines.postgres.programs import server_programs, version_of
 HERE = Path(__file__).parent
 
 
-def against_the_peer(folder):
-    with peer_server() as host:
-        env = {**os.environ, "PEER_HOST": host}
-        command = [sys.executable, "-m", "pytest", "-q", "-c", os.devnull, "--noconftest"]
-        command += ["-p", "no:cacheprovider", "-s", HERE / "whole_tests.py"]
-        output = subprocess.check_output(command, cwd=folder, env=env, text=True)
-    times = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
-    ratio = times["peer"] / times["ours"]
-    figures = f"{times['ours']:6.1f} ms, pytest-postgresql {times['peer']:.1f} ms: {ratio:.1f}x"
-    report("A test that commits to 3 tables", f"{figures} (target 6)", ratio >= 6)
-
-
 def reuse_against_cloning():
     def build(url):
         with psycopg.connect(url) as connection:
-            connection.execute(";".join(statements("serial")))
-            connection.execute(
-                "CREATE TABLE big AS SELECT n AS id, md5(n::text) AS v "
-                "FROM generate_series(1, 50000) n; ALTER TABLE big ADD PRIMARY KEY (id)"
-            )
+            connection.execute(";".join(statements("serial", big=50_000)))
 
     def tests(golden, sql):
         for _ in range(10):
@@ -118,7 +103,7 @@ def main():
         os.environ.pop("DBFIXTURES_POSTGRES_URL", None)
         os.environ["DBFIXTURES_CACHE"] = f"{name}/cache"
         print("\nPostgreSQL")
-        against_the_peer(name)
+        whole_tests.compare()
         print("Reuse, where the test...")
         reuse_against_cloning()
         print("\nSQLite")

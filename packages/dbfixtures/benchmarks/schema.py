@@ -3,8 +3,9 @@
 TABLES = 50
 
 
-def statements(key_type):
-    for table in range(TABLES):
+def statements(key_type, tables=TABLES, big=0):
+    """With `big`, there is one more table, of that many rows."""
+    for table in range(tables):
         parent = f"REFERENCES t{table // 2} (id)" if table else ""
         yield (
             f"CREATE TABLE t{table} (id {key_type} PRIMARY KEY, parent integer {parent}, "
@@ -13,6 +14,9 @@ def statements(key_type):
         yield f"CREATE INDEX t{table}_parent ON t{table} (parent)"
         rows = ", ".join(f"({row % 50 + 1}, 'name number {row}', {row})" for row in range(100))
         yield f"INSERT INTO t{table} (parent, name, amount) VALUES {rows}"
+    if big:
+        yield f"CREATE TABLE big AS SELECT n id, md5(n::text) v FROM generate_series(1, {big}) n"
+        yield "ALTER TABLE big ADD PRIMARY KEY (id)"
 
 
 THREE_TABLES = (

@@ -1,62 +1,90 @@
-"""The same test under each tool, in turn. A test's time is its set-up, call and teardown."""
+"""The same test under each way of resetting, in pytest processes that take turns."""
 
 import json
 import os
+import re
 import statistics
+import subprocess
 import sys
-import time
+import tempfile
 from pathlib import Path
 
-import psycopg
-import pytest
-from pytest_postgresql import factories
+from schema import THREE_TABLES
+from timing import finish, peer_server, report
 
-import dbfixtures
-
-sys.path.insert(0, str(Path(__file__).parent))
-from schema import THREE_TABLES, statements
-
-
-def build(url="", *, host=None, port=None, user=None, dbname=None, **_):
-    with psycopg.connect(url, host=host, port=port, user=user, dbname=dbname) as connection:
-        connection.execute(";".join(statements("serial")))
+_TEST = Path(__file__).with_name("suite") / "one_test.py"
+_ROUNDS = 3
+_READ = "SELECT count(*) FROM t10"
+_ONE_OF_MANY = "UPDATE big SET v = '' WHERE id = 1 AND v <> ''"
 
 
-ours = dbfixtures.postgres_golden(build).fixture()
-peer_server = factories.postgresql_noproc(
-    host=os.environ["PEER_HOST"], port=5432, user="postgres", load=[build]
-)
-peer = factories.postgresql("peer_server")
+def _case(side, work=THREE_TABLES, *, tests=500, tables=50, big=0, **more):
+    return {"side": side, "work": work, "tests": tests, "tables": tables, "big": big, **more}
 
 
-@pytest.fixture(scope="module")
-def times():
-    times = {"ours": [], "peer": []}
-    yield times
-    print("\n" + json.dumps({side: statistics.mean(t[1:]) * 1000 for side, t in times.items()}))
+def _milliseconds(case):
+    command = [sys.executable, "-m", "pytest", "-qs", "-c", os.devnull, "-pno:cacheprovider"]
+    command += [f"-pno:{plugin}" for plugin in ("django", "asyncio", "anyio", "pyleak")]
+    command += [f"--confcutdir={_TEST.parent}", _TEST]
+    run = subprocess.run(
+        command, env=os.environ | {"CASE": json.dumps(case)}, capture_output=True, text=True
+    )
+    if run.returncode:
+        sys.exit(run.stdout + run.stderr)
+    return float(re.search(r"milliseconds: (\S+)", run.stdout)[1])
 
 
-@pytest.fixture
-def clock(times, side):
-    began = time.perf_counter()
-    yield
-    times[side].append(time.perf_counter() - began)
+def _measure(cases):
+    rounds = [{name: _milliseconds(case) for name, case in cases.items()} for _ in range(_ROUNDS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in cases}
 
 
-@pytest.fixture
-def connection(clock, side, request):
-    if side == "peer":
-        yield request.getfixturevalue("peer")
-    else:
-        with psycopg.connect(request.getfixturevalue("ours").url) as connection:
-            yield connection
+def compare():
+    with peer_server() as host:
+        took = _measure(
+            {
+                "peer": _case("peer", tests=40, host=host),
+                "new connection": _case("new connection", tests=150),
+                "clone": _case("clone", tests=100),
+                "pool": _case("pool"),
+                "rollback": _case("rollback"),
+                "empty": _case("empty"),
+                "read": _case("pool", _READ),
+                "read, rollback": _case("rollback", _READ),
+                "500 tables": _case("pool", tables=500),
+                "big": _case("pool", _ONE_OF_MANY, big=50_000),
+                "bigger": _case("pool", _ONE_OF_MANY, big=500_000),
+                "big, plain": _case("plain clone", _ONE_OF_MANY, big=50_000, tests=30),
+            }
+        )
+
+    def gains(title, ours, target):
+        ratio = took["peer"] / took[ours]
+        figures = f"{took[ours]:6.2f} ms, pytest-postgresql {took['peer']:.1f} ms: {ratio:.1f}x"
+        report(title, f"{figures} (target {target})", ratio >= target)
+
+    def costs(title, ours, theirs, called, target):
+        ratio = took[ours] / took[theirs]
+        figures = f"{took[ours]:6.2f} ms, {called} {took[theirs]:.2f} ms: costs {ratio:.2f}"
+        report(title, f"{figures} (at most {target})", ratio <= target)
+
+    gains("Commits to 3 tables, kept pool", "pool", 15)
+    costs("  against a rollback", "pool", "rollback", "rollback", 6)
+    ours, theirs = (took[side] - took["empty"] for side in ("pool", "rollback"))
+    figures = f"{ours:6.2f} ms, rollback {theirs:.2f} ms: costs {ours / theirs:.1f}"
+    report("  without pytest's own time", figures)
+    costs("  with 500 tables", "500 tables", "pool", "50 tables", 1.5)
+    gains("  with a new connection", "new connection", 6)
+    gains("  with a new clone", "clone", 6)
+    more = took["read"] - took["read, rollback"]
+    figures = f"{took['read']:6.2f} ms, rollback {took['read, rollback']:.2f} ms: {more:+.2f} ms"
+    report("Only reads, kept pool", f"{figures} (at most 1)", more <= 1)
+    costs("Updates 1 row of 50,000", "big", "big, plain", "plain clone", 0.25)
+    costs("  of 500,000", "bigger", "big", "of 50,000", 1.5)
 
 
-# In blocks, so that what one side's server does after a test seldom runs on the other's clock.
-@pytest.mark.parametrize("turn", range(100))
-@pytest.mark.parametrize("side", ["ours", "peer"])
-@pytest.mark.parametrize("block", range(3))
-def test_three_tables(connection, block, side, turn):
-    written = connection.execute(THREE_TABLES)
-    assert [result.rowcount for result in written.results()] == [1, 1, 1]  # So it was restored.
-    connection.commit()
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["DBFIXTURES_CACHE"] = cache
+        compare()
+    finish()

@@ -22,6 +22,7 @@ from typing import Any
 import psutil
 import psycopg
 
+from dbfixtures._common import system
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.internals import buffers, relation_cache
 from dbfixtures._engines.postgres.private import mirror
@@ -242,6 +243,8 @@ _process = functools.lru_cache(psutil.Process)
 
 
 def _is_asleep(pid: str) -> bool:
+    if not system.LINUX:  # macOS calls a process that waits for its client running.
+        return True
     try:
         return bool(_process(int(pid)).status() == psutil.STATUS_SLEEPING)
     except psutil.Error:
