@@ -17,6 +17,7 @@ __all__ = [
     "digest",
     "file_digest",
     "fixture_cases",
+    "for_app",
     "forbid_call",
     "hermetic_env",
     "load_fixture",
@@ -32,6 +33,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from dbfixtures._app.declare import for_app
     from dbfixtures._engines.database import Database, PostgresDatabase, SqliteDatabase
     from dbfixtures._engines.sqlite.files import checkpoint, copy_database, file_digest
     from dbfixtures._errors import DatabaseError, DbfixturesError, FixtureFileError, GoldenError

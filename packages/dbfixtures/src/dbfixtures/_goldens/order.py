@@ -14,6 +14,7 @@ from dbfixtures._goldens import cache
 from dbfixtures._goldens.recipe import Key, Recipe
 from dbfixtures._goldens.usage.facts import Present, Record
 from dbfixtures._goldens.usage.memo import Memo
+from dbfixtures._goldens.usage.watch.causes import alone, tell
 from dbfixtures._run import clock, harness, runs
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class BuildOrder:
         """Tells the stored builds that must not serve, although nothing has changed."""
         self.quiet = False
         self.chosen: Label | None = None
-        self.kept_key: str | None = None
+        self.kept_key = recipe.preferred_key
         """A run keeps the build that it began with, though a file is edited meanwhile."""
         self._recipe = recipe
         self._engine = engine.name
@@ -86,6 +87,7 @@ class BuildOrder:
 
     def _choose(self, label: Label) -> Label:
         self.chosen, self.kept_key = label, label.key
+        self._recipe.chosen_key = label.key
         return label
 
     def _present(self) -> Present:
@@ -167,6 +169,6 @@ class BuildOrder:
 
 def note_unwatched(activity: str) -> None:
     """Tell the running builds that they did something whose source no cache hit can check."""
-    for order in _building:
-        if order.recorder is not None:
-            order.recorder.unwatched.append(activity)
+    if _building:
+        with alone():
+            tell(("unwatched", activity, None), None)  # As an event, it also comes from a fork.

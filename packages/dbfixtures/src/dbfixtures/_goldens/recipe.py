@@ -52,26 +52,34 @@ class Recipe:
         options: Mapping[str, object],
         name: str | None = None,
         framework: Framework | None = None,
+        uses_its_file: bool = True,
     ) -> None:
+        """A builder that only runs commands does not use the file in which it is declared."""
         self.builder = builder
         self.name: str = name or getattr(_innermost(builder), "__name__", type(builder).__name__)
         self.file = declared_in
-        self.files = [] if framework else [str(declared_in)]
+        self.files = [] if framework or not uses_its_file else [str(declared_in)]
         """The modules that count whatever the build does."""
         self.framework = framework
-        self._patterns = _listed(inputs)
-        self._ignore = _listed(ignore)
+        self._patterns = listed(inputs)
+        self._ignore = listed(ignore)
         self.project = Project(declared_in.parent, self._ignore)
-        self._packages = _listed(packages)
+        self._packages = listed(packages)
         self._cache = bool(self._patterns) if cache is None else cache
         self._declared = clock.now()
         # Read now, while the files still hold the code that has been loaded from them.
-        self._source = hash_of(declared_in) if declared_in.is_file() else None
+        self._source = None
+        if declared_in.is_file():
+            self._source = hash_of(declared_in) if uses_its_file else ""
         self._variant = describe([builder, _innermost(builder), dict(options)], code=True)
         title = str(declared_in), describe([builder, dict(options)], code=False)
         _namesakes[title] += 1
         self.family = _hash([title, _namesakes[title]])[:16]
         """The same for every version of this golden, and for no other golden."""
+        self.chosen_key: str | None = None
+        """The key of the stored build that was last chosen."""
+        self.preferred_key: str | None = None
+        """One that another process of this run has chosen, so that it needs no second check."""
 
     def key(self, engine: str, parent: Key | None) -> Key:
         inputs = Inputs(self.file.parent, self._patterns, self.project.ignores)
@@ -106,9 +114,9 @@ class Recipe:
         return None if key.parts == earlier else "its builder or its options have changed"
 
 
-def _listed(given: StrPath | Iterable[StrPath]) -> list[str]:
-    listed = [given] if isinstance(given, str | os.PathLike) else given
-    return [os.fspath(each) for each in listed]
+def listed(given: StrPath | Iterable[StrPath]) -> list[str]:
+    several = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(each) for each in several]
 
 
 def _hash(parts: object) -> str:

@@ -48,6 +48,14 @@ class LeakCheck:
         self._session: pytest.Session | None = None
         held.callback(self._judge_the_configuration)
 
+    def ignore_connections_to(self, database: Any) -> None:
+        """An app keeps its pool for as long as the process lives."""
+        if hasattr(database, "port"):
+            self._rules += (Rule("socket", f"* -> *[:.]{database.port}"),)
+        else:
+            self._rules += (Rule("sqlite", str(database.path)), Rule("file", f"{database.path}*"))
+        self._run.rules = self._rules
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._ledger.scan()

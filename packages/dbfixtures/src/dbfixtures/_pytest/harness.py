@@ -20,12 +20,14 @@ _RUN_MODULE = "dbfixtures._run.runs"
 class PytestHarness(Harness):
     def __init__(self, config: pytest.Config) -> None:
         super().__init__(os.environ.pop(_RUN_ID, None) or new_id())
-        self._config = config
+        self._config = self.pytest_config = config
         self._notes: list[str] = []
         self._loans: dict[Loan, str | None] = {}
         """The clones that exist now, each with the name of the fixture that made it."""
         self._earlier: set[Loan] = set()
         """Those that existed when this test began."""
+        self._shared: list[object] = []
+        """The databases of `for_app`, which a test uses without asking."""
         self._is_migration_test = False
         self._workers_that_may_have_run: set[object] = set()
 
@@ -52,6 +54,11 @@ class PytestHarness(Harness):
             yield
         finally:
             del self._loans[loan]
+
+    def share(self, database: Any) -> None:
+        self._shared.append(database)
+        if leaks := self._config.pluginmanager.get_plugin("dbfixtures-leaks"):
+            leaks.ignore_connections_to(database)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         for note in dict.fromkeys(self._notes):
@@ -132,13 +139,13 @@ class PytestHarness(Harness):
             for loan, fixture in self._loans.copy().items()
             if loan not in self._earlier
             or fixture in names
-            or any(loan.database is value for value in asked.values())
+            or any(loan.database is value for value in (*asked.values(), *self._shared))
         ]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         for loan in self._loans_of(item) if self._is_migration_test else ():
-            if loan.is_current:
+            if loan.is_current and loan.database not in self._shared:
                 pytest.fail(_refusal(loan.golden), pytrace=False)
         return (yield)
 

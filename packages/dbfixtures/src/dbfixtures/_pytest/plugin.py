@@ -72,7 +72,8 @@ def _declares_goldens(config: pytest.Config) -> bool:
         for pattern in ("conftest.py", "*/conftest.py", "*/*/conftest.py"):
             for file in folder.glob(pattern):
                 with contextlib.suppress(OSError):
-                    if b"dbfixtures" in (text := file.read_bytes()) and b"_golden" in text:
+                    text = file.read_bytes()
+                    if b"dbfixtures" in text and (b"_golden" in text or b"for_app" in text):
                         return True
     return False
 

@@ -23,6 +23,8 @@ STARTED = time.clock_gettime(time.CLOCK_REALTIME) - time.thread_time()
 class Harness:
     """Plain Python, where the environment holds the options and notes go to the log."""
 
+    pytest_config: Any = None
+
     def __init__(self, run_id: str | None = None) -> None:
         self.run_id = run_id
         """Workers are given their controller's, so that they count as one run."""
@@ -52,6 +54,9 @@ class Harness:
     def lending(self, loan: "Loan") -> contextlib.AbstractContextManager[object]:
         """Hear of a clone for as long as it exists."""
         return contextlib.nullcontext()
+
+    def share(self, database: object) -> None:
+        """Hear that every test uses this clone, and that an app keeps connections to it."""
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from dbfixtures._common.inputs import hash_of, is_noise
-from dbfixtures._goldens.usage import imports
+from dbfixtures._goldens.usage import displaced, imports
 from dbfixtures._goldens.usage.memo import Memo
 from dbfixtures._goldens.usage.project import Project
 from dbfixtures._goldens.usage.watch.causes import stamp
@@ -107,7 +107,7 @@ class Present:
         self.project = project
         self.memo = memo
         self.framework = framework
-        self.variables = dict(os.environ)
+        self.variables = displaced.environment()
         self.cwd = os.getcwd()
         self._search_path = list(sys.path)
         self._salt = salt
@@ -161,7 +161,7 @@ class Present:
 
     def _variable(self, name: str) -> str:
         now = self.variables.get(name)
-        then = imports.first_values.get(name, now)
+        then = displaced.original(name, imports.first_values.get(name, now))
         if name == "PYTEST_CURRENT_TEST":  # Programs ask only whether it is set.
             now = then = ""
         return self._digest([name, now, then])

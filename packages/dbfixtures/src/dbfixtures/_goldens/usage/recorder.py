@@ -43,6 +43,7 @@ class Recorder:
         self._traces: list[Trace] = []
         self._made: set[str] = set()
         self._changed: set[str] = set()
+        self._entered: set[str] = set()
         self._installed: set[tuple[str, str]] = set()
 
     @contextlib.contextmanager
@@ -63,6 +64,9 @@ class Recorder:
         self._log.unlink()
         joined = {name for kind, name, *_ in logged if kind == "joined"}
         self._changed = {name for kind, name, *_ in logged if kind in ("made", "changed")}
+        self._entered = {name for kind, name, *_ in logged if kind == "entered"}
+        forks = (seen for kind, _, seen, _ in logged if kind == "traced")
+        self._traces += [Trace(set(files), set(modules)) for files, modules in forks]
         self._add("python", "")
         for kind, name, seen in self._before_the_build():
             self._note(kind, name, seen, joined, earlier=True)
@@ -118,8 +122,10 @@ class Recorder:
             for variable in self.facts["environment"][""]:
                 self._add_variable(variable)
         elif kind == "cwd":
-            if earlier or name == present.cwd:
+            if earlier or (name == present.cwd and name not in self._entered):
                 self._add("cwd", "")
+        elif kind == "unwatched":
+            self.unwatched.append(name)
         elif kind == "missing":
             self._note_missing(name, seen)
         elif kind == "launch":

@@ -18,4 +18,10 @@ An event is a kind, a name and what was seen. The kinds are:
     missing                   a module that was not found, and the folder of its package
     launch, joined            a child's token; the launch has its command and its folder
     socket                    a port, or the path of a Unix socket
+
+dbfixtures adds three of its own:
+
+    entered                   a working folder that the build has chosen
+    traced                    a token, and the files that ran and the modules imported in a fork
+    unwatched                 something that the build did, and that no cache hit can check
 """

@@ -20,7 +20,9 @@ _PROGRAMS = os.path.dirname(sys.executable)
 _SYSTEM_STATE = ("/proc/", "/sys/", "/dev/")
 
 # What these modules read serves themselves, and shapes no database.
-_TOOLS = {"_pytest", "pluggy", "coverage", "dbfixtures", "dbfixtures_watch", "hypothesis"}
+_TOOLS = {"_pytest", "pluggy", "coverage", "hypothesis"}
+_TOOLS |= {"dbfixtures", "dbfixtures_app", "dbfixtures_watch"}
+_DELEGATE = "dbfixtures._goldens.usage.delegation"
 # These act for their caller, as `load_fixture` and the wrappers around `sqlite3.connect` do.
 _HELPERS = tuple(
     f"dbfixtures.{name}"
@@ -82,7 +84,7 @@ class Cause:
             package = name.partition(".")[0]
             if frame.f_globals.get("__package__") != __package__ and not name.startswith(_HELPERS):
                 if package not in sys.stdlib_module_names:
-                    self.is_tool = package in _TOOLS
+                    self.is_tool = package in _TOOLS and name != _DELEGATE
                     break
                 self.through |= {name, package}
                 self.functions.add(frame.f_code.co_name)

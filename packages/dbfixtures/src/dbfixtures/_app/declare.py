@@ -1,0 +1,134 @@
+"""`for_app` itself: it checks its arguments, and puts the other parts together."""
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from dbfixtures._app import goldens, readers, sources
+from dbfixtures._app.fence.owner import Fence
+from dbfixtures._app.migration import Migration, project_folder
+from dbfixtures._app.steps import Migrate, steps_of
+from dbfixtures._app.variables import Variables
+from dbfixtures._engines.database import Database, PostgresDatabase
+from dbfixtures._engines.target import sqlite_path
+from dbfixtures._errors import DbfixturesError, GoldenError
+from dbfixtures._goldens.declare import _PostgresOptions
+from dbfixtures._goldens.golden import Golden
+from dbfixtures._goldens.recipe import StrPath, listed
+from dbfixtures._goldens.usage import displaced
+from dbfixtures._goldens.usage.project import Project
+from dbfixtures._run import harness, runs
+
+__tracebackhide__ = True
+
+_SCOPES = ("function", "class", "module", "session")
+
+_calls: dict[tuple[object, str], tuple[tuple[Path, int], Any]] = {}
+"""For each pytest run and variable: the line that has set it, and the fixture that it was given."""
+
+
+def for_app(
+    engine: Literal["postgres", "postgresql", "sqlite"] | Golden[Any],
+    /,
+    *,
+    env: str | Mapping[str, str],
+    migrate: Migrate = None,
+    scope: Literal["function", "class", "module", "session"] = "function",
+    cwd: StrPath | None = None,
+    allow: StrPath | Iterable[StrPath] = (),
+    on_disconnect: Callable[[], object] | None = None,
+    **options: Unpack[_PostgresOptions],
+) -> Any:
+    """Give an app a database that every test finds as its migrations left it.
+
+    Call it in conftest.py, above every import of the app. It returns a pytest fixture that gives
+    the `Database`. The first argument is an engine's name, or a `Golden` to start from.
+
+    - ``env``: the variable that gets the URL, or a mapping of variables to templates. These may
+      hold ``{url}``, ``{sqlalchemy_url}``, ``{sqlalchemy_url:asyncpg}``, ``{host}``, ``{port}``,
+      ``{user}``, ``{password}``, ``{name}`` and, for SQLite, ``{path}``.
+    - ``migrate``: a command, a function, or a list of them. They run in other processes, with those
+      variables set, and only when something that they used has changed.
+    - ``scope``: how often the database is reset.
+    - ``cwd``: where ``migrate`` runs, relative to this file. By default, the project's root.
+    - ``allow``: the names or paths of other databases that the tests may use. The rest are refused.
+    - ``on_disconnect``: called, sync or async, when a pool needs new connections after a reset.
+
+    The other options are those of `sqlite_golden` and `postgres_golden`.
+    """
+    caller = sys._getframe(1)
+    conftest = Path(caller.f_globals.get("__file__") or caller.f_code.co_filename).absolute()
+    variables = Variables(env, goldens.kind_of(engine))
+    if scope not in _SCOPES:
+        raise ValueError(f"scope is one of {', '.join(_SCOPES)}, not {scope!r}")
+    folder = project_folder(conftest) if cwd is None else conftest.parent / cwd
+    if not folder.is_dir():
+        raise ValueError(f"cwd must be a folder, and {folder} is not")
+    steps = steps_of(migrate, folder)
+    if (config := harness.current().pytest_config) is None:
+        raise GoldenError(
+            "for_app must be called in a conftest.py, under pytest with the plugin of dbfixtures. "
+            "Elsewhere, use `with golden.clone() as db`."
+        )
+    from dbfixtures._app.plugin import AppPlugin  # It imports pytest, which may be absent.
+
+    line = conftest, caller.f_lineno
+    for name in variables.of_the_address:
+        if earlier := _calls.get((config, name)):
+            if earlier[0] == line:  # A test may import its conftest.py under a second name.
+                return earlier[1]
+            raise GoldenError(f"for_app has set {name} already, in {earlier[0][0]}")
+    readers.refuse_earlier_reads(variables.of_the_address, conftest)
+
+    root = Path(Project(folder, ()).root)
+    above = [each for each in conftest.parents if each.is_relative_to(root)]
+    folders = {root, folder, Path.cwd(), *above}
+    named = sources.databases_named(variables.identifying, folders)
+    allowed = [*listed(allow), *_temporary_folders_in(root, config)]
+    fence = Fence(variables.of_the_address, root, allowed, named)
+    migration = Migration(steps, variables, folder, fence)
+    golden = goldens.declare(engine, conftest, migration, cwd, dict(options))
+
+    with contextlib.ExitStack() as held:
+        held.enter_context(fence.standing())
+        exported = held.enter_context(contextlib.ExitStack())
+        exported.enter_context(fence.for_children())
+        try:
+            database = held.enter_context(goldens.lent(golden, migration))
+        except DbfixturesError as error:
+            raise error.with_traceback(None) from error.__cause__  # The message says it all.
+        address = database.url if isinstance(database, PostgresDatabase) else sqlite_path(database)
+        fence.admit(address)
+        harness.current().share(database)
+        exported.enter_context(displaced.setting(variables.pointing_at(address)))
+        if on_disconnect is not None:
+            database.on_disconnect(on_disconnect)
+        check = functools.partial(_check_variables, variables, database, folders)
+        fixture = AppPlugin(database, scope, fence, check, exported.close).register(config)
+        for name in variables.of_the_address:
+            _calls[config, name] = line, fixture
+            held.callback(_calls.pop, (config, name))
+        config.add_cleanup(held.pop_all().close)
+    return fixture
+
+
+def _temporary_folders_in(root: Path, config: Any) -> list[str]:
+    """A project may keep them inside itself, and their files are not the developer's."""
+    given = filter(None, [runs.temp_folder(), config.known_args_namespace.basetemp])
+    folders = (Path(folder).resolve() for folder in given)
+    return [f"{each}/*" for each in folders if root.resolve() in each.parents]
+
+
+def _check_variables(variables: Variables, database: Database, folders: set[Path]) -> None:
+    """A conftest.py may respell them, as long as they lead to the same database."""
+    key = database.name if isinstance(database, PostgresDatabase) else str(sqlite_path(database))
+    for name in variables.identifying:
+        if key not in os.environ.get(name, ""):
+            raise GoldenError(
+                f"{name} was changed after for_app had set it, so the tests could run on another "
+                f"database. {sources.explain_overwriting(name, folders)}"
+            )

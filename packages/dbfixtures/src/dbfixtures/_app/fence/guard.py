@@ -1,0 +1,121 @@
+"""Judging each connection to a database before it is made."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from ..._errors import DatabaseError
+from ..._run import pools
+from .after_import import after_import
+from .internals import drivers
+
+__tracebackhide__ = True
+
+VARIABLE = "DBFIXTURES_APP"
+"""It lists the files that hold the rules, for a child."""
+
+_LOOPBACK = ("127.0.0.1", "localhost")
+
+
+class Rules(NamedTuple):
+    variables: list[str]
+    root: str
+    """The SQLite files in this folder are the developer's."""
+    allowed: list[str]
+    """Globs for the names and the paths of databases that may be used."""
+    named: list[tuple[str, str]]
+    """The developer's databases, each with what it means if the app goes there."""
+    ports: list[str]
+    """Those of private servers, on which every database is the tests' own."""
+    refusals: str
+    """The file in which they are noted, since an app may catch the error and try again."""
+    journal: str
+
+
+in_force: list[Rules] = []
+_installed = False
+
+
+def install() -> None:
+    """The hooks stay for good, and do nothing while no rules are in force."""
+    global _installed
+    if not _installed:
+        _installed = True
+        sys.addaudithook(_audit)
+        drivers.before_connecting(_check_postgres)
+
+
+def join_parent() -> None:
+    for file in json.loads(os.environ.get(VARIABLE, "[]")):
+        # A child may be started after the run, by another that has outlived it.
+        with contextlib.suppress(FileNotFoundError), open(file, "rb") as text:
+            in_force.append(Rules(*json.load(text)))
+    if in_force:
+        install()
+        pools.follow(in_force[0].journal)
+        after_import("sqlalchemy", lambda _: pools.listen_to_sqlalchemy())
+
+
+def _check_postgres(host: str, port: str, name: str) -> None:
+    is_draft = name == "golden" and host == "127.0.0.1" and port not in ("", "5432")
+    is_private = host in _LOOPBACK and any(port in rules.ports for rules in in_force)
+    if in_force and not (name.startswith("dbfixtures_") or is_draft or is_private):
+        meanings = [meaning for rules in in_force for key, meaning in rules.named if key == name]
+        place = f"{host or 'localhost'}:{port or 5432}"
+        _refuse_unless_allowed(name, f"the PostgreSQL database {name!r} at {place}", meanings)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if (
+        event == "sqlite3.connect"
+        and in_force
+        and isinstance(arguments[0], (str, bytes, os.PathLike))
+    ):
+        _check_sqlite(os.fsdecode(arguments[0]))
+
+
+def _check_sqlite(given: str) -> None:
+    query = ""
+    if given.startswith("file:"):
+        from urllib.parse import unquote, urlsplit
+
+        given, query = unquote(urlsplit(given).path), urlsplit(given).query
+    if given in ("", ":memory:") or "mode=memory" in query or "/dbfixtures-run-" in given:
+        return
+    path = os.path.realpath(given)
+    for rules in in_force:
+        inside = path[len(rules.root) :] if path.startswith(rules.root + os.sep) else None
+        meanings = [
+            meaning
+            for key, meaning in rules.named
+            # A relative path is from the working folder or, as in Flask, from another of the app's.
+            if path == os.path.realpath(os.path.expanduser(key))
+            or (inside and inside.endswith(os.sep + os.path.normpath(key)))
+        ]
+        # Tools keep theirs under hidden names, such as .coverage.
+        is_data = inside and "/." not in inside and "-packages/" not in inside
+        if meanings or (is_data and "mode=ro" not in query and "immutable=1" not in query):
+            suggestion = inside[1:] if inside else path
+            _refuse_unless_allowed(path, f"the SQLite database {path}", meanings, suggestion)
+
+
+def _refuse_unless_allowed(key: str, title: str, meanings: list[str], suggestion: str = "") -> None:
+    if any(key == glob or fnmatchcase(key, glob) for rules in in_force for glob in rules.allowed):
+        return
+    variables = ", ".join(name for rules in in_force for name in rules.variables)
+    unknown = f"for_app has set {variables}, but this address came from somewhere else."
+    message = "\n".join(
+        [
+            f"dbfixtures has refused a connection to {title}, which is not the tests' own.",
+            *dict.fromkeys(meanings or [unknown]),
+            f"If the tests are meant to use it, pass allow=[{suggestion or key!r}] to for_app.",
+        ]
+    )
+    with contextlib.suppress(OSError), open(in_force[0].refusals, "a") as refusals:
+        refusals.write(json.dumps(message) + "\n")
+    raise DatabaseError(message)

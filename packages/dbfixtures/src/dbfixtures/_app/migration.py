@@ -1,0 +1,146 @@
+"""The builder that runs an app's migrations, with its variables pointing at the draft."""
+
+import contextlib
+import inspect
+import os
+import shlex
+import shutil
+import sys
+import sysconfig
+import traceback
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from dbfixtures._app.fence.owner import Fence
+from dbfixtures._app.steps import Step
+from dbfixtures._app.variables import Variables
+from dbfixtures._errors import GoldenError
+from dbfixtures._goldens.declaration import _call
+from dbfixtures._goldens.usage import delegation, displaced
+from dbfixtures._run import runs
+
+__tracebackhide__ = True
+
+_LINES_SHOWN = 60
+_AT_THE_ROOT = (
+    *("alembic.ini", "manage.py", "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
+    ".git",
+)
+
+
+def project_folder(conftest: Path) -> Path:
+    """Return the folder in which a developer would type the command."""
+    for folder in conftest.parents:
+        is_of_tests = folder.name in ("test", "tests")  # They may have their own requirements.
+        if not is_of_tests and any((folder / mark).exists() for mark in _AT_THE_ROOT):
+            return folder
+    tests = (folder for folder in conftest.parents if folder.name in ("test", "tests"))
+    return next(tests, conftest).parent
+
+
+class Migration:
+    def __init__(self, steps: list[Step], variables: Variables, folder: Path, fence: Fence) -> None:
+        self.has_run = False
+        self.steps = steps
+        self.variables = variables
+        self._folder = folder
+        self._fence = fence
+
+    def __repr__(self) -> str:
+        return "<Migration>"  # The golden's key holds this, so it must be the same in every run.
+
+    def __call__(self, draft: Path | str) -> None:
+        self._fence.admit(draft)
+        programs = dict.fromkeys([str(Path(sys.executable).parent), sysconfig.get_path("scripts")])
+        path = os.pathsep.join([*programs, os.environ.get("PATH", os.defpath)])
+        delegation.works_in(self._folder)
+        with displaced.setting({"PATH": path} | self.variables.pointing_at(draft)):
+            for step in self.steps:
+                if callable(step):
+                    self._call_in_a_fork(step, draft)
+                else:
+                    self._run(step)
+        if not self.steps:
+            _visit(draft)
+        self.has_run = True
+
+    def _run(self, step: tuple[str, ...] | str) -> None:
+        command = step if isinstance(step, str) else [self._program(step[0]), *step[1:]]
+        shown = step if isinstance(step, str) else shlex.join(step)
+        try:
+            status, output = delegation.run(command, self._folder)
+        except OSError as error:
+            raise GoldenError(f"`{shown}` could not be started: {error}") from None
+        if status:
+            lines = output.splitlines() or ["(It printed nothing.)"]
+            if (hidden := len(lines) - _LINES_SHOWN) > 0:
+                lines[:hidden] = [f"({hidden} earlier lines are left out.)"]
+            heading = f"`{shown}` failed with exit status {status}, in {self._folder}:"
+            raise GoldenError("\n".join([heading, *lines]))
+
+    def _program(self, name: str) -> str:
+        if found := shutil.which(str(self._folder / name) if os.sep in name else name):
+            return str(Path(found).absolute())
+        if os.sep in name:
+            raise GoldenError(f"migrate runs {name}, but {self._folder} has no such executable")
+        raise GoldenError(
+            f"migrate runs {name!r}, which is neither beside {sys.executable} nor on PATH"
+        )
+
+    def _call_in_a_fork(self, function: Callable[..., object], draft: Path | str) -> None:
+        """In this process, the settings that it imports would keep the draft's address for good."""
+        report = runs.run_folder() / "traceback"
+        _flush()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()  # Python warns if there are threads, as there are in an xdist worker.
+        if not child:
+            self._be_the_fork(function, draft, report)
+        if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+            name = getattr(function, "__name__", repr(function))
+            cause = report.read_text() if report.exists() else f"It ended with status {status}."
+            raise GoldenError(f"the migrate function {name} failed:\n{cause.rstrip()}")
+
+    def _be_the_fork(
+        self, function: Callable[..., object], draft: Path | str, report: Path
+    ) -> NoReturn:
+        status = 1
+        try:
+            os.chdir(self._folder)
+            try:
+                _call(function if _takes_an_argument(function) else lambda _: function(), draft)
+            except SystemExit as ended:  # A command line's main function ends so.
+                if ended.code:
+                    raise
+            delegation.report_trace()
+            status = 0
+        except BaseException:
+            report.write_text(traceback.format_exc(), errors="backslashreplace")
+        finally:
+            _flush()
+            os._exit(status)
+
+
+def _takes_an_argument(function: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return True
+    return False
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+
+
+def _visit(draft: Path | str) -> None:
+    """A golden whose builder never opened it is refused, but this one is meant to be empty."""
+    if isinstance(draft, Path):
+        draft.touch()
+    else:
+        from dbfixtures._engines.postgres.address import Address
+
+        Address.parse(draft).connect().close()

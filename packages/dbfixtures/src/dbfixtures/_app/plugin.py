@@ -1,0 +1,118 @@
+"""The pytest plugin that each call of `for_app` registers. It resets the app's database.
+
+It resets after each test, so that the next wider fixture finds neither the test's rows nor its
+locks. It also resets before a test, but only if an import or a wider fixture may have written.
+"""
+
+import itertools
+import types
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import pytest
+
+from dbfixtures._app.fence.owner import Fence
+from dbfixtures._common.reports import add_section
+from dbfixtures._engines.database import Database
+
+_WIDTH = {"function": 0, "class": 1, "module": 2, "package": 3, "session": 4}
+
+_numbers = itertools.count(1)
+
+
+class AppPlugin:
+    def __init__(
+        self,
+        database: Database,
+        scope: Any,
+        fence: Fence,
+        check_variables: Callable[[], None],
+        restore_variables: Callable[[], None],
+    ) -> None:
+        self._database = database
+        self._scope = scope
+        self._fence = fence
+        self._check_variables = check_variables
+        self._restore_variables = restore_variables
+        self._may_be_written = True
+        self._wider: set[str] = set()
+        """The project's fixtures that have been set up, and whose writes a reset undoes."""
+
+    def register(self, config: pytest.Config) -> Any:
+        """Return the fixture that gives the database. The resets do not depend on that one."""
+
+        def checked() -> None:
+            self._check_variables()
+
+        def resetting() -> Iterator[None]:
+            if self._may_be_written:
+                self._reset()
+            yield
+            if self._scope != "session":
+                self._reset()
+
+        def database() -> Database:
+            """The app's database, which keeps its address for the whole run."""
+            return self._database
+
+        name = f"_dbfixtures_app_{next(_numbers)}"
+        holder = types.ModuleType(name)
+        # pytest sets up a plugin's autouse fixtures before the project's, in the order of names.
+        vars(holder)[f"{name}_check"] = pytest.fixture(
+            checked, name=f"{name}_check", scope="session", autouse=True
+        )
+        vars(holder)[f"{name}_reset"] = pytest.fixture(
+            resetting, name=f"{name}_reset", scope=self._scope, autouse=True
+        )
+        config.pluginmanager.register(holder)
+        config.pluginmanager.register(self)
+        return pytest.fixture(database, scope="session", autouse=True)
+
+    def _reset(self) -> None:
+        self._may_be_written = True  # If this fails, the next test tries again.
+        self._database.reset()
+        self._may_be_written = False
+
+    def pytest_fixture_post_finalizer(self, fixturedef: "pytest.FixtureDef[Any]") -> None:
+        if _WIDTH[fixturedef.scope] > _WIDTH[self._scope]:
+            self._may_be_written = True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> None:
+        if _WIDTH[fixturedef.scope] > _WIDTH[self._scope]:
+            self._may_be_written = True
+            if _is_the_projects(fixturedef):
+                self._wider.add(fixturedef.argname)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        """The workers are about to start. Each makes its own clone, and must not inherit ours."""
+        self._restore_variables()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.failed:
+            shown = report.longreprtext
+            notes = [
+                each for each in self._fence.take_refusals() if each.split("\n")[0] not in shown
+            ]
+            if wider := [name for name in getattr(item, "fixturenames", ()) if name in self._wider]:
+                unit = "test" if self._scope == "function" else self._scope
+                notes.append(
+                    f"for_app resets the database for each {unit}, which undoes whatever these "
+                    f"wider fixtures have written: {', '.join(wider)}. If the test needs their "
+                    'rows, write those in migrate=, or pass a wider scope=, such as scope="session".'
+                )
+            if notes:
+                add_section(report, "dbfixtures.for_app", "\n".join(notes))
+        return report
+
+
+def _is_the_projects(fixture: "pytest.FixtureDef[Any]") -> bool:
+    """pytest's own fixtures write nothing, but for those that call `setUpClass` and its like."""
+    package = str(getattr(fixture.func, "__module__", "")).partition(".")[0]
+    tools = ("_pytest", "dbfixtures", "xdist", "anyio", "pytest_asyncio")
+    return package not in tools or fixture.argname.startswith(("_unittest_", "_xunit_"))
