@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,22 +11,29 @@ DOCS = ROOT / "docs" / "dbfixtures"
 
 @pytest.mark.parametrize(
     "page",
-    [ROOT / "packages/dbfixtures/README.md"]
-    + [DOCS / f"{name}.md" for name in ("goldens", "cache", "upgrades", "leaks", "hermetic")],
+    [DOCS / f"{name}.md" for name in ("apps", "goldens", "cache", "upgrades", "leaks", "hermetic")],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(run_examples, postgres, page):
     run_examples(page)
 
 
-def test_the_alembic_recipe_works_on_a_new_project(run_examples, postgres, project):
+@pytest.mark.parametrize(
+    "page",
+    [ROOT / "packages/dbfixtures/README.md", DOCS / "alembic.md"],
+    ids=lambda page: page.name,
+)
+def test_the_one_line_works_on_a_new_alembic_project(run_examples, postgres, project, page):
     subprocess.run([sys.executable, "-m", "alembic", "init", "migrations"], check=True)
     project.write(
         "migrations/versions/first.py",
         "from alembic import op\nrevision, down_revision = 'first', None\n"
         "def upgrade(): op.execute('CREATE TABLE orders (id serial PRIMARY KEY, item text)')",
     )
-    run_examples(DOCS / "alembic.md")
+    app = r"^```python\n# (shop.py|migrations/env.py)\n(.*?)^```"
+    for name, text in re.findall(app, (DOCS / "alembic.md").read_text(), re.M | re.S):
+        project.write(name, text)
+    run_examples(page)
 
 
 ON_POSTGRES = """

@@ -55,7 +55,7 @@ def declare(
         packages=options.get("packages", ()),
         cache=options.get("cache", True),
         options=traits | {"validate": declared.validate, "superseded": declared.superseded},
-        name=variables.identifying[0].lower(),
+        name=variables.identifying[0],
         uses_its_file=declared.validate is not None or any(map(callable, steps)),
     )
     parent = declared.parent and refusing_reads(declared.parent, variables.of_the_address)

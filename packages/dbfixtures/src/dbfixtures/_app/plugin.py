@@ -94,7 +94,9 @@ class AppPlugin:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.failed:
+        if report.passed and report.when == "call":
+            self._fence.take_refusals()  # They explain no failure.
+        elif report.failed:
             shown = report.longreprtext
             notes = [
                 each for each in self._fence.take_refusals() if each.split("\n")[0] not in shown
@@ -104,7 +106,7 @@ class AppPlugin:
                 notes.append(
                     f"for_app resets the database for each {unit}, which undoes whatever these "
                     f"wider fixtures have written: {', '.join(wider)}. If the test needs their "
-                    'rows, write those in migrate=, or pass a wider scope=, such as scope="session".'
+                    'rows, write those in migrate=, or pass a wider scope, as in scope="session".'
                 )
             if notes:
                 add_section(report, "dbfixtures.for_app", "\n".join(notes))

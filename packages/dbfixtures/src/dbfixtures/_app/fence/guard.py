@@ -97,11 +97,20 @@ def _check_sqlite(given: str) -> None:
             if path == os.path.realpath(os.path.expanduser(key))
             or (inside and inside.endswith(os.sep + os.path.normpath(key)))
         ]
-        # Tools keep theirs under hidden names, such as .coverage.
+        # Most tools keep theirs under hidden names, such as .testmondata.
         is_data = inside and "/." not in inside and "-packages/" not in inside
-        if meanings or (is_data and "mode=ro" not in query and "immutable=1" not in query):
+        is_read_only = "mode=ro" in query or "immutable=1" in query
+        if meanings or (is_data and not is_read_only and not _is_for_coverage()):
             suggestion = inside[1:] if inside else path
             _refuse_unless_allowed(path, f"the SQLite database {path}", meanings, suggestion)
+
+
+def _is_for_coverage() -> bool:
+    """Its data file is a SQLite database, which a project may name as it likes."""
+    frame: Any = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") != "coverage.sqldata":
+        frame = frame.f_back
+    return frame is not None
 
 
 def _refuse_unless_allowed(key: str, title: str, meanings: list[str], suggestion: str = "") -> None:

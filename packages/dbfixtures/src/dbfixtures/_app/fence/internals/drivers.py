@@ -37,13 +37,13 @@ def _psycopg(check: Any, module: Any) -> None:
     """Its private parts move often, so these are the public ones."""
 
     def checking(original: Any) -> Any:
-        @functools.wraps(original)
         def connect(cls: type, conninfo: str = "", **options: Any) -> Any:
             given = sys.modules["psycopg.conninfo"].conninfo_to_dict(conninfo)
             _check_libpq(check, given | {key: v for key, v in options.items() if v is not None})
             return original(cls, conninfo, **options)
 
-        return classmethod(connect)
+        wrapper: Any = functools.wraps(original)(connect)
+        return classmethod(wrapper)
 
     for kind in (module.Connection, module.AsyncConnection):
         kind.connect = checking(kind.connect.__func__)
