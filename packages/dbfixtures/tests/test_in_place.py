@@ -170,8 +170,9 @@ def test_a_change_outside_the_databases_files_replaces_it(db, connect, calls, wo
 
 @on_both
 def test_idle_connections_stay_and_those_in_a_transaction_or_with_a_lock_are_ended(
-    db, connect, calls
+    db, connect, calls, monkeypatch
 ):
+    monkeypatch.setattr("time.monotonic", lambda: 0.0)  # As a test that freezes time does.
     idle = connect()
     idle.execute("UPDATE few SET n = 0 WHERE id = 1")
     db.reset()

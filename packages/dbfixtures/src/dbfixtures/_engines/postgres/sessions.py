@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from dbfixtures._engines.postgres.queries import array
+from dbfixtures._run import clock
 
 _GRACE = 0.025
 """An app that has just answered a request often ends its transaction a moment later."""
@@ -64,7 +65,7 @@ class Sessions:
 
         If `look` is given, it runs the query. It is last called after the others have gone.
         """
-        deadline = time.monotonic() + _GRACE
+        deadline = clock.steady() + _GRACE
         while True:
             found = (look or self._ask)(_SESSIONS, *self._values)
             self._kept = {pid: since for pid, since, _ in found}
@@ -72,7 +73,7 @@ class Sessions:
                 map(self._is_asleep, self.used())
             ):
                 return
-            if (overdue := time.monotonic() - deadline) > 0:
+            if (overdue := clock.steady() - deadline) > 0:
                 if not (busy := [pid for pid, _, state in found if state == "busy"]):
                     return
                 if overdue > _KEEP_COMING_FOR:
@@ -90,10 +91,10 @@ class Sessions:
         return list({pid for pid, _ in latest.items() ^ self._kept.items()})
 
     def end(self, pids: list[str]) -> None:
-        deadline = time.monotonic() + _END_WITHIN
+        deadline = clock.steady() + _END_WITHIN
         while pids and self._ask(_END, array(pids)):
             self.ended = True
-            if time.monotonic() > deadline:
+            if clock.steady() > deadline:
                 raise CannotRestoreError("a session does not end")
             time.sleep(0.0002)
         self._kept = {pid: since for pid, since in self._kept.items() if pid not in pids}
