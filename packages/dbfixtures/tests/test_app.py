@@ -1,6 +1,7 @@
 """`for_app`, in projects that are laid out as real ones are."""
 
 import os
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -228,7 +229,7 @@ def test_every_test_starts_from_the_golden_and_is_reset_once(project, notes, run
     project.write(
         "test_notes.py",
         textwrap.dedent("""
-        import sqlite3, conftest, notes, pytest
+        import sqlite3, unittest, conftest, notes, pytest
 
         @pytest.mark.parametrize("number", [1, 2, 3])
         def test_ordinary(db, number):
@@ -238,13 +239,26 @@ def test_every_test_starts_from_the_golden_and_is_reset_once(project, notes, run
         def test_needs_the_rows_of_a_wider_fixture(wide, tmp_path):
             assert notes.add() == 2
 
+        class Seeded(unittest.TestCase):
+            @classmethod
+            def setUpClass(cls):
+                notes.add()
+
+            def test_needs_those_of_its_class(self):
+                assert notes.add() == 2
+
+        class Plain(unittest.TestCase):
+            def test_fails_for_a_reason_of_its_own(self):
+                assert notes.add() == 0
+
         @pytest.mark.dbfixtures_migration
         def test_a_migration_test_may_run_beside_them():
             assert notes.add() == 1
         """),
     )
     result = run(*STRICT)
-    result.assert_outcomes(passed=4, failed=1)
+    result.assert_outcomes(passed=4, failed=3)
+    assert re.findall(r"have written: (.*?)\. ", result.stdout.str()) == ["wide", "setUpClass"]
     result.stdout.fnmatch_lines(["*assert 1 == 2*", "*wider fixtures have written: wide. *scope=*"])
     result.stdout.fnmatch_lines(["*is kept: dbfixtures open *", "afterwards: None"])
 
@@ -283,7 +297,8 @@ def test_a_function_may_import_the_app_and_is_cached(project, notes, run):
     result.stdout.fnmatch_lines(["*rebuilding golden 'NOTES': schema.py has changed"])
 
 
-def test_commands_in_a_row_are_cached_until_one_changes(project, notes, run):
+def test_commands_in_a_row_are_cached_until_one_changes(project, notes, run, monkeypatch):
+    monkeypatch.setenv("DBFIXTURES_CACHE", "cache")  # Its files are not the developer's.
     project.write("seed.py", "")
     notes("migrate='python create.py && python seed.py'")
     for _ in range(2):
@@ -294,11 +309,16 @@ def test_commands_in_a_row_are_cached_until_one_changes(project, notes, run):
     run().assert_outcomes(passed=1)
 
 
-def test_a_line_for_the_shell_is_run_but_not_cached(notes, run):
+def test_a_line_for_the_shell_is_cached_only_with_inputs(project, notes, run):
     notes("migrate='test -n \"$NOTES\" && python create.py > log'")
     result = run()
     result.assert_outcomes(passed=1)
     result.stdout.fnmatch_lines(["*kept for this run only: its builder ran sh*`inputs`"])
+    project.write("db/up.sh", "cd .. && python create.py")
+    notes("migrate='sh up.sh', cwd='db', inputs='db'")
+    for _ in range(2):
+        run().assert_outcomes(passed=1)
+        assert project.builds == 2
 
 
 BASE = """
@@ -358,6 +378,10 @@ def test_two_databases_without_migrations_do_not_disturb_other_goldens(shared, p
         ("migrate=lambda: 1 / 0", ["*function <lambda> failed:", "*ZeroDivisionError*"]),
         ("migrate='no-such-tool up'", ["*'no-such-tool', which is neither beside * nor on PATH"]),
         ("migrate='python -V'", ["*made no database*", "*gave migrate its database in NOTES"]),
+        (
+            "migrate=lambda: __import__('sqlalchemy').create_engine('driver://')",
+            ["*NoSuchModuleError*", "*Have its env.py take the URL from NOTES."],
+        ),
         ("role='app'", ["*has no option 'role'*"]),
     ],
 )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -13,6 +14,7 @@ from dbfixtures._app.fence.owner import Fence
 from dbfixtures._app.migration import Migration, project_folder
 from dbfixtures._app.steps import Migrate, steps_of
 from dbfixtures._app.variables import Variables
+from dbfixtures._engines import storage
 from dbfixtures._engines.database import Database, PostgresDatabase
 from dbfixtures._engines.target import sqlite_path
 from dbfixtures._errors import DbfixturesError, GoldenError
@@ -88,7 +90,7 @@ def for_app(
     above = [each for each in conftest.parents if each.is_relative_to(root)]
     folders = {root, folder, Path.cwd(), *above}
     named = sources.databases_named(variables.identifying, folders)
-    allowed = [*listed(allow), *_temporary_folders_in(root, config)]
+    allowed = [*listed(allow), *_our_folders_in(root, config)]
     fence = Fence(variables.of_the_address, root, allowed, named)
     migration = Migration(steps, variables, folder, fence)
     golden = goldens.declare(engine, conftest, migration, cwd, dict(options))
@@ -116,11 +118,11 @@ def for_app(
     return fixture
 
 
-def _temporary_folders_in(root: Path, config: Any) -> list[str]:
-    """A project may keep them inside itself, and their files are not the developer's."""
-    given = filter(None, [runs.temp_folder(), config.known_args_namespace.basetemp])
+def _our_folders_in(root: Path, config: Any) -> list[str]:
+    """A project may keep the cache and temporary files inside itself, as CI jobs do."""
+    given = filter(None, [storage.root(), runs.temp_folder(), config.known_args_namespace.basetemp])
     folders = (Path(folder).resolve() for folder in given)
-    return [f"{each}/*" for each in folders if root.resolve() in each.parents]
+    return [f"{glob.escape(str(each))}/*" for each in folders if root.resolve() in each.parents]
 
 
 def _check_variables(variables: Variables, database: Database, folders: set[Path]) -> None:

@@ -28,6 +28,17 @@ _AT_THE_ROOT = (
     *("alembic.ini", "manage.py", "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
     ".git",
 )
+_ADVICE = {
+    "No module named 'psycopg2'": (
+        "SQLAlchemy takes a URL without a driver to mean psycopg2. For psycopg 3, pass "
+        'env={"NAME": "{sqlalchemy_url}"}.'
+    ),
+    "requires an async driver": 'Name the driver, as in env={"NAME": "{sqlalchemy_url:asyncpg}"}.',
+    "sqlalchemy.dialects:driver": (
+        "Alembic has used the example URL in alembic.ini. Have its env.py take the URL from NAME."
+    ),
+}
+"""For SQLAlchemy's errors that do not say what to change."""
 
 
 def project_folder(conftest: Path) -> Path:
@@ -78,7 +89,11 @@ class Migration:
             if (hidden := len(lines) - _LINES_SHOWN) > 0:
                 lines[:hidden] = [f"({hidden} earlier lines are left out.)"]
             heading = f"`{shown}` failed with exit status {status}, in {self._folder}:"
-            raise GoldenError("\n".join([heading, *lines]))
+            raise GoldenError("\n".join([heading, *lines, *self._advice(output)]))
+
+    def _advice(self, output: str) -> list[str]:
+        name = self.variables.identifying[0]
+        return [advice.replace("NAME", name) for sign, advice in _ADVICE.items() if sign in output]
 
     def _program(self, name: str) -> str:
         if found := shutil.which(str(self._folder / name) if os.sep in name else name):
@@ -100,7 +115,8 @@ class Migration:
         if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
             name = getattr(function, "__name__", repr(function))
             cause = report.read_text() if report.exists() else f"It ended with status {status}."
-            raise GoldenError(f"the migrate function {name} failed:\n{cause.rstrip()}")
+            lines = [f"the migrate function {name} failed:", cause.rstrip(), *self._advice(cause)]
+            raise GoldenError("\n".join(lines))
 
     def _be_the_fork(
         self, function: Callable[..., object], draft: Path | str, report: Path

@@ -5,6 +5,8 @@ locks. It also resets before a test, but only if an import or a wider fixture ma
 """
 
 import itertools
+import re
+import sys
 import types
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
@@ -14,6 +16,7 @@ import pytest
 from dbfixtures._app.fence.owner import Fence
 from dbfixtures._common.reports import add_section
 from dbfixtures._engines.database import Database
+from dbfixtures._goldens.usage.project import site_of
 
 _WIDTH = {"function": 0, "class": 1, "module": 2, "package": 3, "session": 4}
 
@@ -35,8 +38,8 @@ class AppPlugin:
         self._check_variables = check_variables
         self._restore_variables = restore_variables
         self._may_be_written = True
-        self._wider: set[str] = set()
-        """The project's fixtures that have been set up, and whose writes a reset undoes."""
+        self._wider: dict[str, str] = {}
+        """The titles of the project's fixtures that have run, and whose writes a reset undoes."""
 
     def register(self, config: pytest.Config) -> Any:
         """Return the fixture that gives the database. The resets do not depend on that one."""
@@ -78,11 +81,13 @@ class AppPlugin:
             self._may_be_written = True
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_fixture_setup(self, fixturedef: "pytest.FixtureDef[Any]") -> None:
+    def pytest_fixture_setup(
+        self, fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
+    ) -> None:
         if _WIDTH[fixturedef.scope] > _WIDTH[self._scope]:
             self._may_be_written = True
-            if _is_the_projects(fixturedef):
-                self._wider.add(fixturedef.argname)
+            if title := _title_of(fixturedef, request):
+                self._wider[fixturedef.argname] = title
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:
@@ -101,7 +106,8 @@ class AppPlugin:
             notes = [
                 each for each in self._fence.take_refusals() if each.split("\n")[0] not in shown
             ]
-            if wider := [name for name in getattr(item, "fixturenames", ()) if name in self._wider]:
+            used = getattr(item, "fixturenames", ())
+            if wider := [self._wider[name] for name in used if name in self._wider]:
                 unit = "test" if self._scope == "function" else self._scope
                 notes.append(
                     f"for_app resets the database for each {unit}, which undoes whatever these "
@@ -113,8 +119,13 @@ class AppPlugin:
         return report
 
 
-def _is_the_projects(fixture: "pytest.FixtureDef[Any]") -> bool:
-    """pytest's own fixtures write nothing, but for those that call `setUpClass` and its like."""
-    package = str(getattr(fixture.func, "__module__", "")).partition(".")[0]
-    tools = ("_pytest", "dbfixtures", "xdist", "anyio", "pytest_asyncio")
-    return package not in tools or fixture.argname.startswith(("_unittest_", "_xunit_"))
+def _title_of(fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest) -> str | None:
+    """Name a fixture as its project knows it. One of a library has no title."""
+    if fixture.argname.startswith("_unittest_"):
+        set_up = getattr(request.cls, "setUpClass", None)
+        return None if getattr(set_up, "__module__", "") == "unittest.case" else "setUpClass"
+    if xunit := re.match(r"_xunit_(setup_[a-z]+)", fixture.argname):
+        return xunit[1]
+    module = str(getattr(fixture.func, "__module__", ""))
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    return None if module == __name__ or site_of(file) else fixture.argname
