@@ -1,5 +1,6 @@
 """A session whose statements are sent ahead, so that the server works while this process does."""
 
+import os
 from collections import deque
 from typing import Any
 
@@ -7,6 +8,10 @@ import psycopg
 from psycopg import pq
 
 from dbfixtures._engines.postgres.address import Connection
+from dbfixtures._run import clock
+
+_POLLS_FOR = 0.002
+"""Most answers take less time than a core needs to fall asleep and wake, so we first stay awake."""
 
 
 class Channel:
@@ -48,6 +53,10 @@ class Channel:
 
     def _next(self) -> list[Any] | None:
         wanted = self._wanted.popleft()
+        deadline = clock.steady() + _POLLS_FOR
+        while self._pgconn.is_busy() and clock.steady() < deadline:
+            os.sched_yield()
+            self._pgconn.consume_input()
         # A null follows each statement's result, but not a commit's.
         if (result := self._pgconn.get_result() or self._pgconn.get_result()) is None:
             raise psycopg.OperationalError(self._pgconn.get_error_message())

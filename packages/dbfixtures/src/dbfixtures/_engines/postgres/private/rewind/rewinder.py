@@ -15,11 +15,10 @@ Nothing can keep an open session from running a query meanwhile. If one has, we 
 """
 
 import contextlib
-import functools
+import io
 from collections.abc import Iterable
 from typing import Any
 
-import psutil
 import psycopg
 
 from dbfixtures._common import system
@@ -105,8 +104,6 @@ class Rewinder:
         for attempt in range(1, _ATTEMPTS + 1):
             sessions.settle(self._look)
             self._had_a_visitor = False
-            if change := self._surroundings.change_in_files():
-                raise CannotRestoreError(change)
             catalogs_changed = False
             if (written := self._written(again=attempt > 1)) is None:
                 catalogs_changed = self._thoroughly()
@@ -132,6 +129,8 @@ class Rewinder:
         inside.send(sessions, *values, wanted=True, last=False)
         inside.send(FLUSH, self._position or "0/0", wanted=True, last=False)
         inside.send(_FORGET_STATISTICS, self._oid, wanted=True)
+        if change := self._surroundings.change_in_files():
+            raise CannotRestoreError(change)
         found = inside.receive()
         self._end_of_test = inside.receive()[0][0]
         self._pools_are_sound &= inside.receive()[0][0] == "f"
@@ -239,13 +238,11 @@ class Rewinder:
             raise unfaithful(f"its files {', '.join(sorted(files))}")
 
 
-_process = functools.lru_cache(psutil.Process)
-
-
 def _is_asleep(pid: str) -> bool:
     if not system.LINUX:  # macOS calls a process that waits for its client running.
         return True
-    try:
-        return bool(_process(int(pid)).status() == psutil.STATUS_SLEEPING)
-    except psutil.Error:
+    try:  # psutil would take a tenth of a whole reset for this.
+        with io.FileIO(f"/proc/{pid}/stat") as status:
+            return status.read(100).rpartition(b") ")[2].startswith(b"S")
+    except OSError:
         return False
