@@ -43,7 +43,7 @@ def compare():
     with peer_server() as host:
         took = _measure(
             {
-                "peer": _case("peer", tests=40, host=host),
+                "peer": _case("peer", tests=100, host=host),
                 "new connection": _case("new connection", tests=150),
                 "clone": _case("clone", tests=100),
                 "pool": _case("pool"),

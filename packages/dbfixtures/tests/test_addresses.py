@@ -169,7 +169,7 @@ def interrupt(db):
 def test_a_callback_mends_psycopgs_pool_for_as_long_as_its_block_lasts(golden):
     with golden.clone() as db, psycopg_pool.ConnectionPool(db.url, min_size=2, open=True) as pool:
         pool.wait()
-        with db.on_disconnect(pool.check):
+        with db.on_disconnect(pool.drain):
             interrupt(db)
         with pool.connection() as connection:
             assert connection.execute(COUNT).fetchall() == [("postgres", 2)]

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures._engines.postgres.private.rewind import pages, rewinder
+from dbfixtures._engines.postgres.private.rewind import pages, probe
 
 SCHEMA = """
 CREATE EXTENSION bloom;
@@ -232,10 +232,10 @@ def test_a_session_in_another_database_is_ended_and_its_work_undone(db, connect)
 def test_a_write_in_the_middle_of_a_reset_does_not_outlast_it(
     db, connect, monkeypatch, until, work, stays
 ):
-    test, finish = connect(), rewinder.Rewinder._finish
+    test, finish = connect(), probe.Probe.after
 
     def with_an_intruder(self):
-        monkeypatch.setattr(rewinder.Rewinder, "_finish", finish)
+        monkeypatch.setattr(probe.Probe, "after", finish)
         intruder = connect()
         intruder.execute("INSERT INTO few DEFAULT VALUES")
         if not stays:
@@ -245,7 +245,7 @@ def test_a_write_in_the_middle_of_a_reset_does_not_outlast_it(
         return finish(self)
 
     run(test, f"UPDATE many SET n = 1 WHERE id = 7; {work}")
-    monkeypatch.setattr(rewinder.Rewinder, "_finish", with_an_intruder)
+    monkeypatch.setattr(probe.Probe, "after", with_an_intruder)
     db.reset()
     assert_as_built(test)
 

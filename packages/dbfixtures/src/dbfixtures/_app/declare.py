@@ -18,7 +18,7 @@ from dbfixtures._engines import storage
 from dbfixtures._engines.database import Database, PostgresDatabase
 from dbfixtures._engines.target import sqlite_path
 from dbfixtures._errors import DbfixturesError, GoldenError
-from dbfixtures._goldens.declare import _PostgresOptions
+from dbfixtures._goldens.declare import PostgresOptions
 from dbfixtures._goldens.golden import Golden
 from dbfixtures._goldens.recipe import StrPath, listed
 from dbfixtures._goldens.usage import displaced
@@ -43,7 +43,7 @@ def for_app(
     cwd: StrPath | None = None,
     allow: StrPath | Iterable[StrPath] = (),
     on_disconnect: Callable[[], object] | None = None,
-    **options: Unpack[_PostgresOptions],
+    **options: Unpack[PostgresOptions],
 ) -> Any:
     """Give an app a database that every test finds as its migrations left it.
 

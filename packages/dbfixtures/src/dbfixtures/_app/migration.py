@@ -17,7 +17,7 @@ from dbfixtures._app.fence.owner import Fence
 from dbfixtures._app.steps import Step
 from dbfixtures._app.variables import Variables
 from dbfixtures._errors import GoldenError
-from dbfixtures._goldens.declaration import _call
+from dbfixtures._goldens.declaration import call_with
 from dbfixtures._goldens.usage import delegation, displaced
 from dbfixtures._run import runs
 
@@ -125,7 +125,7 @@ class Migration:
         try:
             os.chdir(self._folder)
             try:
-                _call(function if _takes_an_argument(function) else lambda _: function(), draft)
+                call_with(function if _takes_an_argument(function) else lambda _: function(), draft)
             except SystemExit as ended:  # A command line's main function ends so.
                 if ended.code:
                     raise

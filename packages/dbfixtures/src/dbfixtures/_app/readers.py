@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dbfixtures._errors import GoldenError
-from dbfixtures._goldens.declaration import Declaration, _call
+from dbfixtures._goldens.declaration import Declaration, call_with
 from dbfixtures._goldens.usage import imports
 from dbfixtures._goldens.usage.inference import inferred
 from dbfixtures._goldens.usage.modules import Modules
@@ -34,7 +34,7 @@ def refusing_reads(golden: Declaration[Any], names: Collection[str]) -> Declarat
 
     def build(address: Path | str) -> None:
         with imports.watched(in_build=True):
-            _call(golden.recipe.builder, address)
+            call_with(golden.recipe.builder, address)
         for reader, name in _reads(names, golden.recipe.file):
             raise GoldenError(
                 f"the builder of {golden.name!r} has made {reader} read {name} before for_app "

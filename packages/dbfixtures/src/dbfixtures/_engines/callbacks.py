@@ -17,7 +17,7 @@ class Callbacks:
     def add(self, callback: Callable[[], object]) -> contextlib.ExitStack:
         """Return a context manager that removes the callback again."""
         if not callable(callback):
-            raise TypeError(f"on_disconnect takes a function, such as pool.check, not {callback!r}")
+            raise TypeError(f"on_disconnect takes a function, such as pool.drain, not {callback!r}")
         self._added[key := object()] = callback, running_loop()
         removal = contextlib.ExitStack()
         removal.callback(self._added.pop, key)

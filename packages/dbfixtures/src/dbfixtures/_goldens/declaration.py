@@ -73,7 +73,7 @@ class Declaration(Generic[D_co]):
     def order(self, engine: Engine[Any]) -> BuildOrder:
         def build(address: Path | str) -> None:
             with self._blamed("building"):
-                _call(self.recipe.builder, address)
+                call_with(self.recipe.builder, address)
 
         parent = None if self.parent is None else self.parent.order(engine)
         return BuildOrder(self.recipe, engine, build, parent, self._inspect)
@@ -89,7 +89,7 @@ class Declaration(Generic[D_co]):
                         f"golden {self.name!r} is to be superseded at version "
                         f"{self.superseded!r}, but its builder left it at {found!r}"
                     )
-            if self.validate is not None and _call(self.validate, copy.address) is False:
+            if self.validate is not None and call_with(self.validate, copy.address) is False:
                 raise GoldenError(f"golden {self.name!r} failed its validation")
 
     @contextlib.contextmanager
@@ -104,7 +104,7 @@ class Declaration(Generic[D_co]):
             raise
 
 
-def _call(function: Callable[[Any], Any], argument: object) -> Any:
+def call_with(function: Callable[[Any], Any], argument: object) -> Any:
     """Call a sync or async function. It gets a thread if this one is running an event loop."""
 
     def run() -> Any:

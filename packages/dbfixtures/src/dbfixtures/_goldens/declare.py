@@ -32,7 +32,7 @@ class _Options(TypedDict, total=False):
     version_table: str | None
 
 
-class _PostgresOptions(_Options, total=False):
+class PostgresOptions(_Options, total=False):
     reuse: bool
     server_settings: Mapping[str, object]
     role: str | None
@@ -67,13 +67,13 @@ def sqlite_golden(builder: Any = None, /, **options: Unpack[_Options]) -> Any:
 
 @overload
 def postgres_golden(
-    builder: Callable[[str], object], /, **options: Unpack[_PostgresOptions]
+    builder: Callable[[str], object], /, **options: Unpack[PostgresOptions]
 ) -> Golden[PostgresDatabase]: ...
 @overload
 def postgres_golden(
-    **options: Unpack[_PostgresOptions],
+    **options: Unpack[PostgresOptions],
 ) -> Callable[[Callable[[str], object]], Golden[PostgresDatabase]]: ...
-def postgres_golden(builder: Any = None, /, **options: Unpack[_PostgresOptions]) -> Any:
+def postgres_golden(builder: Any = None, /, **options: Unpack[PostgresOptions]) -> Any:
     """Declare a golden. The decorated function, sync or async, fills the database at a libpq URL.
 
     It takes the options of `sqlite_golden`, and:
@@ -83,7 +83,7 @@ def postgres_golden(builder: Any = None, /, **options: Unpack[_PostgresOptions])
     - ``role``: the role that clones are given out with, in place of the builder's. On a shared
       server it may need a ``role_password``.
     """
-    _check(options, _PostgresOptions, "postgres")
+    _check(options, PostgresOptions, "postgres")
     parent = options.get("extends")
     inherited = declaration_of(parent).settings if parent else {}
     server_settings = _server_settings(options.get("server_settings", {}))

@@ -41,16 +41,16 @@ class Sessions:
         ask: Callable[..., list[Any]],
         database: int,
         ours: Collection[int] = (),
-        is_asleep: Callable[[str], bool] | None = None,
+        stays: Callable[[str], bool] | None = None,
     ) -> None:
-        """With `is_asleep`, the server is this clone's alone, and its processes can be looked at.
+        """With `stays`, the server is this clone's alone, and its processes can be looked at.
 
         That shows a session whose client has gone before the session itself has noticed.
         """
         self._ask = ask
         self._database = database
-        self._values = database, array(ours), str(is_asleep is not None)
-        self._is_asleep = is_asleep or (lambda _: True)
+        self._values = database, array(ours), str(stays is not None)
+        self._stays = stays or (lambda _: True)
         self._kept: dict[str, str] = {}
         """When each session that was kept last did anything."""
         self._before: dict[str, str] = {}
@@ -69,9 +69,7 @@ class Sessions:
         while True:
             found = (look or self._ask)(_SESSIONS, *self._values)
             self._kept = {pid: since for pid, since, _ in found}
-            if all(state == "idle" for *_, state in found) and all(
-                map(self._is_asleep, self.used())
-            ):
+            if all(state == "idle" for *_, state in found) and all(map(self._stays, self.used())):
                 return
             if (overdue := clock.steady() - deadline) > 0:
                 if not (busy := [pid for pid, _, state in found if state == "busy"]):

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
-
 from dbfixtures._engines.postgres.private import mirror
 from dbfixtures._engines.postgres.private.rewind.channel import Channel
+from dbfixtures._engines.postgres.private.rewind.probe import Records
 
 _FIRST_USER_OID = 16384
 _WAL_AT_LEAST, _GOLDEN_BYTES_PER_WAL_BYTE = 128 << 10, 200
@@ -24,17 +23,6 @@ _RELATIONS = f"""
 SELECT pg_relation_filenode(oid), oid, relpersistence = 'u',
     oid IN (SELECT seqrelid FROM pg_sequence WHERE seqcache > 1)
 FROM pg_class WHERE oid >= {_FIRST_USER_OID} AND pg_relation_filenode(oid) IS NOT NULL
-"""
-POSITION = "SELECT pg_current_wal_insert_lsn()"
-FLUSH = """
-SELECT lsn, CASE WHEN lsn > $1::pg_lsn THEN pg_logical_emit_message(true, '', '') END
-FROM pg_current_wal_insert_lsn() lsn
-"""
-"""The WAL can be read only once it is flushed, as the commit of this empty message does."""
-_RECORDS = """
-SELECT end_lsn, resource_manager || ' ' || record_type, block_ref
-FROM pg_current_wal_flush_lsn() flushed, public.pg_get_wal_records_info($1::pg_lsn, flushed)
-WHERE flushed - $1::pg_lsn BETWEEN 1 AND $2::numeric
 """
 _BLOCK = re.compile(r"rel \d+/(\d+)/(\d+) fork (\w+) blk (\d+)")
 # These leave no row changed, and nothing that outlasts a transaction.
@@ -56,8 +44,6 @@ class Written:
     """The numbers of the changed pages, by their relation's file node."""
     remembered: set[str]
     """The oids of the relations of which a session may now remember something that is untrue."""
-    until: str
-    """How far the WAL was read."""
 
 
 class Pages:
@@ -67,7 +53,7 @@ class Pages:
         self._template, self._folder = f"{template}/", f"{folder}/"
         self._database = folder.name
         size, self._page_size, segment_size = map(int, inside.ask(_SIZES)[0])
-        self._most_wal = _WAL_AT_LEAST + size // _GOLDEN_BYTES_PER_WAL_BYTE
+        self.most_wal = _WAL_AT_LEAST + size // _GOLDEN_BYTES_PER_WAL_BYTE
         self._pages_in_a_file = segment_size // self._page_size
         relations = inside.ask(_RELATIONS)
         self._oids: dict[str, str] = {node: oid for node, oid, _, _ in relations}
@@ -76,22 +62,12 @@ class Pages:
         self._unlogged = {node: oid for node, oid, unlogged, _ in relations if unlogged == "t"}
         """The WAL says nothing of these, so they always count as written."""
 
-    def written(self, outside: Channel, start: str, end: str, *, here_only: bool) -> Written | None:
-        """Return what was changed between two places in the WAL, or None if that is not only pages.
+    def written(self, records: Records, *, here_only: bool) -> Written | None:
+        """Return what these records have changed, or None if that is not only pages.
 
         With `here_only`, what was written in other databases does not count.
         """
-        unlogged = self._unlogged
-        found = Written({node: set() for node in unlogged}, set(unlogged.values()), end)
-        if _number(end) <= _number(start):
-            return found
-        try:
-            records = outside.ask(_RECORDS, start, self._most_wal)
-        except (psycopg.errors.UndefinedFile, psycopg.errors.InternalError_):
-            return None  # A checkpoint has removed that part of the WAL.
-        if not records or _number(records[-1][0]) <= _number(end):
-            return None
-        found.until = records[-1][0]
+        found = Written({node: set() for node in self._unlogged}, set(self._unlogged.values()))
         for _, kind, references in records:
             is_harmless, blocks = _HARMLESS.fullmatch(kind), _BLOCK.findall(references)
             if not (is_harmless or blocks):
@@ -128,8 +104,3 @@ class Pages:
                 mirror.patch(original, copy, pages, self._page_size)
             else:
                 Path(copy).unlink()
-
-
-def _number(position: str) -> int:
-    high, _, low = position.partition("/")
-    return int(high, 16) << 32 | int(low, 16)
