@@ -52,7 +52,8 @@ from alembic import op
 revision, down_revision = "first", None
 def upgrade():
     op.execute("CREATE TABLE orders (id serial PRIMARY KEY)")
-    op.execute("CREATE ROLE clerk LOGIN")
+    if not op.get_bind().exec_driver_sql("SELECT to_regrole('clerk')").scalar():
+        op.execute("CREATE ROLE clerk LOGIN PASSWORD 'secret'")
     op.execute("GRANT ALL ON orders, orders_id_seq TO clerk")
 """
 SERVICE = """
@@ -77,6 +78,7 @@ database = dbfixtures.for_app(
     },
     migrate="alembic upgrade head",
     role="clerk",
+    role_password="secret",
     server_settings={"work_mem": "5MB"},
     on_disconnect=lambda: [callback() for callback in callbacks],
 )
@@ -142,7 +144,11 @@ def test_the_options():
 """
 
 
-def test_an_alembic_project_on_postgres(postgres, project, run, pytester):
+@pytest.mark.parametrize("place", ["postgres", "own_server"])
+def test_an_alembic_project_on_postgres(request, project, run, pytester, monkeypatch, place):
+    server = request.getfixturevalue(place)
+    if place == "own_server":
+        monkeypatch.setenv("DBFIXTURES_POSTGRES_URL", server.door.address.url("postgres"))
     for name, text in {
         ".env": "DATABASE_URL=postgresql://me@/shop?host=/none\nSECRET=x",
         "alembic.ini": "[alembic]\nscript_location = migrations\nprepend_sys_path = .",
