@@ -11,7 +11,10 @@ DOCS = ROOT / "docs" / "dbfixtures"
 
 @pytest.mark.parametrize(
     "page",
-    [DOCS / f"{name}.md" for name in ("apps", "postgres", "cache", "upgrades", "leaks", "hermetic")],
+    [
+        DOCS / f"{name}.md"
+        for name in ("apps", "postgres", "cache", "upgrades", "leaks", "hermetic")
+    ],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(run_examples, postgres, page):

@@ -234,7 +234,9 @@ def test_a_write_in_the_middle_of_a_reset_does_not_outlast_it(
 ):
     test, finish = connect(), probe.Probe.after
 
-    def with_an_intruder(self):
+    def with_an_intruder(self, meanwhile=bool):
+        meanwhile()
+        self.outside.wait()
         monkeypatch.setattr(probe.Probe, "after", finish)
         intruder = connect()
         intruder.execute("INSERT INTO few DEFAULT VALUES")
@@ -291,7 +293,7 @@ def test_verify_mode_catches_a_page_that_was_not_put_back(db, connect, monkeypat
     monkeypatch.setenv("DBFIXTURES_REUSE", "verify")
     run(connect(), "UPDATE few SET n = 0; CHECKPOINT")
     with monkeypatch.context() as broken:
-        broken.setattr(pages.Pages, "put_back", lambda *_: None)
+        broken.setattr(pages.Pages, "put_back", lambda *_: False)
         with pytest.raises(dbfixtures.DatabaseError, match="in its files"):
             db.reset()
     db.reset()

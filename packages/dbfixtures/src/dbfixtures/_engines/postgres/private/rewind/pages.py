@@ -1,6 +1,5 @@
 """Learning from the WAL which pages of a database were changed, and putting those back."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -87,20 +86,21 @@ class Pages:
     def has_cached_sequence(self, written: Iterable[str]) -> bool:
         return not self._cached.isdisjoint([*written, *self._unlogged])
 
-    def put_back(self, written: Written) -> None:
-        """Most changed pages have never left the server's buffers, and their files need nothing."""
+    def put_back(self, written: Written) -> bool:
+        """Return whether a file had to be changed. Most pages have never left the buffers."""
+        changed = False
         for node, pages in written.pages.items():
-            self._put_back(node, None if node in self._unlogged else pages)
+            changed |= self._put_back(node, None if node in self._unlogged else pages)
             # The WAL does not name each page of these two maps, but they are small.
-            self._put_back(f"{node}_fsm", None)
-            self._put_back(f"{node}_vm", None)
+            changed |= self._put_back(f"{node}_fsm", None) | self._put_back(f"{node}_vm", None)
+        return changed
 
-    def _put_back(self, name: str, pages: set[int] | None) -> None:
+    def _put_back(self, name: str, pages: set[int] | None) -> bool:
         original, copy = self._template + name, self._folder + name
-        with contextlib.suppress(FileNotFoundError):  # Only a map may be missing.
-            if mirror.is_untouched(copy):
-                return
-            if os.access(original, os.F_OK):
-                mirror.patch(original, copy, pages, self._page_size)
-            else:
-                Path(copy).unlink()
+        if not os.access(copy, os.F_OK) or mirror.is_untouched(copy):  # A map may be missing.
+            return False
+        if os.access(original, os.F_OK):
+            mirror.patch(original, copy, pages, self._page_size)
+        else:
+            Path(copy).unlink()
+        return True

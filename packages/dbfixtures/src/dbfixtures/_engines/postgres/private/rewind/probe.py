@@ -8,6 +8,7 @@ import contextlib
 import io
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -155,25 +156,27 @@ class Probe:
         self._send_to(self.inside)
         self._saw_a_visitor |= self._hear_statistics()
 
-    def after(self) -> list[str] | None:
+    def after(self, meanwhile: Callable[[], bool] = bool) -> list[str] | None:
         """Return None if a restore was undisturbed, or else the sessions that got in its way.
 
-        The list is empty if such a session has both come and gone.
+        The list is empty if such a session has both come and gone. `meanwhile` is called while the
+        server works. It returns whether it has changed a file, and then we have to ask again.
         """
         outside, position = self.outside, ""
 
-        def look(sessions: str, *values: object) -> list[Any]:
+        def look(meanwhile: Callable[[], bool], sessions: str, *values: object) -> list[Any]:
             nonlocal position
             outside.send(_POSITION, wanted=True, last=False)
             outside.send(sessions, *values, wanted=True, last=False)
             outside.send(_HAD_A_VISITOR, self._oid, wanted=True)
+            is_early = meanwhile()
             ((position,),), found = outside.receive(), outside.receive()
             self._saw_a_visitor |= outside.receive() == [("t",)]
-            return found
+            return look(bool, sessions, *values) if is_early else found
 
         self.wait()
         self._expects_writes = True
-        if (restless := self.sessions.restless(look)) or self._saw_a_visitor:
+        if (restless := self.sessions.restless(partial(look, meanwhile))) or self._saw_a_visitor:
             return restless
         self.position = position if self._reads_wal else None
         return None

@@ -71,11 +71,7 @@ class Rewinder:
         probe, pages, written, catalogs_changed = self._probe, self._pages, None, False
         if (records := probe.before(self._check_files)) is not None and pages is not None:
             written = pages.written(records, here_only=number > 1)
-        if written is None:
-            catalogs_changed = self._thoroughly()
-        elif written.pages:
-            self._quickly(written)
-        else:
+        if written is not None and not written.pages:
             probe.position = records[-1][0] if records else probe.position
             probe.wait()
             return True
@@ -83,7 +79,12 @@ class Rewinder:
         if self._restores % _RESTORES_BETWEEN_VACUUMS == 0:
             self._outside.ask(_VACUUM)
             self._surroundings.excuse_visits()
-        if (restless := probe.after()) is None:
+        if written is None:
+            catalogs_changed = self._thoroughly()
+            restless = probe.after()
+        else:
+            restless = self._quickly(written)
+        if restless is None:
             # Or recovery from a crash would replay the test's WAL. We need not wait for it.
             self._outside.send("CHECKPOINT")
             return True
@@ -96,12 +97,19 @@ class Rewinder:
         if change := self._surroundings.change_in_files():
             raise CannotRestoreError(change)
 
-    def _quickly(self, written: Written) -> None:
-        assert self._pages is not None
-        self._end_holders_of_numbers(self._pages, written.pages)
+    def _quickly(self, written: Written) -> list[str] | None:
+        """Return what the probe has found afterwards."""
+        pages = self._pages
+        assert pages is not None
+        self._end_holders_of_numbers(pages, written.pages)
         forgetting = relation_cache.SOME if written.remembered else ()
-        self._discard_buffers(forgetting, array(written.remembered))
-        self._pages.put_back(written)
+        self._begin_discarding(forgetting, array(written.remembered))
+
+        def put_back() -> bool:
+            self._await_discarding()
+            return pages.put_back(written)
+
+        return self._probe.after(put_back)
 
     def _thoroughly(self) -> bool:
         """Return whether the catalogs had changed."""
@@ -129,19 +137,22 @@ class Rewinder:
         return bool(catalogs.changed)
 
     def _restore_all_files(self) -> None:
-        self._discard_buffers(relation_cache.ALL)
+        self._begin_discarding(relation_cache.ALL)
+        self._await_discarding()
         mirror.mirror(self._template, self._folder)
         self._outside.wait()
 
-    def _discard_buffers(self, forgetting: Iterable[str], *values: str) -> None:
+    def _begin_discarding(self, forgetting: Iterable[str], *values: str) -> None:
         outside, oid = self._outside, self._oid
         for statement in forgetting:
             outside.send(statement, *values, last=False)
         outside.send(buffers.HIDE, oid)
         outside.send(buffers.DISCARD.format(oid), wanted=True)
         outside.send(buffers.SHOW, oid)
+
+    def _await_discarding(self) -> None:
         try:
-            outside.receive()
+            self._outside.receive()
         except psycopg.Error as error:
             if buffers.has_discarded(error):
                 return
