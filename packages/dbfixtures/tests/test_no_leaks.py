@@ -132,7 +132,7 @@ def test_a_postgres_connection_is_shown_and_our_own_are_not(postgres, sql):
         sql(db, "INSERT INTO t VALUES (1)")
     with golden.clone() as db, contextlib.ExitStack() as held:
         report = report_of(lambda: held.enter_context(psycopg.connect(db.url)), wait=0)
-    assert ".s.PGSQL.5432" in report
+    assert f"-> 127.0.0.1:{db.port}" in report
     assert "held.enter_context(psycopg.connect(db.url))" in report
 
 
