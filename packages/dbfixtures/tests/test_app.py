@@ -169,6 +169,8 @@ def test_an_alembic_project_on_postgres(request, project, run, pytester, monkeyp
     pytester.run(*elsewhere, "-pdbfixtures", *STRICT, "-koptions").assert_outcomes(passed=1)
     assert project.builds == 1
 
+    if place == "postgres":
+        return  # A failure is the same on both, and the other is quicker.
     project.write("migrations/versions/first.py", f"{MIGRATION}    op.execute('SELECT no_such')")
     run(*STRICT).stderr.fnmatch_lines(
         [f"*`alembic upgrade head` failed with exit status 1, in {project.folder}:", "*no_such*"]
@@ -381,19 +383,71 @@ def test_two_databases_without_migrations_do_not_disturb_other_goldens(shared, p
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("migrate=lambda: 1 / 0", ["*function <lambda> failed:", "*ZeroDivisionError*"]),
+        (
+            "migrate=lambda path: sqlite3.connect(path).executescript('BEGIN; CREATE TABLE t (a)')",
+            ["*function <lambda> failed:", "E   it has not committed what it wrote.*"],
+        ),
         ("migrate='no-such-tool up'", ["*'no-such-tool', which is neither beside * nor on PATH"]),
-        ("migrate='python -V'", ["*made no database*", "*gave migrate its database in NOTES"]),
+        (
+            "migrate='. ./.env; touch $NOTES'",
+            ["*committed nothing*", "*its database in NOTES", "*used 'dev.db': NOTES in *.env *"],
+        ),
         (
             "migrate=lambda: __import__('sqlalchemy').create_engine('driver://')",
-            ["*NoSuchModuleError*", "*Have its env.py take the URL from NOTES."],
+            [
+                "*function <lambda> failed:",
+                "*NoSuchModuleError*",
+                "*Have its env.py take the URL from NOTES.",
+            ],
         ),
         ("role='app'", ["*has no option 'role'*"]),
     ],
 )
-def test_a_migration_that_cannot_work_is_explained(notes, run, options, message):
+def test_a_migration_that_cannot_work_is_explained(project, notes, run, options, message):
+    project.write(".env", "NOTES=dev.db")
     notes(options)
-    run().stderr.fnmatch_lines(message)
+    result = run()
+    result.stderr.fnmatch_lines(message)
+    result.stderr.no_fnmatch_line("*in call_with")
+
+
+FORGETFUL = """
+import psycopg, pytest
+
+def dropped(url):
+    sql(url, "CREATE TABLE t (a int)")
+    psycopg.connect(url).execute("INSERT INTO t VALUES (1)")
+
+def kept(url):
+    global connection
+    connection = psycopg.connect(url)
+    connection.execute("CREATE TABLE t (a int)")
+
+def rolled_back(url):
+    with psycopg.connect(url) as connection:
+        connection.execute("CREATE TABLE t (a int)")
+        connection.rollback()
+
+@dbfixtures.sqlite_golden
+def base(path):
+    sql(path, "CREATE TABLE t (a)")
+
+def test_all():
+    for engine, migrate, message in [
+        ("postgres", dropped, "has not committed"),
+        ("postgres", kept, "has not committed"),
+        ("postgres", rolled_back, "has committed nothing"),
+        (base, "true", "has committed nothing"),
+    ]:
+        with pytest.raises(dbfixtures.GoldenError, match=message):
+            dbfixtures.for_app(engine, env="A", migrate=migrate)
+    dbfixtures.for_app(base, env="A", migrate=lambda: "it is up to date")
+"""
+
+
+def test_a_migration_must_commit(own_server, project, run):
+    project.code("test_forgetful.py", FORGETFUL)
+    run().assert_outcomes(passed=1)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ def declare(
         options = options | {"extends": engine}
     # The decorator checks the options. Its recipe will not do, since that starts from this file.
     declared = declaration_of(_DECORATORS[kind_of(engine)](migration, **options))
+    migration.starts_empty = declared.parent is None
     traits = {"env": variables.templates, "migrate": steps, "cwd": cwd}
     recipe = Recipe(
         conftest,
@@ -77,9 +78,8 @@ def lent(golden: Declaration[Any], migration: Migration) -> Iterator[Database]:
         try:
             database = held.enter_context(golden.lend()).database
         except GoldenError as error:
-            if migration.has_run:
-                names = ", ".join(migration.variables.of_the_address)
-                error.add_note(f"dbfixtures: for_app gave migrate its database in {names}")
+            for line in migration.whereabouts() if migration.has_run else ():
+                error.add_note(f"dbfixtures: {line}")
             raise
         run.at_end(held.close)
         note.write_text(recipe.chosen_key or "")

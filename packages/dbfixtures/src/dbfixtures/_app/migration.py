@@ -13,17 +13,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from dbfixtures._app import commits
 from dbfixtures._app.fence.owner import Fence
 from dbfixtures._app.steps import Step
 from dbfixtures._app.variables import Variables
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.declaration import call_with
 from dbfixtures._goldens.usage import delegation, displaced
+from dbfixtures._goldens.usage.launches import Launch
 from dbfixtures._run import runs
 
 __tracebackhide__ = True
 
 _LINES_SHOWN = 60
+_ON_THE_WAY = ("dbfixtures.", "contextlib", "asyncio.")
 _AT_THE_ROOT = (
     *("alembic.ini", "manage.py", "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"),
     ".git",
@@ -54,6 +57,9 @@ def project_folder(conftest: Path) -> Path:
 class Migration:
     def __init__(self, steps: list[Step], variables: Variables, folder: Path, fence: Fence) -> None:
         self.has_run = False
+        self._is_fenced = True
+        """Whether every step so far was in Python, and so could reach no other database."""
+        self.starts_empty = True
         self.steps = steps
         self.variables = variables
         self._folder = folder
@@ -63,7 +69,11 @@ class Migration:
         return "<Migration>"  # The golden's key holds this, so it must be the same in every run.
 
     def __call__(self, draft: Path | str) -> None:
+        if not self.steps:
+            _visit(draft)
+            return
         self._fence.admit(draft)
+        has_committed = commits.from_now_on(draft)
         programs = dict.fromkeys([str(Path(sys.executable).parent), sysconfig.get_path("scripts")])
         path = os.pathsep.join([*programs, os.environ.get("PATH", os.defpath)])
         delegation.works_in(self._folder)
@@ -73,13 +83,26 @@ class Migration:
                     self._call_in_a_fork(step, draft)
                 else:
                     self._run(step)
-        if not self.steps:
-            _visit(draft)
         self.has_run = True
+        # A golden may be up to date. Only PostgreSQL's engine sees whether migrate has looked.
+        may_be_astray = isinstance(draft, Path) and not self._is_fenced
+        if (self.starts_empty or may_be_astray) and not has_committed():
+            raise GoldenError(
+                "migrate has committed nothing to the database that it was given. Either it does "
+                "not commit, or it has used another database. If it has nothing to add, leave it "
+                "out."
+            )
+
+    def whereabouts(self) -> list[str]:
+        """Say where it should have written, and where it may have gone instead."""
+        given = f"for_app gave migrate its database in {', '.join(self.variables.of_the_address)}"
+        suspects = [] if self._is_fenced else self._fence.named
+        return [given, *(f"it may have used {name!r}: {cause}" for name, cause in suspects)]
 
     def _run(self, step: tuple[str, ...] | str) -> None:
         command = step if isinstance(step, str) else [self._program(step[0]), *step[1:]]
         shown = step if isinstance(step, str) else shlex.join(step)
+        self._is_fenced &= Launch(command, str(self._folder)).is_python()
         try:
             status, output = delegation.run(command, self._folder)
         except OSError as error:
@@ -124,18 +147,33 @@ class Migration:
         status = 1
         try:
             os.chdir(self._folder)
-            try:
-                call_with(function if _takes_an_argument(function) else lambda _: function(), draft)
-            except SystemExit as ended:  # A command line's main function ends so.
-                if ended.code:
-                    raise
+            with commits.required(draft):
+                _call(function, draft)
             delegation.report_trace()
             status = 0
-        except BaseException:
-            report.write_text(traceback.format_exc(), errors="backslashreplace")
+        except BaseException as error:
+            report.write_text(_from_the_users_code(error), errors="backslashreplace")
         finally:
             _flush()
             os._exit(status)
+
+
+def _call(function: Callable[..., object], draft: Path | str) -> None:
+    try:
+        call_with(function if _takes_an_argument(function) else lambda _: function(), draft)
+    except SystemExit as ended:  # A command line's main function ends so.
+        if ended.code:
+            raise
+
+
+def _from_the_users_code(error: BaseException) -> str:
+    """Format an error without the frames that lead to the user's function."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_ON_THE_WAY):
+        frames = frames.tb_next
+    if frames is None and isinstance(error, GoldenError):
+        return str(error)
+    return "".join(traceback.format_exception(type(error), error, frames))
 
 
 def _takes_an_argument(function: Callable[..., object]) -> bool:

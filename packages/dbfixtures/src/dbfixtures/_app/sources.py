@@ -52,9 +52,9 @@ def explain_overwriting(name: str, folders: Collection[Path]) -> str:
 
 def _preferring(name: str) -> str:
     return (
-        f"The app's settings must prefer the environment's {name} to that file's: call load_dotenv "
-        "without override=True, put os.environ over dotenv_values, or keep pydantic-settings' "
-        "usual order of sources."
+        f"The settings must prefer the environment's {name} to that file's. In Python, call "
+        "load_dotenv without override=True, put os.environ over dotenv_values, or keep "
+        "pydantic-settings' usual order of sources."
     )
 
 

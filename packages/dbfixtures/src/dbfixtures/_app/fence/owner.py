@@ -18,6 +18,7 @@ class Fence:
     def __init__(
         self, variables: list[str], root: Path, allow: Iterable[str], named: list[tuple[str, str]]
     ) -> None:
+        self.named = named
         self._folder = runs.run_folder()
         self._file = self._folder / "rules.json"
         root = root.resolve()
