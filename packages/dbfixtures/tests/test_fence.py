@@ -138,8 +138,8 @@ def outcomes(name):
             yield "refused" if "DATABASE_URL named it before" in str(error) else str(error)
 """
 TRIES = """
-import contextlib, sqlite3, subprocess, sys
-import dbfixtures, pytest, connect
+import contextlib, os, sqlite3, subprocess, sys
+import dbfixtures, dotenv, pytest, connect
 
 def test_here():
     assert list(connect.outcomes("developers")) == ["refused"] * 5
@@ -147,12 +147,18 @@ def test_here():
 
 def test_in_a_child():
     script = "import connect as c; print(*c.outcomes('developers'), *c.outcomes('postgres'))"
-    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    env = os.environ | {"PYTHONPATH": "src"}
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, env=env)
     assert output.split() == ["refused"] * 5 + ["connected"] * 5
 
 def test_files(tmp_path):
     with pytest.raises(dbfixtures.DatabaseError, match=r"pass allow=\\['app.db'\\]"):
         sqlite3.connect("app.db")
+    for name in (".data/app.db", "/no-such-home/.notes/app.db"):
+        with pytest.raises(dbfixtures.DatabaseError, match="refused"):
+            sqlite3.connect(name)
+    with pytest.raises(sqlite3.OperationalError):
+        sqlite3.connect("/no-such-home/.cache/tool.db")
     for name in ("samples/a.db", ".coverage", "file:sample.db?mode=ro", ":memory:", tmp_path / "t"):
         sqlite3.connect(name, uri=True).close()
     __import__("coverage").CoverageData("coverage.db").add_lines({"app.py": [1]})
@@ -161,6 +167,14 @@ def test_an_app_that_hides_the_error():
     with contextlib.suppress(Exception):
         sqlite3.connect("hidden.db")
     pytest.fail("the health check says no")
+
+@pytest.mark.parametrize("file", ["of-the-test", ".env"])
+def test_a_variable_that_changes_late(loaded):
+    pass
+
+@pytest.fixture
+def loaded(file):
+    dotenv.load_dotenv(file, override=True)
 """
 
 
@@ -172,10 +186,13 @@ def test_every_driver_is_kept_from_other_databases(project, run, own_server, mon
     project.write("connect.py", f"ADDRESS = {address!r}{CONNECT}")
     project.write("samples/a.db", "")
     project.write("sample.db", "")
+    project.write("of-the-test", "DATABASE_URL=nonsense")
+    project.write(".env", "DATABASE_URL=sqlite:///dev.db")
     project.code("conftest.py", CALL.format("allow=['postgres', 'samples/*']"))
     project.write("test_tries.py", textwrap.dedent(TRIES))
     result, _ = run()
-    result.assert_outcomes(passed=3, failed=1)
+    result.assert_outcomes(passed=4, failed=2)
+    result.stdout.fnmatch_lines(["*DATABASE_URL was changed after*has the value in */.env. *"])
     result.stdout.fnmatch_lines(["*health check says no", "*refused a connection to *hidden.db*"])
     result.stdout.no_fnmatch_line("*refused a connection to the PostgreSQL*")
     assert not (project.folder / "app.db").exists()

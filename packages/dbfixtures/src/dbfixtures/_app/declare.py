@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import glob
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -64,7 +65,11 @@ def for_app(
     """
     caller = sys._getframe(1)
     conftest = Path(caller.f_globals.get("__file__") or caller.f_code.co_filename).absolute()
-    variables = Variables(env, goldens.kind_of(engine))
+    kind = goldens.kind_of(engine)
+    variables = Variables(env, kind)
+    _check_options(options)
+    if not (on_disconnect is None or callable(on_disconnect)):
+        raise TypeError(f"on_disconnect is a function, such as pool.drain, not {on_disconnect!r}")
     if scope not in _SCOPES:
         raise ValueError(f"scope is one of {', '.join(_SCOPES)}, not {scope!r}")
     folder = project_folder(conftest) if cwd is None else conftest.parent / cwd
@@ -90,8 +95,11 @@ def for_app(
     above = [each for each in conftest.parents if each.is_relative_to(root)]
     folders = {root, folder, Path.cwd(), *above}
     named = sources.databases_named(variables.identifying, folders)
-    allowed = [*listed(allow), *_our_folders_in(root, config)]
-    fence = Fence(variables.of_the_address, root, allowed, named)
+    scratch = _scratch_folders(config)
+    # A project may keep the cache and temporary files inside itself, as CI jobs do.
+    ours = [f"{glob.escape(str(each))}/*" for each in scratch if root.resolve() in each.parents]
+    elsewhere = scratch if kind == "sqlite" else None
+    fence = Fence(variables.of_the_address, root, elsewhere, [*listed(allow), *ours], named)
     migration = Migration(steps, variables, folder, fence)
     golden = goldens.declare(engine, conftest, migration, cwd, dict(options))
 
@@ -118,19 +126,31 @@ def for_app(
     return fixture
 
 
-def _our_folders_in(root: Path, config: Any) -> list[str]:
-    """A project may keep the cache and temporary files inside itself, as CI jobs do."""
-    given = filter(None, [storage.root(), runs.temp_folder(), config.known_args_namespace.basetemp])
-    folders = (Path(folder).resolve() for folder in given)
-    return [f"{glob.escape(str(each))}/*" for each in folders if root.resolve() in each.parents]
+def _check_options(options: Mapping[str, object]) -> None:
+    shared = list(PostgresOptions.__annotations__)
+    if unknown := options.keys() - shared:
+        known = ", ".join([*list(inspect.signature(for_app).parameters)[1:-1], *shared])
+        raise TypeError(f"for_app has no option {min(unknown)!r}; there are: {known}")
 
 
-def _check_variables(variables: Variables, database: Database, folders: set[Path]) -> None:
-    """A conftest.py may respell them, as long as they lead to the same database."""
+def _scratch_folders(config: Any) -> list[Path]:
+    given = [storage.root(), runs.temp_folder(), config.known_args_namespace.basetemp]
+    return [Path(folder).resolve() for folder in (*given, "/tmp", "/dev/shm") if folder]
+
+
+def _check_variables(
+    variables: Variables, database: Database, folders: set[Path], *, at_the_start: bool
+) -> None:
+    """A conftest.py may respell them, as long as they lead to the same database.
+
+    Later, a fixture may set what it likes, except the developer's own value from a file.
+    """
     key = database.name if isinstance(database, PostgresDatabase) else str(sqlite_path(database))
     for name in variables.identifying:
-        if key not in os.environ.get(name, ""):
+        if key in os.environ.get(name, ""):
+            continue
+        if (cause := sources.explain_overwriting(name, folders)) or at_the_start:
             raise GoldenError(
                 f"{name} was changed after for_app had set it, so the tests could run on another "
-                f"database. {sources.explain_overwriting(name, folders)}"
+                f"database. {cause or 'Remove the line that does so, or put it above the call.'}"
             )

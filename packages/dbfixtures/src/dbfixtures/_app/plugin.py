@@ -29,7 +29,7 @@ class AppPlugin:
         database: Database,
         scope: Any,
         fence: Fence,
-        check_variables: Callable[[], None],
+        check_variables: Callable[..., None],
         restore_variables: Callable[[], None],
     ) -> None:
         self._database = database
@@ -45,7 +45,7 @@ class AppPlugin:
         """Return the fixture that gives the database. The resets do not depend on that one."""
 
         def checked() -> None:
-            self._check_variables()
+            self._check_variables(at_the_start=True)
 
         def resetting() -> Iterator[None]:
             if self._may_be_written:
@@ -88,6 +88,11 @@ class AppPlugin:
             self._may_be_written = True
             if title := _title_of(fixturedef, request):
                 self._wider[fixturedef.argname] = title
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        """The fence cannot stop a child in another language from following a changed variable."""
+        self._check_variables(at_the_start=False)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:

@@ -42,12 +42,12 @@ def databases_named(names: Collection[str], folders: Collection[Path]) -> list[t
     return [(_database_in(value), meaning) for value, meaning in settings if value]
 
 
-def explain_overwriting(name: str, folders: Collection[Path]) -> str:
-    """Say how a variable that `for_app` has set may have come by its present value."""
+def explain_overwriting(name: str, folders: Collection[Path]) -> str | None:
+    """Say from which file, if any, a variable that `for_app` has set has its present value."""
     for file, key, value in _in_env_files(folders):
         if key == name and value == os.environ.get(name):
             return f"It now has the value in {file}. {_preferring(name)}"
-    return "Remove the line that does so, or put it above the call."
+    return None
 
 
 def _preferring(name: str) -> str:

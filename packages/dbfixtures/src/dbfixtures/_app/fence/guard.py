@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import sys
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -19,13 +20,19 @@ __tracebackhide__ = True
 VARIABLE = "DBFIXTURES_APP"
 """It lists the files that hold the rules, for a child."""
 
+STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+"""A child that has this folder on its PYTHONPATH puts up the fence."""
+
 _LOOPBACK = ("127.0.0.1", "localhost")
+_OF_TOOLS = re.compile(r"-packages/|[Cc]aches?/|/\.ipython/")
 
 
 class Rules(NamedTuple):
     variables: list[str]
     root: str
     """The SQLite files in this folder are the developer's."""
+    scratch: list[str] | None
+    """If the app is on SQLite, so are those elsewhere, except in these folders."""
     allowed: list[str]
     """Globs for the names and the paths of databases that may be used."""
     named: list[tuple[str, str]]
@@ -71,12 +78,20 @@ def _check_postgres(host: str, port: str, name: str) -> None:
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if (
-        event == "sqlite3.connect"
-        and in_force
-        and isinstance(arguments[0], (str, bytes, os.PathLike))
-    ):
-        _check_sqlite(os.fsdecode(arguments[0]))
+    if event == "sqlite3.connect" and in_force:
+        if isinstance(arguments[0], (str, bytes, os.PathLike)):
+            _check_sqlite(os.fsdecode(arguments[0]))
+    elif event == "subprocess.Popen" and in_force:
+        _lead_to_startup(os.environ if arguments[3] is None else arguments[3])
+
+
+def _lead_to_startup(env: Any) -> None:
+    """A child may be given our variables with a PYTHONPATH that replaces ours."""
+    with contextlib.suppress(TypeError):  # The mapping may be read-only, or hold bytes.
+        if VARIABLE in env:
+            folders = os.fsdecode(env.get("PYTHONPATH", ""))
+            if STARTUP not in folders.split(os.pathsep):
+                env["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, folders]))
 
 
 def _check_sqlite(given: str) -> None:
@@ -97,12 +112,24 @@ def _check_sqlite(given: str) -> None:
             if path == os.path.realpath(os.path.expanduser(key))
             or (inside and inside.endswith(os.sep + os.path.normpath(key)))
         ]
-        # Most tools keep theirs under hidden names, such as .testmondata.
-        is_data = inside and "/." not in inside and "-packages/" not in inside
         is_read_only = "mode=ro" in query or "immutable=1" in query
-        if meanings or (is_data and not is_read_only and not _is_for_coverage()):
+        if meanings or (
+            _is_data(path, inside, rules) and not is_read_only and not _is_for_coverage()
+        ):
             suggestion = inside[1:] if inside else path
             _refuse_unless_allowed(path, f"the SQLite database {path}", meanings, suggestion)
+
+
+def _is_data(path: str, inside: str | None, rules: Rules) -> bool:
+    """`inside` is the path from the project's root, if it is there."""
+    if inside is None:
+        is_scratch = rules.scratch is None or path.startswith(tuple(rules.scratch))
+        return not (is_scratch or _OF_TOOLS.search(path))
+    if "/." not in inside:
+        return "-packages/" not in inside
+    # Most tools keep theirs under hidden names, such as .testmondata. An app may use .data/app.db.
+    is_a_tools = os.path.basename(inside).startswith(".") or _OF_TOOLS.search(inside)
+    return rules.scratch is not None and not is_a_tools
 
 
 def _is_for_coverage() -> bool:

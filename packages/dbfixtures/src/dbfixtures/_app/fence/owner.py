@@ -11,12 +11,15 @@ from dbfixtures._app.fence import guard
 from dbfixtures._goldens.usage import displaced
 from dbfixtures._run import pools, runs
 
-_STARTUP = str(Path(__file__).with_name("startup"))
-
 
 class Fence:
     def __init__(
-        self, variables: list[str], root: Path, allow: Iterable[str], named: list[tuple[str, str]]
+        self,
+        variables: list[str],
+        root: Path,
+        scratch: Iterable[Path] | None,
+        allow: Iterable[str],
+        named: list[tuple[str, str]],
     ) -> None:
         self.named = named
         self._folder = runs.run_folder()
@@ -27,7 +30,8 @@ class Fence:
         base = Path(glob.escape(str(root)))
         allowed += [os.path.realpath(base / os.path.expanduser(rule)) for rule in allowed]
         refusals = str(self._folder / "refusals")
-        self._rules = guard.Rules(variables, str(root), allowed, named, [], refusals, "")
+        folders = None if scratch is None else [f"{folder}{os.sep}" for folder in scratch]
+        self._rules = guard.Rules(variables, str(root), folders, allowed, named, [], refusals, "")
 
     @contextlib.contextmanager
     def standing(self) -> Iterator[None]:
@@ -45,7 +49,7 @@ class Fence:
     def for_children(self) -> contextlib.AbstractContextManager[None]:
         """Guard the Python programs that this process starts."""
         files = [*json.loads(os.environ.get(guard.VARIABLE, "[]")), str(self._file)]
-        folders = filter(None, [_STARTUP, os.environ.get("PYTHONPATH")])
+        folders = filter(None, [guard.STARTUP, os.environ.get("PYTHONPATH")])
         return displaced.setting(
             {guard.VARIABLE: json.dumps(files), "PYTHONPATH": os.pathsep.join(folders)}
         )
