@@ -271,13 +271,35 @@ def test_every_test_starts_from_the_golden_and_is_reset_once(project, notes, run
     result.stdout.fnmatch_lines(["*is kept: dbfixtures open *", "afterwards: None"])
 
 
-@pytest.mark.parametrize(("scope", "counts"), [("module", (1, 2, 1)), ("session", (1, 2, 3))])
-def test_a_wider_scope_shares_rows(project, notes, run, scope, counts):
-    notes(f"migrate='python create.py', scope={scope!r}", below="import notes; notes.add()")
-    again = f"\ndef test_again(): assert notes.add() == {counts[1]}"
-    project.write("test_notes.py", ADD.format(counts[0]) + again)
-    project.write("test_other.py", ADD.format(counts[2]))
-    run().assert_outcomes(passed=3)
+SCOPES = """
+def grow():
+    for name in ("CLASS", "MODULE", "SESSION"):
+        path = pathlib.Path(os.environ[name])
+        sql(path, "CREATE TABLE IF NOT EXISTS t (a)")
+        sql(path, "INSERT INTO t VALUES (1)")
+        yield len(sql(path, "SELECT * FROM t"))
+
+for scope in ("class", "module", "session"):
+    dbfixtures.for_app("sqlite", env={scope.upper(): "{path}"}, scope=scope)
+list(grow())
+"""
+SHARING = """
+from conftest import grow
+
+class TestOne:
+    def test_first(self): assert list(grow()) == [1, 1, BEFORE + 1]
+    def test_second(self): assert list(grow()) == [2, 2, BEFORE + 2]
+
+def test_outside(): assert list(grow()) == [1, 3, BEFORE + 3]
+def test_outside_too(): assert list(grow()) == [1, 4, BEFORE + 4]
+"""
+
+
+def test_a_wider_scope_shares_rows(project, run):
+    project.code("conftest.py", SCOPES)
+    project.write("test_a.py", f"BEFORE = 0{SHARING}")
+    project.write("test_b.py", f"BEFORE = 4{SHARING}")
+    run().assert_outcomes(passed=8)
 
 
 def test_a_function_may_import_the_app_and_is_cached(project, notes, run):
@@ -307,12 +329,12 @@ def test_a_function_may_import_the_app_and_is_cached(project, notes, run):
 
 def test_commands_in_a_row_are_cached_until_one_changes(project, notes, run, monkeypatch):
     monkeypatch.setenv("DBFIXTURES_CACHE", "cache")  # Its files are not the developer's.
-    project.write("seed.py", "")
-    notes("migrate='python create.py && python seed.py'")
+    project.write("src/seed.py", "")
+    notes("migrate='python create.py && PYTHONPATH=src python -m seed'")
     for _ in range(2):
         run().assert_outcomes(passed=1)
         assert project.builds == 1
-    project.write("seed.py", "import notes; notes.add()")
+    project.write("src/seed.py", "import notes; notes.add()")
     project.write("test_notes.py", ADD.format(2))
     run().assert_outcomes(passed=1)
 
@@ -387,7 +409,6 @@ def test_two_databases_without_migrations_do_not_disturb_other_goldens(shared, p
             "migrate=lambda path: sqlite3.connect(path).executescript('BEGIN; CREATE TABLE t (a)')",
             ["*function <lambda> failed:", "E   it has not committed what it wrote.*"],
         ),
-        ("migrate='no-such-tool up'", ["*'no-such-tool', which is neither beside * nor on PATH"]),
         (
             "migrate='. ./.env; touch $NOTES'",
             ["*committed nothing*", "*its database in NOTES", "*used 'dev.db': NOTES in *.env *"],
@@ -400,7 +421,6 @@ def test_two_databases_without_migrations_do_not_disturb_other_goldens(shared, p
                 "*Have its env.py take the URL from NOTES.",
             ],
         ),
-        ("role='app'", ["*has no option 'role'*"]),
     ],
 )
 def test_a_migration_that_cannot_work_is_explained(project, notes, run, options, message):
@@ -438,14 +458,18 @@ def test_all():
         ("postgres", kept, "has not committed"),
         ("postgres", rolled_back, "has committed nothing"),
         (base, "true", "has committed nothing"),
+        (base, "no-such-tool up", "'no-such-tool', which is neither beside .* nor on PATH"),
+        (base, "test_forgetful.py", "Write `python test_forgetful.py`"),
     ]:
         with pytest.raises(dbfixtures.GoldenError, match=message):
             dbfixtures.for_app(engine, env="A", migrate=migrate)
+    with pytest.raises(TypeError, match="has no option 'role'"):
+        dbfixtures.for_app("sqlite", env="A", role="app")
     dbfixtures.for_app(base, env="A", migrate=lambda: "it is up to date")
 """
 
 
-def test_a_migration_must_commit(own_server, project, run):
+def test_a_migration_must_run_and_commit(own_server, project, run):
     project.code("test_forgetful.py", FORGETFUL)
     run().assert_outcomes(passed=1)
 
@@ -463,6 +487,8 @@ def test_a_migration_must_commit(own_server, project, run):
         ("sqlite", {"env": "sqlite:///app.db"}, "names of variables"),
         ("sqlite", {"env": ["A"]}, "a mapping of names to templates"),
         ("sqlite", {"scope": "test"}, "scope is one of"),
+        ("sqlite", {"migrations": "a"}, "for_app has no option 'migrations'; there are: env, migr"),
+        ("sqlite", {"on_disconnect": 1}, "on_disconnect is a function"),
         ("sqlite", {"cwd": "no-such-folder"}, "must be a folder"),
         ("sqlite", {"migrate": "a &&"}, "an empty command"),
         ("sqlite", {"migrate": "a 'b"}, "cannot be read"),
@@ -496,7 +522,8 @@ def test_templates_are_filled_in():
         (["a b", "c d"], [("a", "b"), ("c", "d")]),
         ([["a", "b c"], "d", print], [("a", "b c"), ("d",), print]),
         ("cd db && a", ["cd db && a"]),
-        ("A=1 a", ["A=1 a"]),
+        ("A=1 a", [("A=1", "a")]),
+        ("A=1 && a", ["A=1 && a"]),
         ('psql "$URL"', ['psql "$URL"']),
         ("a *.sql | b", ["a *.sql | b"]),
     ],

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from dbfixtures._app import commits
 from dbfixtures._app.fence.owner import Fence
-from dbfixtures._app.steps import Step
+from dbfixtures._app.steps import Step, split_settings
 from dbfixtures._app.variables import Variables
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.declaration import call_with
@@ -100,13 +100,15 @@ class Migration:
         return [given, *(f"it may have used {name!r}: {cause}" for name, cause in suspects)]
 
     def _run(self, step: tuple[str, ...] | str) -> None:
-        command = step if isinstance(step, str) else [self._program(step[0]), *step[1:]]
+        settings, words = ({}, ()) if isinstance(step, str) else split_settings(step)
         shown = step if isinstance(step, str) else shlex.join(step)
-        self._is_fenced &= Launch(command, str(self._folder)).is_python()
-        try:
-            status, output = delegation.run(command, self._folder)
-        except OSError as error:
-            raise GoldenError(f"`{shown}` could not be started: {error}") from None
+        with displaced.setting(settings):
+            command = [self._program(words[0]), *words[1:]] if words else shown
+            self._is_fenced &= Launch(command, str(self._folder)).is_python()
+            try:
+                status, output = delegation.run(command, self._folder)
+            except OSError as error:
+                raise GoldenError(f"`{shown}` could not be started: {error}") from None
         if status:
             lines = output.splitlines() or ["(It printed nothing.)"]
             if (hidden := len(lines) - _LINES_SHOWN) > 0:
@@ -121,6 +123,8 @@ class Migration:
     def _program(self, name: str) -> str:
         if found := shutil.which(str(self._folder / name) if os.sep in name else name):
             return str(Path(found).absolute())
+        if name.endswith(".py") and (self._folder / name).is_file():
+            raise GoldenError(f"migrate runs {name}, which is no program. Write `python {name}`.")
         if os.sep in name:
             raise GoldenError(f"migrate runs {name}, but {self._folder} has no such executable")
         raise GoldenError(

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 Step: TypeAlias = tuple[str, ...] | str | Callable[..., object]
-"""A program with its arguments, a line for the shell, or a function."""
+"""The words of a command, a line for the shell, or a function."""
 _One: TypeAlias = str | Sequence[str | os.PathLike[str]] | os.PathLike[str] | Callable[..., object]
 Migrate: TypeAlias = _One | Sequence[_One] | None
 
 _PIECE = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|&&|.""", re.DOTALL)
 _FOR_THE_SHELL = re.compile(r"""[;&|<>$`*?(){}\[~#\n]|".*[$`].*|\\\n""", re.DOTALL)
-_OF_THE_SHELL = re.compile(r"\w+=.*|cd|\.|source|export|unset|set|exec|exit", re.DOTALL)
+_OF_THE_SHELL = {"cd", ".", "source", "export", "unset", "set", "exec", "exit"}
 
 
 def steps_of(migrate: Migrate, folder: Path) -> list[Step]:
@@ -51,4 +51,14 @@ def _steps_in(line: str) -> list[Step]:
         raise ValueError(f"migrate={line!r} cannot be read: {error}") from None
     if not all(commands):
         raise ValueError(f"migrate={line!r} has an empty command")
-    return [line] if any(_OF_THE_SHELL.fullmatch(words[0]) for words in commands) else [*commands]
+    programs = {split_settings(words)[1][0] for words in commands}
+    needs_shell = any(name in _OF_THE_SHELL or "=" in name for name in programs)
+    return [line] if needs_shell else [*commands]
+
+
+def split_settings(words: tuple[str, ...]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Tell the variables from the command, as in ``PYTHONPATH=. alembic upgrade head``."""
+    settings = {}
+    while len(words) > 1 and (setting := re.fullmatch(r"(\w+)=(.*)", words[0], re.DOTALL)):
+        settings[setting[1]], words = setting[2], words[1:]
+    return settings, words
