@@ -164,13 +164,12 @@ def test_an_alembic_project_on_postgres(request, project, run, pytester, monkeyp
     run(*STRICT, "-p", "xdist", "-n2", "--dist=each").assert_outcomes(passed=8)
     assert project.builds == 1
 
-    project.write("tests/conftest.py", f"{CONFTEST}# A command does not use this file.")
-    elsewhere = ("sh", "-c", 'cd tests && exec "$@"', "sh", sys.executable, "-m", "pytest")
-    pytester.run(*elsewhere, "-pdbfixtures", *STRICT, "-koptions").assert_outcomes(passed=1)
-    assert project.builds == 1
-
-    if place == "postgres":
-        return  # A failure is the same on both, and the other is quicker.
+    if place == "postgres":  # What follows is slow, and the same on both, so each has a half.
+        project.write("tests/conftest.py", f"{CONFTEST}# A command does not use this file.")
+        elsewhere = ("sh", "-c", 'cd tests && exec "$@"', "sh", sys.executable, "-m", "pytest")
+        pytester.run(*elsewhere, "-pdbfixtures", *STRICT, "-koptions").assert_outcomes(passed=1)
+        assert project.builds == 1
+        return
     project.write("migrations/versions/first.py", f"{MIGRATION}    op.execute('SELECT no_such')")
     run(*STRICT).stderr.fnmatch_lines(
         [f"*`alembic upgrade head` failed with exit status 1, in {project.folder}:", "*no_such*"]
@@ -300,6 +299,20 @@ def test_a_wider_scope_shares_rows(project, run):
     project.write("test_a.py", f"BEFORE = 0{SHARING}")
     project.write("test_b.py", f"BEFORE = 4{SHARING}")
     run().assert_outcomes(passed=8)
+
+
+def test_tests_that_were_collected_before_the_call_are_reset_too(project, notes, run):
+    (project.folder / "test_notes.py").unlink()
+    project.write("pyproject.toml", "")
+    test = "def test_{}(): assert __import__('notes').add() == 1\n"
+    project.write("a/test_early.py", test.format("one") + test.format("two"))
+    call = "dbfixtures.for_app('sqlite', env={'NOTES': '{path}'}, migrate='python create.py')"
+    project.code("z/conftest.py", call)
+    late = "def test_too_late(): dbfixtures.for_app('sqlite', env='OTHER')"
+    project.code("z/test_late.py", test.format("three") + late)
+    result = run()
+    result.assert_outcomes(passed=3, failed=1)
+    result.stdout.fnmatch_lines(["*for_app was called while the tests are running*"])
 
 
 def test_a_function_may_import_the_app_and_is_cached(project, notes, run):
@@ -452,25 +465,25 @@ def rolled_back(url):
 def base(path):
     sql(path, "CREATE TABLE t (a)")
 
-def test_all():
-    for engine, migrate, message in [
-        ("postgres", dropped, "has not committed"),
-        ("postgres", kept, "has not committed"),
-        ("postgres", rolled_back, "has committed nothing"),
-        (base, "true", "has committed nothing"),
-        (base, "no-such-tool up", "'no-such-tool', which is neither beside .* nor on PATH"),
-        (base, "test_forgetful.py", "Write `python test_forgetful.py`"),
-    ]:
-        with pytest.raises(dbfixtures.GoldenError, match=message):
-            dbfixtures.for_app(engine, env="A", migrate=migrate)
-    with pytest.raises(TypeError, match="has no option 'role'"):
-        dbfixtures.for_app("sqlite", env="A", role="app")
-    dbfixtures.for_app(base, env="A", migrate=lambda: "it is up to date")
+for engine, migrate, message in [
+    ("postgres", dropped, "has not committed"),
+    ("postgres", kept, "has not committed"),
+    ("postgres", rolled_back, "has committed nothing"),
+    (base, "true", "has committed nothing"),
+    (base, "no-such-tool up", "'no-such-tool', which is neither beside .* nor on PATH"),
+    (base, "test_nothing.py", "Write `python test_nothing.py`"),
+]:
+    with pytest.raises(dbfixtures.GoldenError, match=message):
+        dbfixtures.for_app(engine, env="A", migrate=migrate)
+with pytest.raises(TypeError, match="has no option 'role'"):
+    dbfixtures.for_app("sqlite", env="A", role="app")
+dbfixtures.for_app(base, env="A", migrate=lambda: "it is up to date")
 """
 
 
 def test_a_migration_must_run_and_commit(own_server, project, run):
-    project.code("test_forgetful.py", FORGETFUL)
+    project.code("conftest.py", FORGETFUL)
+    project.write("test_nothing.py", "def test_nothing(): pass")
     run().assert_outcomes(passed=1)
 
 

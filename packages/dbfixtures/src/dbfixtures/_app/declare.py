@@ -89,6 +89,11 @@ def for_app(
             if earlier[0] == line:  # A test may import its conftest.py under a second name.
                 return earlier[1]
             raise GoldenError(f"for_app has set {name} already, in {earlier[0][0]}")
+    if getattr(config.pluginmanager.get_plugin("session"), "testscollected", 0):
+        raise GoldenError(
+            "for_app was called while the tests are running, which is too late to reset them. "
+            "Call it at the top of conftest.py, outside any fixture."
+        )
     readers.refuse_earlier_reads(variables.of_the_address, conftest)
 
     root = Path(Project(folder, ()).root)

@@ -37,6 +37,7 @@ class AppPlugin:
         self._fence = fence
         self._check_variables = check_variables
         self._restore_variables = restore_variables
+        self._name = f"_dbfixtures_app_{next(_numbers)}"
         self._may_be_written = True
         self._wider: dict[str, str] = {}
         """The titles of the project's fixtures that have run, and whose writes a reset undoes."""
@@ -58,7 +59,7 @@ class AppPlugin:
             """The app's database, which keeps its address for the whole run."""
             return self._database
 
-        name = f"_dbfixtures_app_{next(_numbers)}"
+        name = self._name
         holder = types.ModuleType(name)
         # pytest sets up a plugin's autouse fixtures before the project's, in the order of names.
         vars(holder)[f"{name}_check"] = pytest.fixture(
@@ -75,6 +76,14 @@ class AppPlugin:
         self._may_be_written = True  # If this fails, the next test tries again.
         self._database.reset()
         self._may_be_written = False
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """A test that was collected before a sub-folder's conftest.py has none of our fixtures."""
+        if f"{self._name}_reset" not in getattr(item, "fixturenames", ()):
+            if self._may_be_written and self._scope == "function":
+                self._reset()
+            self._may_be_written = True
 
     def pytest_fixture_post_finalizer(self, fixturedef: "pytest.FixtureDef[Any]") -> None:
         if _WIDTH[fixturedef.scope] > _WIDTH[self._scope]:
