@@ -1,6 +1,7 @@
 """A clone's address is an ordinary one, for any role, and it can be taken away for a while."""
 
 import asyncio
+import concurrent.futures
 import threading
 
 import asyncpg
@@ -75,11 +76,13 @@ def test_a_setting_that_would_be_overruled_is_refused(settings):
         dbfixtures.postgres_golden(server_settings=settings)
 
 
-@pytest.mark.parametrize("place", ["postgres", "shared"])
+@pytest.mark.parametrize("place", ["postgres", "own_server"])
 def test_other_settings_are_honoured(request, make_golden, sql, place):
-    request.getfixturevalue(place)
+    server = request.getfixturevalue(place)
+    if place == "own_server":
+        server.admin.run("ALTER ROLE postgres SET timezone = 'America/New_York'")
     wanted = {"TimeZone": "Asia/Tokyo", "search_path": "a, public", "max_connections": "200"}
-    with make_golden(server_settings=wanted | {"fsync": False}).clone() as db:
+    with make_golden(server_settings=wanted | {"fsync": 0, "ssl": False}).clone() as db:
         assert {name: sql(db, f"SHOW {name}")[0][0] for name in wanted} == wanted
 
 
@@ -110,6 +113,9 @@ def test_a_roles_own_password_is_back_for_the_next_clone(private, sql):
         with private.clone() as db:
             assert sql(db.as_role(ODD, "its own"), COUNT) == [(ODD, 1)]
             assert sql(db.as_role(ODD), COUNT) == [(ODD, 1)]
+            with pytest.raises(DatabaseError, match="every time"):
+                db.as_role(ODD, "its own")
+            assert sql(db.as_role("tenant", "for a shared server"), COUNT) == [("tenant", 1)]
             started.update(sql(db, "SELECT pg_postmaster_start_time()"))
     assert len(started) == 1
 
@@ -151,13 +157,31 @@ def test_an_outage_ends_and_refuses_connections_and_keeps_the_rows(golden, sql, 
             with db.outage(), pytest.raises(psycopg.OperationalError):
                 idle.execute(COUNT)
             with pytest.raises(psycopg.OperationalError, match="not currently accepting"):
-                sql(db, COUNT)
+                sql(db.as_role("tenant"), COUNT)
             with pytest.raises(DatabaseError, match="until its outage has ended"):
                 db.reset()
             raise LookupError
         assert sql(db, COUNT) == [("postgres", 3)]
     with pytest.raises(DatabaseError, match="has ended"), db.outage():
         pass
+
+
+def test_an_outage_ends_a_connection_that_is_still_being_made(private, until):
+    """The delay begins once the database has let the session in, and ends before it is listed."""
+    with private.clone() as db, psycopg.connect(db.url, autocommit=True) as watcher:
+
+        def arrive():
+            with psycopg.connect(db.url, options="-c post_auth_delay=1") as connection:
+                started.wait()
+                connection.execute(COUNT)
+
+        started = threading.Event()
+        with concurrent.futures.ThreadPoolExecutor() as threads:
+            arrival = threads.submit(arrive)
+            until(lambda: watcher.execute("SELECT FROM pg_locks WHERE classid = 1262").rowcount)
+            with db.outage():
+                started.set()
+                assert isinstance(arrival.exception(), psycopg.OperationalError)
 
 
 def interrupt(db):

@@ -11,6 +11,8 @@ import psycopg
 import pytest
 
 import dbfixtures
+from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._engines.postgres.channel import Channel
 from dbfixtures._engines.postgres.private.rewind import pages, probe
 
 SCHEMA = """
@@ -213,9 +215,15 @@ def test_a_temporary_table_costs_only_the_connections_that_were_used(db, connect
     assert_as_built(bystander)
 
 
-def test_pools_hear_of_a_connection_that_the_test_has_killed(db, connect, calls):
-    victim = connect().info.backend_pid
-    connect().execute("SELECT pg_terminate_backend(%s, 5000)", [victim])
+@on_both
+@pytest.mark.parametrize(
+    "end", ["SELECT pg_terminate_backend(pg_backend_pid())", "SET idle_session_timeout = 1"]
+)
+def test_pools_hear_of_a_connection_that_the_server_has_ended(db, connect, calls, until, end):
+    process = (victim := connect()).info.backend_pid
+    with contextlib.suppress(psycopg.OperationalError):
+        victim.execute(end)
+    until(lambda: not psutil.pid_exists(process))
     db.reset()
     db.reset()
     assert calls == [1]
@@ -250,6 +258,45 @@ def test_a_write_in_the_middle_of_a_reset_does_not_outlast_it(
     monkeypatch.setattr(probe.Probe, "after", with_an_intruder)
     db.reset()
     assert_as_built(test)
+
+
+@pytest.mark.parametrize("db", ["shared"], indirect=True)
+@pytest.mark.parametrize("step", ["allow_connections", "properties"])
+def test_a_visit_in_the_middle_of_a_shared_reset_does_not_outlast_it(
+    db, connect, monkeypatch, until, step
+):
+    take_step = getattr(Admin, step)
+
+    def after_a_visit(*arguments):
+        monkeypatch.setattr(Admin, step, take_step)
+        with contextlib.suppress(psycopg.OperationalError), connect() as visitor:
+            process = visitor.info.backend_pid
+            visitor.execute("UPDATE few SET n = 0")
+            visitor.close()
+            until(lambda: not psutil.pid_exists(process))
+        return take_step(*arguments)
+
+    monkeypatch.setattr(Admin, step, after_a_visit)
+    db.reset()
+    assert getattr(Admin, step) is take_step
+    assert_as_built(connect())
+
+
+@on_both
+def test_a_session_that_gets_in_a_resets_way_is_ended(db, connect, calls, monkeypatch):
+    send, reader = Channel.send, connect()
+
+    def behind_a_cursor(self, statement, *values, **options):
+        if statement.strip().startswith(("DELETE FROM ONLY", "INSERT INTO pg_class")):
+            monkeypatch.setattr(Channel, "send", send)
+            run(reader, "BEGIN; DECLARE c CURSOR FOR SELECT * FROM few FOR UPDATE; FETCH 4 c")
+        send(self, statement, *values, **options)
+
+    run(reader, "INSERT INTO few DEFAULT VALUES")
+    monkeypatch.setattr(Channel, "send", behind_a_cursor)
+    db.reset()
+    assert calls == [1]
+    assert_as_built(connect())
 
 
 def test_a_thread_that_never_stops_reading_spoils_no_reset(db, connect):

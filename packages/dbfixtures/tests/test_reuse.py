@@ -11,8 +11,9 @@ import psycopg
 import pytest
 
 import dbfixtures
+from dbfixtures._engines.postgres.channel import Channel
 from dbfixtures._engines.postgres.private import mirror
-from dbfixtures._engines.postgres.shared import clones, restoration
+from dbfixtures._engines.postgres.shared import clones
 
 SCHEMA = """
 CREATE EXTENSION citext;
@@ -353,14 +354,16 @@ def test_verify_mode_catches_a_bad_restoration(
     monkeypatch.setenv("DBFIXTURES_REUSE", "verify")
     with golden.clone() as db:
         run(db, statement)
-    send = restoration.Restoration._send
+    send = Channel.send
 
-    def carelessly(self, text, value=None, *, checks=None):
+    def carelessly(self, text, *values, wanted=False, last=True):
+        if wanted:  # The restoration's own check finds nothing wrong.
+            text, values = "SELECT true", ()
         if not text.startswith(left_out):
-            send(self, text, value)
+            send(self, text, *values, wanted=wanted, last=last)
 
     with monkeypatch.context() as broken:
-        broken.setattr(restoration.Restoration, "_send", carelessly)
+        broken.setattr(Channel, "send", carelessly)
         with pytest.raises(dbfixtures.DatabaseError, match=fault), golden.clone() as db:
             run(db, statement)
     with golden.clone() as db:

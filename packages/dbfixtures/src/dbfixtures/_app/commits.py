@@ -46,10 +46,10 @@ def required(draft: Path | str) -> Iterator[None]:
         unfinished = draft.exists() and _is_locked(draft)
     else:
         from dbfixtures._engines.postgres.address import Address
-        from dbfixtures._engines.postgres.drafts import _dropped_writes
+        from dbfixtures._engines.postgres.drafts import dropped_writes
 
         name = Address.parse(draft).parameters["dbname"]
-        with _dropped_writes(name) as dropped:
+        with dropped_writes(name) as dropped:
             yield
         unfinished = bool(dropped or _ask_the_server(draft, _WRITING, name))
     if unfinished:

@@ -64,12 +64,6 @@ class Address:
         return Address(kept | {"user": role} | ({} if password is None else {"password": password}))
 
     def connect(self, name: str | None = None, **settings: str) -> Connection:
-        conninfo = self.conninfo(name, **settings)
-        connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
-        sockets.claim(connection.fileno())
-        return connection
-
-    def conninfo(self, name: str | None = None, **settings: str) -> str:
         options = " ".join(f"-c {key}={value}" for key, value in (_NEUTRAL | settings).items())
         parameters: dict[str, Any] = {
             "connect_timeout": "10",
@@ -79,7 +73,10 @@ class Address:
             "client_encoding": "UTF8",
             "options": f"{self.parameters.get('options', '')} {options}",
         }
-        return make_conninfo(**parameters)
+        conninfo = make_conninfo(**parameters)
+        connection = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+        sockets.claim(connection.fileno())
+        return connection
 
     def url(self, name: str) -> str:
         return _url("postgresql", {**self.parameters, "dbname": name})

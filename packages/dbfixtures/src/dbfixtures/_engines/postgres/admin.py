@@ -12,7 +12,7 @@ from psycopg import sql
 
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.pooler import is_pooled
-from dbfixtures._engines.postgres.queries import PreparedQueries
+from dbfixtures._engines.postgres.queries import ARRIVING, PreparedQueries
 from dbfixtures._engines.reader import quoted
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run.harness import new_id
@@ -49,7 +49,10 @@ _END_SESSIONS = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL)
 WHERE usesysid IS NOT NULL AND pid <> pg_backend_pid() AND
 """
-_END_IN_DATABASE = f"{_END_SESSIONS} datid = (SELECT oid FROM pg_database WHERE datname = $1)"
+_OID = "(SELECT oid FROM pg_database WHERE datname = $1)"
+_END_IN_DATABASE = f"""
+SELECT false FROM {ARRIVING} AND objid = {_OID} UNION ALL {_END_SESSIONS} datid = {_OID}
+"""
 _END_EVERYWHERE = f"{_END_SESSIONS} (datid IS NOT NULL OR backend_type = 'walsender')"
 
 

@@ -35,7 +35,7 @@ def fill(
 ) -> None:
     """Run the builder on `url`, and make its database a template. `adapt` may change it first."""
     before = _visits(admin, draft)
-    with _dropped_writes(draft) as dropped:
+    with dropped_writes(draft) as dropped:
         order.fill(url)
     if dropped or admin.run(_UNFINISHED, draft) or admin.prepared_transactions(draft):
         raise GoldenError(
@@ -97,7 +97,7 @@ def _seal(admin: Admin, draft: str, *, vacuum: bool, adapt: Adapt) -> None:
 
 
 @contextlib.contextmanager
-def _dropped_writes(database: str) -> Iterator[list[str]]:
+def dropped_writes(database: str) -> Iterator[list[str]]:
     """List the psycopg connections that are dropped, unclosed, with writes not yet committed.
 
     When its last reference goes, a connection closes, and the server rolls back without a trace.

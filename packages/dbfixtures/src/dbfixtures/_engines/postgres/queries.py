@@ -7,6 +7,14 @@ from psycopg import sql
 
 from dbfixtures._engines.postgres.address import Connection
 
+ARRIVING = """
+pg_lock_status() WHERE locktype = 'object' AND classid = 1262 AND mode = 'RowExclusiveLock'
+"""
+"""The sessions that a database has let in, and that are not yet listed. Its oid is `objid`.
+
+Such a session holds this lock until it is listed (postinit.c), so read these before the list.
+"""
+
 
 class PreparedQueries:
     """With PREPARE, since psycopg forgets its own prepared statements at every ALTER or DROP."""

@@ -1,10 +1,10 @@
 """The application's sessions during a restore in place: which may stay, and which have to end."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
-from dbfixtures._engines.postgres.queries import array
+from dbfixtures._engines.postgres.queries import ARRIVING, array
 from dbfixtures._run import clock
 
 _GRACE = 0.025
@@ -13,8 +13,9 @@ _KEEP_COMING_FOR = 1.0
 _END_WITHIN = 10.0
 
 # A session that has begun to leave no longer waits for its client.
-_SESSIONS = """
-SELECT pid::text, state_change::text, CASE
+_SESSIONS = f"""
+SELECT pid::text, '', 'busy' FROM {ARRIVING} AND objid = $1::oid AND NOT $3::bool
+UNION ALL SELECT pid::text, state_change::text, CASE
     WHEN datid IS DISTINCT FROM $1::oid OR state IS DISTINCT FROM 'idle'
         OR pid IN (SELECT pid FROM pg_lock_status() WHERE locktype = 'advisory') THEN 'busy'
     WHEN wait_event = 'ClientRead' THEN 'idle' ELSE 'leaving' END
@@ -29,6 +30,8 @@ WHERE datid = $1::oid AND usesysid IS NOT NULL AND pid <> ALL($2::int[])
 _END = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL) WHERE pid = ANY($1::int[])
 """
+LOST = "pg_stat_get_db_sessions_killed($1::oid) + pg_stat_get_db_sessions_fatal($1) > 0"
+"""Whether the server has ended a session, which a pool may still hold."""
 
 
 class CannotRestoreError(Exception):
@@ -40,7 +43,6 @@ class Sessions:
         self,
         ask: Callable[..., list[Any]],
         database: int,
-        ours: Collection[int] = (),
         stays: Callable[[str], bool] | None = None,
     ) -> None:
         """With `stays`, the server is this clone's alone, and its processes can be looked at.
@@ -49,12 +51,14 @@ class Sessions:
         """
         self._ask = ask
         self._database = database
-        self._values = database, array(ours), str(stays is not None)
+        self._is_alone = str(stays is not None)
         self._stays = stays or (lambda _: True)
         self._kept: dict[str, str] = {}
         """When each session that was kept last did anything."""
         self._before: dict[str, str] = {}
         """The same, as the previous restore left them."""
+        self.ours = array(())
+        """The process ids of the sessions that do the restoring."""
         self.ended = False
 
     def begin(self) -> None:
@@ -67,7 +71,7 @@ class Sessions:
         """
         deadline = clock.steady() + _GRACE
         while True:
-            found = (look or self._ask)(_SESSIONS, *self._values)
+            found = (look or self._ask)(_SESSIONS, self._database, self.ours, self._is_alone)
             self._kept = {pid: since for pid, since, _ in found}
             if all(state == "idle" for *_, state in found) and all(map(self._stays, self.used())):
                 return
@@ -85,8 +89,17 @@ class Sessions:
 
     def restless(self, look: Callable[..., list[Any]] | None = None) -> list[str]:
         """List the sessions that have come, gone or done anything since they were last settled."""
-        latest = dict((look or self._ask)(_LATEST, *self._values[:2]))
+        latest = dict((look or self._ask)(_LATEST, self._database, self.ours))
         return list({pid for pid, _ in latest.items() ^ self._kept.items()})
+
+    def clear_the_way(self) -> None:
+        """End the sessions that have got busy during a restore, which may be waiting for them.
+
+        `restless` still lists them.
+        """
+        found = self._ask(_SESSIONS, self._database, self.ours, self._is_alone)
+        if self._ask(_END, array(pid for pid, _, state in found if state == "busy")):
+            self.ended = True
 
     def end(self, pids: list[str]) -> None:
         deadline = clock.steady() + _END_WITHIN

@@ -32,6 +32,7 @@ from dbfixtures._engines.postgres.private import early, mirror
 from dbfixtures._engines.postgres.private.surroundings import Surroundings
 from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.reader import quoted
+from dbfixtures._errors import DatabaseError
 from dbfixtures._run import harness
 from dbfixtures._run.harness import log
 
@@ -157,13 +158,25 @@ class Host:
             hidden.replace(self._template)
         self._aside.replace(self._base / str(self._oid))
 
-    def lend_password(self, role: str) -> None:
-        """Let a role log in with the server's password, though its builder gave it another."""
-        verifier = self.server.door.verifier
+    def password_for(self, role: str, own: str | None) -> str:
+        """Return a password with which the role can log in, and which is its `own` if it has that.
+
+        Otherwise the role has the server's password while this clone lasts.
+        """
+        door = self.server.door
+        if own is not None and self._own_passwords.get(role) is not None:
+            raise DatabaseError(
+                f"the role {role!r} has the server's password for as long as this clone lasts, "
+                "because it was first asked for without its own. Give its password every time, "
+                "also as role_password, or never."
+            )
         for (stored,) in self.server.admin.ask(_PASSWORD, role):
-            if stored != verifier:
+            if stored != door.verifier:
+                if own is not None and stored is not None:
+                    return own
                 self._own_passwords[role] = stored
-                self._set_password(role, verifier)
+                self._set_password(role, door.verifier)
+        return door.address.parameters["password"]
 
     def _set_password(self, role: str, stored: str | None) -> None:
         with self._surroundings.excusing(self._oid):
@@ -189,7 +202,7 @@ class Host:
         finally:
             self.create(name)
         for role in roles:
-            self.lend_password(role)
+            self.password_for(role, None)
         return False
 
     def _new_rewinder(self, name: str) -> "Rewinder":

@@ -69,10 +69,10 @@ def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | 
     # Through descriptors, so that no call walks the whole path.
     with _opened(source) as originals, _opened(target) as copies:
         if files is not None and is_untouched(target):
-            missing = _remove_written(copies, files)
+            wanted = _written(copies, files)
         else:
-            missing = _remove_all_but_copies(copies, set(os.listdir(originals)))  # noqa: PTH208
-        for name in missing:
+            wanted = _remove_all_but_copies(copies, set(os.listdir(originals)))  # noqa: PTH208
+        for name in wanted:
             with _opened(name, originals) as original:
                 if stat.S_ISDIR(os.fstat(original).st_mode):
                     # A link to a tablespace becomes a folder of the copy's own.
@@ -83,12 +83,10 @@ def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | 
         mark(target)
 
 
-def _remove_written(folder: int, files: Sequence[bytes]) -> set[str]:
-    """Remove the files that were written, and return their names."""
-    written = [name for name in files if os.stat(name, dir_fd=folder).st_mtime_ns != _LONG_AGO]
-    for name in written:
-        os.unlink(name, dir_fd=folder)
-    return set(map(os.fsdecode, written))
+def _written(folder: int, files: Sequence[bytes]) -> set[str]:
+    return {
+        os.fsdecode(name) for name in files if os.stat(name, dir_fd=folder).st_mtime_ns != _LONG_AGO
+    }
 
 
 def _remove_all_but_copies(folder: int, wanted: set[str]) -> set[str]:
@@ -106,10 +104,12 @@ def _remove_all_but_copies(folder: int, wanted: set[str]) -> set[str]:
 
 
 def _copy(original: int, name: str, folder: int, owner: _Owner) -> None:
-    with _opened(name, folder, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as copy:
+    # Writing over a file is far quicker than emptying it first, or making a new one.
+    with _opened(name, folder, os.O_WRONLY | os.O_CREAT) as copy:
         while unwritten := os.read(original, _CHUNK):
             while unwritten:
                 unwritten = unwritten[os.write(copy, unwritten) :]
+        os.ftruncate(copy, os.lseek(copy, 0, os.SEEK_CUR))
         if owner is not None:
             os.chown(copy, *owner)
         mark(copy)

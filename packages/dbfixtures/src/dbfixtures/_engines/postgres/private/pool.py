@@ -142,9 +142,7 @@ class _Clone(Handle):
         return self._host.server.admin
 
     def _address_of(self, role: str, password: str | None) -> Address:
-        if password is None:
-            self._host.lend_password(role)
-        return self._server.as_role(role, password or self._server.parameters["password"])
+        return self._server.as_role(role, self._host.password_for(role, password))
 
     def _reset(self) -> bool:
         self._admin()

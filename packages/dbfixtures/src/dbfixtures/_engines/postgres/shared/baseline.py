@@ -110,7 +110,7 @@ class Baseline:
     @contextlib.contextmanager
     def _looking_at(self, name: str) -> Iterator[Connection]:
         """Give a connection, and leave no trace of its reading in the statistics."""
-        with self._address.connect(name, **_AS_REPLICA) as connection:
+        with self.connect(name) as connection:
             try:
                 yield connection
             finally:
@@ -141,7 +141,7 @@ class Baseline:
             )
             table.measured = _value(connection, table.measures)
             if can_take_rows_back and table.load_cost < self.budget and held < _MOST_BYTES_HELD:
-                table.data = data = _value(connection, f"{table.lines}::text").encode()
+                table.data = data = _value(connection, f"{table.lines}::text")
                 table.placed = _value(connection, table.places)
                 table.load_cost += len(data) / 1e6 * _MEGABYTE
                 held += len(data)
@@ -162,7 +162,11 @@ class Baseline:
                 "its sizes and estimates": [_value(connection, table.measures) for table in tables],
             }
 
-    def restore(self, name: str, writes: Writes, first_transaction: int) -> Restoration:
+    def connect(self, name: str) -> Connection:
+        """Open a session in which no ordinary trigger fires."""
+        return self._address.connect(name, **_AS_REPLICA)
+
+    def restoration(self, writes: Writes, first_transaction: int) -> Restoration:
         writes = writes | self._unlogged
         if writes.keys() - self._tables.keys() - self._sequences.keys():
             raise CannotRestoreError("the catalog was written")
@@ -175,7 +179,6 @@ class Baseline:
         if sum(t.load_cost if t in reloaded else t.scan_cost for t in written) > self.budget:
             raise CannotRestoreError("restoring these tables would cost more than a clone")
         return Restoration(
-            self._address.conninfo(name, **_AS_REPLICA),
             appended=list(written - reloaded),
             changed=list(reloaded),
             setvals=sequences,

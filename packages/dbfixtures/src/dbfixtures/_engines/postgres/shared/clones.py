@@ -76,7 +76,7 @@ class Clones:
 
     def _restored(self, *, spare: bool) -> Slot | None:
         while self._idle and harness.current().reuse != "off":
-            if spare and len(self._idle) == 1 and self._idle[0].restoration is not None:
+            if spare and len(self._idle) == 1 and self._idle[0].restoring is not None:
                 self._waits += 1
                 if self._waits > _WAITS_BEFORE_A_SPARE:
                     return None  # From here on, two databases take turns.
@@ -187,7 +187,8 @@ class _Clone(Handle):
             return self._server
         address = self._server.as_role(role, password)
         try:
-            address.connect(self.name).close()
+            if not self._outages:
+                address.connect(self.name).close()
         except psycopg.OperationalError as error:
             raise DatabaseError(
                 f"the role {role!r} cannot log in to the server in DBFIXTURES_POSTGRES_URL: "

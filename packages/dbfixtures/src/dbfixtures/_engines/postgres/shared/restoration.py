@@ -8,21 +8,15 @@ All the statements are sent in one libpq pipeline, and their answers are read la
 server works beside this process, which therefore needs no thread.
 """
 
-import select
 from dataclasses import dataclass
 
-import psycopg
-from psycopg import pq
-
+from dbfixtures._engines.postgres.channel import Channel
 from dbfixtures._engines.postgres.sessions import CannotRestoreError
-from dbfixtures._run import sockets
-
-_CONNECTS_WITHIN_MS = 10_000
-_CONNECTING = (pq.PollingStatus.WRITING, pq.PollingStatus.READING)
 
 # Each in a transaction of its own. What a session has counted and not yet reported would otherwise
 # arrive after the reset.
 FORGET_STATISTICS = ("SELECT pg_stat_force_next_flush()", "SELECT pg_stat_reset()")
+_NEW_ROWS = "WHERE age(xmin) <= age($1::xid)"
 
 
 @dataclass(eq=False)
@@ -41,7 +35,7 @@ class Table:
     """The golden's value of `measures`."""
     placed: str = ""
     """The golden's value of `places`."""
-    data: bytes | None = None
+    data: str | None = None
     """The value of `lines`, unless putting rows back is too dear or cannot be exact."""
 
     @property
@@ -75,11 +69,8 @@ class Table:
 
 
 class Restoration:
-    """`finish` or `abandon` closes the connection."""
-
     def __init__(
         self,
-        conninfo: str,
         *,
         appended: list[Table],
         changed: list[Table],
@@ -87,92 +78,56 @@ class Restoration:
         first_transaction: int,
     ) -> None:
         self.written = appended + changed
-        self.process = 0
         self._changed = changed
         self._setvals = setvals
-        self._new_rows = f"WHERE age(xmin) <= age('{first_transaction % 2**32}'::xid)"
-        self._awaited: list[Table | None] = []
-        """For each statement that was sent, the table that it checks."""
-        self._pgconn = pq.PGconn.connect_start(conninfo.encode())
+        self._first = first_transaction % 2**32
+        self._checked: list[Table] = []
+        """For each answer that is wanted, the table that it is about."""
 
-    def _wait_for_session(self) -> None:
-        polled: int = pq.PollingStatus.WRITING
-        while polled in _CONNECTING and self._pgconn.status != pq.ConnStatus.BAD:
-            sockets.claim(self._pgconn.socket)
-            reading, poll = polled == pq.PollingStatus.READING, select.poll()
-            poll.register(self._pgconn.socket, select.POLLIN if reading else select.POLLOUT)
-            if not poll.poll(_CONNECTS_WITHIN_MS):
-                break
-            polled = self._pgconn.connect_poll()
-        if polled != pq.PollingStatus.OK:
-            raise CannotRestoreError(f"no session: {self._pgconn.get_error_message()}")
-
-    def send(self) -> None:
-        self._wait_for_session()
-        self.process = self._pgconn.backend_pid
-        self._pgconn.enter_pipeline_mode()
+    def send(self, session: Channel) -> None:
         for table in self.written:
-            self._send(f"DELETE FROM ONLY {table.name} {self._new_rows}")
+            session.send(f"DELETE FROM ONLY {table.name} {_NEW_ROWS}", self._first, last=False)
         for statement in self._setvals:
-            self._send(statement)
-        self._commit()
+            session.send(statement, last=False)
+        session.commit()
         if self._changed:
-            self._put_rows_back()
+            self._put_rows_back(session)
         if self.written:
-            self._vacuum(self.written, "FREEZE, DISABLE_PAGE_SKIPPING")
+            session.send(_vacuum(self.written, "FREEZE, DISABLE_PAGE_SKIPPING"))
         for table in self.written:
-            self._send(f"SELECT {table.measures} = $1", table.measured.encode(), checks=table)
+            self._check(session, table, table.measures, table.measured)
             if table in self._changed:
-                self._send(f"SELECT {table.places} = $1", table.placed.encode(), checks=table)
+                self._check(session, table, table.places, table.placed)
             else:  # Transaction ids wrap around, so a golden's rows could one day look new.
-                self._send(f"SELECT count(*) = {table.rows} FROM ONLY {table.name}", checks=table)
+                self._check(session, table, f"(SELECT count(*) FROM ONLY {table.name})", table.rows)
         for statement in FORGET_STATISTICS:
-            self._send(statement)
-            self._commit()
+            session.send(statement)
 
-    def _put_rows_back(self) -> None:
+    def _put_rows_back(self, session: Channel) -> None:
         # Pages that are empty for now must stay, or their rows would come back to new ones.
-        self._vacuum(self._changed, "TRUNCATE false")
+        session.send(_vacuum(self._changed, "TRUNCATE false"))
         for table in self._changed:
-            self._send(table.insert_missing, table.data)
-        self._commit()
+            session.send(table.insert_missing, table.data, last=False)
+        session.commit()
         # VACUUM counts an index's entries only if it has a dead one to remove, so it is given one.
-        self._send("BEGIN")
+        session.send("BEGIN", last=False)
         for table in self._changed:
             first = f"SELECT ctid FROM ONLY {table.name} LIMIT 1"
-            self._send(f"DELETE FROM ONLY {table.name} WHERE ctid = ({first})")
-            self._send(table.insert_missing, table.data)
-        self._send("ROLLBACK")
-        self._commit()
+            session.send(f"DELETE FROM ONLY {table.name} WHERE ctid = ({first})", last=False)
+            session.send(table.insert_missing, table.data, last=False)
+        session.send("ROLLBACK")
 
-    def _vacuum(self, tables: list[Table], options: str) -> None:
-        self._send(f"VACUUM (INDEX_CLEANUP ON, {options}) {', '.join(t.name for t in tables)}")
-        self._commit()
+    def _check(self, session: Channel, table: Table, expression: str, golden: object) -> None:
+        session.send(f"SELECT {expression} = $1", golden, wanted=True, last=False)
+        self._checked.append(table)
 
-    def _send(
-        self, statement: str, value: bytes | None = None, *, checks: Table | None = None
-    ) -> None:
-        self._pgconn.send_query_params(statement.encode(), [value] if value else None)
-        self._awaited.append(checks)
-
-    def _commit(self) -> None:
-        self._pgconn.pipeline_sync()
-        self._awaited.append(None)
-
-    def finish(self) -> None:
+    def finish(self, session: Channel) -> None:
         """Wait for the server, and raise unless the tables are as new."""
-        pgconn = self._pgconn
-        try:
-            for table in self._awaited:
-                # A null follows each statement's result, but not a commit's.
-                if (result := pgconn.get_result() or pgconn.get_result()) is None:
-                    raise psycopg.OperationalError(pgconn.get_error_message())
-                if result.status == pq.ExecStatus.FATAL_ERROR:
-                    raise CannotRestoreError(result.get_error_message())
-                if table is not None and result.get_value(0, 0) != b"t":
-                    raise CannotRestoreError(f"{table.name} did not come back exactly")
-        finally:
-            self.abandon()
+        for table in self._checked:
+            if session.receive() != [("t",)]:
+                raise CannotRestoreError(f"{table.name} did not come back exactly")
+        session.wait()
 
-    def abandon(self) -> None:
-        self._pgconn.finish()
+
+def _vacuum(tables: list[Table], options: str) -> str:
+    return f"VACUUM (INDEX_CLEANUP ON, {options}) {', '.join(table.name for table in tables)}"

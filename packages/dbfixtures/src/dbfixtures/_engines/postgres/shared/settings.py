@@ -12,7 +12,7 @@ _FIXED = """
 SELECT current_setting(name), setting FROM pg_settings
 WHERE lower(name) = %s AND context NOT IN ('user', 'superuser')
 """
-_TRUTHS = {"true": "on", "yes": "on", "false": "off", "no": "off"}
+_TRUTHS = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
 
 
 def for_the_database(admin: Admin, settings: Mapping[str, object]) -> dict[str, str]:
@@ -29,7 +29,7 @@ def for_the_database(admin: Admin, settings: Mapping[str, object]) -> dict[str, 
 def _satisfies(name: str, present: str, wanted: str) -> bool:
     if name == "shared_preload_libraries":
         return _items(wanted) <= _items(present)
-    return _TRUTHS.get(wanted.lower(), wanted.lower()) == present.lower()
+    return present.lower() in (wanted.lower(), _TRUTHS.get(wanted.lower()))
 
 
 def _items(text: str) -> set[str]:
@@ -39,10 +39,12 @@ def _items(text: str) -> set[str]:
 def apply(admin: Admin, database: str, settings: Mapping[str, str]) -> None:
     for name, value in settings.items():
         # FROM CURRENT, because SET TO would take a list such as a search_path for one name.
+        # For the role too, since the role's own settings would overrule the database's.
+        place, setting = f"DATABASE {quoted(database)}", f"SET {quoted(name)} FROM CURRENT"
         try:
             admin.run(
                 f"SELECT set_config({admin.literal(name)}, {admin.literal(value)}, true); "
-                f"ALTER DATABASE {quoted(database)} SET {quoted(name)} FROM CURRENT"
+                f"ALTER {place} {setting}; ALTER ROLE SESSION_USER IN {place} {setting}"
             )
         except (psycopg.ProgrammingError, psycopg.DataError) as error:
             raise _refusal(name, value, str(error.diag.message_primary)) from None

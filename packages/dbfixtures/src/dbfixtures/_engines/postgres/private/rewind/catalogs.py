@@ -7,7 +7,7 @@ more, to no effect: the test's before the files are restored, and the golden's a
 
 from collections.abc import Collection
 
-from dbfixtures._engines.postgres.private.rewind.channel import Channel
+from dbfixtures._engines.postgres.channel import Channel
 from dbfixtures._engines.postgres.sessions import CannotRestoreError
 
 _CATALOGS = """

@@ -15,8 +15,9 @@ import psycopg
 
 from dbfixtures._common import system
 from dbfixtures._engines.postgres.admin import Admin
-from dbfixtures._engines.postgres.private.rewind.channel import Channel
-from dbfixtures._engines.postgres.sessions import Sessions
+from dbfixtures._engines.postgres.channel import Channel
+from dbfixtures._engines.postgres.queries import array
+from dbfixtures._engines.postgres.sessions import LOST, Sessions
 from dbfixtures._run import clock
 from dbfixtures._run.harness import log
 
@@ -46,9 +47,8 @@ FROM pg_current_wal_flush_lsn() flushed, public.pg_get_wal_records_info($1::pg_l
 WHERE flushed - $1::pg_lsn BETWEEN 1 AND $2::numeric
 """
 _HAD_A_VISITOR = "SELECT pg_stat_get_db_sessions($1::oid) > 0"
-_FORGET_STATISTICS = """
-SELECT pg_stat_get_db_sessions_killed($1::oid) > 0, pg_stat_get_db_sessions($1) > 0,
-    pg_stat_reset(), pg_stat_force_next_flush()
+_FORGET_STATISTICS = f"""
+SELECT {LOST}, pg_stat_get_db_sessions($1) > 0, pg_stat_reset(), pg_stat_force_next_flush()
 """
 
 Records = list[tuple[str, str, str]]
@@ -69,17 +69,18 @@ class Probe:
         self._end = ""
         self._records: Records | None = None
         settings = _SETTINGS | ({"event_triggers": "off"} if admin.version >= 170000 else {})
+        self.sessions = Sessions(admin.ask, oid, _stays)
         with contextlib.ExitStack() as held:
-            self.outside, self.inside = (
-                held.enter_context(
-                    contextlib.closing(Channel(admin.address.connect(database, **settings)))
-                )
-                for database in (None, name)
-            )
+
+            def open_channel(database: str | None) -> Channel:
+                connection = admin.address.connect(database, **settings)
+                held.callback(connection.close)
+                return Channel(connection, self.sessions.clear_the_way)
+
+            self.outside, self.inside = open_channel(None), open_channel(name)
+            self.sessions.ours = array([admin.pid, self.outside.pid, self.inside.pid])
             self._reads_wal = self._install_walinspect()
             self.close = held.pop_all().close
-        ours = admin.pid, self.outside.pid, self.inside.pid
-        self.sessions = Sessions(self.outside.ask, oid, ours, _stays)
 
     def _install_walinspect(self) -> bool:
         try:
