@@ -6,13 +6,16 @@ import random
 import re
 import subprocess
 import threading
+from pathlib import Path
 
 import psycopg
 import pytest
 
 import dbfixtures
+from dbfixtures._common import system
 from dbfixtures._engines.postgres.channel import Channel
 from dbfixtures._engines.postgres.private import mirror
+from dbfixtures._engines.postgres.private.suspects import Suspects
 from dbfixtures._engines.postgres.shared import clones
 
 SCHEMA = """
@@ -280,6 +283,33 @@ def test_a_stray_pool_cannot_reach_the_next_test(golden, sql, connection_to):
         with pytest.raises(psycopg.OperationalError, match="does not exist"):
             psycopg.connect(first.url)
         assert sql(second, "SELECT * FROM log") == [("first",)]
+
+
+@only_private
+def test_a_long_run_finds_every_file_that_was_written(golden, dump, pristine):
+    """After a few clones, Linux is asked which files to look at."""
+    for work in ["SELECT 1"] * 6 + ["INSERT INTO empty VALUES (1)", "DELETE FROM big"]:
+        with golden.clone() as db:
+            run(db, work, "CHECKPOINT")
+    with golden.clone() as db:
+        assert dump(db) == pristine
+
+
+@pytest.mark.skipif(not system.LINUX, reason="inotify is Linux's")
+def test_no_file_is_ruled_out_in_another_folder_or_after_too_many_writes(tmp_path):
+    (folder := tmp_path / "folder").mkdir()
+    limit = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
+    with contextlib.closing(Suspects()) as suspects:
+        assert suspects.since_last_time(folder) is None
+        with (folder / "a").open("wb", 0) as first, (folder / "b").open("wb", 0) as second:
+            first.write(b"x")
+            folder = folder.rename(tmp_path / "moved")
+            assert suspects.since_last_time(folder) == {b"a"}
+            for file in [first, second] * (limit // 2 + 1):
+                file.write(b"x")
+        assert suspects.since_last_time(folder) is None
+        assert suspects.since_last_time(folder) == set()
+        assert suspects.since_last_time(tmp_path) is None
 
 
 def test_the_application_sees_nothing_of_reuse(golden, sql):

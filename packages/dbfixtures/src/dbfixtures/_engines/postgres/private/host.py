@@ -30,6 +30,7 @@ from dbfixtures._common.folders import remove
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
 from dbfixtures._engines.postgres.private.surroundings import Surroundings
+from dbfixtures._engines.postgres.private.suspects import Suspects
 from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.reader import quoted
 from dbfixtures._errors import DatabaseError
@@ -45,6 +46,8 @@ Stored = Callable[[], contextlib.AbstractContextManager[Path]]
 """Gives the golden's folder, which may be read inside the block."""
 
 _CLONES_BETWEEN_VACUUMS = 50
+_CLONES_BEFORE_WATCHING = 5
+"""Ending a watch takes the kernel several milliseconds, which a short run would not win back."""
 
 # The second tells that no process but a session reads or writes a database's files by itself.
 _SETTINGS = """
@@ -69,6 +72,7 @@ class Host:
         self._as_new = False
         self._can_rewind = False
         self._rewinder: Rewinder | None = None
+        self._suspects: Suspects | None = None
         self._own_passwords: dict[str, str | None] = {}
         """What is stored for the roles that have the server's password while this clone lasts."""
         with stored() as folder:
@@ -93,7 +97,7 @@ class Host:
         assert self._properties is not None
         self._template = self._base / str(self._properties.oid)
         self._aside = self._base / f"aside-{self._properties.oid}"
-        self._files = [os.fsencode(file.name) for file in self._template.iterdir()]
+        self._files = {os.fsencode(file.name) for file in self._template.iterdir()}
         in_one_folder = not any(data.glob(f"pg_tblspc/*/*/{self._properties.oid}"))
         self._can_reuse = self._reuse and in_one_folder and admin.version >= 150000
         if self._aside.exists():  # The keeper has made the first clone's files ahead of time.
@@ -214,6 +218,8 @@ class Host:
 
     def close(self) -> None:
         self.leave_the_database()
+        if self._suspects is not None:
+            self._suspects.close()
         self.server.close()
 
     def leave_the_database(self) -> None:
@@ -246,7 +252,8 @@ class Host:
         admin.allow_connections(name, False)
         admin.end_sessions(None)
         if reusing:
-            remove(self._aside)
+            if self._aside.exists():
+                remove(self._aside)
             (self._base / str(self._oid)).rename(self._aside)
         admin.run(f"DROP DATABASE {quoted(name)} WITH (FORCE)")
         around = self._surroundings
@@ -255,12 +262,19 @@ class Host:
         for role, stored in self._own_passwords.items():
             self._set_password(role, stored)
         if reusing:
-            mirror.mirror(self._template, self._aside, self._files)
-            if harness.current().reuse == "verify" and (
-                files := mirror.differences(self._template, self._aside)
-            ):
-                raise unfaithful(f"its files {', '.join(files)}")
+            self._restore_the_files()
         self._clones += 1
         if self._clones % _CLONES_BETWEEN_VACUUMS == 0:
             admin.run("VACUUM pg_database, pg_shdepend, pg_db_role_setting")
         return None
+
+    def _restore_the_files(self) -> None:
+        if self._suspects is None and self._clones >= _CLONES_BEFORE_WATCHING:
+            self._suspects = Suspects()
+        suspects = self._suspects.since_last_time(self._aside) if self._suspects else None
+        names = self._files if suspects is None else self._files & suspects
+        mirror.mirror(self._template, self._aside, names)
+        if harness.current().reuse == "verify" and (
+            files := mirror.differences(self._template, self._aside)
+        ):
+            raise unfaithful(f"its files {', '.join(files)}")

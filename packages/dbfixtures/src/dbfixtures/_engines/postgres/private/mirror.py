@@ -10,7 +10,7 @@ import filecmp
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -50,18 +50,18 @@ def patch(source: str, target: str, pages: Iterable[int] | None, page_size: int)
         mark(copy)
 
 
-def mirror(source: Path, target: Path, files: Sequence[bytes] | None = None) -> None:
+def mirror(source: Path, target: Path, files: Iterable[bytes] | None = None) -> None:
     """Make `target` a copy of `source`, which must not have changed since the last such call.
 
     What is made belongs to the owner of the folder that holds `target`. If `source` holds only
-    files, giving their names as `files` saves listing both folders each time.
+    files, naming those that may have been written as `files` saves looking at the others.
     """
     above = target.parent.stat()
     owner = (above.st_uid, above.st_gid) if above.st_uid != os.geteuid() else None
     _mirror(source, target, owner, files)
 
 
-def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | None) -> None:
+def _mirror(source: Path, target: Path, owner: _Owner, files: Iterable[bytes] | None) -> None:
     if not target.is_dir():
         target.mkdir(0o700)
         if owner is not None:
@@ -83,7 +83,7 @@ def _mirror(source: Path, target: Path, owner: _Owner, files: Sequence[bytes] | 
         mark(target)
 
 
-def _written(folder: int, files: Sequence[bytes]) -> set[str]:
+def _written(folder: int, files: Iterable[bytes]) -> set[str]:
     return {
         os.fsdecode(name) for name in files if os.stat(name, dir_fd=folder).st_mtime_ns != _LONG_AGO
     }

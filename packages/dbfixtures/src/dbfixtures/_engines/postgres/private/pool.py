@@ -125,7 +125,7 @@ class Pool:
             if self._run.is_ending:
                 host.leave_the_database()
                 host.server.leave()
-                runs.last_waits.callback(host.server.close)
+                runs.last_waits.callback(host.close)
             else:
                 self._discard(host)
 

@@ -5,23 +5,17 @@ in as few batches as they can, each to one session.
 """
 
 import contextlib
-import io
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import psycopg
 
-from dbfixtures._common import system
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.channel import Channel
 from dbfixtures._engines.postgres.queries import array
 from dbfixtures._engines.postgres.sessions import LOST, Sessions
-from dbfixtures._run import clock
 from dbfixtures._run.harness import log
-
-_FALLS_ASLEEP_WITHIN = 0.001
 
 _SETTINGS = {
     "client_min_messages": "error",
@@ -69,7 +63,7 @@ class Probe:
         self._end = ""
         self._records: Records | None = None
         settings = _SETTINGS | ({"event_triggers": "off"} if admin.version >= 170000 else {})
-        self.sessions = Sessions(admin.ask, oid, _stays)
+        self.sessions = Sessions(admin.ask, oid, is_alone=True)
         with contextlib.ExitStack() as held:
 
             def open_channel(database: str | None) -> Channel:
@@ -186,17 +180,3 @@ class Probe:
 def _number(position: str) -> int:
     high, _, low = position.partition("/")
     return int(high, 16) << 32 | int(low, 16)
-
-
-def _stays(pid: str) -> bool:
-    """A session whose client has gone is awake from that moment until its process ends."""
-    if not system.LINUX:  # macOS calls a process that waits for its client running.
-        return True
-    deadline = clock.steady() + _FALLS_ASLEEP_WITHIN
-    with contextlib.suppress(OSError):
-        while clock.steady() < deadline:
-            with io.FileIO(f"/proc/{pid}/stat") as status:  # psutil takes five times as long.
-                if status.read(100).rpartition(b") ")[2].startswith(b"S"):
-                    return True
-            os.sched_yield()
-    return False
