@@ -99,4 +99,5 @@ class Ledger:
             return False
         databases = {r.name for r in self.recorded() if isinstance(r, SqliteConnection)}
         own = resource.kind == "socket" and sockets.is_ours(resource.number)
+        own |= resource.number in sockets.watches
         return own or self.descriptors.is_kept_by_c(resource, databases)

@@ -4,6 +4,8 @@ import posix
 import socket
 
 _ours: set[object] = set()
+watches: set[int] = set()
+"""The open descriptors by which we watch a server's files. Only its number identifies each."""
 
 
 def claim(descriptor: int) -> None:

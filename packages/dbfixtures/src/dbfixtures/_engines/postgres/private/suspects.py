@@ -10,6 +10,7 @@ import struct
 from pathlib import Path
 
 from dbfixtures._common import system
+from dbfixtures._run import sockets
 
 _IN_MODIFY = 0x2
 _EVENT = struct.Struct("iIII")
@@ -24,6 +25,8 @@ class Suspects:
         self._events = (
             self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if system.LINUX else -1
         )
+        if self._events >= 0:
+            sockets.watches.add(self._events)
 
     def since_last_time(self, folder: Path) -> set[bytes] | None:
         """Return None if that is not known. The folder may have been renamed meanwhile."""
@@ -44,5 +47,6 @@ class Suspects:
 
     def close(self) -> None:
         if self._events >= 0:
+            sockets.watches.remove(self._events)
             os.close(self._events)
             self._events = -1
