@@ -15,10 +15,10 @@ from dbfixtures import DatabaseError
 
 SCHEMA = """
 DO $$ BEGIN
-    CREATE ROLE tenant LOGIN; CREATE ROLE "o'dd: @/" LOGIN PASSWORD 'its own'; CREATE ROLE readers;
+    CREATE ROLE lodger LOGIN; CREATE ROLE "o'dd: @/" LOGIN PASSWORD 'its own'; CREATE ROLE readers;
 EXCEPTION WHEN duplicate_object THEN END $$;
 CREATE TABLE notes AS SELECT unnest(ARRAY['mine', 'theirs']) AS owner;
-GRANT ALL ON notes TO tenant, "o'dd: @/";
+GRANT ALL ON notes TO lodger, "o'dd: @/";
 ALTER TABLE notes ENABLE ROW LEVEL SECURITY;
 CREATE POLICY own ON notes USING (owner = 'mine')
 """
@@ -55,7 +55,7 @@ def test_the_url_has_a_loopback_host_and_a_password_of_its_own(private, sql):
             assert (place["host"], place["port"]) == ("127.0.0.1", db.port)
         assert db.url == f"postgresql://postgres:{db.password}@127.0.0.1:{db.port}/{db.name}"
         assert db.port != other.port
-        for role in ("postgres", "tenant"):
+        for role in ("postgres", "lodger"):
             with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
                 psycopg.connect(db.url, user=role, password=other.password)
         assert sql(db, "SHOW listen_addresses") == [("127.0.0.1",)]
@@ -95,7 +95,7 @@ def test_a_setting_that_a_shared_server_cannot_give_is_refused(shared, make_gold
         pass
 
 
-@pytest.mark.parametrize("role", ["tenant", ODD])
+@pytest.mark.parametrize("role", ["lodger", ODD])
 def test_another_role_is_subject_to_row_level_security(golden, sql, role):
     with golden.clone() as db:
         app = db.as_role(role)
@@ -115,7 +115,7 @@ def test_a_roles_own_password_is_back_for_the_next_clone(private, sql):
             assert sql(db.as_role(ODD), COUNT) == [(ODD, 1)]
             with pytest.raises(DatabaseError, match="every time"):
                 db.as_role(ODD, "its own")
-            assert sql(db.as_role("tenant", "for a shared server"), COUNT) == [("tenant", 1)]
+            assert sql(db.as_role("lodger", "for a shared server"), COUNT) == [("lodger", 1)]
             started.update(sql(db, "SELECT pg_postmaster_start_time()"))
     assert len(started) == 1
 
@@ -139,14 +139,14 @@ def test_a_shared_server_that_wants_the_roles_password_says_so(
 
 
 def test_a_golden_names_the_apps_role_and_proofs_still_see_every_row(make_golden, sql):
-    parent = make_golden(role="tenant")
+    parent = make_golden(role="lodger")
     child = dbfixtures.postgres_golden(lambda url: sql(url, "CREATE TABLE t ()"), extends=parent)
     with child.clone() as db:
-        assert (db.user, sql(db, COUNT)) == ("tenant", [("tenant", 1)])
+        assert (db.user, sql(db, COUNT)) == ("lodger", [("lodger", 1)])
         with pytest.raises(AssertionError, match="theirs"), dbfixtures.unchanged(db):
             sql(db.as_owner(), "DELETE FROM notes WHERE owner = 'theirs'")
     with child.store(psycopg.connect) as store:
-        assert store.app.info.user == "tenant"
+        assert store.app.info.user == "lodger"
 
 
 def test_an_outage_ends_and_refuses_connections_and_keeps_the_rows(golden, sql, connection_to):
@@ -157,7 +157,7 @@ def test_an_outage_ends_and_refuses_connections_and_keeps_the_rows(golden, sql, 
             with db.outage(), pytest.raises(psycopg.OperationalError):
                 idle.execute(COUNT)
             with pytest.raises(psycopg.OperationalError, match="not currently accepting"):
-                sql(db.as_role("tenant"), COUNT)
+                sql(db.as_role("lodger"), COUNT)
             with pytest.raises(DatabaseError, match="until its outage has ended"):
                 db.reset()
             raise LookupError
