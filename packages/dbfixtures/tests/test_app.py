@@ -60,9 +60,12 @@ SERVICE = """
 import sys
 from shop import engine
 
-for _ in sys.stdin:
+for turn, _ in enumerate(sys.stdin):
     with engine.begin() as connection:
-        print(connection.exec_driver_sql("INSERT INTO orders DEFAULT VALUES RETURNING id").scalar())
+        new = connection.exec_driver_sql("INSERT INTO orders DEFAULT VALUES RETURNING id").scalar()
+        if turn == 0:  # The next test would not find the table if this reached it.
+            connection.exec_driver_sql("SET search_path = ''")
+    print(new)
 """
 CONFTEST = """
 import asyncio, subprocess, sys

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import logging
+import random
 
 import pytest
-from sqlalchemy import create_engine, text
+from psycopg.sql import SQL
+from sqlalchemy import create_engine, event, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import dbfixtures
@@ -20,7 +22,7 @@ WHERE datname = current_database() AND pid <> pg_backend_pid() AND application_n
 
 @pytest.fixture(scope="module")
 def db(postgres, sql):
-    with dbfixtures.postgres_golden(lambda url: sql(url, "CREATE TABLE t ()")).clone() as db:
+    with dbfixtures.postgres_golden(lambda url: sql(url, "CREATE TABLE t (n int)")).clone() as db:
         yield db
 
 
@@ -75,6 +77,107 @@ def test_sqlalchemy_replaces_only_the_renewed_connections(db, sql, no_complaints
         sql(db, END_THE_OTHERS)
         pools.renew(db.name)
         assert backends().isdisjoint(second)
+
+
+SESSION = """
+SELECT current_user::text, current_setting('work_mem'), current_setting('app.tenant', true),
+    (SELECT count(*) FROM pg_listening_channels()),
+    (SELECT count(*) FROM pg_cursors WHERE is_holdable),
+    (SELECT count(*) FROM pg_prepared_statements WHERE from_sql)
+"""
+LASTING = [
+    "SET app.tenant = 'north'",
+    "set session work_mem to '9MB'",
+    "SET ROLE pg_monitor",
+    "SET SESSION AUTHORIZATION pg_monitor",
+    "RESET work_mem",
+    "SELECT set_config('app.tenant', lower('North'), false)",
+    "SELECT set_config('app.tenant', (coalesce(false, true))::text, false)",
+    "SELECT set_config('app.a', 'a', true), pg_catalog.set_config('app.tenant', 'north', false)",
+    "DO $$ BEGIN SET app.tenant = 'north'; END $$",
+    "LISTEN orders",
+    "PREPARE one AS SELECT 1",
+    "DECLARE rows CURSOR WITH HOLD FOR SELECT 1",
+]
+PASSING = [
+    "SET LOCAL work_mem = '9MB'",
+    "SET TRANSACTION READ ONLY",
+    "SET CONSTRAINTS ALL DEFERRED",
+    "SELECT set_config('work_mem', upper('9mb'), true)",
+    "UPDATE t\nSET n = 1",
+    "INSERT INTO t VALUES (1) ON CONFLICT\nDO NOTHING",
+]
+
+
+@pytest.fixture
+def engine(db):
+    """Its one connection is given a setting as it is made, as many apps do."""
+    db.reset()
+    engine = create_engine(db.sqlalchemy_url())
+
+    @event.listens_for(engine, "connect")
+    def configure(connection, record):
+        connection.execute("SET work_mem = '7MB'")
+        connection.commit()
+
+    yield engine
+    engine.dispose()
+
+
+def run(engine, statement):
+    with engine.begin() as connection:
+        result = connection.exec_driver_sql(statement)
+        return result.all() if result.returns_rows else None
+
+
+@pytest.mark.parametrize("statement", [*LASTING, SQL("SET app.tenant = {}").format("north")])
+def test_a_change_to_a_session_lasts_until_the_reset(db, engine, no_complaints, statement):
+    new = run(engine, SESSION)
+    run(engine, statement)
+    assert run(engine, SESSION) != new
+    db.reset()
+    assert run(engine, SESSION) == new
+
+
+@pytest.mark.parametrize("statement", PASSING)
+def test_a_session_that_is_unchanged_is_kept(db, engine, statement):
+    before = run(engine, PID.text), run(engine, SESSION)
+    run(engine, statement)
+    db.reset()
+    assert (run(engine, PID.text), run(engine, SESSION)) == before
+
+
+def test_a_change_is_seen_after_any_comments_and_statements():
+    pieces = ["\n", " \t", "-- SET LOCAL\n", "/* a\nnote */", "SELECT 1;", ";\r\n"]
+    chance = random.Random(0)
+    for _ in range(2000):
+        text = "".join(chance.choices(pieces, k=chance.randrange(5))) + chance.choice(LASTING)
+        assert pools._CHANGES_ITS_SESSION.search(text), text
+
+
+def test_an_engine_that_is_imported_after_the_clone_forgets_a_setting(postgres, project):
+    project.code(
+        "main.py",
+        """
+        import asyncio, dbfixtures
+
+        async def main(db):
+            from sqlalchemy import text
+            from sqlalchemy.ext.asyncio import create_async_engine
+
+            engine = create_async_engine(db.sqlalchemy_url("asyncpg"))
+            for _ in range(2):
+                async with engine.begin() as connection:
+                    print(await connection.scalar(text("SELECT current_setting('a.b', true)")))
+                    await connection.execute(text("SET a.b = 'set'"))
+                db.reset()
+            await engine.dispose()
+
+        with dbfixtures.postgres_golden(lambda url: sql(url, "SELECT 1")).clone() as db:
+            asyncio.run(main(db))
+        """,
+    )
+    assert project.run().split() == ["None", "None"]
 
 
 def test_a_connection_to_sqlite_is_left_alone():

@@ -1,10 +1,10 @@
-"""Making SQLAlchemy and Django replace the connections that a reset has spoilt.
+"""Making SQLAlchemy and Django replace the connections that must not outlast a reset.
 
 Neither library is imported here: one that the app has not loaded has no connections.
 
 SQLAlchemy's pools cannot be listed, and an async one may be touched only in its own event loop. So
-each connection is judged as it is next checked out. A journal lists the databases that have been
-renewed, and a connection remembers how long that list was when it was last known to be good.
+each connection is judged as it is next checked out. A journal lists the resets, and a connection
+remembers how long that list was when it was last known to be good.
 
 An app's Python child loads this file too, so its imports are relative or of the standard library.
 """
@@ -14,19 +14,37 @@ from __future__ import annotations
 import contextlib
 import gc
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from .after_import import after_import
 from .loops import running_loop
 
 _MARK = "dbfixtures_renewals"
+_CHANGED = "dbfixtures_changed_session"
 _DRIVERS = ("psycopg", "psycopg2", "asyncpg", "pg8000")
+
+# PostgreSQL shows nobody a session's custom settings, so the statements are the only evidence.
+# A wrong match costs no more than a new connection.
+_CHANGES_ITS_SESSION = re.compile(
+    r"""
+    (?: \A | ; | \*/ ) (?: \s | --.*\n )*  # A statement starts, perhaps after a comment.
+    (?: SET (?! \s+ (?:LOCAL|TRANSACTION|CONSTRAINTS) \s ) | RESET | LISTEN | PREPARE | DO ) \b
+    | \b WITH \s+ HOLD \b
+    | \b set_config \s* \( (?! (?: [^()] | \( [^()]* \) )* , \s* true \s* \) )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class _Journal:
-    """The names of the renewed databases, a line for each. Other processes read it as a file."""
+    """A line for each reset, which other processes read from a file.
+
+    A line says which connections to replace, "all" or "changed", and then names the database.
+    """
 
     def __init__(self) -> None:
         self.text = bytearray()
@@ -34,8 +52,8 @@ class _Journal:
         self.writer: int | None = None
         """The process that keeps the file. Its forks only read it."""
 
-    def add(self, name: str) -> None:
-        self.text += (line := f"{name}\n".encode())
+    def add(self, which: str, name: str) -> None:
+        self.text += (line := f"{which} {name}\n".encode())
         if self.file is not None and self.writer == os.getpid():
             with contextlib.suppress(FileNotFoundError), open(self.file, "ab") as file:  # noqa: PTH123
                 file.write(line)
@@ -43,11 +61,15 @@ class _Journal:
     def length(self) -> int:
         if self.file is not None and self.writer != os.getpid():
             with contextlib.suppress(FileNotFoundError), open(self.file, "rb") as file:  # noqa: PTH123
-                self.text = bytearray(file.read())
+                start = file.seek(len(self.text))
+                added = file.read()
+                self.text[start : start + len(added)] = added  # Another thread may do the same.
         return len(self.text)
 
-    def since(self, length: int) -> list[str]:
-        return self.text[length:].decode().splitlines()
+    def since(self, length: int, is_changed: bool) -> set[str]:
+        """Return the databases in which a connection that was good at that length is no longer."""
+        lines = (line.partition(" ") for line in self.text[length:].decode().splitlines())
+        return {name for which, _, name in lines if is_changed or which == "all"}
 
 
 _journal = _Journal()
@@ -56,9 +78,7 @@ _django_connections: weakref.WeakSet[Any] | None = None
 
 def renew(database_name: str) -> None:
     """See to it that the next query on this PostgreSQL database gets a new connection."""
-    _journal.add(database_name)
-    if "sqlalchemy.pool" in sys.modules:
-        listen_to_sqlalchemy()
+    _journal.add("all", database_name)
     if "django.db.backends.postgresql.base" not in sys.modules:
         return
     if running_loop() is None:
@@ -68,6 +88,14 @@ def renew(database_name: str) -> None:
 
         with ThreadPoolExecutor(1, "dbfixtures") as thread:
             thread.submit(_close_in_django, database_name).result()
+
+
+def renew_changed(database_name: str) -> None:
+    """Have SQLAlchemy replace only the connections whose sessions were changed, as by a SET.
+
+    Django needs no such help, as it closes its connections after each test that commits.
+    """
+    _journal.add("changed", database_name)
 
 
 @contextlib.contextmanager
@@ -90,12 +118,25 @@ def follow(file: str) -> None:
     _journal.file = file
 
 
-def listen_to_sqlalchemy() -> None:
-    """Listen to every pool, including those that exist already."""
+def watch() -> None:
+    """Listen to all of SQLAlchemy's engines and pools, now or as soon as it is imported."""
+    after_import("sqlalchemy", _listen)
+
+
+def _listen(sqlalchemy: Any) -> None:
     event, pool = sys.modules["sqlalchemy.event"], sys.modules["sqlalchemy.pool"].Pool
     if not event.contains(pool, "checkout", _checked_out):
         event.listen(pool, "connect", _connected)
         event.listen(pool, "checkout", _checked_out)
+        event.listen(sys.modules["sqlalchemy.engine"].Engine, "before_cursor_execute", _executing)
+
+
+def _executing(connection: Any, cursor: Any, statement: object, *others: Any) -> None:
+    if connection.dialect.name != "postgresql":
+        return
+    # A statement that the driver has composed is not text, and may be anything.
+    if not isinstance(statement, str) or _CHANGES_ITS_SESSION.search(statement):
+        connection.info[_CHANGED] = True
 
 
 def _connected(connection: Any, record: Any) -> None:
@@ -104,10 +145,9 @@ def _connected(connection: Any, record: Any) -> None:
 
 def _checked_out(connection: Any, record: Any, proxy: Any) -> None:
     good_at, now = record.info.get(_MARK, 0), _journal.length()
-    if good_at == now:
-        return
-    driver = _driver_of(getattr(connection, "driver_connection", connection))
-    if driver is not None and _database_of(connection) in (None, *_journal.since(good_at)):
+    spoilt = _journal.since(good_at, _CHANGED in record.info)
+    driver = _driver_of(getattr(connection, "driver_connection", connection)) if spoilt else None
+    if driver is not None and _database_of(connection) in (None, *spoilt):
         if driver == "pg8000":  # It raises as it closes a dead connection, and the pool logs that.
             with contextlib.suppress(Exception):
                 connection.close()

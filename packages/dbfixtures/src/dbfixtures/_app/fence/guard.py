@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from ..._errors import DatabaseError
 from ..._run import pools
-from .after_import import after_import
 from .internals import drivers
 
 __tracebackhide__ = True
@@ -65,7 +64,7 @@ def join_parent() -> None:
     if in_force:
         install()
         pools.follow(in_force[0].journal)
-        after_import("sqlalchemy", lambda _: pools.listen_to_sqlalchemy())
+        pools.watch()
 
 
 def _check_postgres(host: str, port: str, name: str) -> None:

@@ -37,6 +37,7 @@ class Handle(ABC):
         self._callbacks = Callbacks()
         self.name = name
         self.database = self.as_owner()
+        pools.watch()
 
     @property
     def address(self) -> str:
@@ -101,7 +102,9 @@ class Handle(ABC):
                 raise DatabaseError("this clone cannot be reset until its outage has ended")
             pools_are_sound = self._reset() and not self._had_an_outage
             self._had_an_outage = False
-        if not pools_are_sound:
+        if pools_are_sound:
+            pools.renew_changed(self.name)
+        else:
             pools.renew(self.name)
             self._callbacks.call()
 
