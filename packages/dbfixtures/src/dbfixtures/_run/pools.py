@@ -91,10 +91,7 @@ def renew(database_name: str) -> None:
 
 
 def renew_changed(database_name: str) -> None:
-    """Have SQLAlchemy replace only the connections whose sessions were changed, as by a SET.
-
-    Django needs no such help, as it closes its connections after each test that commits.
-    """
+    """Have SQLAlchemy replace only the connections whose sessions were changed, as by a SET."""
     _journal.add("changed", database_name)
 
 
@@ -124,11 +121,11 @@ def watch() -> None:
 
 
 def _listen(sqlalchemy: Any) -> None:
-    event, pool = sys.modules["sqlalchemy.event"], sys.modules["sqlalchemy.pool"].Pool
+    event, pool = sqlalchemy.event, sqlalchemy.pool.Pool
     if not event.contains(pool, "checkout", _checked_out):
         event.listen(pool, "connect", _connected)
         event.listen(pool, "checkout", _checked_out)
-        event.listen(sys.modules["sqlalchemy.engine"].Engine, "before_cursor_execute", _executing)
+        event.listen(sqlalchemy.engine.Engine, "before_cursor_execute", _executing)
 
 
 def _executing(connection: Any, cursor: Any, statement: object, *others: Any) -> None:
