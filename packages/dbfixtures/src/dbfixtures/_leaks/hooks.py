@@ -14,13 +14,13 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from dbfixtures._leaks import exits, runners
-from dbfixtures._leaks.imports import listening
 from dbfixtures._leaks.internals import cpython, trio
 from dbfixtures._leaks.kinds.tasks import AsyncioTask
 from dbfixtures._leaks.kinds.threads import Thread
 from dbfixtures._leaks.ledger import Ledger
 from dbfixtures._leaks.resources import Claim, Descriptor, Resource, SqliteConnection
 from dbfixtures._leaks.system import system
+from dbfixtures._run.imports import listening
 
 _PROCESS_FILES = ("/stat", "/status", "/children", "/cmdline", "/limits", "/environ")
 

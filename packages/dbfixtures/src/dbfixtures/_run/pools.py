@@ -20,7 +20,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from .after_import import after_import
+from .imports import after_import
 from .loops import running_loop
 
 _MARK = "dbfixtures_renewals"

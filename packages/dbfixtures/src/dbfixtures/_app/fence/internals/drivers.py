@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...._run.after_import import after_import
+from ...._run.imports import after_import
 
 __tracebackhide__ = True
 

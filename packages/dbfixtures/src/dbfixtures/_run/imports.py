@@ -1,4 +1,9 @@
-"""Hearing that a module has been imported, before whoever imports it can use it."""
+"""Hearing that a module has been imported, before whoever imports it can use it.
+
+An app's Python child loads this file too, so its imports are of the standard library.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import sys
@@ -6,6 +11,21 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+_waiting: dict[str, Callable[[Any], object]] = {}
+
+
+def after_import(name: str, callback: Callable[[Any], object]) -> None:
+    """Call it with the module now, if that is loaded, and each time that it is imported."""
+    _waiting[name] = callback  # It may be imported again, as after an in-process pytest run.
+    _call_waiting(name)
+    if _lasting not in sys.meta_path:
+        sys.meta_path.insert(0, _lasting)
+
+
+def _call_waiting(name: str) -> None:
+    if (module := sys.modules.get(name)) is not None:
+        _waiting[name](module)
 
 
 @contextlib.contextmanager
@@ -55,3 +75,6 @@ class _Loader:
         module.__loader__ = self._spec.loader = self._real
         self._real.exec_module(module)
         self._imported(self._spec.name)
+
+
+_lasting = _Finder(_waiting, _call_waiting)
