@@ -142,6 +142,29 @@ def test_a_script_exits_as_usual_after_a_report(leak):
     assert run.stdout.split() == ["reported", "finished", "atexit"]
 
 
+def test_a_process_pool_does_not_close_its_pipe_while_the_exit_writes_to_it():
+    code = LEAKS + textwrap.dedent("""
+        import contextlib, dbfixtures
+
+        with contextlib.suppress(AssertionError), dbfixtures.no_leaks(wait=0):
+            future = (pool := ProcessPoolExecutor(1, spawn)).submit(signal.pause)
+        [manager] = [t for t in threading.enumerate() if "ExecutorManager" in type(t).__name__]
+
+        # The pool's thread lingers until the exit is about to write, and then has its turn.
+        writing = threading.Event()
+        future.add_done_callback(lambda _: writing.wait(0.3))
+
+        def give_way(frame, event, _):
+            if event == "call" and frame.f_code.co_name == "_send_bytes":
+                writing.set()
+                manager.join(0.3)
+
+        sys.setprofile(give_way)
+        """)
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=30)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_run_exits_as_usual_after_a_report(pytester, workers):
     pytester.makepyfile(

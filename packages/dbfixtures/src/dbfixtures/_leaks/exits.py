@@ -69,6 +69,7 @@ def _at_exit() -> None:
 def _end_children(reported: set[int]) -> None:
     """Do as multiprocessing does with its daemons. This also frees a process pool's thread."""
     children = [c for c in multiprocessing.active_children() if c.pid in reported and not c.daemon]
+    cpython.wake_process_pools_safely()
     for child in children:
         child.terminate()
     for child in children:

@@ -4,12 +4,13 @@ import _thread
 import asyncio
 import concurrent.futures.process
 import concurrent.futures.thread
+import functools
 import gc
 import multiprocessing.forkserver
 import sys
 import threading
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 _threading: Any = threading
@@ -94,6 +95,21 @@ def before_threads_are_joined(function: Callable[[], None]) -> None:
     registered theirs already, because this module imports them.
     """
     _threading._register_atexit(function)
+
+
+def wake_process_pools_safely() -> None:
+    """Have the exit take a process pool's lock while it writes to that pool's pipe.
+
+    A pool that has lost a worker closes the pipe under that lock, perhaps at the same moment.
+    """
+
+    def wake(manager: Any) -> None:
+        with manager.shutdown_lock:
+            manager.thread_wakeup.wakeup()
+
+    wakeups: Any = concurrent.futures.process._threads_wakeups
+    for manager in list(wakeups):
+        wakeups[manager] = SimpleNamespace(wakeup=functools.partial(wake, manager))
 
 
 def make_daemon(thread: threading.Thread) -> None:
