@@ -2,11 +2,11 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import threading
 
 import asyncpg
 import psycopg
-import psycopg_pool
 import pydantic
 import pytest
 
@@ -190,17 +190,21 @@ def interrupt(db):
     db.reset()
 
 
-def test_a_callback_mends_psycopgs_pool_for_as_long_as_its_block_lasts(golden):
-    with golden.clone() as db, psycopg_pool.ConnectionPool(db.url, min_size=2, open=True) as pool:
-        pool.wait()
-        with db.on_disconnect(pool.drain):
+def test_a_callback_mends_an_apps_own_pool_for_as_long_as_its_block_lasts(golden):
+    with golden.clone() as db, contextlib.ExitStack() as held:
+        pool = []
+
+        def connect():
+            connection = psycopg.connect(db.url, autocommit=True)
+            pool.append(held.enter_context(contextlib.closing(connection)))
+
+        connect()
+        with db.on_disconnect(connect):
             interrupt(db)
-        with pool.connection() as connection:
-            assert connection.execute(COUNT).fetchall() == [("postgres", 2)]
-        pool.wait()
+        assert pool[-1].execute(COUNT).fetchall() == [("postgres", 2)]
         interrupt(db)
-        with pytest.raises(psycopg.OperationalError), pool.connection() as connection:
-            connection.execute(COUNT)
+        with pytest.raises(psycopg.OperationalError):
+            pool[-1].execute(COUNT)
 
 
 @pytest.mark.parametrize("caller", ["the loop", "a thread", "between turns"])

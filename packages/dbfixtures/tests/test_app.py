@@ -71,7 +71,7 @@ CONFTEST = """
 import asyncio, subprocess, sys
 import dbfixtures, pytest
 
-callbacks = []
+renewals = []
 database = dbfixtures.for_app(
     "postgresql",
     env={
@@ -83,7 +83,7 @@ database = dbfixtures.for_app(
     role="clerk",
     role_password="secret",
     server_settings={"work_mem": "5MB"},
-    on_disconnect=lambda: [callback() for callback in callbacks],
+    on_disconnect=lambda: renewals.append(1),
 )
 
 import os, asyncpg, psycopg_pool, shop
@@ -118,7 +118,6 @@ def clients():
         psycopg_pool.ConnectionPool(os.environ["DSN"], min_size=1, open=False) as pool,
         subprocess.Popen([sys.executable, "-u", "-m", "service"], **pipes) as child,
     ):
-        callbacks[:] = pool.drain, lambda: loop.run_until_complete(raw.expire_connections())
         yield [
             with_sqlalchemy,
             lambda: loop.run_until_complete(with_async_sqlalchemy()),
@@ -126,13 +125,12 @@ def clients():
             lambda: loop.run_until_complete(raw.fetchval(ORDER)),
             in_a_child,
         ]
-        callbacks.clear()
     loop.run_until_complete(raw.close())
     loop.run_until_complete(async_engine.dispose())
     loop.close()
 """
 TESTS = """
-import psycopg, pytest, shop
+import conftest, psycopg, pytest, shop
 
 @pytest.mark.parametrize("then", ["SELECT", "ALTER TABLE orders ADD note text", "SELECT 1"])
 def test_every_client_commits(clients, database, then):
@@ -144,6 +142,9 @@ def test_the_options():
     with shop.engine.connect() as connection:
         found = connection.exec_driver_sql("SELECT current_user, current_setting('work_mem')")
         assert found.one() == ("clerk", "5MB")
+
+def test_the_callback_has_followed_the_change_of_schema():
+    assert conftest.renewals
 """
 
 
@@ -164,7 +165,7 @@ def test_an_alembic_project_on_postgres(request, project, run, pytester, monkeyp
         "tests/test_orders.py": TESTS,
     }.items():
         project.write(name, text)
-    run(*STRICT, "-p", "xdist", "-n2", "--dist=each").assert_outcomes(passed=8)
+    run(*STRICT, "-p", "xdist", "-n2", "--dist=each").assert_outcomes(passed=10)
     assert project.builds == 1
 
     if place == "postgres":  # What follows is slow, and the same on both, so each has a half.

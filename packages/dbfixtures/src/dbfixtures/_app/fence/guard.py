@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..._errors import DatabaseError
 from ..._run import pools
+from ..._run.pools import journal
 from .internals import drivers
 
 __tracebackhide__ = True
@@ -63,7 +64,7 @@ def join_parent() -> None:
             in_force.append(Rules(*json.load(text)))
     if in_force:
         install()
-        pools.follow(in_force[0].journal)
+        journal.follow(in_force[0].journal)
         pools.watch()
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from dbfixtures._app.fence import guard
 from dbfixtures._goldens.usage import displaced
-from dbfixtures._run import pools, runs
+from dbfixtures._run import runs
+from dbfixtures._run.pools.journal import published
 
 
 class Fence:
@@ -37,7 +38,7 @@ class Fence:
     def standing(self) -> Iterator[None]:
         """Guard this process."""
         guard.install()
-        with pools.published(str(self._folder / "journal")) as journal:
+        with published(str(self._folder / "journal")) as journal:
             self._rules = self._rules._replace(journal=journal)
             self._publish()
             guard.in_force.append(self._rules)

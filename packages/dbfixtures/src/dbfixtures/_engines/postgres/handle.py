@@ -12,12 +12,20 @@ from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import pools
+from dbfixtures._run.harness import log
+from dbfixtures._run.pools import journal, statements
 
 DUMP_FILE = "dump.sql"
 ON_SERVER_FILE = "database-name.txt"
 """The evidence of a failure is one of these two files."""
 
 _CAN_LOG_IN = "SELECT rolcanlogin FROM pg_roles WHERE rolname::text = $1"
+_FUNCTIONS = """
+SELECT p.oid::regproc::text, pg_get_functiondef(p.oid)
+FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal')
+"""
+"""The oids below 16384 are those of PostgreSQL's own objects (transam.h)."""
 
 
 class Login(NamedTuple):
@@ -34,6 +42,7 @@ class Handle(ABC):
         self._open = True
         self._outages = 0
         self._had_an_outage = False
+        self._lasting_functions: list[str] | None = None
         self._callbacks = Callbacks()
         self.name = name
         self.database = self.as_owner()
@@ -102,11 +111,26 @@ class Handle(ABC):
                 raise DatabaseError("this clone cannot be reset until its outage has ended")
             pools_are_sound = self._reset() and not self._had_an_outage
             self._had_an_outage = False
-        if pools_are_sound:
-            pools.renew_changed(self.name)
+            if pools_are_sound and self._lasting_functions is None:
+                self._lasting_functions = self._find_lasting_functions()
+                pools_are_sound = self._reset()  # Looking has left its mark on the statistics.
+        if pools_are_sound and not self._lasting_functions:
+            journal.spoil_changed(self.name)
         else:
             pools.renew(self.name)
             self._callbacks.call()
+
+    def _find_lasting_functions(self) -> list[str]:
+        """Name the golden's functions that may change their caller's session, as by a SET.
+
+        A trigger or another function can call one unseen, so any session may have been changed.
+        """
+        with self._server.connect(self.name) as connection:
+            functions = connection.execute(_FUNCTIONS).fetchall()
+        found = [name for name, text in functions if statements.changes_its_callers_session(text)]
+        if found:
+            log.debug("every reset renews the pools, as %s may change a session", ", ".join(found))
+        return found
 
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:
