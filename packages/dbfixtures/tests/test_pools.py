@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 import dbfixtures
 from dbfixtures._run import pools
-from dbfixtures._run.pools import statements
+from dbfixtures._run.pools import journal, statements
 
 PID = text("SELECT pg_backend_pid()")
 END_THE_OTHERS = """
@@ -74,6 +74,7 @@ def test_sqlalchemy_replaces_only_the_renewed_connections(db, sql, no_complaints
     with backends_of(db.sqlalchemy_url(driver), is_async) as backends:
         first = backends()
         pools.renew("another")
+        journal.spoil_changed(db.name)
         assert backends() == first
         pools.renew(db.name)
         assert (second := backends()).isdisjoint(first)
@@ -208,6 +209,28 @@ def test_what_asyncpgs_pool_leaves_in_a_session_lasts_until_the_reset(db, statem
         assert run(SESSION) != new
         db.reset()
         assert run(SESSION) == new
+
+
+@pytest.mark.parametrize(
+    ("driver", "reach"),
+    [
+        ("psycopg2", lambda raw: raw.cursor()),
+        ("psycopg", lambda raw: raw),
+        ("psycopg", lambda raw: raw.driver_connection),
+        ("pg8000", lambda raw: raw.dbapi_connection.cursor()),
+    ],
+    ids=["cursor", "execute", "driver_connection", "dbapi_connection"],
+)
+def test_a_change_that_bypasses_sqlalchemy_lasts_until_the_reset(db, driver, reach):
+    engine, tenant = create_engine(db.sqlalchemy_url(driver)), "current_setting('a.tenant', true)"
+    with contextlib.closing(engine.raw_connection()) as raw:
+        reach(raw).execute("SET a.tenant = 'north'")
+        raw.commit()
+    for expected in ("north", None):
+        with engine.connect() as connection:
+            assert connection.scalar(text(f"SELECT {tenant}")) == expected
+        db.reset()
+    engine.dispose()
 
 
 @pytest.mark.parametrize("pool", [*POOLS, through_asyncpg])

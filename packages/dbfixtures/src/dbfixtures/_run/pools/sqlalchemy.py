@@ -1,4 +1,4 @@
-"""Judging each connection of SQLAlchemy's as it is checked out, through its public events."""
+"""Judging each connection of SQLAlchemy's as it is checked out."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import sys
 from typing import Any
 
+from .internals.sqlalchemy import when_bypassed
 from .journal import Standing
 
 _KEY = "dbfixtures_standing"
@@ -18,6 +19,7 @@ def listen(sqlalchemy: Any) -> None:
         event.listen(pool, "connect", _connected)
         event.listen(pool, "checkout", _checked_out)
         event.listen(sqlalchemy.engine.Engine, "before_cursor_execute", _executing)
+        when_bypassed(sqlalchemy, lambda info: _standing(info).hear(None))
 
 
 def _standing(info: dict[str, Standing]) -> Standing:

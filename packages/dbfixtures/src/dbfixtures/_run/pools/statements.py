@@ -29,7 +29,7 @@ _BEFORE_A_STATEMENT = re.compile(
 
 
 def changes_its_session(statement: object) -> bool:
-    """A statement that the driver has yet to compose is not text, and may be anything."""
+    """A statement that we do not have as text may be anything."""
     return not isinstance(statement, str) or _LASTING.search(statement) is not None
 
 

@@ -1,1 +1,1 @@
-"""The undocumented parts of the drivers' own pools. `tests/test_pools.py` fails when they move."""
+"""The undocumented parts of the libraries' pools. `tests/test_pools.py` fails when they move."""
