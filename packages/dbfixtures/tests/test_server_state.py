@@ -15,6 +15,7 @@ import pytest
 import dbfixtures
 from dbfixtures._engines.postgres.private.server import _account
 from dbfixtures._engines.postgres.shared.engine import join_shared_server
+from dbfixtures._engines.postgres.shared.wal import WalReader
 
 ROLES = """
 DO $$ BEGIN
@@ -360,6 +361,32 @@ def test_a_neighbours_transaction_that_began_earlier_is_not_undone(own_server, m
     assert own_server.admin.run("SELECT to_regrole('guest'), to_regrole('of_the_test')") == [
         (None, None)
     ]
+
+
+def test_another_tests_transaction_that_began_earlier_is_no_news(own_server, make_golden, recwarn):
+    golden = make_golden()
+    with golden.clone() as other, psycopg.connect(other.url) as connection:
+        connection.execute("CREATE ROLE of_the_other")
+        with golden.clone():
+            connection.commit()
+    assert [str(warning.message) for warning in recwarn] == []
+    assert own_server.admin.run("SELECT to_regrole('of_the_other')") == [(None,)]
+
+
+def test_another_tests_role_that_goes_just_before_the_wal_is_read_is_no_news(
+    own_server, make_golden, recwarn, monkeypatch
+):
+    golden, read = make_golden(), WalReader.histories_since
+
+    def too_late(reader, start):
+        run(other, "DROP ROLE of_the_other")
+        return read(reader, start)
+
+    with golden.clone() as other, monkeypatch.context() as patch, golden.clone():
+        run(other, "CREATE ROLE of_the_other")
+        patch.setattr(WalReader, "histories_since", too_late)
+    assert [str(warning.message) for warning in recwarn] == []
+    assert own_server.admin.run("SELECT to_regrole('of_the_other')") == [(None,)]
 
 
 def test_an_ordinary_role_undoes_nothing_while_a_neighbour_is_at_work(own_server, developer, sql):

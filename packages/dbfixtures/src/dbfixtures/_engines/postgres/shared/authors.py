@@ -32,7 +32,7 @@ _HAS_DATABASE = 1
 _PAGE_HEADER, _SEGMENT_HEADER = 24, 40
 
 
-@dataclass
+@dataclass(eq=False)
 class History:
     """The committed writes to one row."""
 

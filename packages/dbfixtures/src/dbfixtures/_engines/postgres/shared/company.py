@@ -25,11 +25,22 @@ SELECT oid, CASE WHEN current_setting('track_counts')::bool THEN concat_ws(' ',
     pg_stat_get_db_sessions(oid), pg_stat_get_db_stat_reset_time(oid)) END
 FROM pg_database
 """
+# Outside their own databases, dbfixtures' sessions only make and drop those.
+_WRITERS = """
+SELECT datid FROM pg_stat_get_activity(NULL) JOIN pg_database d ON d.oid = datid
+WHERE backend_xid IS NOT NULL AND usesysid IS NOT NULL
+    AND (application_name <> 'dbfixtures' OR datname ~ '^dbfixtures_[cgkr]_')
+"""
 
 
 def look(admin: Admin) -> Company:
     # Before version 15, the counts arrive late.
     return set(admin.ask(_TRACES)) if admin.version >= 150000 else {(None, None)}
+
+
+def writers(admin: Admin) -> frozenset[int]:
+    """Return the databases in which a transaction has written, and has not yet ended."""
+    return frozenset(database for (database,) in admin.ask(_WRITERS))
 
 
 def wait_until_gone(admin: Admin, process: int) -> None:

@@ -18,7 +18,7 @@ import psycopg
 
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.shared import company, wal
-from dbfixtures._engines.postgres.shared.authors import Histories
+from dbfixtures._engines.postgres.shared.authors import Histories, History
 from dbfixtures._engines.postgres.shared.facts import CONFIGURED, Fact, FactReader, Facts
 from dbfixtures._engines.postgres.shared.wal import Mark, WalReader
 from dbfixtures._errors import DatabaseError
@@ -45,6 +45,8 @@ SELECT role FROM roles
 class Moment:
     mark: Mark
     company: company.Company
+    writers: frozenset[int]
+    """What these wrote before the mark may show only after the facts. So read in this order."""
     facts: Facts
 
 
@@ -77,7 +79,10 @@ class Watch:
         self._left_by_tests: set[Change] = set()
 
     def _now(self) -> Moment:
-        self._latest = Moment(wal.mark(self._admin), company.look(self._admin), self._facts.read())
+        admin = self._admin
+        self._latest = Moment(
+            wal.mark(admin), company.look(admin), company.writers(admin), self._facts.read()
+        )
         return self._latest
 
     def _catch_up(self) -> Moment:
@@ -133,12 +138,14 @@ class Watch:
             return []
         histories = self._histories(start.mark)
         strangers = _databases(start.facts | now.facts)
+        # An open transaction can explain a change as another test's, but is too little to undo it.
+        unseen = {None if each == database else each for each in start.writers} or {None}
         own, unexplained, passing = [], [], []
         for change in changes:
-            authors = _authors(change, histories, start.facts)
+            authors = _authors(change, histories, start.facts, unseen) if histories else {None}
             if database is not None and authors == {database}:
                 own.append(change)
-            elif not authors or authors & {*strangers, None, database}:
+            elif authors & {*strangers, None, database}:
                 unexplained.append(change)
             else:
                 passing.append(change)
@@ -148,13 +155,13 @@ class Watch:
             self._tell(self._bearing_on(database, passing))
         return own
 
-    def _histories(self, start: Mark) -> Histories:
+    def _histories(self, start: Mark) -> Histories | None:
         try:
             if (reader := self._reader()) is not None:
                 return reader.histories_since(start)
         except psycopg.Error as error:  # Mostly a checkpoint that has recycled the WAL.
             log.debug("the WAL does not tell who changed the server: %s", error)
-        return Histories()
+        return None
 
     def undo(self, changes: list[Change], kept: str | None) -> None:
         """Undo a test's changes, once its database has gone or has been `kept`."""
@@ -220,21 +227,31 @@ def _apart_from_new_roles(changes: list[Change]) -> list[Change]:
     return [change for change in changes if new.isdisjoint(change.fact.identity.split())]
 
 
-def _authors(change: Change, histories: Histories, before: Facts) -> set[int | None]:
-    """Return the databases whose sessions had a part in a change, or none if that is not known."""
-    found = []
-    if (old := change.old) is not None:
-        if old.place is None or old.place not in histories.having_left:
-            return set()
-        found += histories.having_left[old.place]
-    if (new := change.new) is not None:
-        if new.place is None or (history := histories.ending_at.get(new.place)) is None:
-            return set()
+def _authors(
+    change: Change, histories: Histories, before: Facts, unseen: set[int | None]
+) -> set[int | None]:
+    """Return the databases whose sessions had a part in a change. None is one that is not known.
+
+    The `unseen` stand for the author of a write that lies before the WAL that was read.
+    """
+    if any(fact is not None and fact.place is None for fact in (change.old, change.new)):
+        return {None}
+    found: list[History] = []
+    is_whole = True
+    if change.old is not None and (place := change.old.place):
+        found += histories.having_left.get(place, ())
+        is_whole = bool(found)
+    if change.new is not None and (place := change.new.place):
+        if place in histories.ending_at:
+            arrivals = [histories.ending_at[place]]
+        else:  # The row may have gone again since we saw it.
+            arrivals = histories.having_left.get(place, [])
         # A row that was neither there before nor inserted since has an author whom we cannot see.
-        if history.origin not in {None, *(fact.place for fact in before.values())}:
-            return set()
-        found.append(history)
-    return {database for history in found for database in history.databases}
+        origins = {None, *(fact.place for fact in before.values())}
+        is_whole &= bool(arrivals) and all(h in found or h.origin in origins for h in arrivals)
+        found += arrivals
+    seen = {database for history in found for database in history.databases}
+    return seen if is_whole else seen | unseen
 
 
 def _undoing(changes: list[Change]) -> Iterator[str]:
