@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import TypeAlias
 
 from dbfixtures._engines.postgres.admin import Admin
+from dbfixtures._engines.postgres.shared.facts import IS_OURS
 
 Company: TypeAlias = set[tuple[int | None, str | None]]
 """The traces that sessions leave, each with its database. None is a session that may be at work."""
@@ -26,10 +27,10 @@ SELECT oid, CASE WHEN current_setting('track_counts')::bool THEN concat_ws(' ',
 FROM pg_database
 """
 # Outside their own databases, dbfixtures' sessions only make and drop those.
-_WRITERS = """
+_WRITERS = f"""
 SELECT datid FROM pg_stat_get_activity(NULL) JOIN pg_database d ON d.oid = datid
 WHERE backend_xid IS NOT NULL AND usesysid IS NOT NULL
-    AND (application_name <> 'dbfixtures' OR datname ~ '^dbfixtures_[cgkr]_')
+    AND (application_name <> 'dbfixtures' OR {IS_OURS})
 """
 
 

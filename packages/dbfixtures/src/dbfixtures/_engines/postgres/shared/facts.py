@@ -38,7 +38,8 @@ CONFIGURED = ("configuration", "setting in force")
 
 _RELOADS_WITHIN = 5.0
 _LOADED = "SELECT pg_conf_load_time()::text"
-_THEIR_DATABASES = "(SELECT ctid, * FROM pg_database WHERE datname !~ '^dbfixtures_[cgkr]_')"
+IS_OURS = "datname ~ '^dbfixtures_[cgkr]_'"
+_THEIR_DATABASES = f"(SELECT ctid, * FROM pg_database WHERE NOT {IS_OURS})"
 
 # Each part gives a Fact's fields from `kind` on, with the catalog's name in place of its file node.
 _ROLES = """

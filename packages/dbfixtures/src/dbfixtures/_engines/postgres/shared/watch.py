@@ -234,14 +234,16 @@ def _authors(
 
     The `unseen` stand for the author of a write that lies before the WAL that was read.
     """
-    if any(fact is not None and fact.place is None for fact in (change.old, change.new)):
-        return {None}
     found: list[History] = []
     is_whole = True
-    if change.old is not None and (place := change.old.place):
+    if change.old is not None:
+        if (place := change.old.place) is None:
+            return {None}
         found += histories.having_left.get(place, ())
         is_whole = bool(found)
-    if change.new is not None and (place := change.new.place):
+    if change.new is not None:
+        if (place := change.new.place) is None:
+            return {None}
         if place in histories.ending_at:
             arrivals = [histories.ending_at[place]]
         else:  # The row may have gone again since we saw it.
