@@ -57,15 +57,25 @@ def upgrade():
     op.execute("GRANT ALL ON orders, orders_id_seq TO clerk")
 """
 SERVICE = """
-import sys
+import asyncio, os, sys, asyncpg, psycopg_pool
 from shop import engine
 
+loop, COUNT = asyncio.new_event_loop(), "SELECT count(*) FROM orders"
+raw = loop.run_until_complete(asyncpg.create_pool(os.environ["DSN"], min_size=1, loop=loop))
+pool = psycopg_pool.ConnectionPool(os.environ["DSN"], min_size=1, open=True)
 for turn, _ in enumerate(sys.stdin):
+    with pool.connection() as connection:
+        connection.execute(COUNT)
+        connection.execute("SET search_path = ''")
+    assert loop.run_until_complete(raw.fetchval("SELECT current_setting('a.b', true)")) is None
+    loop.run_until_complete(raw.execute("SET a.b = 'set'"))
     with engine.begin() as connection:
         new = connection.exec_driver_sql("INSERT INTO orders DEFAULT VALUES RETURNING id").scalar()
         if turn == 0:  # The next test would not find the table if this reached it.
             connection.exec_driver_sql("SET search_path = ''")
     print(new)
+pool.close()
+loop.run_until_complete(raw.close())
 """
 CONFTEST = """
 import asyncio, subprocess, sys
