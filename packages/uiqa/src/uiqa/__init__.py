@@ -17,8 +17,9 @@ __all__ = [
 
 TYPE_CHECKING = False  # Importing `typing` would slow every command by several milliseconds.
 if TYPE_CHECKING:
-    from uiqa._api.app import App, Events, State
+    from uiqa._api.app import App, Events
     from uiqa._api.start import start
+    from uiqa._api.state import State
     from uiqa._audit.audit import assert_accessible
     from uiqa._components.components import Components
     from uiqa._components.stage import Call

@@ -1,13 +1,13 @@
-"""`App`, and the `Events` and `State` that it has."""
+"""`App`, and the `Events` that it has."""
 
 import subprocess
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Page
 
+from uiqa._api.state import State
 from uiqa._errors import UiqaError
 from uiqa._events.messages import Event
 from uiqa._instance.instance import Instance
@@ -22,7 +22,7 @@ class App:
         self.events = Events(instance)
         """What the backend has pushed to the app's pages."""
         self.state = State(instance)
-        """The app's databases, cookies and web storage."""
+        """The app's data, and what it has stored in the browser."""
 
     @property
     def url(self) -> str:
@@ -118,27 +118,3 @@ class Events:
         __tracebackhide__ = True
         self._view.open()
         self._log.emit(name, payload, via)
-
-
-class State:
-    """The app's databases, cookies and web storage."""
-
-    def __init__(self, instance: Instance) -> None:
-        self._states = instance.states
-        self._data = instance.data
-
-    def save(self, name: str) -> None:
-        """Keep the present state under a name, in place of any that had it."""
-        self._states.save(name)
-
-    def restore(self, name: str) -> None:
-        """Go back to a saved state, and load the page that was open then."""
-        for file in self._states.restore(name):
-            warnings.warn(f"{file} is newer than the state {name!r}, and was left", stacklevel=2)
-
-    def sql(
-        self, statement: str, params: Sequence[Any] = (), *, database: str | None = None
-    ) -> list[dict[str, Any]]:
-        """Run and commit one statement, and return its rows. `database` is a file's name."""
-        table = self._data.query(statement, params, database)
-        return [dict(zip(table["columns"], row, strict=True)) for row in table["rows"]]

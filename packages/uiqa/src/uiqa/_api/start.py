@@ -9,9 +9,9 @@ from playwright.sync_api import Playwright
 
 from uiqa._api.app import App
 from uiqa._config import load, with_app
-from uiqa._engines.playwright_internals.patching import before_each_action
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._instance.instance import running
+from uiqa._instance.pace import paced
 
 
 @contextmanager
@@ -32,6 +32,6 @@ def start(
     with (
         RUNTIME.awake(),
         running(with_app(settings, command=words, seed=seed), playwright) as instance,
-        before_each_action(instance.events.mark),
+        paced(instance),
     ):
         yield App(instance)

@@ -57,6 +57,9 @@ class Tabs:
     def open(self, base_url: str) -> None:
         self._current = self._current or self._engine.open(base_url, self._prepare)
 
+    def go(self, url: str) -> None:
+        self.page.goto(url)
+
     def begin_loading(self, url: str) -> None:
         """Load a new document, even where `goto` would only move to a fragment of this one."""
         if urldefrag(url).url == urldefrag(self.page.url).url:

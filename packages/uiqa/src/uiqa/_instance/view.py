@@ -49,8 +49,8 @@ class View:
         return self._tabs.page
 
     def goto(self, url: str) -> None:
-        page = self._before_leaving()
-        page.goto(self._resolved(url))
+        self._before_leaving()
+        self._tabs.go(self._resolved(url))
         self._tabs.settle(SETTLE_AFTER_LOAD)
 
     def reload(self) -> None:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ from uiqa._files import FORMAT_VERSION
 from uiqa._instance.instance import Instance
 from uiqa._promote import spec
 from uiqa._promote.journal import Journal
+from uiqa._promote.room import Room
 from uiqa._promote.source import call
 from uiqa._protocol.command import Caller
 from uiqa._protocol.results import Result
 from uiqa._services.process import run
-from uiqa._stores.data import Copy
 
 _PROOF_TIMEOUT = 900
 _LINES_AT_EACH_END = 30
@@ -35,15 +35,13 @@ class Promoter:
         self._config = config
         self._journal = journal
         self._overrides: dict[str, Any] = {}
-        self._start: Copy | None = None
         self._start_address = ""
 
     def note_start(self, overrides: dict[str, Any]) -> None:
         """`overrides` are the settings that `up` was given, which a spec must repeat."""
         self._journal.follow(page := self._instance.view.page)
         self._overrides, self._start_address = overrides, page.url
-        if self._data.is_shared:
-            self._start = self._data.set_aside("start")
+        self._room = Room(self._instance)
 
     def mark(self) -> None:
         self._journal.begin(page := self._instance.view.page)
@@ -128,8 +126,8 @@ class Promoter:
         env |= {"PYTHONDONTWRITEBYTECODE": "1", "UIQA_PROOF": str(report)}
         printed, kept = self._services.folder / "proof.out", self._services.folder / "refused.py"
         kept.unlink(missing_ok=True)
-        with self._making_room():
-            job = Job(argv, env, config.parent, grace=15)
+        with self._room.lent() as more:
+            job = Job(argv, env | more, config.parent, grace=15)
             try:
                 done = run("the proof", job, printed, _PROOF_TIMEOUT)
             finally:
@@ -159,18 +157,6 @@ class Promoter:
                 "there. Have the app keep its data in {home}, or set state.databases or state.save."
             )
         return why
-
-    @contextmanager
-    def _making_room(self) -> Iterator[None]:
-        """The proof's own app may need our fixed ports, and shared data as it was at the start."""
-        with ExitStack() as afterwards:
-            if self._start is not None:
-                afterwards.callback(self._data.restore, self._data.set_aside("present"))
-                self._data.restore(self._start)
-            if self._services.has_fixed_port:
-                afterwards.callback(self._instance.restart)
-                self._instance.stop_services(keep_page=True)
-            yield
 
 
 def _abridged(output: str) -> str:

@@ -2,23 +2,21 @@
 
 import contextlib
 import hashlib
-import json
 import shutil
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import BrowserContext, Error, Playwright
+from playwright.sync_api import Error, Playwright
 
 from uiqa._api.app import App
 from uiqa._common.locks import locked
 from uiqa._config import Config
-from uiqa._engines.playwright_internals.patching import before_each_action
 from uiqa._errors import UiqaError
 from uiqa._files import store
 from uiqa._instance.instance import running
-from uiqa._services import logs
+from uiqa._instance.pace import paced
+from uiqa._pytest.evidence import Evidence
 
 
 class AppLender:
@@ -31,8 +29,7 @@ class AppLender:
         )
         self._app = App(instance)
         self._between_tests = config.state.between_tests
-        self._log_starts: dict[str, int] = {}
-        self._traced: BrowserContext | None = None
+        self._was_lent = False
         for database in instance.data.shared_files():
             _claim(database, config.folder, stack)
         self._start = instance.data.set_aside("start")
@@ -40,15 +37,13 @@ class AppLender:
             stack.callback(self._restore)
 
     def lend(self, item: pytest.Item, during: ExitStack) -> App:
-        instance, services = self._instance, self._instance.services
-        if self._log_starts:  # It has been lent before.
+        if self._was_lent:
             self._reset()
-        self._log_starts = {name: logs.size(services.log(name)) for name in services.urls}
-        during.enter_context(before_each_action(instance.events.mark))
+        self._was_lent = True
         during.callback(self._leave_page)
-        if not item.config.getoption("uiqa_no_trace"):
-            instance.tabs.watchers.append(self._trace)
-            during.callback(instance.tabs.watchers.remove, self._trace)
+        during.enter_context(paced(self._instance))
+        trace = not item.config.getoption("uiqa_no_trace")
+        self._evidence = Evidence(self._instance, during, trace=trace)
         return self._app
 
     def _restore(self) -> None:
@@ -70,22 +65,11 @@ class AppLender:
         instance.events.clear()
         shutil.rmtree(instance.services.folder / "states", ignore_errors=True)
 
-    def _trace(self, context: BrowserContext) -> None:
-        context.tracing.start(screenshots=self._instance.engine.traces_screenshots, snapshots=True)
-        self._traced = context
-
-    def _end_trace(self, file: Path | None) -> None:
-        context, self._traced = self._traced, None
-        if context:
-            with contextlib.suppress(Error):
-                context.tracing.stop(path=file)
-
     def _leave_page(self) -> None:
         if self._instance.tabs.is_open:
             with contextlib.suppress(Error, UiqaError):
                 # A request that is under way would otherwise write after the restoration.
                 self._instance.tabs.settle(0.5)
-        self._end_trace(None)
         self._instance.discard_page()
 
     def problems(self) -> list[str]:
@@ -96,23 +80,7 @@ class AppLender:
         return []
 
     def keep_evidence(self, folder: Path) -> str:
-        instance = self._instance
-        folder.mkdir(parents=True, exist_ok=True)
-        if instance.tabs.is_open:
-            with contextlib.suppress(Error, UiqaError):  # The page may be the thing that broke.
-                instance.tabs.page.screenshot(path=folder / "screenshot.png")
-                instance.events.catch_up()
-        self._end_trace(folder / "trace.zip")
-        events = instance.events.after(0)
-        lines = (json.dumps(asdict(event)) + "\n" for event in events)
-        (folder / "events.jsonl").write_text("".join(lines))
-        report = [f"event: {event}" for event in events[-10:]]
-        for name, start in self._log_starts.items():
-            if (log := instance.services.log(name)).exists():
-                shutil.copy(log, folder)
-                report += [f"{name}: {line}" for line in logs.tail(log, 20, start).splitlines()]
-        kept = ", ".join(sorted(file.name for file in folder.iterdir()))
-        return "\n".join([*report, f"Kept {kept} in {folder}"])
+        return self._evidence.keep(folder)
 
 
 def _claim(database: Path, project: Path, stack: ExitStack) -> None:

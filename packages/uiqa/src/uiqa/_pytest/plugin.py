@@ -12,7 +12,8 @@ from uiqa._errors import UiqaError
 if TYPE_CHECKING:
     from playwright.sync_api import Page
 
-    from uiqa._api.app import App, Events, State
+    from uiqa._api.app import App, Events
+    from uiqa._api.state import State
     from uiqa._components.components import Components
     from uiqa._config import Config
     from uiqa._fixture_sets.sets import FixtureSet
