@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import re
 import sys
@@ -14,7 +15,8 @@ from uiqa import UiqaError
 from uiqa._config import BrowserSettings
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.playwright_internals import canary, patching, wording
-from uiqa._engines.playwright_internals.launching import STOCK_FIREFOX, listed_in
+from uiqa._engines.playwright_internals.firefox_relay import for_firefox
+from uiqa._engines.playwright_internals.launching import listed_in, stock_firefox
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 
 
@@ -97,8 +99,28 @@ def test_a_stock_firefox_is_launched_for_webdriver_bidi(tmp_path):
     firefox.write_text('#!/bin/sh\necho "given $*" >&2; exit 1')
     firefox.chmod(0o755)
     with RUNTIME.awake(), RUNTIME.held() as playwright, pytest.raises(Error) as failed:
-        playwright().firefox.launch(executable_path=firefox, channel=STOCK_FIREFOX)
+        playwright().firefox.launch(**stock_firefox(str(firefox), os.environ))
     assert re.search("given .*--remote-debugging-port", wording.of_launch(failed.value))
+
+
+@pytest.mark.parametrize(
+    ("method", "parameters", "is_replaced"),
+    [
+        ("emulation.setMediaFeaturesOverride", {"features": {}, "userContexts": ["a"]}, True),
+        ("emulation.setMediaFeaturesOverride", {"features": {}, "contexts": ["a"]}, False),
+        (
+            "emulation.setMediaFeaturesOverride",
+            {"features": {"prefers-color-scheme": "dark"}, "userContexts": ["a"]},
+            False,
+        ),
+        ("script.evaluate", {"expression": "emulation.setMediaFeaturesOverride"}, False),
+    ],
+    ids=["a new context", "a page", "a real override", "a mention"],
+)
+def test_firefox_is_spared_only_the_override_that_changes_nothing(method, parameters, is_replaced):
+    command = {"id": 7, "method": method, "params": parameters}
+    idle = {"id": 7, "method": "session.status", "params": {}}
+    assert json.loads(for_firefox(json.dumps(command))) == (idle if is_replaced else command)
 
 
 def disabled_features(browser):

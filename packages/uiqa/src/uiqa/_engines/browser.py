@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 from uiqa._config import BrowserSettings
 from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals import wording
-from uiqa._engines.playwright_internals.launching import STOCK_FIREFOX, headless_switches
+from uiqa._engines.playwright_internals.launching import headless_switches, stock_firefox
 from uiqa._errors import UiqaError
 
 _QUIET_CHROMIUM = [
@@ -59,19 +58,19 @@ class Choice:
         return f"Playwright's {self.engine}"
 
 
-def _chromium_options(settings: BrowserSettings, _: Choice) -> dict[str, Any]:
+def _chromium_options(settings: BrowserSettings) -> dict[str, Any]:
     loopback = _LOOPBACK_CHROMIUM if settings.loopback_only else []
     # With no screen there is seldom a GPU, and emulating one slows every frame.
     drawing = ["--disable-gpu-compositing", *headless_switches()] if settings.headless else []
     return {"args": [*_QUIET_CHROMIUM, *loopback, *drawing, *settings.args]}
 
 
-def _firefox_options(settings: BrowserSettings, choice: Choice) -> dict[str, Any]:
+def _firefox_options(settings: BrowserSettings) -> dict[str, Any]:
     prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})
-    return {"firefox_user_prefs": prefs, "channel": choice.executable and STOCK_FIREFOX}
+    return {"firefox_user_prefs": prefs}
 
 
-def _webkit_options(settings: BrowserSettings, _: Choice) -> dict[str, Any]:
+def _webkit_options(settings: BrowserSettings) -> dict[str, Any]:
     if settings.loopback_only:
         raise UiqaError("browser.loopback_only works with Chromium and Firefox only")
     return {}
@@ -81,8 +80,12 @@ def _webkit_options(settings: BrowserSettings, _: Choice) -> dict[str, Any]:
 class _Kind:
     programs: list[str]
     """The names under which a system may have it."""
-    options: Callable[[BrowserSettings, Choice], dict[str, Any]]
+    options: Callable[[BrowserSettings], dict[str, Any]]
     forget_cache: Callable[[Page], object] = lambda _: None
+    stock: Callable[[str, Mapping[str, str]], dict[str, Any]] = lambda path, _: {
+        "executable_path": path
+    }
+    """The options that launch a given program, and not Playwright's build, in an environment."""
 
 
 _KINDS = {
@@ -91,7 +94,7 @@ _KINDS = {
         _chromium_options,
         lambda page: network(page, "clearBrowserCache"),
     ),
-    "firefox": _Kind(["firefox", "firefox-esr"], _firefox_options),
+    "firefox": _Kind(["firefox", "firefox-esr"], _firefox_options, stock=stock_firefox),
     "webkit": _Kind([], _webkit_options),
 }
 
@@ -131,6 +134,10 @@ def network(page: Page, method: str, **parameters: Any) -> Any:
         session.detach()
 
 
+def _failure(what: str, error: Error) -> UiqaError:
+    return UiqaError(f"{what}: {wording.of_launch(error)}")
+
+
 @dataclass
 class BrowserEngine(Engine):
     _playwright: Callable[[], Playwright]
@@ -145,30 +152,21 @@ class BrowserEngine(Engine):
     def warm_up(self) -> Browser:
         if self._browser is None or not self._browser.is_connected():
             choice = self._choice = choose(self._playwright(), self._settings, self._project)
+            kind, env = _KINDS[choice.engine], {**os.environ, **self._env}
             options: dict[str, Any] = {
-                "executable_path": choice.executable,
                 "headless": self._settings.headless,
                 "args": self._settings.args,
-                "env": {**os.environ, **self._env},
+                "env": env,
                 "handle_sigint": False,  # After Ctrl-C, the app's owner closes things in order.
-                **_KINDS[choice.engine].options(self._settings, choice),
+                **kind.options(self._settings),
+                **(kind.stock(choice.executable, env) if choice.executable else {}),
             }
             try:
                 self._browser = self._playwright()[choice.engine].launch(**options)
             except Error as error:
-                raise self._failure(f"cannot launch {choice}", error) from None
+                raise _failure(f"cannot launch {choice}", error) from None
             self.description = f"{choice}, version {self._browser.version}"
         return self._browser
-
-    def _failure(self, what: str, error: Error) -> UiqaError:
-        message = f"{what}: {wording.of_launch(error)}"
-        if self._choice.engine == "firefox" and self._choice.executable:
-            message += (
-                f"\nPlaywright {version('playwright')} may be unable to drive this Firefox: 1.64.1 "
-                "drives Debian 12's, and 1.66.1 does not. Install playwright==1.64.1, run "
-                "`playwright install firefox`, or use Chromium."
-            )
-        return UiqaError(message)
 
     def open(self, base_url: str, prepare: Prepare) -> Page:
         """Give a blank page that shares nothing with the last one."""
@@ -183,7 +181,7 @@ class BrowserEngine(Engine):
             prepare(self._context)
             return self._context.new_page()
         except Error as error:
-            raise self._failure(f"cannot open a page in {self.description}", error) from None
+            raise _failure(f"cannot open a page in {self.description}", error) from None
 
     def forget_cache(self, page: Page) -> None:
         _KINDS[self._choice.engine].forget_cache(page)

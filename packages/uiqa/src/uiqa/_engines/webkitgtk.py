@@ -39,5 +39,5 @@ class WebKitGtkWindow(WindowEngine):
     def _hint(self) -> str:
         return (
             f"\nPlaywright {version('playwright')} may have dropped its undocumented way into "
-            "WebKit, which 1.64.1 has. `uiqa doctor` checks that."
+            "WebKit. `uiqa doctor` checks that."
         )

@@ -21,7 +21,10 @@ def check(playwright: Playwright) -> str:
     elif not _has_input_hook(Path(package.__file__).with_name("driver")):
         lost = "no longer has the hook through which input is made real"
     if lost:
-        raise UiqaError(f"Playwright {version('playwright')} {lost}. Install playwright==1.64.1")
+        raise UiqaError(
+            f"Playwright {version('playwright')} {lost}. "
+            "Install uiqa again, which brings a version that it is tested with"
+        )
     return f"Playwright {version('playwright')} can attach to them"
 
 

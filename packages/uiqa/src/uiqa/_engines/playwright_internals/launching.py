@@ -7,12 +7,23 @@ each release and has no API, so it is read from the driver's source.
 """
 
 import re
+import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
+from typing import Any
 
-STOCK_FIREFOX = "moz-firefox"
-"""The channel that drives a Firefox with no patches, over WebDriver BiDi."""
 _UNSEEN = ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup")
+
+
+def stock_firefox(executable: str, env: Mapping[str, str]) -> dict[str, Any]:
+    """The options that drive a Firefox with no patches, over WebDriver BiDi and through a relay."""
+    return {
+        "channel": "moz-firefox",
+        "executable_path": Path(__file__).with_name("firefox_relay.sh"),
+        "env": {**env, "UIQA_RELAY_PYTHON": sys.executable, "UIQA_RELAY_FIREFOX": executable},
+    }
 
 
 @cache

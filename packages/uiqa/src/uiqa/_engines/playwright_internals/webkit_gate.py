@@ -14,60 +14,17 @@ import contextlib
 import json
 import select
 import socket
-import sys
 import threading
-from collections.abc import Iterator
 
 from playwright.sync_api import Browser, Playwright
-from wsproto import ConnectionType, WSConnection, events
+from wsproto import ConnectionType, events
 from wsproto.utilities import ProtocolError
 
-from uiqa._common.system import LINUX
+from uiqa._engines.playwright_internals.peer import Peer
 
-_FRAME = 30_000  # In characters, of up to 4 bytes each.
 _NUDGE_ID = 2**31 - 1
 _NUDGE = json.dumps({"id": _NUDGE_ID, "method": "Uiqa.nudge"})
 _NUDGE_GAPS = (0.001, 0.001, 0.002, 0.002, 0.004, 0.004, 0.008, 0.008, 0.016)
-
-
-class _Peer:
-    """One end of the relay."""
-
-    def __init__(self, connection: socket.socket, role: ConnectionType) -> None:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket = connection
-        self._protocol = WSConnection(role)
-        self._parts: list[str] = []
-
-    def send(self, event: events.Event) -> None:
-        self.socket.sendall(self._protocol.send(event))
-
-    def send_text(self, text: str) -> None:
-        """In pieces, because libsoup closes the connection at a frame of over 128 KiB."""
-        starts = range(0, len(text), _FRAME)
-        for start in starts:
-            piece = text[start : start + _FRAME]
-            self.send(events.TextMessage(piece, message_finished=start == starts[-1]))
-
-    def receive(self) -> Iterator[events.Event]:
-        """Read once, and give whole messages only."""
-        if not (data := self.socket.recv(1 << 20)):
-            raise ConnectionResetError
-        if sys.platform == "linux" and LINUX:  # mypy goes by the first. The option does not last.
-            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        self._protocol.receive_data(data)
-        for event in self._protocol.events():
-            if isinstance(event, events.TextMessage):
-                self._parts.append(event.data)
-                if event.message_finished:
-                    text, self._parts = "".join(self._parts), []
-                    yield events.TextMessage(text)
-            elif isinstance(event, events.Ping):
-                self.send(event.response())
-            elif isinstance(event, events.CloseConnection | events.RejectConnection):
-                raise ConnectionResetError
-            else:
-                yield event
 
 
 class Gate:
@@ -104,14 +61,14 @@ class Gate:
                 with self._listener.accept()[0] as client:
                     self._readable(client)
                     if not client.recv(9, socket.MSG_PEEK).startswith(b"GET /json"):
-                        return self._relay(_Peer(client, ConnectionType.SERVER))
+                        return self._relay(Peer(client, ConnectionType.SERVER))
                     client.recv(1 << 16)
                     head = b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n"
                     client.sendall(head % len(self._listing) + self._listing)
 
-    def _relay(self, playwright: _Peer) -> None:
+    def _relay(self, playwright: Peer) -> None:
         with socket.create_connection(("127.0.0.1", self._inspector_port)) as connection:
-            inspector = _Peer(connection, ConnectionType.CLIENT)
+            inspector = Peer(connection, ConnectionType.CLIENT)
             other = {playwright: inspector, inspector: playwright}
             gaps: list[float] = []
             while True:
