@@ -1,6 +1,8 @@
 """The system's Firefox, which Playwright drives over another protocol than its own builds."""
 
 import json
+import os
+import subprocess
 import sys
 import zipfile
 from importlib.metadata import version
@@ -38,20 +40,22 @@ def test_it_is_driven_from_end_to_end(project, firefox):
 
 def test_it_ends_when_playwrights_driver_is_killed(project, firefox, until):
     project.write("uiqa.toml", "browser = { loopback_only = true, timeout = 20 }")
-    project.run("up", "--", "python", project.programs / "ledger.py", env={"UIQA_BROWSER": firefox})
-    (relay,) = (each for each in project.processes() if firefox in words_of(each)[1:])
-    doomed = [relay, *relay.children()]
-    assert "run-driver" in words_of(relay.parent())
-    relay.parent().kill()
-    until(lambda: not any(map(words_of, doomed)))
-
-
-def words_of(process):
-    """Its command line, or nothing once it has ended."""
-    try:
-        return process.cmdline()
-    except psutil.NoSuchProcess:
-        return []
+    script = "import uiqa\nwith uiqa.Components('.') as ui: print(ui.page, flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script],
+        cwd=project.folder,
+        env={**os.environ, "UIQA_BROWSER": firefox, "TMPDIR": str(project.folder)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as owner:
+        try:
+            assert owner.stdout.readline()
+            (driver,) = psutil.Process(owner.pid).children()
+            assert any("firefox" in each.name() for each in driver.children()[0].children())
+            driver.kill()
+            until(lambda: [each.pid for each in project.processes()] == [owner.pid])
+        finally:
+            owner.kill()
 
 
 class TestWithSomebodyElsesPlaywright:
