@@ -5,8 +5,8 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
 export ONLY_PACKAGE := $(PACKAGE)
-GATES := lint types skill-check bindings-check common matrix portable ui-test e2e stress install \
-	flake workflow release-check
+GATES := lint types skill-check bindings-check common matrix portable old-playwright ui-test e2e \
+	wagtail stress install flake workflow release-check
 
 DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
 	pgbouncer postgresql python3-venv redis-server
@@ -41,11 +41,18 @@ portable: | $(BOOTSTRAP) ## Run the demo and the tests of processes and leaks in
 matrix: | $(BOOTSTRAP) ## Run them on every supported Python, or on PYTHONS="3.12 3.13"
 	$(NOX) --sessions matrix $(if $(PYTHONS),--python $(PYTHONS)) -- $(ARGS)
 
+old-playwright: | $(BOOTSTRAP) ## Test uiqa's engines on the oldest Playwright that it allows
+	$(NOX) --sessions "frame(bounds)"
+	$(NOX) --sessions old-playwright -- $(ARGS)
+
 ui-test: | $(BOOTSTRAP) ## Run the example app's component tests, with no backend
 	$(NOX) --sessions ui-test -- $(ARGS)
 
 e2e: | $(BOOTSTRAP) ## Run its specs in Chromium, and in its own WebKitGTK window
 	$(NOX) --sessions e2e -- $(ARGS)
+
+wagtail: | $(BOOTSTRAP) ## Have uiqa drive a real Wagtail site
+	$(NOX) --sessions wagtail -- $(ARGS)
 
 stress: | $(BOOTSTRAP) ## Run all the plugins together: shuffled, remote, side by side and killed
 	$(NOX) --sessions stress -- $(ARGS)

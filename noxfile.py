@@ -62,6 +62,7 @@ PACKAGES = [
 ]
 TOOLS = [package for package in PACKAGES if package.is_tool]
 JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
+UIQA = next(package for package in PACKAGES if package.name == "uiqa")
 # Programs that belong to no package, by the package whose venv can check their types.
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
@@ -74,6 +75,8 @@ PORTABLE = {
     "socksharness": ["test_cli.py"],
     "uiqa": ["test_lifecycle.py", "test_services.py"],
 }
+# uiqa's tests of its engines, which `old-playwright` runs again.
+ENGINES = ["test_browsers.py", "test_firefox.py", "test_playwright_internals.py", "test_windows.py"]
 FRAME = [file.stem.removeprefix("test_") for file in sorted(ROOT.glob("tests/test_*.py"))]
 
 # nox's own --keywords would replace --sessions, rather than narrow it.
@@ -130,7 +133,7 @@ def prepare(
 
 def run_tests(session: nox.Session, package: Package) -> None:
     tests = package.folder / "tests"
-    apart = [f"--ignore={tests / folder}" for folder in ("e2e", "stress", "ui")]
+    apart = [f"--ignore={tests / folder}" for folder in ("e2e", "stress", "ui", "wagtail")]
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
     session.run("pytest", "-q", tests, *workers, *apart, *package.checks, *session.posargs)
@@ -209,6 +212,24 @@ def lowest(session: nox.Session, package: Package) -> None:
     cache_bytecode(session)
     session.install("--editable", package.requirement, *exact, *group(package.pyproject, "test"))
     run_tests(session, package)
+
+
+@nox.session(name="old-playwright")
+def old_playwright(session: nox.Session) -> None:
+    """Test uiqa's engines on the oldest Playwright that it allows. The pin is the newest."""
+    prepare(session, UIQA, "test")
+    declared = UIQA.pyproject["project"]["dependencies"]
+    (playwright,) = (each for each in declared if each.startswith("playwright>="))
+    session.install(playwright.replace(">=", "=="))
+    files = [UIQA.folder / "tests" / name for name in ENGINES]
+    session.run("pytest", "-q", *files, *session.posargs)
+
+
+@nox.session
+def wagtail(session: nox.Session) -> None:
+    """Have uiqa drive a real Wagtail site."""
+    prepare(session, UIQA, "test", "wagtail")
+    session.run("pytest", "-q", UIQA.folder / "tests" / "wagtail", *session.posargs)
 
 
 @nox.session
