@@ -33,6 +33,8 @@ command = {json.dumps([sys.executable, "-m", "http.server", "--bind", "127.0.0.1
 [browser]
 executable = "{CHROMIUM}"
 loopback_only = true
+[state]
+between_tests = "restore"
 """
 
 
@@ -117,7 +119,12 @@ def beside_a_bare_backup(uiqa, home):
     def connect(file):
         return contextlib.closing(sqlite3.connect(file, isolation_level=None))
 
+    def restore():
+        held.execute("DELETE FROM t WHERE i = 1")  # Or there would be nothing to restore.
+        uiqa("state", "restore", "full")
+
     def bare():
+        held.execute("DELETE FROM t WHERE i = 1")
         with connect("copy.db") as source, connect(home / "app.db") as target:
             source.backup(target)
 
@@ -128,7 +135,7 @@ def beside_a_bare_backup(uiqa, home):
             SELECT i, randomblob(1000) FROM n""")
         held.execute("VACUUM INTO 'copy.db'")
         uiqa("state", "save", "full")
-        ours, theirs = medians(lambda: uiqa("state", "restore", "full"), bare, rounds=15)
+        ours, theirs = medians(restore, bare, rounds=15)
         size = Path("copy.db").stat().st_size / 1e6
         report(
             f"restore {size:.0f} MB and the page", ours, "a bare backup", theirs, costs_at_most=2

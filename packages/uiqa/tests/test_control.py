@@ -94,7 +94,7 @@ def ask(request, monkeypatch):
 @pytest.mark.parametrize("peer", ["127.0.0.1", "::1", "::ffff:127.0.0.1"])
 def test_health_tells_a_loopback_peer_the_routes(ask, peer):
     answer = ask(uiqa.Control(emit=print), "health", peer=peer)
-    assert answer == (200, {"uiqa": 1, "routes": ["emit"], "databases": []})
+    assert answer == (200, {"uiqa": 1, "routes": ["emit"], "databases": [], "drops_memory": False})
 
 
 @pytest.mark.parametrize(

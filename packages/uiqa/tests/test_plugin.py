@@ -179,17 +179,17 @@ def test_inner(uiqa_app):
     pass
 """
     report = run(project, specs, "--uiqa-config=shared.toml", "-pno:playwright", "-s")
-    assert re.search(r"another pytest process is using \S+/dev.db", report), report
+    assert re.search(r"another run of the app .* is using \S+/dev.db", report), report
     assert "= 2 passed in" in report
 
 
 def test_an_app_whose_set_up_is_cut_short_is_stopped_before_the_next_starts(project):
     specs = """
 import psutil, pytest
-from uiqa._stores.data import Data
+from uiqa._services.control import ControlClient
 
 def test_cut_short(request, monkeypatch):
-    monkeypatch.setattr(Data, "save", lambda *_: pytest.fail("as a timeout would"))
+    monkeypatch.setattr(ControlClient, "discover", lambda *_: pytest.fail("as a timeout would"))
     with pytest.raises(pytest.fail.Exception):
         request.getfixturevalue("uiqa_app")
 

@@ -10,6 +10,7 @@ from uiqa import _sqlite
 from uiqa._services.http import request
 
 LEDGER = [sys.executable, Path(__file__).with_name("programs") / "ledger.py"]
+IN_PLACE = 'state.between_tests = "restore"'
 
 
 @pytest.fixture
@@ -19,7 +20,10 @@ def start(project):
 
 @pytest.fixture(scope="module")
 def shared(new_project):
-    with new_project() as project, uiqa.start(LEDGER, config=project.write("uiqa.toml", "")) as app:
+    with (
+        new_project() as project,
+        uiqa.start(LEDGER, config=project.write("uiqa.toml", IN_PLACE)) as app,
+    ):
         app.state.save("empty")
         yield app, project.folder / ".uiqa/states"
 
@@ -57,8 +61,9 @@ def test_a_held_transaction_fails_the_restore_and_changes_nothing(app, monkeypat
 @pytest.mark.parametrize(
     ("file", "text", "message"),
     [
-        ("state.json", '{"version": 2}', "format version 2, which needs a newer uiqa"),
+        ("state.json", '{"version": 3}', "format version 3, which needs a newer uiqa"),
         ("state.json", "{", "is damaged"),
+        ("state.json", '{"version": 2, "databases": []}', "is damaged"),
         ("0.sqlite", "", "is missing or damaged"),
     ],
 )
@@ -101,18 +106,6 @@ def test_a_bad_statement_gets_a_plain_error(app, monkeypatch, statement, params,
     monkeypatch.setattr(_sqlite, "QUERY_TIMEOUT", 0.5)
     with pytest.raises(uiqa.UiqaError, match=f"ledger.db: .*{message}"):
         app.state.sql(statement, params)
-
-
-def test_a_database_made_since_is_left_with_a_warning_and_must_be_named(start):
-    with start() as app:
-        app.state.save("before")
-        with contextlib.closing(sqlite3.connect(app.home / "extra")) as extra:
-            extra.execute("CREATE TABLE t (x)")
-        with pytest.warns(UserWarning, match="extra is newer than the state 'before'"):
-            app.state.restore("before")
-        with pytest.raises(uiqa.UiqaError, match=r"name one of these databases: extra, ledger\.db"):
-            app.state.sql("SELECT 1")
-        assert app.state.sql("SELECT * FROM t", database="extra") == []
 
 
 def test_a_pair_of_commands_serves_other_stores(start, project):

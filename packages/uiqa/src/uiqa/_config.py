@@ -87,6 +87,9 @@ class StateSettings(Table, frozen=True):
     databases: list[str] | None = None
     save: Command | None = None
     restore: Command | None = None
+    needs: list[str] | None = None
+    ignore: list[str] = []
+    ignore_indexeddb: list[str] = []
     folder: str | None = None
     between_tests: Literal["restore", "restart"] | None = None
 
@@ -260,6 +263,12 @@ def _check(config: Config) -> None:
         raise UiqaError(f"{key_of(cycle[0])}.needs: a cycle, {' -> '.join(cycle)}") from None
     if (config.state.save is None) != (config.state.restore is None):
         raise UiqaError("state.save and state.restore: give both or neither")
+    for need in config.state.needs or ():
+        if config.state.save is None:
+            raise UiqaError("state.needs names what state.save needs, and there is no state.save")
+        if need not in config.services:
+            known = ", ".join(config.services) or "none"
+            raise UiqaError(f"state.needs: there is no [services.{need}]. There are: {known}")
     for name, seed in config.seeds.items():
         if (seed.steps is None) == (seed.script is None):
             raise UiqaError(f"seeds.{name}: give either steps or script")

@@ -49,6 +49,7 @@ class Control:
 
     `database` is a SQLite file. For any other store, give `snapshot(folder)`, `restore(folder)`
     and `sql(statement, params)`, which returns a DB-API cursor or a list of mappings.
+    `after_restore()` drops what the app holds in memory, which spares it a restart.
     `emit(name, payload)` publishes on the app's real bus.
     """
 
@@ -169,6 +170,7 @@ class Control:
             "uiqa": PROTOCOL,
             "routes": [route for route, served in self._routes.items() if served],
             "databases": [str(self._database)] if self._database else [],
+            "drops_memory": self._after_restore is not None,
         }
 
 

@@ -54,13 +54,13 @@ def write_record(file: Path, record: dict[str, Any]) -> None:
     draft.replace(file)
 
 
-def read_record(file: Path) -> dict[str, Any]:
+def read_record(file: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(read_text(file))
         version = record["version"]
     except (ValueError, KeyError, TypeError) as error:
         raise UiqaError(f"{file} is damaged ({error}); make it again") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, newest + 1):
         raise UiqaError(f"{file} has format version {version!r}, which needs a newer uiqa")
     return record
 

@@ -1,6 +1,7 @@
 """Copying and querying SQLite databases that a running app has open. Standard library only."""
 
 import sqlite3
+import stat
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -10,11 +11,37 @@ from typing import Any
 LOCK_TIMEOUT = 5
 QUERY_TIMEOUT = 30
 MOST_ROWS = 10_000
+MAGIC = b"SQLite format 3\0"
+JOURNALS = ("-wal", "-shm", "-journal")
+"""The endings of the files that SQLite keeps beside a database."""
 
 
-def _open(file: Path, options: str) -> closing[sqlite3.Connection]:
+def is_database(file: Path) -> bool:
+    try:
+        if not stat.S_ISREG(file.stat().st_mode):
+            return False
+        with file.open("rb", buffering=0) as handle:
+            return handle.read(len(MAGIC)) == MAGIC
+    except OSError:
+        return False  # The app has just removed it.
+
+
+def needs_replacing(error: sqlite3.Error) -> bool:
+    """Whether a database is damaged, or of a kind that SQLite cannot write another into."""
+    name = getattr(error, "sqlite_errorname", "")
+    return name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_READONLY"))
+
+
+def _open(file: Path, options: str, seconds: float | None = None) -> closing[sqlite3.Connection]:
     uri = f"{file.absolute().as_uri()}?{options}"
-    return closing(sqlite3.connect(uri, uri=True, timeout=LOCK_TIMEOUT, isolation_level=None))
+    return closing(
+        sqlite3.connect(uri, uri=True, timeout=seconds or LOCK_TIMEOUT, isolation_level=None)
+    )
+
+
+def reading(file: Path, seconds: float | None) -> closing[sqlite3.Connection]:
+    """Open a live database, waiting this long for its lock, or with None a copy."""
+    return _open(file, "mode=rw" if seconds else "mode=ro&immutable=1", seconds)
 
 
 def _copy(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
@@ -39,7 +66,7 @@ def save(live: Path, copy: Path) -> None:
 def restore(copy: Path, live: Path) -> None:
     """Write through SQLite, in one transaction, so that the app's connections see the change."""
     live.parent.mkdir(parents=True, exist_ok=True)
-    with _open(copy, "mode=ro&immutable=1") as source, _open(live, "mode=rwc") as target:
+    with reading(copy, None) as source, _open(live, "mode=rwc") as target:
         _copy(source, target)
 
 

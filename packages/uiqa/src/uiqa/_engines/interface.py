@@ -35,19 +35,8 @@ class Engine(Protocol):
         """Or a page loaded after the data or the code has changed may be the old one."""
         return
 
-    def wipe(self, page: Page) -> None:
-        """Remove what a test has stored in the page, if that would outlast `release`."""
-        return
-
     def release(self) -> None:
         """Let go of the page, if there is one."""
 
     def close(self) -> None:
         """Let go of everything."""
-
-
-def leave(page: Page) -> None:
-    """Drop the cookies and the document. WebKitGTK sees cookies only from their own site."""
-    page.context.clear_cookies()
-    if page.url.startswith("http"):  # From a blank page, WebKitGTK would refuse a file.
-        page.goto("about:blank", wait_until="commit")

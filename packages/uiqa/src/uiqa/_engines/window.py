@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NoReturn
 
 from playwright.sync_api import Browser, Error, Page, Playwright
 
-from uiqa._engines.interface import Engine, Prepare, leave
+from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals.patching import override
 from uiqa._errors import UiqaError
 from uiqa._services.desktop import Desktop, require
@@ -15,11 +15,6 @@ from uiqa._services.ready import Inspector
 
 _HAS_LOADED = """document.readyState === "complete"
   && (location.href !== "about:blank" || document.body?.childNodes.length > 0)"""
-# A state does not hold these. An open database goes once its page has.
-_WIPE = """async () => {
-  for (const {name} of await indexedDB.databases()) indexedDB.deleteDatabase(name);
-  for (const name of await globalThis.caches?.keys() ?? []) await caches.delete(name);
-}"""
 
 
 class WindowEngine(Engine):
@@ -92,11 +87,6 @@ class WindowEngine(Engine):
     def is_as_met(self) -> bool:
         """A native dialog, for one, would stay open."""
         return self._desktop.windows().keys() <= self._own_windows
-
-    def wipe(self, page: Page) -> None:
-        with contextlib.suppress(Error):  # A file: page may have no storage.
-            page.evaluate(_WIPE)
-        leave(page)
 
     def release(self) -> None:
         self._connection.close()

@@ -1,24 +1,24 @@
 """One running app: putting its parts together, and starting and stopping them in order."""
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Error, Playwright
+from playwright.sync_api import Playwright
 
 from uiqa._config import Config
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._engines.table import engine_for, services_for
 from uiqa._engines.tabs import Tabs
-from uiqa._errors import UiqaError
 from uiqa._events.log import EventLog
 from uiqa._files import scratch, store
+from uiqa._instance.beginning import Beginning
+from uiqa._instance.rewind import Rewinder
+from uiqa._instance.runner import Runner
 from uiqa._instance.states import States
-from uiqa._instance.view import SETTLE_AFTER_LOAD, View
+from uiqa._instance.view import View
 from uiqa._services.control import ControlClient
-from uiqa._stores import seeds, storage
+from uiqa._stores import seeds
 from uiqa._stores.data import Data
 
 
@@ -31,102 +31,48 @@ class Instance:
         folder: Path,
         playwright: Callable[[], Playwright],
         *,
-        private_states: bool = False,
+        for_tests: bool = False,
         browser_env: Mapping[str, str] | None = None,
     ) -> None:
+        """With `for_tests`, it can be reset to its beginning, and its states are its own."""
         self._config = config
         timeout = config.browser.timeout
-        self.services = services_for(config, folder)
-        self.control = ControlClient(config.all_services, self.services)
-        self.data = Data(config, self.services, self.control)
-        self.engine = engine_for(config, self.services, playwright, browser_env or {})
-        self.tabs = Tabs(self.engine, timeout, config.app.timeout)
-        self.events = EventLog(config.events, self.tabs, self.control, timeout)
-        self.view = View(config.app, timeout, self.services, self.tabs, self.events)
+        self.services = services = services_for(config, folder)
+        self.control = control = ControlClient(config.all_services, services)
+        self.data = data = Data(config, services, control)
+        self.engine = engine = engine_for(config, services, playwright, browser_env or {})
+        self.tabs = tabs = Tabs(engine, timeout, config.app.timeout)
+        self.events = EventLog(config.events, tabs, control, timeout)
+        self.view = view = View(config, services, engine, tabs, self.events)
+        self.runner = runner = Runner(services, control, data, engine, tabs, view)
+        self.rewinder = rewinder = Rewinder(config.state, services, control, data, runner, view)
+        self.beginning = Beginning(config, services, data, runner, rewinder, view, for_tests)
         shared = config.folder / (config.state.folder or store(config.folder) / "states")
-        folders = [folder / "states", shared] if private_states else [shared]
-        self.states = States(self.data, self.services, self.tabs, self.view, folders)
+        folders = [folder / "states", shared] if for_tests else [shared]
+        self.states = States(data, rewinder, tabs, view, folders)
 
     def start(self, *, fresh: bool, with_browser: bool = False) -> None:
         if fresh:
-            self._renew_home()
-        if with_browser:
-            # Playwright is tied to this thread, so it is the services that start in another.
-            with ThreadPoolExecutor(1, "uiqa") as pool:
-                starting = pool.submit(self.services.start)
-                try:
-                    self.engine.warm_up()
-                    starting.result()
-                except BaseException:
-                    self.services.cancelled.set()
-                    raise
+            self.beginning.start(with_browser=with_browser)
         else:
-            self.services.start()
-        self._meet_app(fresh=fresh)
-        self.control.discover()
-
-    def _renew_home(self) -> None:
-        home = self.services.home
-        new = home.with_name("new-home")  # So that a stale seed costs nothing.
-        shutil.rmtree(new, ignore_errors=True)
-        if self._config.app.seed:
-            self.view.seeded = seeds.plant(self._config, self._config.app.seed, new)
-        else:
-            new.mkdir()
-        if home.exists():
-            shutil.rmtree(home)
-        new.rename(home)
-
-    def _meet_app(self, *, fresh: bool) -> None:
-        """Note what the app shows by itself, if anything, which is where each test will begin."""
-        services, view = self.services, self.view
-        try:
-            if page := self.engine.meet_app(services.url, self._config.app.timeout):
-                view.own_address = page.evaluate("location.href")
-                if view.can_navigate and not services.serves_http:
-                    services.urls["app"] = storage.origin_of(view.own_address)
-                if fresh and not self._config.app.seed:
-                    view.seeded = storage.capture(page, services.urls)
-        except Error as error:
-            services.check(" as its window was loading")
-            raise UiqaError(f"the app's window did not load: {error.message}") from None
-        finally:
-            if not self.tabs.is_open:  # A browser's page may have stayed over a restart.
-                self.engine.release()
+            self.data.migrations.new_epoch()
+            self.runner.launch(
+                self.services.start, self.data.migrations.readable(), with_browser=with_browser
+            )
 
     def restart(self, *, fresh: bool = False) -> None:
         if fresh and (seed := self._config.app.seed):
             seeds.require_fresh(self._config, seed)  # While a refusal still leaves the app running.
         had_page = self.tabs.is_open
-        self.stop_services(keep_page=self.engine.outlives_app and not fresh)
+        if fresh:
+            self.beginning.give_back(keep_page=False)
+        else:
+            self.runner.stop(keep_page=True)
         self.start(fresh=fresh)
         if self.tabs.is_open:
             self.tabs.forget_cache()
         if had_page:
             self.view.begin(self.view.seeded if fresh else None)
-
-    def stop_services(self, *, keep_page: bool) -> list[str]:
-        """The page leaves first: its open streams would hold up a server's graceful stop."""
-        try:
-            if self.tabs.is_open and keep_page:
-                self.tabs.settle(SETTLE_AFTER_LOAD)
-                self.tabs.page.goto("about:blank")
-        except (Error, UiqaError):
-            keep_page = False
-        if not keep_page:
-            self.tabs.release()
-        return self.services.stop()
-
-    @property
-    def is_reusable(self) -> bool:
-        """Whether restoring its data would be enough to bring it back to its starting state."""
-        return self.services.are_running and self.view.can_navigate and self.engine.is_as_met()
-
-    def discard_page(self) -> None:
-        """Leave nothing of the page for whoever opens the next one."""
-        with suppress(Error, UiqaError):  # There may be none, or it may be what broke.
-            self.engine.wipe(self.tabs.page)
-        self.tabs.release()
 
     def close(self) -> None:
         try:
@@ -136,6 +82,7 @@ class Instance:
             self.services.stop()
             if self.services.desktop:
                 self.services.desktop.close()
+            self.data.claims.release()
 
 
 @contextmanager
@@ -144,13 +91,15 @@ def running(
     playwright: Playwright | None = None,
     *,
     with_browser: bool = False,
-    private_states: bool = False,
+    for_tests: bool = False,
 ) -> Iterator[Instance]:
     """Run an app in a temporary folder until the block ends."""
     with ExitStack() as stack:
         folder = stack.enter_context(scratch(config.folder))
         get = stack.enter_context(RUNTIME.held(playwright))
-        instance = Instance(config, folder, get, private_states=private_states)
+        instance = Instance(config, folder, get, for_tests=for_tests)
         stack.callback(instance.close)
+        if for_tests:  # A store outside the home outlives the run.
+            stack.callback(instance.beginning.give_back, keep_page=False)
         instance.start(fresh=True, with_browser=with_browser)
         yield instance

@@ -1,26 +1,24 @@
 """Named states: the backend's data and the browser's, saved and restored while the app runs."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from uiqa._engines.interface import leave
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import UiqaError
-from uiqa._files import checked_name, read_record, replacing, write_record
+from uiqa._files import checked_name, replacing
+from uiqa._instance.rewind import Rewinder
 from uiqa._instance.view import View
-from uiqa._services.services import Services
-from uiqa._stores import storage
-from uiqa._stores.data import Copy, Data
-
-_RECORD = "state.json"
+from uiqa._stores.copies import RECORD, Copy
+from uiqa._stores.data import Data
+from uiqa._stores.home import stamp_of
 
 
 @dataclass
 class States:
     _data: Data
-    _services: Services
+    _rewinder: Rewinder
     _tabs: Tabs
     _view: View
     _folders: Sequence[Path]
@@ -28,43 +26,50 @@ class States:
 
     def save(self, name: str) -> None:
         folder = self._folders[0] / checked_name("a state's name", name)
-        if folder.exists() and not (folder / _RECORD).exists():
+        if folder.exists() and not (folder / RECORD).exists():
             raise UiqaError(f"{folder} exists, and is not a saved state")
-        browser = self._capture() if self._tabs.is_open else None
+        browser = self._view.capture() if self._tabs.is_open else None
         with replacing(folder) as draft:
-            write_record(draft / _RECORD, {**self._data.save(draft), "browser": browser})
+            copy = self._data.save(draft)
+            copy.record.browser = browser
+            copy.write()
+        self._rewinder.note_rest(_identity(folder), page_is_open=self._tabs.is_open)
 
-    def _capture(self) -> dict[str, Any]:
-        self._tabs.settle(1)
-        captured = storage.capture(self._tabs.page, self._services.urls)
-        return {**captured, "boot": self._services.boot}
-
-    def restore(self, name: str) -> list[Path]:
-        """Return the databases that are newer than the state, and so were left as they are."""
+    def restore(self, name: str) -> None:
         folder = self.saved().get(checked_name("a state's name", name))
         if folder is None:
             known = ", ".join(self.saved()) or "none"
             raise UiqaError(f"there is no state {name!r}. Saved states: {known}")
-        copy = Copy(folder, record := read_record(folder / _RECORD))
-        self._data.check(copy)
-        if not self._tabs.is_open:
-            self._data.restore(copy)
-            if record["browser"] is not None:
-                self._view.resume(record["browser"])
-            return self._data.newer(copy)
-        # The page must not write while, or after, the data changes under it.
-        before = self._capture()
-        leave(self._tabs.page)
-        try:
-            self._data.restore(copy)
-        except UiqaError:
-            self._view.resume(before)
-            raise
-        self._view.resume(record["browser"])
-        return self._data.newer(copy)
+        data, rewinder, view = self._data, self._rewinder, self._view
+        copy, survey = Copy.read(folder), data.home.survey()
+        has_rested = rewinder.has_rested(_identity(folder), survey)
+        data.check(copy, survey)
+        data.files.changes(copy, survey).verify()
+        was_at = self._tabs.page.url if self._tabs.is_open else None
+        browser = copy.record.browser
+        with view.keeping_page():
+            # The page must not write while, or after, the data changes under it.
+            has_rested = view.leave(tab=browser.tab if browser else 1) and has_rested
+            try:
+                if not rewinder.in_place(copy, has_rested=has_rested):
+                    rewinder.restart_on(copy)
+            except (UiqaError, OSError):
+                with contextlib.suppress(UiqaError):
+                    view.come_back(was_at)
+                raise
+            if was_at or browser:
+                view.resume(browser)
+            else:
+                view.discard()
+        rewinder.note_rest(_identity(folder), page_is_open=self._tabs.is_open)
 
     def saved(self) -> dict[str, Path]:
         records = [
-            file for each in self._folders[::-1] for file in sorted(each.glob(f"*/{_RECORD}"))
+            file for each in self._folders[::-1] for file in sorted(each.glob(f"*/{RECORD}"))
         ]
         return {file.parent.name: file.parent for file in records}
+
+
+def _identity(folder: Path) -> object:
+    """Another run may save a state of the same name."""
+    return folder, stamp_of((folder / RECORD).stat())

@@ -1,47 +1,98 @@
 """What the app's page shows: loading an address, and waiting until the page is ready."""
 
+import contextlib
 import json
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urljoin
 
-from playwright.sync_api import Error, Page
+from msgspec.structs import replace
+from playwright.sync_api import Error, Page, Response
 
-from uiqa._config import AppService
+from uiqa._config import Config
+from uiqa._engines.interface import Engine
+from uiqa._engines.playwright_internals.succession import hand_over
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events.log import EventLog
 from uiqa._instance import scripts
 from uiqa._services import logs
 from uiqa._services.services import Services
-from uiqa._stores import storage
+from uiqa._stores.origins import Origins, is_empty, origin_of
+from uiqa._stores.storage import Captured, Storage
 
 SETTLE_AFTER_LOAD = 2
 
 
-@dataclass
 class View:
-    _app: AppService
-    _timeout: float
-    _services: Services
-    _tabs: Tabs
-    _events: EventLog
-    seeded: Mapping[str, Any] = field(default_factory=dict)
-    """The cookies and web storage with which a fresh app begins."""
-    own_address: str = ""
-    """The address that the app's own window showed at its start."""
+    def __init__(
+        self, config: Config, services: Services, engine: Engine, tabs: Tabs, events: EventLog
+    ) -> None:
+        self._app = config.app
+        self._timeout = config.browser.timeout
+        self._services = services
+        self._engine = engine
+        self._tabs = tabs
+        self._events = events
+        self._is_window = not engine.outlives_app
+        self._origins = Origins(tabs, outlast_contexts=self._is_window)
+        self._storage = Storage(tabs, self._origins, services.urls, config.state.ignore_indexeddb)
+        self._former_pages: list[Page] = []
+        tabs.watchers.append(self._touch)
+        self.seeded: Captured | None = None
+        """The cookies and storage with which a fresh app begins."""
+        self.own_address = ""
+        """The address that the app's own window showed at its start."""
+
+    def _touch(self, _: object) -> None:
+        self._services.touches += 1
 
     @property
     def can_navigate(self) -> bool:
         """A window that was given its HTML as a string has no address to come back to."""
         return self.own_address != "about:blank"
 
+    @property
+    def can_return(self) -> bool:
+        """Whether the page can be taken back to its beginning without a restart."""
+        return self.can_navigate and not (self._is_window and self.seeded is None)
+
+    @property
+    def has_left(self) -> bool:
+        return is_empty(self._tabs.page)
+
+    def meet_app(self, *, fresh: bool) -> None:
+        """Note what the app shows by itself, if anything, which is where each test will begin."""
+        services = self._services
+        try:
+            if page := self._engine.meet_app(services.url, self._app.timeout):
+                self.own_address = page.evaluate("location.href")
+                if self.can_navigate and not services.serves_http:
+                    services.urls["app"] = origin_of(self.own_address)
+                if fresh:
+                    self._note_own_storage(page)
+        except Error as error:
+            services.check(" as its window was loading")
+            raise UiqaError(f"the app's window did not load: {error.message}") from None
+        finally:
+            if not self._tabs.is_open:  # A browser's page may have stayed over a restart.
+                self._engine.release()
+
+    def _note_own_storage(self, page: Page) -> None:
+        self._origins.visited.clear()
+        own = None
+        with contextlib.suppress(UiqaError):  # Then each test has a restart.
+            own = self._storage.capture(page)
+        if not self._app.seed:
+            self.seeded = own
+        elif self.seeded and own:
+            self.seeded = self.seeded.completed_by(own)
+
     def open(self) -> None:
         """Load the first page, unless there is a page already."""
         if not self._tabs.is_open:
-            self.begin(self.seeded or None)
+            self.begin(self.seeded)
 
     @property
     def page(self) -> Page:
@@ -75,25 +126,103 @@ class View:
         self._events.mark()
         return scripts.call(page, method, args, timeout or self._timeout)
 
-    def begin(self, captured: Mapping[str, Any] | None) -> None:
+    def begin(self, captured: Captured | None) -> None:
         """Load the first page, with this browser state if there is one."""
         path, url = self._app.path, self.own_address or self._services.url
         if path:
             url = self._resolved(self._services.fill("app.path", path))
         self._load(url, captured)
 
-    def resume(self, captured: Mapping[str, Any] | None) -> None:
+    def capture(self) -> Captured:
+        self._tabs.settle(1)
+        page = self._tabs.page
+        url, tab = page.url, page.context.pages.index(page) + 1
+        try:
+            return replace(self._storage.capture(page), tab=tab, boot=self._services.boot)
+        finally:
+            if url != "about:blank" and self.has_left:
+                self._load(url, None)
+
+    def leave(self, *, tab: int | None = None) -> bool:
+        """Have every page drop its document. Return whether they sent nothing as they went.
+
+        With `tab`, go on in that tab, or else in the first, and close the others but the first.
+        """
+        if not (self.can_navigate and (self._is_window or self._tabs.is_open)):
+            return True
+        self._tabs.open(self._services.url)
+        requests, pages = self._origins.requests, self._tabs.page.context.pages
+        if not self._is_window and len(pages) > 1:
+            kept = self._tabs.page if tab is None else pages[tab - 1 if tab <= len(pages) else 0]
+            for page in pages:
+                if page is not kept:
+                    with contextlib.suppress(Error):  # It has closed itself.
+                        page.goto("about:blank") if page is pages[0] or not tab else page.close()
+            self._tabs.switch(kept.context.pages.index(kept) + 1)
+        self._origins.leave()
+        return self._origins.requests == requests
+
+    def come_back(self, url: str | None) -> None:
+        """Undo `leave`, as far as the address goes."""
+        if url is None:
+            self._tabs.release()
+        else:
+            self._load(url, None)
+
+    def discard(self) -> None:
+        """Leave nothing of the page for whoever opens the next one."""
+        if self._is_window and self._tabs.is_open and self.can_navigate:
+            with contextlib.suppress(Error, UiqaError):  # It may be what broke.
+                self._origins.leave()
+                self._storage.apply(Captured())
+        self._tabs.release()
+
+    @contextlib.contextmanager
+    def keeping_page(self) -> Iterator[None]:
+        """If the block restarts the app's window, the `Page` of the old one drives the new."""
+        page = self._tabs.page if self._is_window and self._tabs.is_open else None
+        try:
+            yield
+        finally:
+            if page and self._tabs.is_open and self._tabs.page is not page:
+                same = [each for each in self._former_pages if vars(each) is vars(page)]
+                self._former_pages = [*same, page]
+                for former in self._former_pages:
+                    hand_over(former, self._tabs.page)
+
+    def resume(self, captured: Captured | None) -> None:
         """Show the page of a saved state, or else the first one."""
         self._tabs.open(self._services.url)
         self._tabs.forget_cache()
         if captured is None:
-            self.begin(self.seeded)
-        elif captured["boot"] == self._services.boot:
-            self._load(storage.address_of(captured, self._services.urls), captured)
-        else:
-            # Its cookies may have died with that run, and the start page is where apps sign in.
+            self.begin(self.seeded or Captured())
+            return
+        url = captured.url(self._services.urls)
+        if captured.boot == self._services.boot or not self.can_navigate:
+            self._load(url, captured)
+        elif not self._loads_signed_in(url, captured):
+            # Its session may have died with that process, and the first page is where apps sign in.
+            self.leave()
             self.begin(captured)
-            self.goto(storage.address_of(captured, self._services.urls))
+            self.goto(url)
+
+    def _loads_signed_in(self, url: str, captured: Captured) -> bool:
+        """After a restart within one run, try the saved address alone, which changes least."""
+        if not captured.boot.startswith(self._services.run_id) or (
+            self._app.path and captured.cookies
+        ):
+            return False
+        page, statuses = self._tabs.page, set()
+
+        def note(response: Response) -> None:
+            statuses.add(response.status)
+
+        page.on("response", note)
+        try:
+            self._load(url, captured)
+        finally:
+            page.remove_listener("response", note)
+        return page.url == url and statuses.isdisjoint({401, 403})
 
     def _resolved(self, url: str) -> str:
         base = self._services.url
@@ -101,7 +230,7 @@ class View:
             return base + url  # urljoin knows nothing of wails:// or tauri://.
         return urljoin(f"{base}/", url)
 
-    def _load(self, url: str, captured: Mapping[str, Any] | None) -> None:
+    def _load(self, url: str, captured: Captured | None) -> None:
         """Open an address, with this browser state if there is one, and wait until it is ready."""
         self._tabs.open(self._services.url)
         page = self._tabs.page
@@ -110,8 +239,10 @@ class View:
             if not self.can_navigate:
                 page.evaluate(self._events.script)
             else:
-                with storage.applied(page, captured, url):
-                    self._tabs.begin_loading(url)
+                if captured is not None:
+                    self._origins.leave()
+                    self._storage.apply(captured)
+                self._tabs.begin_loading(url)
                 page.wait_for_load_state()
             self._await_page()
             if event := self._app.conditions.event:

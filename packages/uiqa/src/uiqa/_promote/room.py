@@ -4,27 +4,28 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from uiqa._instance.instance import Instance
+from uiqa._stores.copies import Copy
 
 
 class Room:
-    """Make one once the app has started, and before any step."""
-
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        self._start = instance.data.set_aside("start") if instance.data.is_shared else None
 
     @contextmanager
     def lent(self) -> Iterator[dict[str, str]]:
-        """The proof may need our fixed ports, and shared data as it was at the start.
+        """The proof may need our fixed ports, and shared data as it was before we started.
 
         Give the variables to add to the proof's environment.
         """
         instance, data = self._instance, self._instance.data
         with ExitStack() as afterwards:
-            if self._start is not None:
-                afterwards.callback(data.restore, data.set_aside("present"))
-                data.restore(self._start)
-            if instance.services.has_fixed_port:
-                afterwards.callback(instance.restart)
-                instance.stop_services(keep_page=True)
-            yield {}
+            if data.is_shared or instance.services.has_fixed_port:
+                afterwards.callback(self._come_back, data.set_aside("present"))
+                instance.beginning.give_back(keep_page=True)
+            yield data.claims.lent()
+
+    def _come_back(self, present: Copy) -> None:
+        instance = self._instance
+        instance.rewinder.restart_on(present)
+        instance.view.begin(None)
+        instance.tabs.forget_cache()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pytest
 
 from uiqa._errors import UiqaError
+from uiqa._pytest import advice
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page
@@ -153,3 +154,7 @@ def pytest_runtest_makereport(
 
         add_section(report, "uiqa", lender.keep_evidence(folder))
     return report
+
+
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
+    advice.show(terminalreporter)

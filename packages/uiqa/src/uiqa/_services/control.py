@@ -21,13 +21,15 @@ class ControlClient:
         self._declared = [name for name, service in declared.items() if service.control]
         self._services = services
         self._url = ""
+        self.service = self._declared[0] if self._declared else "app"
+        self.drops_memory = False
         self.routes: list[str] = []
         self.databases: list[str] = []
 
     def discover(self) -> None:
         """A service that says `control = true` must answer. Otherwise the app may."""
-        name = self._declared[0] if self._declared else "app"
-        self.routes, self.databases = [], []
+        name = self.service
+        self.routes, self.databases, self.drops_memory = [], [], False
         url = self._services.urls[name]
         if not (self._services.may_serve_control(name) and url.startswith("http")):
             return
@@ -41,6 +43,11 @@ class ControlClient:
                 raise UiqaError(f"{key_of(name)}.control: {error}") from None
         else:
             self.routes, self.databases = health.get("routes", []), health.get("databases", [])
+            self.drops_memory = self.restores and bool(health.get("drops_memory", True))
+
+    @property
+    def restores(self) -> bool:
+        return "db/restore" in self.routes
 
     def post(self, route: str, **fields: object) -> dict[str, Any]:
         if route not in self.routes:

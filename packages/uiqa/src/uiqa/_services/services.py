@@ -3,20 +3,25 @@
 import contextlib
 import graphlib
 import os
+import re
 import secrets
 import shlex
 import shutil
 import subprocess
 import threading
 import time
+from collections.abc import Callable, Collection
 from pathlib import Path
 from urllib.parse import urlsplit
+
+import psutil
 
 from uiqa._common.warden.child import Job
 from uiqa._config import Command, Config, key_of
 from uiqa._errors import UiqaError
-from uiqa._services import ports, ready
+from uiqa._services import activity, ports, ready
 from uiqa._services.desktop import Desktop
+from uiqa._services.order import Order
 from uiqa._services.placeholders import fill, fill_command
 from uiqa._services.process import GRACE, Process, check, run
 
@@ -38,8 +43,15 @@ class Services:
         self.token = secrets.token_urlsafe(24)
         self.processes: dict[str, Process] = {}
         self.cancelled = threading.Event()
+        self.instance = _instance_name(folder)
+        self.order = Order(config.all_services)
+        self.run_id = secrets.token_hex(8)
         self.boot = ""
-        """Differs after each start."""
+        """Differs after each start, and begins with `run_id`."""
+        self.touches = 0
+        """Grows with each thing that uiqa does to the app other than over the network."""
+        self.around_command: Callable[[], contextlib.AbstractContextManager[object]]
+        self.around_command = contextlib.nullcontext
         self.is_started = False
         self._adopted = False
         self._project = config.folder
@@ -81,6 +93,7 @@ class Services:
             "port": str(self._ports[name]),
             "home": str(self.home),
             "project": str(self._project),
+            "instance": self.instance,
         }
         for other, url in self.urls.items():
             values |= {f"{other}.url": url, f"{other}.port": str(self._ports[other])}
@@ -119,7 +132,25 @@ class Services:
     def log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
 
-    def run(
+    def running(self) -> set[str]:
+        return {name for name, process in self.processes.items() if not process.fate()}
+
+    def family(self, name: str | None = None) -> list[psutil.Process]:
+        """All the processes of one service, or of all."""
+        names = self.running() if name is None else {name}
+        return [each for n in names for each in activity.family(self.processes[n].warden_pid)]
+
+    def traffic(self) -> activity.Traffic:
+        addressed = {self._ports[name] for name in self.order.lasting if self.address(name)}
+        return activity.Traffic(self.family(), addressed)
+
+    def run(self, key: str, command: Command, timeout: float) -> subprocess.CompletedProcess[str]:
+        """Run a user's command, which may do anything to the app."""
+        self.touches += 1
+        with self.around_command():
+            return self.run_aside(key, command, timeout)
+
+    def run_aside(
         self, key: str, command: Command, timeout: float, **values: str
     ) -> subprocess.CompletedProcess[str]:
         """Run a command to its end, in the project's folder and the app's environment."""
@@ -154,23 +185,25 @@ class Services:
             check(f"{key_of(name)}.command", job)
         return [job.argv[0] for job in jobs.values()]
 
-    def start(self) -> None:
-        """Return once all are ready. After a failure, none is left running."""
-        for name, service in self._declared.items():
-            if service.command:
-                ports.require_free(key_of(name), self._ports[name])
-        self.boot = secrets.token_hex(8)
+    def start(self, names: Collection[str] | None = None, *, is_last: bool = True) -> None:
+        """Start these or all, unless they run, and wait for them. A failure stops everything."""
+        wanted = set(self._declared if names is None else names) - self.processes.keys()
+        self.boot = f"{self.run_id}-{secrets.token_hex(4)}"
         try:
+            for name, service in self._declared.items():
+                if service.command and name not in self.processes:
+                    ports.require_free(key_of(name), self._ports[name])
             if self.desktop:
                 self.desktop.start()
-            self._start()
+            self._start([name for name in self._declared if name in wanted])
         except BaseException:
             self.stop()
             raise
-        self.is_started = True
+        self.is_started = is_last
 
-    def _start(self) -> None:
-        order = graphlib.TopologicalSorter({n: s.needs for n, s in self._declared.items()})
+    def _start(self, names: list[str]) -> None:
+        needs = {name: (self.order.with_needs([name]) - {name}) & set(names) for name in names}
+        order = graphlib.TopologicalSorter(needs)
         order.prepare()
         deadlines: dict[str, float] = {}
         while order.is_active():
@@ -267,15 +300,22 @@ class Services:
         for name, fate in self.deaths().items():
             raise UiqaError(f"{name} {fate}{when}{_log_end(self.processes[name])}")
 
-    def stop(self) -> list[str]:
+    def stop(self, spare: Collection[str] = ()) -> list[str]:
         """Return the names of those that had to be killed."""
         killed, self.is_started = [], False
-        while self.processes:
-            name, process = self.processes.popitem()
-            process.close()
-            if process.killed:
-                killed.append(name)
+        for name in reversed(list(self.processes)):
+            if name not in spare and (process := self.processes.pop(name, None)):
+                process.close()
+                if process.killed:
+                    killed.append(name)
         return killed
+
+
+def _instance_name(folder: Path) -> str:
+    """A daemon's folder has its name. Any other run is known by its xdist worker, if it has one."""
+    is_daemon = folder.parent.name == "run"
+    name = folder.name if is_daemon else os.environ.get("PYTEST_XDIST_WORKER", "main")
+    return re.sub(r"\W", "_", name)
 
 
 def _log_end(process: Process) -> str:

@@ -1,174 +1,207 @@
-"""The backend's part of a state: SQLite files, a pair of commands, and the control endpoint."""
+"""The backend's part of a state: the home, SQLite files, two commands and the control endpoint.
 
-import glob
-import os
-import sqlite3
+This saves, checks and puts back each part. `_instance/rewind.py` knows in which order.
+"""
+
+import contextlib
 import stat
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import tempfile
 from pathlib import Path
-from typing import Any
 
-from uiqa import _sqlite
-from uiqa._config import Command, Config
+from uiqa._config import Config
 from uiqa._errors import UiqaError
 from uiqa._files import replacing
+from uiqa._services import activity
 from uiqa._services.control import ControlClient
-from uiqa._services.placeholders import fill
 from uiqa._services.services import Services
-
-_MAGIC = b"SQLite format 3\0"
-_COMMAND_TIMEOUT = 600
-
-
-@dataclass(frozen=True)
-class Copy:
-    """The backend's data as it once was."""
-
-    folder: Path
-    record: Mapping[str, Any]
-    """What the folder holds."""
+from uiqa._stores import schema, tree
+from uiqa._stores.claims import Claims
+from uiqa._stores.commands import Commands
+from uiqa._stores.copies import CONTROL_DATABASE, Copy, Record, schema_of_copy
+from uiqa._stores.databases import Databases, Version, version_of
+from uiqa._stores.files import Files
+from uiqa._stores.home import Home, Stamp, Survey
+from uiqa._stores.inputs import some
+from uiqa._stores.migrations import Migrations, Schemas
 
 
 class Data:
     def __init__(self, config: Config, services: Services, control: ControlClient) -> None:
-        self._settings = config.state
         self._services = services
         self._control = control
-        self._roots = {"{home}": services.home, "{project}": config.folder}
+        self.commands = Commands(config, services)
+        self.home = home = Home(
+            services.home,
+            config.state.ignore,
+            lambda: activity.mapped_files(services.family(), services.home),
+            has_window=services.desktop is not None,
+            skips_servers=self.commands.exist,
+        )
+        self.files = Files(home, services)
+        self.databases = Databases(config, services, control, home)
+        self.migrations = Migrations(home, self.databases)
+        self.claims = Claims(config.folder, services.instance)
+        services.around_command = self.migrations.around_command
 
     @property
     def exists(self) -> bool:
-        return bool(self.databases() or self._settings.save or self._through_control)
+        """Whether the app has a database that uiqa knows of."""
+        return bool(self.databases.for_queries() or self.commands.exist or self._control.restores)
 
     @property
     def is_shared(self) -> bool:
-        """Whether another run of the app might use the same data."""
-        return bool(self.shared_files()) or self._settings.save is not None
+        """Whether another run of the app would use the same data."""
+        return bool(self.databases.shared()) or self.commands.are_shared
 
-    def shared_files(self) -> list[Path]:
-        """The SQLite files that lie outside the home."""
-        files = [*self.databases(), *map(Path, self._control.databases)]
-        return sorted({f.resolve() for f in files if not f.is_relative_to(self._services.home)})
+    def claim(self) -> None:
+        """Refuse to go on if another run is using data that this one would share."""
+        for file in self.databases.shared():
+            self.claims.database(file)
+        self.commands.claim(self.claims)
 
-    @property
-    def _through_control(self) -> bool:
-        return "db/restore" in self._control.routes
+    def save(
+        self, folder: Path, *, home: bool = True, command: bool = True, control: bool = True
+    ) -> Copy:
+        """Fill a folder. The options leave parts out."""
+        command, control = command and self.commands.exist, control and self._control.restores
+        record = Record(databases={}, command=command, control=control, epoch=self.migrations.epoch)
+        copy, survey = Copy(folder, record), Survey()
+        if home:
+            record.files = self.files.save(copy.contents)
+            survey.databases = {n for n, entry in record.files.items() if entry.kind == "database"}
+        theirs = self.databases.of_control() if control else []
+        files = self.databases.all(survey)
+        for key, file in files.items():
+            if key not in theirs and (home or not key.startswith("{home}/")):
+                record.databases[key] = name = f"{len(record.databases)}.sqlite"
+                self.databases.save(file, folder / name)
+        if command:
+            self.commands.save(copy.of_command)
+        if control:
+            copy.of_control.mkdir()
+            self._control.post("db/snapshot", folder=str(copy.of_control))
+        record.incidental = self.migrations.incidental(self.schemas(copy))
+        return copy
 
-    def databases(self) -> list[Path]:
-        """The configured files, or else each SQLite database in the home."""
-        if self._settings.databases is None:
-            homes = os.walk(self._services.home)
-            files = [Path(folder, name) for folder, _, names in homes for name in names]
-        else:
-            values = {name: glob.escape(value) for name, value in self._services.values().items()}
-            project = self._roots["{project}"]
-            files = [
-                project / found
-                for pattern in self._settings.databases
-                for found in glob.glob(  # noqa: PTH207 - a pattern may be absolute
-                    fill("state.databases", pattern, values), root_dir=project, recursive=True
-                )
-            ]
-        return sorted(filter(_is_sqlite, set(files)))
-
-    def _own_databases(self) -> dict[str, Path]:
-        """Those that the control endpoint leaves to us, by a name that holds in any run."""
-        theirs = {Path(file).resolve() for file in self._control.databases}
-        return {self._key(file): file for file in self.databases() if file.resolve() not in theirs}
-
-    def _key(self, file: Path) -> str:
-        for name, root in self._roots.items():
-            if file.is_relative_to(root):
-                return f"{name}/{file.relative_to(root)}"
-        return str(file)
-
-    def _file(self, key: str) -> Path:
-        root, _, rest = key.partition("/")
-        return self._roots[root] / rest if root in self._roots else Path(key)
-
-    def save(self, folder: Path) -> dict[str, Any]:
-        """Fill a folder, and return the record of what is in it."""
-        copies = {}
-        for number, (key, file) in enumerate(self._own_databases().items()):
-            copies[key] = f"{number}.sqlite"
-            try:
-                _sqlite.save(file, folder / copies[key])
-            except sqlite3.Error as error:
-                raise UiqaError(f"cannot save {file}: {error}") from None
-        if self._settings.save is not None:
-            (folder / "command").mkdir()
-            self._run("state.save", self._settings.save, folder / "command")
-        if self._through_control:
-            (folder / "control").mkdir()
-            self._control.post("db/snapshot", folder=str(folder / "control"))
-        command = self._settings.save is not None
-        return {"databases": copies, "command": command, "control": self._through_control}
-
-    def set_aside(self, name: str) -> Copy:
+    def set_aside(self, name: str, **parts: bool) -> Copy:
         """Make a copy that lasts for this run only."""
         with replacing(folder := self._services.folder / name) as draft:
-            return Copy(folder, self.save(draft))
+            return Copy(folder, self.save(draft, **parts).record)
 
-    def check(self, saved: Copy) -> None:
-        """Refuse, before anything is touched, a state that could be restored only in part."""
-        folder, record = saved.folder, saved.record
-        for copy in record["databases"].values():
-            if not _is_sqlite(folder / copy):
-                raise UiqaError(f"{folder / copy} is missing or damaged; save the state again")
-        ways = {"command": self._settings.restore is not None, "control": self._through_control}
-        for way, available in ways.items():
-            if record[way] != available:
-                what = "state.save" if way == "command" else "a control endpoint"
-                how = "with" if record[way] else "without"
+    def _copies(self, copy: Copy) -> dict[str, Path]:
+        """The copy of each database, with the control endpoint's if that can be told."""
+        copies = {key: copy.folder / name for key, name in copy.record.databases.items()}
+        theirs = self.databases.of_control()
+        if len(theirs) == 1 and (file := copy.of_control / CONTROL_DATABASE).exists():
+            copies[theirs[0]] = file
+        return copies
+
+    def schemas(self, copy: Copy) -> Schemas:
+        return {key: schema_of_copy(file) for key, file in self._copies(copy).items()}
+
+    def control_has_more(self, copy: Copy, than: Copy) -> bool:
+        """Whether the endpoint saved what `than` cannot put back while the app is down."""
+        saved = {file.name for file in copy.of_control.glob("*")}
+        known = self._copies(than).keys() >= set(self.databases.of_control())
+        return bool(saved - {CONTROL_DATABASE}) or bool(saved and not known)
+
+    def check(self, copy: Copy, survey: Survey) -> None:
+        """Refuse, before anything is touched, a state that does not fit this run."""
+        folder, record = copy.folder, copy.record
+        for what, was, available in (
+            ("state.save", record.command, self.commands.exist),
+            ("a control endpoint", record.control, self._control.restores),
+        ):
+            if was != available:
+                how = "with" if was else "without"
                 raise UiqaError(f"{folder} was saved {how} {what}, unlike this run; save it again")
-
-    def newer(self, saved: Copy) -> list[Path]:
-        """The databases that were made after a state was saved."""
-        databases = self._own_databases().items()
-        return [file for key, file in databases if key not in saved.record["databases"]]
-
-    def restore(self, saved: Copy) -> None:
-        folder = saved.folder
-        for key, copy in saved.record["databases"].items():
-            try:
-                _sqlite.restore(folder / copy, self._file(key))
-            except sqlite3.Error as error:
-                raise UiqaError(f"cannot restore {self._file(key)}: {error}") from None
-        if self._settings.restore is not None:
-            self._run("state.restore", self._settings.restore, folder / "command")
-        if self._through_control:  # Last, so that its hook drops caches of all the above.
-            (folder / "control").mkdir(exist_ok=True)  # git keeps no empty folder.
-            self._control.post("db/restore", folder=str(folder / "control"))
-
-    def _run(self, key: str, command: Command, folder: Path) -> None:
-        done = self._services.run(key, command, _COMMAND_TIMEOUT, state=str(folder))
-        if done.returncode:
-            raise UiqaError(f"{key} exited with status {done.returncode}\n{done.stdout[-2000:]}")
-
-    def query(self, sql: str, params: Sequence[Any], database: str | None) -> dict[str, Any]:
-        if database is None and "sql" in self._control.routes:
-            return self._control.post("sql", sql=sql, params=list(params))
-        files = self.databases()
-        chosen = [f for f in files if database is None or str(f).endswith(f"/{database}")]
-        if len(chosen) != 1:
-            if not files:
+        saved, files = self.schemas(copy), self.databases.all(survey)
+        allowed = {*files, *map(self.databases.key, self.databases.shared())}
+        for key in saved.keys() - allowed:
+            if self.databases.key(self.databases.file(key)) != key or not (
+                key.startswith("{home}/") or self.databases.is_listed(key)
+            ):
                 raise UiqaError(
-                    "found no SQLite database. Keep it in {home}, list it in state.databases, or "
-                    "give the app a control endpoint"
+                    f"{folder} has a copy of {key}, which is outside the home and not in "
+                    "state.databases. List it there, or save the state again"
                 )
-            raise UiqaError(f"name one of these databases: {', '.join(f.name for f in files)}")
-        try:
-            return _sqlite.query(chosen[0], sql, params)
-        except sqlite3.Error as error:
-            raise UiqaError(f"{chosen[0].name}: {error}") from None
+        for key in set(self.databases.of_control()) - saved.keys():
+            files.pop(key, None)  # It is compared as a dump.
+        if record.version == 1:  # It had the configured databases alone, and a web view's too.
+            files = {key: file for key, file in files.items() if key in saved}
+        live = self.migrations.live(files)
+        if record.version == 1:
+            saved = {key: each for key, each in saved.items() if key in live}
+        found = self.migrations.differences(saved, live, record.incidental)
+        if found := found or self.dump_differences(copy):
+            raise UiqaError(
+                f"the state {folder.name!r} is from another schema: {some(found)}. Restoring it "
+                "would undo that, so nothing was changed. Make the state again: `uiqa restart "
+                f"--fresh`, its steps, and `uiqa state save {folder.name}`"
+            )
 
+    def dump_differences(self, copy: Copy) -> list[str]:
+        """Compare a state's dumps with new ones, if their format is one that can be read."""
+        known = [CONTROL_DATABASE] if len(self.databases.of_control()) == 1 else []
+        of_command, of_control = (
+            schema.of_dumps(copy.of_command),
+            schema.of_dumps(copy.of_control, known),
+        )
+        if not (of_command or of_control):
+            return []
+        with tempfile.TemporaryDirectory(dir=self._services.folder) as folder:
+            now = self.save(
+                Path(folder), home=False, command=bool(of_command), control=bool(of_control)
+            )
+            live = schema.of_dumps(now.of_command) | schema.of_dumps(now.of_control, known)
+        saved, same_code = of_command | of_control, copy.record.epoch == self.migrations.epoch
+        return schema.differences(saved, live, {*saved, *live} if same_code else ())
 
-def _is_sqlite(file: Path) -> bool:
-    try:
-        if not stat.S_ISREG(file.stat().st_mode):
-            return False
-        with file.open("rb") as handle:
-            return handle.read(len(_MAGIC)) == _MAGIC
-    except OSError:
-        return False  # The app has just removed it.
+    def extra_outside(self, copy: Copy) -> list[Path]:
+        """The databases outside the home that were made after a copy. Format 1 cannot tell."""
+        known = {*self._copies(copy), *self.databases.of_control() * copy.record.control}
+        files = self.databases.outside() if copy.record.version > 1 else []
+        return [file for file in files if self.databases.key(file) not in known]
+
+    def need_a_stop(self, copy: Copy, changes: tree.Changes, survey: Survey) -> bool:
+        missing = any(not self.databases.file(key).exists() for key in copy.record.databases)
+        return missing or bool(self.extra_outside(copy)) or self.files.need_a_stop(changes, survey)
+
+    def put_while_stopped(self, copy: Copy) -> None:
+        self.files.put_while_stopped(copy)
+        for file in self.extra_outside(copy):
+            self.databases.put_away(file)
+        for key, file in self._copies(copy).items():
+            self.databases.restore(file, self.databases.file(key), stopped=True)
+
+    def put_databases(self, copy: Copy) -> None:
+        """The app may have them open."""
+        for key, name in copy.record.databases.items():
+            self.databases.restore(copy.folder / name, self.databases.file(key), stopped=False)
+
+    def put_command(self, copy: Copy) -> None:
+        if copy.record.command:
+            self.commands.restore(copy.of_command)
+
+    def try_command(self, copy: Copy) -> bool:
+        """Run it although a service that it needs may be down, and say whether it worked."""
+        with contextlib.suppress(UiqaError):
+            self.put_command(copy)
+            return True
+        return False
+
+    def put_control(self, copy: Copy) -> None:
+        if copy.record.control:
+            copy.of_control.mkdir(exist_ok=True)  # git keeps no empty folder.
+            self._control.post("db/restore", folder=str(copy.of_control))
+
+    def versions(self, survey: Survey, *, of_control: bool = True) -> dict[str, Version]:
+        """Something for each file, which any change to it alters. A folder gives only its mode."""
+        found: dict[str, Version] = {
+            name: (Stamp(stamp.mode, 0, 0, 0, 0) if stat.S_ISDIR(stamp.mode) else stamp,)
+            for name, stamp in survey.stamps.items()
+            if name not in survey.databases
+        }
+        skipped = [] if of_control else self.databases.of_control()
+        files = self.databases.all(survey).items()
+        return found | {key: version_of(file) for key, file in files if key not in skipped}

@@ -6,15 +6,24 @@ import shlex
 import shutil
 import stat
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from uiqa._common.locks import locked
 from uiqa._config import FILE_NAME, Config, Seed, find, load
 from uiqa._errors import UiqaError
-from uiqa._files import read_record, read_text, replacing, store, write_record
+from uiqa._files import read_text, replacing, store, write_record
 from uiqa._stores.inputs import input_hashes, staleness
+from uiqa._stores.records import FORMAT, read_struct
+from uiqa._stores.storage import Captured
 
 _RECORD = "seed.json"
+
+
+class _Record(msgspec.Struct):
+    inputs: dict[str, str]
+    browser: Captured
+    version: int = FORMAT
 
 
 class NeedsBuildingError(UiqaError):
@@ -42,18 +51,16 @@ def fingerprint(config: Config, name: str) -> dict[str, str]:
     return hashes | input_hashes(f"seeds.{name}.inputs", config.folder, inputs)
 
 
-def keep(
-    config: Config, name: str, hashes: dict[str, str], home: Path, browser: dict[str, Any]
-) -> Path:
+def keep(config: Config, name: str, hashes: dict[str, str], home: Path, browser: Captured) -> Path:
     seeds = store(config.folder, "seeds")
     with locked(seeds / ".lock"), replacing(seeds / name) as draft:
         _copy(home, draft / "home")
-        write_record(draft / _RECORD, {"inputs": hashes, "browser": browser})
+        write_record(draft / _RECORD, msgspec.to_builtins(_Record(hashes, browser)))
     return seeds / name
 
 
-def require_fresh(config: Config, name: str) -> dict[str, Any]:
-    """Return a seed's record, or refuse it with the command that builds it."""
+def require_fresh(config: Config, name: str) -> Captured:
+    """Return the browser's part of a seed, or refuse the seed with the command that builds it."""
     # From the file as it is now, which is what `uiqa seed` would build: not from this run's flags.
     hashes = fingerprint(load(config.file, config.folder), name)
     option = [] if config.file == find(Path.cwd()) else ["--config", str(config.file)]
@@ -61,19 +68,19 @@ def require_fresh(config: Config, name: str) -> dict[str, Any]:
     file = store(config.folder, "seeds") / name / _RECORD
     if not file.exists():
         raise NeedsBuildingError(f"the seed {name!r} has not been built. Run `{rebuild}`")
-    record = read_record(file)
-    if stale := staleness(record["inputs"], hashes):
+    record = read_struct(file, _Record)
+    if stale := staleness(record.inputs, hashes):
         raise NeedsBuildingError(f"the seed {name!r} is {stale}. Run `{rebuild}`")
-    return record
+    return record.browser
 
 
-def plant(config: Config, name: str, home: Path) -> dict[str, Any]:
+def plant(config: Config, name: str, home: Path) -> Captured:
     """Make a home from a seed, and return the browser's part of the seed."""
     seeds = store(config.folder, "seeds")
     with locked(seeds / ".lock"):
-        record = require_fresh(config, name)
+        browser = require_fresh(config, name)
         _copy(seeds / name / "home", home)
-    return dict(record["browser"])
+    return browser
 
 
 def _copy(source: Path, target: Path) -> None:

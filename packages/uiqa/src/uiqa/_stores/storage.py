@@ -1,63 +1,169 @@
-"""The browser's part of a state: cookies, and the web storage of the page's origin."""
+"""The browser's part of a state or a seed: its cookies, and what each origin has stored."""
 
+import contextlib
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.sync_api import Page
+from msgspec import Struct
+from msgspec.structs import replace
+from playwright.sync_api import Error, Frame, Page
 
-# `key()` and `getItem()` also find keys such as "length", which properties would hide.
-_READ = """() => Object.fromEntries(["localStorage", "sessionStorage"].map((area) => {
-  try {
-    const keys = Array.from(window[area], (_, index) => window[area].key(index));
-    return [area, keys.map((key) => [key, window[area].getItem(key)])];
-  } catch {
-    return [area, []]; // An error page, say, has no storage.
-  }
-}))"""
-_WRITE = """(origin, areas) => {
-  if (window !== top || `${location.protocol}//${location.host}` !== origin) return;
-  for (const area of ["localStorage", "sessionStorage"]) {
-    if (!window[area]) continue; // A web view may be made without.
-    window[area].clear();
-    for (const [key, value] of areas[area] ?? []) window[area].setItem(key, value);
-  }
-}"""
+from uiqa._engines.tabs import Tabs
+from uiqa._errors import UiqaError
+from uiqa._stores.origins import Origins, Place, origin_of, place_of
+
+_SCRIPT = files(__package__).joinpath("storage.js").read_text("utf-8")
+_NOTHING: dict[str, Any] = {"localStorage": [], "sessionStorage": [], "indexedDB": [], "files": []}
 
 
-def origin_of(url: str) -> str:
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc}"
+class Area(Struct, frozen=True):
+    """What one origin has stored. An origin is named by its service, as in "{api.url}"."""
+
+    top: str
+    origin: str
+    stored: dict[str, list[Any]]
 
 
-def capture(page: Page, urls: Mapping[str, str]) -> dict[str, Any]:
-    """The address is kept by its service's name, since the next run has other ports."""
-    origin = origin_of(page.url)
-    service = next((name for name in reversed(list(urls)) if origin_of(urls[name]) == origin), None)
-    return {
-        "service": service,
-        "address": page.url.removeprefix(origin) if service else page.url,
-        "cookies": page.context.cookies(),
-        "storage": page.evaluate(_READ),
-    }
+class Captured(Struct, frozen=True, omit_defaults=True):
+    service: str | None = None
+    address: str = ""
+    """That of the page, from the service's origin on."""
+    cookies: list[Any] = []
+    origins: list[Area] = []
+    storage: dict[str, list[Any]] | None = None
+    """Format 1 has this in place of `origins`: the web storage of the page's origin alone."""
+    tab: int = 1
+    boot: str = ""
+
+    def url(self, urls: Mapping[str, str]) -> str:
+        return (
+            origin_of(urls.get(self.service, urls["app"])) if self.service else ""
+        ) + self.address
+
+    def areas(self) -> list[Area]:
+        if self.storage is None:
+            return self.origins
+        origin = f"{{{self.service}.url}}" if self.service else origin_of(self.address)
+        return [Area(origin, origin, {"localStorage": [], "sessionStorage": [], **self.storage})]
+
+    def completed_by(self, own: "Captured") -> "Captured":
+        """A window's seed of format 1 has its IndexedDB in its home, from which `own` was read."""
+        if self.storage is None:
+            return self
+        [area] = self.areas()
+        rest = next((each.stored for each in own.origins if each.origin == area.origin), _NOTHING)
+        return replace(self, storage=None, origins=[replace(area, stored=rest | area.stored)])
 
 
-def address_of(captured: Mapping[str, Any], urls: Mapping[str, str]) -> str:
-    service = captured["service"]
-    return (origin_of(urls.get(service, urls["app"])) if service else "") + str(captured["address"])
+class Storage:
+    def __init__(
+        self, tabs: Tabs, origins: Origins, urls: Mapping[str, str], ignored: Sequence[str]
+    ) -> None:
+        """`ignored` names the databases of IndexedDB that are to be left alone."""
+        self._tabs = tabs
+        self._origins = origins
+        self._urls = urls
+        self._ignored = list(ignored)
+
+    def capture(self, page: Page) -> Captured:
+        """The tab leaves its page only if some origin cannot be reached from there."""
+        url, cookies, origin = page.url, page.context.cookies(), origin_of(page.url)
+        for frame in page.frames:
+            self._origins.note(frame)
+        places = sorted(
+            place
+            for place in self._origins.visited
+            if place == (origin, origin) or self._name(place.origin) != place.origin
+        )
+        try:
+            found = {place: self._read_from(page, place) for place in places}
+            for place in places:
+                found[place] = found[place] or self._read(self._origins.enter(page, place))
+        except Error as error:
+            raise UiqaError(f"cannot save the browser's storage: {_reason(error)}") from None
+        areas = [
+            Area(self._name(place.top), self._name(place.origin), stored)
+            for place, stored in found.items()
+            if stored and any(stored.values())
+        ]
+        service = self._service_at(origin)
+        return Captured(service, url.removeprefix(origin) if service else url, cookies, areas)
+
+    def _read_from(self, page: Page, place: Place) -> dict[str, Any] | None:
+        for frame in page.frames:
+            if place_of(frame) == place and (stored := self._read(frame)):
+                return stored
+        # `enter` will meet any error that matters.
+        with contextlib.suppress(Error), self._origins.peek(page, place) as hidden:
+            return self._read(hidden) if hidden else None
+        return None
+
+    def _read(self, frame: Frame) -> dict[str, Any] | None:
+        text = self._run(frame, "read", None)
+        return dict(json.loads(text)) if text else None
+
+    def apply(self, captured: Captured) -> None:
+        """Leave the browser with this and nothing else. The tab ends on an empty document."""
+        context, visited = self._tabs.page.context, self._origins.visited
+        wanted = {
+            Place(top, origin): area.stored
+            for area in captured.areas()
+            if (top := self._origin(area.top)) and (origin := self._origin(area.origin))
+            if not top.startswith("about:")
+        }
+        # Those to be emptied come first, since two places may be one to this browser.
+        others = visited - wanted.keys() if captured.storage is None else set()
+        try:
+            for place, stored in [*((each, _NOTHING) for each in sorted(others)), *wanted.items()]:
+                self._write(place, stored)
+                context.clear_cookies()  # WebKitGTK sees cookies only from their own site.
+            if not (others or wanted):
+                context.clear_cookies()
+            if captured.cookies:
+                context.add_cookies(captured.cookies)
+        except Error as error:
+            raise UiqaError(f"cannot restore the browser's storage: {_reason(error)}") from None
+        finally:
+            visited.update(wanted)
+        visited -= others
+
+    def _write(self, place: Place, stored: Mapping[str, Any]) -> None:
+        """A service worker may answer for the empty document. The first try removes it."""
+        for anew in (False, True):
+            if self._run(self._origins.enter(self._tabs.page, place, anew=anew), "write", stored):
+                return
+        raise Error(f"a service worker still controls {place.origin}")
+
+    def _run(self, frame: Frame, action: str, stored: Mapping[str, Any] | None) -> Any:
+        outcome = frame.evaluate(_SCRIPT, [action, self._ignored, json.dumps(stored)])
+        if "error" in outcome:
+            raise Error(outcome["error"])
+        return outcome["value"]
+
+    def _service_at(self, origin: str) -> str | None:
+        names = reversed(list(self._urls))
+        return next((name for name in names if origin_of(self._urls[name]) == origin), None)
+
+    def _name(self, origin: str) -> str:
+        """Name one of the app's origins so that it holds in the next run, which has other ports."""
+        if service := self._service_at(origin):
+            return f"{{{service}.url}}"
+        host, _, port = origin.rpartition(":")
+        for name, url in self._urls.items():  # Such as localhost for 127.0.0.1, or a subdomain.
+            if port == str(urlsplit(url).port):
+                return f"{host}:{{{name}.port}}"
+        return origin
+
+    def _origin(self, name: str) -> str | None:
+        """None for a service that the app no longer has."""
+        for service, url in self._urls.items():
+            name = name.replace(f"{{{service}.url}}", origin_of(url))
+            name = name.replace(f"{{{service}.port}}", str(urlsplit(url).port))
+        return None if "{" in name else name
 
 
-@contextmanager
-def applied(page: Page, captured: Mapping[str, Any] | None, url: str) -> Iterator[None]:
-    """Give any state to the document that the block loads, before its scripts run."""
-    if captured is None:
-        yield
-        return
-    page.context.clear_cookies()
-    if captured.get("cookies"):
-        page.context.add_cookies(captured["cookies"])
-    arguments = json.dumps(json.dumps([origin_of(url), captured.get("storage", {})]))
-    with page.add_init_script(f"({_WRITE})(...JSON.parse({arguments}))"):
-        yield
+def _reason(error: Error) -> str:
+    return error.message.splitlines()[0]

@@ -13,7 +13,6 @@ from uiqa._protocol import client
 from uiqa._protocol.command import Caller
 from uiqa._protocol.grammar import Grammar
 from uiqa._stores import seeds as stored
-from uiqa._stores import storage
 
 
 def build(config: Config, name: str, grammar: Grammar, *, quiet: bool) -> Path:
@@ -33,9 +32,9 @@ def build(config: Config, name: str, grammar: Grammar, *, quiet: bool) -> Path:
         if driver.run_steps(steps, caller, as_json=False):
             raise CheckError(f"a step of the seed {name!r} failed, so it was not kept")
         instance.tabs.settle(2)
-        browser = storage.capture(instance.view.page, services.urls)
+        browser = instance.view.capture()
         services.check(" as the seed was being made")
-        if killed := instance.stop_services(keep_page=False):
+        if killed := instance.runner.stop(keep_page=False):
             raise UiqaError(
                 f"{killed[0]} did not stop on SIGTERM and was killed, so its data may be half "
                 f"written and was not kept. See {key_of(killed[0])}.grace"

@@ -15,7 +15,7 @@ from uiqa._services.process import ending
     argument("state", "its name", nargs="?"),
 )
 def state(session: Session, action: str, state: str | None) -> Result:
-    """Save or restore databases, cookies and web storage."""
+    """Save or restore the app's files, databases and browser storage."""
     if action == "list":
         names = list(session.instance.states.saved())
         return Result("\n".join(names) or "(no states)", {"states": names})
@@ -25,11 +25,9 @@ def state(session: Session, action: str, state: str | None) -> Result:
     if action == "save":
         session.app.state.save(state)
         session.journal.saved_states.add(state)
-        if not session.instance.data.exists:
-            lines.append("That is the browser's state alone: there is no database to be found.")
     else:
-        newer = session.instance.states.restore(state)
-        lines += [f"{file} is newer than that state, and was left as it is." for file in newer]
+        session.app.state.restore(state)
+        lines += filter(None, [session.instance.rewinder.take_advice()])
         if state not in session.journal.saved_states:
             session.journal.needed_states.add(state)
     session.journal.add(call(f"uiqa_state.{action}", state), acts=action == "restore")
@@ -44,7 +42,7 @@ def state(session: Session, action: str, state: str | None) -> Result:
 def sql(session: Session, statement: str, params: list[str], database: str | None) -> Result:
     """Run one statement on the app's database."""
     values = [from_json("a parameter", param) for param in params]
-    table = session.instance.data.query(statement, values, database)
+    table = session.instance.data.databases.query(statement, values, database)
     if not table["columns"] or not statement.lstrip().lower().startswith(("select", "pragma")):
         arguments = [statement, values] if values else [statement]
         code = call("uiqa_state.sql", *arguments, database=database)
@@ -67,7 +65,7 @@ def execute(session: Session, command: list[str], timeout: float | None) -> Resu
     return Result(text, data)
 
 
-@takes(flag("--fresh", "begin again with a new home, and forget the steps"))
+@takes(flag("--fresh", "begin again with the data as at `up`, and forget the steps"))
 def restart(session: Session, fresh: bool) -> Result:
     """Stop and start the app, and keep its data."""
     session.app.restart(fresh=fresh)

@@ -1,0 +1,160 @@
+"""The origins that a page has been to, and a way into each that runs none of the app's scripts.
+
+A browser gives an origin's storage only to a document of that origin. So uiqa loads an empty one,
+whose request it answers itself. Playwright's `storage_state` does so in a new tab, which an app's
+own window cannot open. It also leaves out sessionStorage, and loses values such as a Blob.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from playwright.sync_api import BrowserContext, Error, Frame, Page, Route
+
+from uiqa._engines.tabs import Tabs
+
+_EMPTY = "/__uiqa_storage__"
+_EMBED = """(url) => new Promise((resolve) => {
+  const frame = Object.assign(document.createElement("iframe"), {src: url, hidden: true});
+  frame.onload = () => resolve(frame);
+  setTimeout(resolve, 5000, frame);
+  document.documentElement.append(frame);
+})"""
+_NO_STORAGE = ("", "about", "blob", "chrome", "chrome-error", "data", "devtools", "javascript")
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def is_empty(page: Page) -> bool:
+    return page.url == "about:blank" or page.url.endswith(_EMPTY)
+
+
+class Place(NamedTuple):
+    """A browser may keep a frame's storage apart for each origin that embeds it."""
+
+    top: str
+    origin: str
+
+
+def place_of(frame: Frame) -> Place | None:
+    urls = frame.page.url, frame.url
+    if any(urlsplit(url).scheme in _NO_STORAGE for url in urls):
+        return None
+    top, origin = map(origin_of, urls)
+    return Place(top, origin) if top == origin or origin.startswith("http") else None
+
+
+class Origins:
+    def __init__(self, tabs: Tabs, *, outlast_contexts: bool) -> None:
+        """An app's window keeps its storage from one connection to the next."""
+        self.visited: set[Place] = set()
+        self.requests = 0
+        """How many the app's pages have made."""
+        self._tabs = tabs
+        self._outlast_contexts = outlast_contexts
+        self._documents: dict[str, str] = {}
+        tabs.watchers.append(self._watch)
+
+    def _watch(self, context: BrowserContext) -> None:
+        def follow(page: Page) -> None:
+            page.on("framenavigated", self.note)
+            for frame in page.frames:
+                self.note(frame)
+
+        def count(url: str) -> None:
+            self.requests += not url.endswith(_EMPTY)
+
+        if not self._outlast_contexts:
+            self.visited.clear()
+        context.on("page", follow)
+        context.on("request", lambda request: count(request.url))
+        for page in context.pages:
+            follow(page)
+
+    def note(self, frame: Frame) -> None:
+        if (place := place_of(frame)) and not frame.url.endswith(_EMPTY):
+            self.visited.add(place)
+            self._documents[place.origin] = frame.url
+
+    def leave(self) -> None:
+        """Have the current tab drop its document, so that it writes no more."""
+        page = self._tabs.page
+        if place := place_of(page.main_frame):
+            self.note(page.main_frame)
+            if not is_empty(page):
+                self._load(page, place.top)
+                if page.evaluate("!!navigator.serviceWorker?.controller"):
+                    page.goto("about:blank")  # The worker may have answered with the app.
+        elif page.url != "about:blank":
+            page.goto("about:blank", wait_until="commit")
+
+    def enter(self, page: Page, place: Place, *, anew: bool = False) -> Frame:
+        """Take a tab to an empty document of this place. `anew` follows a service worker's end."""
+        if anew and page.url.startswith("http"):
+            page.goto("about:blank")
+            _stop_workers(page)
+        if page.url != place.top + _EMPTY:
+            self._load(page, place.top)
+        return page.main_frame if place.top == place.origin else self._embed(page, place.origin)
+
+    @contextlib.contextmanager
+    def peek(self, page: Page, place: Place) -> Iterator[Frame | None]:
+        """Give a hidden frame that has this place's storage, if the page can hold one."""
+        hosts = {urlsplit(url).hostname for url in (page.url, *place)}
+        browser = page.context.browser
+        # Only WebKit keeps a frame's storage apart between the ports of one host.
+        by_host = len(hosts) == 1 and browser and browser.browser_type.name != "webkit"
+        if not (place.origin.startswith("http") and (by_host or place.top == origin_of(page.url))):
+            yield None
+            return
+        frame = self._embed(page, place.origin)
+        try:
+            yield frame if frame.url.endswith(_EMPTY) else None  # The page's policy may forbid it.
+        finally:
+            with contextlib.suppress(Error):
+                frame.frame_element().evaluate("(frame) => frame.remove()")
+
+    def _load(self, page: Page, origin: str) -> None:
+        if origin.startswith("http"):
+            with _answering(page, origin + _EMPTY):
+                page.goto(origin + _EMPTY)
+        else:  # No route sees file: or an app's own scheme. Stop a real document at its start.
+            with page.add_init_script("window.stop()"):
+                self._tabs.begin_loading(self._documents.get(origin, page.url))
+
+    def _embed(self, page: Page, origin: str) -> Frame:
+        with _answering(page, origin + _EMPTY):
+            element = page.evaluate_handle(_EMBED, origin + _EMPTY).as_element()
+        frame = element and element.content_frame()
+        if not frame:
+            raise Error(f"the page has removed the frame for {origin}")
+        return frame
+
+
+def _stop_workers(page: Page) -> None:
+    """Under a debugger, Chromium lets a service worker run on after it has been unregistered."""
+    if (browser := page.context.browser) and browser.browser_type.name == "chromium":
+        session = page.context.new_cdp_session(page)
+        try:
+            session.send("ServiceWorker.enable")
+            session.send("ServiceWorker.stopAllWorkers")
+        finally:
+            session.detach()
+
+
+@contextlib.contextmanager
+def _answering(page: Page, url: str) -> Iterator[None]:
+    def answer(route: Route) -> None:
+        # Without an icon of its own, the browser would ask the app for one.
+        route.fulfill(content_type="text/html", body='<!doctype html><link rel=icon href="data:,">')
+
+    page.route(url, answer)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(Error):
+            page.unroute(url, answer)
