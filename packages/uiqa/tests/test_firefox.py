@@ -151,3 +151,11 @@ class TestWithSomebodyElsesPlaywright:
             ui.stub("GET /tea", 3)
             expect(ui.mount("price.js")).to_have_text("3", timeout=20_000)
             assert "Firefox" in ui.page.evaluate("navigator.userAgent")
+
+    def test_the_pointer_of_one_component_test_does_not_reach_the_next(self, playwright, config):
+        with uiqa.Components(config=config, playwright=playwright) as ui:
+            ui.stub("GET /tea", 3)
+            ui.mount("price.js").get_by_text("3").hover()
+            ui.reset()
+            ui.stub("GET /tea", 4)
+            expect(ui.mount("price.js")).to_have_text("4", timeout=20_000)

@@ -1,5 +1,6 @@
 """What `nox -s install` runs in a venv that holds nothing but uiqa."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import uiqa
 package = Path(uiqa.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert (package / "py.typed").exists()
+assert os.access(package / "_engines/playwright_internals/firefox_relay.sh", os.X_OK)
 
 
 def run(*words):

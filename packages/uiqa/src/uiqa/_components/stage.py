@@ -115,16 +115,23 @@ class Stage:
         if self.is_spoiled or page.context.pages != [page] or is_resized:
             self._page = self._open()
         answer = self._exchange([["clear", keep], *steps])
-        if answer.get("needs") == "mouse":
-            self._page.mouse.move(-1, -1)  # Or what is mounted under it would be hovered.
+        if answer.get("needs") == "mouse" and self._withdraw_pointer():
             answer = self._exchange(steps)
-        elif answer.get("needs") == "page":
+        elif answer.get("needs"):
             self._page = self._open()
             answer = self._exchange([["clear", False], *steps])
         self.is_begun = True
         if "error" in answer:
             self.is_spoiled = True
         return answer
+
+    def _withdraw_pointer(self) -> bool:
+        """Or what is mounted under it would be hovered."""
+        try:
+            self._page.mouse.move(-1, -1)
+        except Error:  # A stock Firefox keeps the pointer within the viewport.
+            return False
+        return True
 
     def _exchange(self, steps: list[Any]) -> dict[str, Any]:
         try:
