@@ -89,6 +89,9 @@ def test_a_mistake_exits_with_2_and_no_traceback(running):
         ["expect"],
         ["expect", "h1", "--text", " "],
         ["expect", "Error", "--hidden"],
+        ["expect", "role=buton", "--hidden"],
+        ["click", "role=buton"],
+        ["expect", "h1", "--text", "Shop", "--hidden"],
         ["expect", "div[[", "--hidden"],
         ["expect", "div[[", "--count", "0"],
         ["expect", "p:nonsense", "--hidden"],
@@ -152,6 +155,13 @@ def test_a_covered_element_fails_at_once_and_is_left_alone(app, cover):
     assert value(app, "[out.textContent, who.value, frames[0].inner.value]") == ["idle", "", ""]
 
 
+def test_a_dialog_and_then_its_backdrop_may_fade_out(app):
+    add(app, OVERLAY)
+    fade = "veil.animate({opacity: [1, 0]}, 400).finished"
+    script = f"void {fade}.then(() => {fade}).then(() => veil.remove())"
+    app.run("batch", f"eval '{script}'", "click #buy")
+
+
 def test_sticky_headers_floating_labels_and_shadow_roots_are_no_cover(app):
     add(
         app,
@@ -211,7 +221,7 @@ def test_eval_fails_if_it_throws_or_is_late(app):
 
 
 def test_expectations_that_hold_pass(app):
-    checks = ["text=Shop", "button", "h1 --text Sho", "#who --value ''", "h1 --count 1"]
+    checks = ["text=Shop", "button", "h1 --text Sho --part", "#who --value ''", "h1 --count 1"]
     checks += ["h2 --count 0", "text=Secret --hidden", "#gift --unchecked", "text=Pay --disabled"]
     steps = [f"expect {check}" for check in checks]
     app.run("batch", *steps, "click #gift", "expect #gift --checked --enabled --focused")
@@ -222,9 +232,9 @@ def test_expectations_that_do_not_hold_exit_with_1(app):
         ("text=Secret", "only what is hidden"),
         ("h2", "nothing matches it after 0.1 s"),
         ("p --hidden", "still visible"),
-        ("h1 --count 0", "Actual value: 1"),
+        ("h1 --count 0", "1 element matches"),
         ("h1 --text Bank", "Shop"),
-        ("#absent --unchecked", "not found"),
+        ("#absent --unchecked", "nothing matches"),
         ("--url /cart", "/cart"),
     ]:
         assert reason in app.json("expect", *check.split(), "--timeout", "0.1", status=1)["error"]
@@ -238,7 +248,29 @@ def test_a_check_of_the_page_does_not_go_with_one_of_an_element(running, check):
 def test_an_expectation_names_a_ref_by_what_it_has_become(app):
     heading = ref(app, "heading")
     app.run("eval", "setTimeout(() => document.querySelector('h1').textContent = 'Bank', 500)")
-    assert 'name="Bank"' in app.run("expect", heading, "--text", "Bank").stdout
+    assert 'name="Bank", exact=True' in app.run("expect", heading, "--text", "Bank").stdout
+
+
+def test_a_ref_is_checked_as_a_selector_is(app):
+    for label in '"Buy"', '"In"':
+        app.run("expect", found := ref(app, label), "--enabled", "--text", label.strip('"'))
+        app.run("expect", found, "--hidden", "--timeout", "0.1", status=1)
+
+
+def test_a_cover_over_a_frame_of_another_origin_stops_typing_too(app):
+    app.write("inner.html", "<p style=height:60px></p><input id=card>")
+    other = app.json("status")["url"].replace("127.0.0.1", "localhost")
+    header = "<header style='position:fixed;top:0;height:200px;width:100%'>Top</header>"
+    gap = "<p style='height:2000px'></p>"
+    add(
+        app, f"{header}{gap}<iframe id=pay style=padding:30px src={other}/inner.html></iframe>{gap}"
+    )
+    card = "#pay >> internal:control=enter-frame >> #card"
+    app.run("batch", "expect #card", "eval pay.scrollIntoView()", f"fill '{card}' 1")
+    add(app, OVERLAY)
+    for step in ["fill", card, "2"], ["press", card, "2"], ["click", card]:
+        assert re.search("covered by .*veil", app.run(*step, status=1, timeout=10).stderr)
+    app.run("expect", "#card", "--value", "1")
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])

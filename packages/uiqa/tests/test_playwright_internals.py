@@ -71,10 +71,10 @@ def test_listeners_can_be_counted(page):
 
 def test_each_action_is_announced_once_and_only_within_the_block(page):
     seen, click = [], Page.click
-    with patching.before_each_action(lambda: seen.append("action")):
+    with patching.around_each_action(lambda name, _: contextlib.nullcontext(seen.append(name))):
         page.get_by_text("Save").click()
         page.title()
-    assert (seen, Page.click) == (["action"], click)
+    assert (seen, Page.click) == (["click"], click)
 
 
 def test_the_loop_stays_marked_as_running_only_while_the_runtime_is_awake():

@@ -69,7 +69,7 @@ def test_refs_become_roles_and_test_ids_and_waits_stay(promoted):
         'uiqa_page.get_by_role("button", name="Save").click()',
         'uiqa_events.wait("saved", {"count": 1})',
         'uiqa_page.get_by_test_id("clear").click()',
-        'expect(uiqa_page.get_by_text("Cleared")).to_be_visible()',
+        'uiqa_app.expect("text=Cleared")',
     ]:
         assert f"    {line}\n" in promoted[2]
 
@@ -115,7 +115,7 @@ def test_a_spec_that_passes_only_once_is_refused(running):
     running.run("batch", "mark", "click #visit", "expect 'text=Visit 1'")
     error = running.run("promote", "test_x.py", status=1, env={"CI": "true"}).stderr
     assert "passed once" in error
-    assert 'expect(uiqa_page.get_by_text("Visit 1")).to_be_visible()' in error
+    assert 'uiqa_app.expect("text=Visit 1")' in error
     assert "Aria snapshot" not in error
     assert list(running.folder.glob("test_*")) == []
 
@@ -135,6 +135,35 @@ def test_a_spec_that_fails_is_refused_and_its_secrets_stay_unsaid(running):
     assert "before the mark" in error
     assert leaks(running, error) == []
     assert list(running.folder.glob("test_*")) == []
+
+
+def test_steps_are_listed_and_can_be_dropped(running):
+    running.run("batch", "mark", "fill #note a", "fill #pin pin-5ecret", "expect text=Save")
+    assert running.run("steps", "--drop", "1").stdout.splitlines() == [
+        '  1 uiqa_page.locator("#pin").fill(os.environ["UIQA_PASSWORD"])',
+        '  2 uiqa_app.expect("text=Save")',
+    ]
+    assert "no step 3, of 2" in running.run("steps", "--drop=1", "--drop=3", status=2).stderr
+    assert len(running.json("steps")["steps"]) == 2
+
+
+def test_a_refused_spec_is_kept_and_can_be_mended_and_proved_again(running):
+    running.run("batch", "eval state.textContent=`Busy`", "mark", "expect text=Busy")
+    error = running.run("promote", "e2e/test_mend.py", status=1).stderr
+    draft = running.folder / "e2e/draft_mend.py"
+    assert f"kept as {draft}. Mend it, and run `uiqa promote e2e/test_mend.py --again`" in error
+
+    written = draft.read_text()
+    draft.write_text(written.replace("uiqa_app.expect", "# uiqa_app.expect"))
+    assert (
+        "asserts nothing" in running.run("promote", "e2e/test_mend.py", "--again", status=1).stderr
+    )
+    draft.write_text("\ufeff" + written.replace("Busy", "Idle"), newline="\r\n")
+    assert "changes of yours" in running.run("promote", "e2e/test_mend.py", status=2).stderr
+    running.run("promote", "e2e/test_mend.py", "--again")
+    assert [file.name for file in draft.parent.iterdir()] == ["test_mend.py"]
+    kept = (draft.parent / "test_mend.py").read_text()
+    assert kept == written.partition("\n")[2].replace("Busy", "Idle")
 
 
 def test_any_text_comes_out_of_the_source_as_it_went_in():

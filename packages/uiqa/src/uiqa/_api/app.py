@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Page
+from playwright.sync_api import Locator, Page
 
 from uiqa._api.state import State
+from uiqa._checks.expectation import Expectations
+from uiqa._engines.tabs import LONG_TIMERS, SHORT_TIMERS, Pace
 from uiqa._errors import UiqaError
 from uiqa._events.messages import Event
 from uiqa._instance.instance import Instance
@@ -19,6 +21,7 @@ class App:
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
+        self._expectations = Expectations(instance.tabs)
         self.events = Events(instance)
         """What the backend has pushed to the app's pages."""
         self.state = State(instance)
@@ -57,6 +60,61 @@ class App:
         __tracebackhide__ = True
         self._instance.view.open()
         return self._instance.tabs.switch(number)
+
+    def expect(
+        self,
+        target: str | Locator | None = None,
+        *,
+        text: str | None = None,
+        value: str | None = None,
+        count: int | None = None,
+        hidden: bool = False,
+        checked: bool = False,
+        unchecked: bool = False,
+        enabled: bool = False,
+        disabled: bool = False,
+        focused: bool = False,
+        url: str | None = None,
+        title: str | None = None,
+        part: bool = False,
+        as_typed: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Wait until a selector's match shows, or is as said, exactly as `uiqa expect` does.
+
+        Text is matched as whole words, unless `part` is set, and only where a person can see it.
+        A selector that finds nothing and looks like a slip fails, unless `as_typed` is set.
+        """
+        __tracebackhide__ = True
+        url = self.url + url if url and url.startswith("/") else url
+        given = {"text": text, "value": value, "count": count, "url": url, "title": title}
+        flags = {"hidden": hidden, "checked": checked, "unchecked": unchecked, "focused": focused}
+        flags |= {"enabled": enabled, "disabled": disabled, "part": part, "as_typed": as_typed}
+        checks = {name: each for name, each in given.items() if each is not None}
+        checks |= {name: True for name, each in flags.items() if each}
+        self._instance.view.open()
+        seconds = self._instance.tabs.timeout if timeout is None else timeout
+        self._expectations.verify(target, checks, seconds)
+
+    def pace(self, *, requests: float | None = None, timers: float = SHORT_TIMERS) -> None:
+        """Wait until the page has come to rest, and do so after each later action of this test.
+
+        The page's requests get `requests` seconds to end, by default `browser.timeout`. Its timers
+        of up to `timers` seconds are waited out. Each wait ends as soon as nothing is left.
+        """
+        tabs = self._instance.tabs
+        self._instance.view.open()
+        tabs.pace = Pace(tabs.timeout if requests is None else requests, timers)
+        tabs.rest(tabs.pace)
+
+    def settle(self, *, timers: float = LONG_TIMERS) -> None:
+        """Wait once until the page has done what it would do by itself, such as an autosave.
+
+        This follows its timers of up to `timers` seconds from one to the next, and their requests.
+        """
+        tabs = self._instance.tabs
+        self._instance.view.open()
+        tabs.drain(timers, tabs.pace.requests if tabs.pace else tabs.timeout)
 
     def call(self, method: str, *args: Any, timeout: float | None = None) -> Any:
         """Call a function of the page by its dotted name, and await its result."""

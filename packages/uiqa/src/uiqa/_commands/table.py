@@ -26,8 +26,8 @@ COMMANDS = [
     Command("snapshot e12 --depth 3", looking.snapshot, prints_data=True),
     Command("screenshot home.png", looking.screenshot, prints_data=True),
     Command("audit", looking.audit),
-    Command("goto /settings", acting.goto, waits_for="load"),
-    Command("reload", acting.reload, waits_for="load"),
+    Command("goto /settings", acting.goto, settles=True, waits_for="load"),
+    Command("reload", acting.reload, settles=True, waits_for="load"),
     Command("tab 2", acting.tab, waits_for="load"),
     Command("click e7", acting.click, settles=True),
     Command("hover e7", acting.hover, settles=True),
@@ -59,6 +59,7 @@ COMMANDS = [
     ),
     Command("batch 'click e7' 'expect text=Done'", scripts.batch, "script"),
     Command("mark", scripts.mark),
+    Command("steps --drop 3", scripts.list_steps),
     Command("promote tests/e2e/test_scan.py", scripts.promote, waits_for="process"),
 ]
 GRAMMAR = Grammar(COMMANDS)

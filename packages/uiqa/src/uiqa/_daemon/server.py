@@ -29,6 +29,7 @@ from uiqa._instance.instance import Instance
 from uiqa._protocol import client
 from uiqa._protocol.command import Caller, Command, Invocation
 from uiqa._protocol.results import Result
+from uiqa._secrets.logs import Blotter
 
 _IDLE = 0.1
 _FIRST_COMMAND = 30
@@ -40,6 +41,7 @@ class Daemon:
         self._listener = listener
         self._instance: Instance | None = None
         self._driver: Driver | None = None
+        self._blotter: Blotter | None = None
         self._serving: list[tuple[socket.socket, Command]] = []
         self._published: dict[str, Any] = {}
         self._stopping = False
@@ -78,6 +80,8 @@ class Daemon:
             if self._instance:
                 self._instance.services.cancelled.set()
                 self._instance.services.stop()
+            if self._blotter:
+                self._blotter.catch_up()
         finally:
             os._exit(0)  # Playwright closes the browser when its input ends.
 
@@ -126,6 +130,8 @@ class Daemon:
             end = client.ERROR, message
         if self._instance and self._driver:
             self._publish(self._instance)
+        if self._blotter:
+            self._blotter.catch_up()
         client.send(channel, end)
 
     def _answer(self, asked: Invocation, caller: Caller) -> int:
@@ -164,12 +170,14 @@ class Daemon:
         driver.during = lambda step: watching(step, config, self._serving[-1][0], self._listener)
         for log in self._folder.glob("*.log"):
             log.unlink()
+        logs = list(map(instance.services.log, instance.services.urls))
+        self._blotter = Blotter(logs, instance.tabs.secrets)
 
         def start() -> Result:
             instance.start(fresh=True, with_browser=True)
             page, services = instance.view.page, instance.services
             title = page.title()
-            driver.promoter.note_start(overrides)
+            driver.note_start(overrides)
             self._publish(instance)
             lines = [f"up: {page.url} {title!r}", f"home: {services.home}"]
             urls = {name: services.address(name) for name in config.services}

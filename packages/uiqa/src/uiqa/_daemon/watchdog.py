@@ -20,8 +20,8 @@ _STUCK = (
 
 
 def _allowance(step: Invocation, config: Config) -> float:
-    """A step may wait several times: for its element, for its action, and for a page to load."""
-    waits = 3 * config.browser.timeout + float(step.arguments.get("timeout") or 0)
+    """A step may wait several times: for its element, an autosave, its action and a load."""
+    waits = 4 * config.browser.timeout + float(step.arguments.get("timeout") or 0)
     return waits + 5 + (2 * config.app.timeout if step.command.waits_for == "load" else 0)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections import Counter, deque
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import (
@@ -16,12 +17,11 @@ from playwright.sync_api import (
     Response,
 )
 
+from uiqa._driver.downloads import Downloads
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._services.logs import Tracebacks
 
-_SETTLE = 0.5
-_QUIET = 0.02  # What a request sets off on the server tends to come just after its answer.
 _TRACEBACK_WAIT = 0.3  # A server sends its 500 first, and logs the reason afterwards.
 _MOST_OF_A_KIND = 10
 _CANCELLED = ("ERR_ABORTED", "NS_BINDING_ABORTED", "NS_ERROR_ABORT", "cancel")
@@ -47,11 +47,11 @@ class Aftermath:
         self._events_told = 0
         self._deaths_told: set[tuple[str, str]] = set()
         self._address = ""
-        self._traffic = 0
         self._server_error = False
         self.next_dialog: tuple[bool, str | None] | None = None
         """Whether to accept the next dialog, and what to type in it."""
         self._tabs.watchers.append(self._watch)
+        self.downloads = Downloads(self._tabs, services.folder / "downloads", self._on_download)
 
     def _watch(self, context: BrowserContext) -> None:
         context.on("console", self._on_console)
@@ -62,7 +62,11 @@ class Aftermath:
         context.on("page", self._on_page)
 
     def _note(self, kind: str, text: str) -> None:
-        self._notes.append(Note(kind, text.replace(self._services.url + "/", "/")[:2000]))
+        text = text.replace(self._services.url + "/", "/")
+        self._notes.append(Note(kind, text if len(text) <= 2000 else text[:2000] + "…"))
+
+    def _on_download(self, text: str, file: Path | None) -> None:
+        self._notes.append(Note("download", text, {"file": str(file)} if file else {}))
 
     def _on_console(self, message: ConsoleMessage) -> None:
         # The request itself is told of, with its address.
@@ -93,15 +97,6 @@ class Aftermath:
         self._note("dialog", f"{dialog.type} {dialog.message!r} was {outcome}")
         with contextlib.suppress(Error):  # Its page has gone.
             dialog.accept(text) if accept else dialog.dismiss()
-
-    def await_consequences(self) -> None:
-        tabs = self._tabs
-        with contextlib.suppress(Error, UiqaError):  # The action closed the page.
-            tabs.settle(_SETTLE)
-            if tabs.traffic != self._traffic:
-                tabs.page.wait_for_timeout(_QUIET * 1000)
-                tabs.settle(_SETTLE)
-        self._traffic = tabs.traffic
 
     def take(self, shown: frozenset[int] = frozenset()) -> list[Note]:
         events = self._events.after(self._events_told)

@@ -17,6 +17,7 @@ from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError, UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._promote.journal import Journal
+from uiqa._promote.pacing import Pacer
 from uiqa._promote.promoter import Promoter
 from uiqa._protocol.command import Caller, Command, Invocation
 from uiqa._protocol.results import Result, to_json
@@ -41,22 +42,44 @@ class Driver:
     def __init__(self, instance: Instance, config: Config) -> None:
         self.during: Callable[[Invocation], AbstractContextManager[object]] = nullcontext
         """Is entered for each step."""
-        self._journal = journal = Journal()
+        self._secrets = instance.tabs.secrets
+        self._pacer = Pacer(instance.tabs)
+        self._journal = journal = Journal(self._pacer.begin_step())
         self._aftermath = aftermath = Aftermath(instance)
-        self.promoter = promoter = Promoter(instance, config, journal)
-        parts = App(instance), instance, Targets(), aftermath, journal, promoter
+        self._promoter = promoter = Promoter(instance, config, journal)
+        parts = (
+            App(instance),
+            instance,
+            Targets(instance),
+            aftermath,
+            journal,
+            self._pacer,
+            promoter,
+        )
         self._session_for = partial(Session, *parts, config.browser.timeout)
+
+    def note_start(self, overrides: dict[str, Any]) -> None:
+        """The first page has loaded. `overrides` are the settings that `up` was given."""
+        self._pacer.rest()
+        self._promoter.note_start(overrides)
 
     def perform(self, step: Invocation, caller: Caller) -> Outcome:
         with self.during(step):
             return self.attempt(step.command, lambda: step.perform(self._session_for(caller)))
 
     def attempt(self, command: Command, action: Callable[[], Result]) -> Outcome:
+        journal, downloads = self._journal, self._aftermath.downloads
+        journal.need, recorded = self._pacer.begin_step(), len(journal.steps)
+        if command.settles:
+            downloads.reset()
         try:
             result = action()
             outcome = Outcome(1 if result.failure else 0, result, result.failure)
             if command.settles and not result.failure:
-                self._aftermath.await_consequences()
+                self._pacer.rest()
+                downloads.wait()
+                if downloads.begun and len(journal.steps) > recorded:
+                    journal.require_download()
         except CheckError as error:
             outcome = Outcome(1, error=str(error))
         except BrokenPipeError:  # The caller has gone.
@@ -73,9 +96,9 @@ class Driver:
 
     def report(self, step: Invocation, caller: Caller, outcome: Outcome) -> int:
         if step.json:
-            caller.write(1, to_json(self._journal.redacted(outcome.as_json())) + "\n")
+            caller.write(1, to_json(self._secrets.masked(outcome.as_json())) + "\n")
             if outcome.status == 2:  # A person is told too, as with any command that cannot run.
-                caller.write(2, self._journal.redacted(f"uiqa: {outcome.error}\n"))
+                caller.write(2, self._secrets.masked(f"uiqa: {outcome.error}\n"))
             return outcome.status
         # Output that a script may capture stays free of notes.
         texts = [
@@ -85,7 +108,7 @@ class Driver:
         ]
         for stream, text in texts:
             if text:
-                caller.write(stream, self._journal.redacted(text) + "\n")
+                caller.write(stream, self._secrets.masked(text) + "\n")
         return outcome.status
 
     def run_steps(self, steps: list[Invocation], caller: Caller, *, as_json: bool) -> int:
@@ -103,7 +126,7 @@ class Driver:
         skipped = len(steps) - len(done)
         if as_json:
             answer = {"ok": not status, "steps": done, "skipped": skipped}
-            caller.write(1, to_json(self._journal.redacted(answer)) + "\n")
+            caller.write(1, to_json(self._secrets.masked(answer)) + "\n")
         elif skipped:
             caller.write(2, f"uiqa: stopped at step {len(done)}, with {skipped} not run\n")
         return status

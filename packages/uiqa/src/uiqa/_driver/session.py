@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from uiqa._driver.targets import Targets
     from uiqa._instance.instance import Instance
     from uiqa._promote.journal import Journal
+    from uiqa._promote.pacing import Pacer
     from uiqa._promote.promoter import Promoter
     from uiqa._protocol.command import Caller
 
@@ -21,6 +22,7 @@ class Session(NamedTuple):
     targets: "Targets"
     aftermath: "Aftermath"
     journal: "Journal"
+    pacer: "Pacer"
     promoter: "Promoter"
     timeout: float
     caller: "Caller"

@@ -1,28 +1,27 @@
 """From a ref or a selector to an element that may be acted on, and to its name in a spec."""
 
+import ast
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.resources import files
 
 from playwright.sync_api import Error, Locator, Page
 from playwright.sync_api import TimeoutError as Timeout
 
+from uiqa._checks import cover, selectors
+from uiqa._driver import snapshots
 from uiqa._engines.playwright_internals import wording
-from uiqa._errors import CheckError, UiqaError
+from uiqa._errors import CheckError
+from uiqa._instance.instance import Instance
 from uiqa._promote import source
+from uiqa._stores.storage import origin_of
 
 _REF = re.compile(r"(?:@|\[?(?:aria-)?ref=)?((?:f\d+)?e\d+)\]?")
-# As CSS this names a tag that no page has, and so would pass any check for absence.
-_PROSE = re.compile(r"[A-Z][a-z]+(?: \w+)*")
-_WORDS = re.compile(r"[A-Za-z]\w*(?: +[A-Za-z]\w*)*")
-_IS_NO_TAG = """(words) => words.some((word) => !document.querySelector(word)
-  && document.createElement(word) instanceof HTMLUnknownElement && word !== "math"
-  && document.createElementNS("http://www.w3.org/2000/svg", word).constructor === SVGElement)"""
-_COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
-_INSPECT = f"async (e, typing) => [await (\n{_COVER})(e, typing), e.type === 'password']"
+_STRING = r'("(?:[^"\\]|\\.)*")'
+_BY_TEXT = re.compile(rf"get_by_text\({_STRING}\)")
+_BY_ROLE = re.compile(rf"get_by_role\({_STRING}, name={_STRING}\)")
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,31 @@ class Target:
     ref: str | None = None
     """Its selector, if it was given as a ref."""
     is_password: bool = False
+    submits: bool = False
 
     def present_code(self) -> str:
-        """A ref's locator goes by what its element says, which a wait may have seen change."""
-        return (self.ref and _durable(self.locator)) or self.code
+        """A ref's locator for a check. It goes by what the element says, which may have changed."""
+        code = _durable(self.locator) or self.code
+        # Playwright's own would also find "Not saved", where the element said "Saved".
+        if by_text := _BY_TEXT.fullmatch(code):
+            text = self.locator.page.get_by_text(ast.literal_eval(by_text[1]), exact=True)
+            if self._is(text):
+                return f"{code[:-1]}, exact=True)"
+        if by_role := _BY_ROLE.fullmatch(code):
+            role, name = map(ast.literal_eval, by_role.groups())
+            if self._is(self.locator.page.get_by_role(role, name=name, exact=True)):
+                return f"{code[:-1]}, exact=True)"
+        return code
+
+    def _is(self, other: Locator) -> bool:
+        with suppress(Error):  # It has gone, and its document too.
+            return other.count() == other.and_(self.locator).count() == 1
+        return False
 
 
 class Targets:
-    def __init__(self) -> None:
+    def __init__(self, instance: Instance) -> None:
+        self._instance = instance
         self._scoped: set[Page] = set()
 
     def snapshot(self, page: Page, scope: str | None, depth: int | None) -> str:
@@ -55,13 +71,13 @@ class Targets:
             self._scoped.discard(page)
         else:
             self._scoped.add(page)
-        return tree
+        tree = snapshots.with_usable_links(page, tree, origin_of(self._instance.services.url))
+        return snapshots.without_secrets(page, tree, self._instance.tabs.secrets)
 
     def find(self, page: Page, text: str) -> Target:
         ref = _REF.fullmatch(text)
         if not ref:
-            if _PROSE.fullmatch(text):
-                raise _meant_as_text(text)
+            selectors.validate(text)
             return Target(page.locator(text), source.locator(text))
         locator = page.locator(selector := wording.selector_of(ref[1]))
         code = _durable(locator)
@@ -76,27 +92,19 @@ class Targets:
             )
         return Target(locator, code, selector)
 
-    def refuse_words(self, page: Page, text: str) -> None:
-        """Before a check for absence: only the browser can tell `loading` from `dialog`."""
-        are_words = _WORDS.fullmatch(text) and not _REF.fullmatch(text)
-        if are_words and page.evaluate(_IS_NO_TAG, text.split()):
-            raise _meant_as_text(text)
-
     @contextmanager
     def acting_on(self, page: Page, text: str, *, reach: str | None) -> Iterator[Target]:
         """`reach` is "pointer" or "keys" if the element must be uncovered for that."""
         target = self.find(page, text)
         # A ref needs no waiting for, which saves over half the time of this.
-        ask = partial(page.eval_on_selector, target.ref) if target.ref else target.locator.evaluate
+        ask = partial(page.eval_on_selector, target.ref) if target.ref else None
         with _explained(text, target.locator):
-            cover, is_password = ask(_INSPECT, reach == "keys") if reach else (None, False)
-            if cover:
-                raise CheckError(f"{text} is covered by {cover}")
-            yield replace(target, is_password=is_password)
-
-
-def _meant_as_text(text: str) -> UiqaError:
-    return UiqaError(f"{text!r} is not a ref or a selector. For text, use 'text={text}'")
+            if reach:
+                found = cover.inspect(target.locator, for_typing=reach == "keys", ask=ask)
+                if found.cover:
+                    raise CheckError(f"{text} is covered by {found.cover}")
+                target = replace(target, is_password=found.is_password, submits=found.submits)
+            yield target
 
 
 def _durable(ref: Locator) -> str | None:

@@ -2,17 +2,51 @@
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, NamedTuple
 from urllib.parse import urldefrag
 
 from playwright.sync_api import BrowserContext, Error, Page, Request, Response
 
 from uiqa._engines.interface import Engine, Prepare
+from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError, UiqaError
+from uiqa._secrets.secrets import Secrets
 
 _AWAITED = {"document", "fetch", "script", "xhr"}
-_PULSE = "globalThis.__uiqa?.pulse() ?? {connecting: 0, sent: 0}"
+_PULSE = """async ([horizon, since]) => {
+  if (horizon !== null) await globalThis.__uiqaIdle?.wait(horizon);
+  const timers = horizon === null ? [] : globalThis.__uiqaIdle?.pending(since) ?? [];
+  return {connecting: 0, sent: 0, ...globalThis.__uiqa?.pulse(), timers};
+}"""
+_IDLE, _PASSWORDS = (
+    files(__package__).joinpath(name).read_text("utf-8") for name in ("idle.js", "passwords.js")
+)
+_QUIET = 0.02  # What a request sets off on the server tends to come just after its answer.
+_MOST_IDLE_WAITS = 3  # A page that polls quickly is never idle.
+SHORT_TIMERS, LONG_TIMERS = 0.1, 1
+
+
+class Pace(NamedTuple):
+    """How long to wait, in seconds, for what an action has set off."""
+
+    requests: float
+    timers: float = SHORT_TIMERS
+    """The longest of the page's timers that is waited out."""
+
+
+@dataclass
+class Trip:
+    """A request's times, on the monotonic clock."""
+
+    began: float
+    writes: bool
+    ended: float | None = None
+    is_answered: bool = False
+    """Whether the page has the start of an answer that is not a stream."""
 
 
 class Tabs:
@@ -21,12 +55,23 @@ class Tabs:
         self.watchers: list[Prepare] = []
         """Each is given a new context, before it has loaded anything."""
         self.on_pause: Callable[[], None] = lambda: None
-        self._pending: dict[Request, float] = {}
+        self.secrets = Secrets()
+        """What has been typed into password fields, and what else the pages' user has named."""
+        self.pace: Pace | None = None
+        """What a spec has asked for."""
+        self.trips: deque[Trip] = deque(maxlen=500)
+        """The latest requests."""
+        self.timers: list[tuple[float, float]] = []
+        """The delay and the due time, in ms, of each timer that the last `rest` left running."""
+        self._pending: dict[Request, Trip] = {}
         self.traffic = 0
         """Grows with each request, and with each message that the page sends."""
-        self._timeout = timeout
+        self.timeout = timeout
+        """Seconds for an action or a check."""
         self._load_timeout = load_timeout
         self._sent = 0
+        self._rested = 0
+        self._downloads = 0
         self._current: Page | None = None
 
     @property
@@ -44,7 +89,7 @@ class Tabs:
 
     def switch(self, number: int) -> Page:
         __tracebackhide__ = True
-        context, deadline = self.page.context, time.monotonic() + self._timeout
+        context, deadline = self.page.context, time.monotonic() + self.timeout
         while not 1 <= number <= len(context.pages):
             if time.monotonic() > deadline:
                 raise CheckError(f"there is no tab {number}, of {len(context.pages)}")
@@ -58,7 +103,15 @@ class Tabs:
         self._current = self._current or self._engine.open(base_url, self._prepare)
 
     def go(self, url: str) -> None:
-        self.page.goto(url)
+        """An address that is a download leaves the page as it is."""
+        before, deadline = self._downloads, time.monotonic() + self._load_timeout
+        try:
+            self.page.goto(url)
+        except Error as error:
+            if not wording.is_download(error):
+                raise
+            while self._downloads == before and time.monotonic() < deadline:
+                self.pause(0.01)
 
     def begin_loading(self, url: str) -> None:
         """Load a new document, even where `goto` would only move to a fragment of this one."""
@@ -77,46 +130,106 @@ class Tabs:
         self._engine.release()
 
     def _prepare(self, context: BrowserContext) -> None:
-        context.set_default_timeout(self._timeout * 1000)
+        context.set_default_timeout(self.timeout * 1000)
         context.set_default_navigation_timeout(self._load_timeout * 1000)
         context.on("request", self._on_request)
         context.on("response", self._on_response)
         context.on("requestfinished", self._on_end)
         context.on("requestfailed", self._on_end)
+        context.on("download", self._on_download)
         for watch in self.watchers:
             watch(context)
+        context.expose_function("__uiqaPassword", self._on_password)
+        context.add_init_script(self.script)  # Last, so that the watchers' timers are not counted.
+
+    @property
+    def script(self) -> str:
+        return f"(\n{_IDLE})(); (\n{_PASSWORDS})((...typed) => __uiqaPassword(...typed))"
+
+    def _on_password(self, value: str, is_familiar: bool, keys: str) -> None:
+        self.secrets.add(value, everywhere=not is_familiar)
+        self.secrets.add(keys, everywhere=False)
+
+    def _on_download(self, _: object) -> None:
+        self._downloads += 1
 
     def _on_request(self, request: Request) -> None:
         # Firefox does not say what a script's requests are for.
         if request.resource_type in _AWAITED | {"other"} and "transport=polling" not in request.url:
-            self._pending[request] = time.monotonic()
+            trip = self._pending[request] = Trip(time.monotonic(), request.method != "GET")
+            self.trips.append(trip)
             self.traffic += 1
 
     def _on_response(self, response: Response) -> None:
         if "event-stream" in response.headers.get("content-type", "") or response.status == 101:
             self._on_end(response.request)
+        elif trip := self._pending.get(response.request):
+            trip.is_answered = "content-length" in response.headers
 
     def _on_end(self, request: Request) -> None:
-        self._pending.pop(request, None)
+        if trip := self._pending.pop(request, None):
+            trip.ended = time.monotonic()
+
+    @property
+    def pending(self) -> list[Trip]:
+        return list(self._pending.values())
 
     def pause(self, seconds: float) -> None:
         """Let time pass, and Playwright deliver what the browser has said."""
         self.page.wait_for_timeout(seconds * 1000)
         self.on_pause()
 
+    def rest(self, pace: Pace, since: float = 0) -> bool:
+        """Wait for what an action has set off, and return whether that came to an end.
+
+        Afterwards `timers` has those that were set `since` that time of day, and still run.
+        """
+        has_ended, self.timers = True, []
+        with contextlib.suppress(Error, UiqaError):  # The action closed the page.
+            has_ended = self._settle(pace.requests, pace.timers, since)
+            if self.traffic != self._rested:
+                self.page.wait_for_timeout(_QUIET * 1000)
+                has_ended = self._settle(pace.requests, min(pace.timers, SHORT_TIMERS), since)
+        self._rested = self.traffic
+        return has_ended
+
+    def drain(self, timers: float, requests: float) -> None:
+        """Let the page finish what it would do by itself, if it were left alone."""
+        for _ in range(2):  # The answer to an autosave may set off another.
+            began = time.monotonic()
+            with contextlib.suppress(Error):  # It has gone to another page.
+                self.page.evaluate("(ms) => globalThis.__uiqaIdle?.drain(ms)", timers * 1000)
+            self._settle(requests, SHORT_TIMERS, 0)
+            if not any(trip.writes and (trip.ended or 0) > began for trip in self.trips):
+                return
+
     def settle(self, seconds: float) -> None:
         """Wait until requests are answered and sockets open, but not for a long poll's answer."""
-        deadline = time.monotonic() + seconds
+        self._settle(seconds, None, 0)
+
+    def _settle(self, seconds: float, timers: float | None, since: float) -> bool:
+        deadline, idle_waits = time.monotonic() + seconds, 0
+
+        def is_busy() -> bool:
+            young = time.monotonic() - seconds
+            return any(trip.began > young for trip in self._pending.values())
+
         while time.monotonic() < deadline:
             pulse: dict[str, Any] = {"connecting": 1, "sent": self._sent}
-            before = self.traffic
+            before, began = self.traffic, time.monotonic()
+            wants_idle = timers is not None and idle_waits < _MOST_IDLE_WAITS
+            # An answer sets off work in the page, so the wait for that comes after the answer.
+            horizon = timers * 1000 if timers is not None and wants_idle and not is_busy() else None
             with contextlib.suppress(Error):  # The page is navigating.
-                pulse = self.page.evaluate(_PULSE)
+                pulse = self.page.evaluate(_PULSE, [horizon, since * 1000])
+                if horizon is not None:
+                    self.timers = pulse["timers"]
+                    deadline, idle_waits = deadline + time.monotonic() - began, idle_waits + 1
             self.traffic += pulse["sent"] > self._sent
             self._sent = pulse["sent"]
-            young = time.monotonic() - seconds
-            if pulse["connecting"] or any(began > young for began in self._pending.values()):
+            if pulse["connecting"] or is_busy():
                 with contextlib.suppress(Error):  # It has closed itself.
                     self.page.wait_for_timeout(3)
-            elif self.traffic == before:
-                return
+            elif self.traffic == before and (horizon is not None or not wants_idle):
+                return True
+        return False

@@ -9,13 +9,14 @@ from playwright.sync_api import Page
 from uiqa._errors import CheckError
 
 _BOUNDED = """async ([input, milliseconds]) => {
-  const late = new Promise((resolve) => setTimeout(resolve, milliseconds, {late: true}));
+  let timer;
+  const late = new Promise((resolve) => (timer = setTimeout(resolve, milliseconds, {late: true})));
   const outcome = (async () => (%s)(input))().then(
     (value) => ({value}),
     (error) => ({error: error instanceof Object && !(error instanceof Error)
       ? JSON.stringify(error) : String(error)}),
   );
-  return Promise.race([outcome, late]);
+  return Promise.race([outcome, late]).finally(() => clearTimeout(timer));
 }"""
 # As in Playwright's own `evaluate`, an expression that gives a function has it called.
 _EVALUATE = """(source) => {

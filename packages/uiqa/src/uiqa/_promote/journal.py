@@ -1,23 +1,25 @@
 """The steps of a run that succeeded, each as the code that would repeat it."""
 
-import json
-import re
-from dataclasses import dataclass
+import textwrap
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from playwright.sync_api import Page
 
-# Anything shorter would be found inside ordinary words, and is hidden only where it was typed.
-_SHORTEST_SECRET = 4
+from uiqa._errors import UiqaError
+from uiqa._promote.pacing import Need
+from uiqa._secrets.secrets import PASSWORD
 
 
 @dataclass(frozen=True)
 class Step:
     code: str
+    need: Need
     acts: bool = True
     """Whether earlier events are old ones after it."""
+    paced: bool = False
+    """Whether it is one of Playwright's actions, after which a spec waits by itself."""
     needs_mark: bool = False
     """Whether it is an action that a spec's event log would not know of."""
     waits: bool = False
@@ -27,7 +29,9 @@ class Step:
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, need: Need) -> None:
+        self.need = need
+        """That of the step that is running."""
         self.secrets: dict[str, str] = {}
         """The values that came from the environment, by variable."""
         self.passwords: dict[str, str] = {}
@@ -43,7 +47,19 @@ class Journal:
         self._page = page
 
     def add(self, code: str, **traits: Any) -> None:
-        self.steps.append(Step(code, **traits))
+        self.steps.append(Step(code, self.need, **traits))
+
+    def drop(self, numbers: list[int]) -> None:
+        """The first step is 1."""
+        if missing := [number for number in numbers if number > len(self.steps)]:
+            raise UiqaError(f"there is no step {missing[0]}, of {len(self.steps)}")
+        for index in sorted({number - 1 for number in numbers}, reverse=True):
+            dropped = self.steps.pop(index)
+            if index < len(self.steps):  # The next step came after the same timers.
+                need = (step := self.steps[index]).need
+                need = need._replace(timers=max(need.timers, dropped.need.timers))
+                need = need._replace(drained=max(need.drained, dropped.need.drained))
+                self.steps[index] = replace(step, need=need)
 
     def follow(self, page: Page) -> None:
         """Note a change of tab, whether it was asked for or the last one closed."""
@@ -52,6 +68,13 @@ class Journal:
             self.add(f"uiqa_page = uiqa_app.switch_tab({number})", acts=False)
         self._page = page
 
+    def require_download(self) -> None:
+        """The last step has led to a download, so the spec's must too."""
+        if not (step := self.steps[-1]).files:
+            code = "with uiqa_page.context.expect_event('download'):\n"
+            code += textwrap.indent(step.code, "    ")
+            self.steps[-1] = replace(step, code=code, asserts=True)
+
     def withdraw_dialog(self) -> None:
         """An answer that was never used has been replaced."""
         for index in reversed(range(len(self.steps))):
@@ -59,46 +82,13 @@ class Journal:
                 del self.steps[index]
                 return
 
+    def variable_of(self, text: str) -> str | None:
+        known = (self.passwords | self.secrets).items()
+        return next((name for name, value in known if value == text), None)
+
     def name_password(self, text: str) -> str:
-        for name, known in self.passwords.items():
-            if known == text:
-                return name
-        name = "UIQA_PASSWORD" + (f"_{len(self.passwords) + 1}" if self.passwords else "")
+        if name := self.variable_of(text):
+            return name
+        name = PASSWORD + (f"_{len(self.passwords) + 1}" if self.passwords else "")
         self.passwords[name] = text
         return name
-
-    @staticmethod
-    def hidden(secrets: dict[str, str]) -> dict[str, str]:
-        return {value: name for name, value in secrets.items() if len(value) >= _SHORTEST_SECRET}
-
-    def redacted(self, output: Any, *, passwords: bool = False) -> Any:
-        """A snapshot shows what was typed, even into a password field.
-
-        A password that was on a command line is known to the caller, and is often a word that
-        the page has for other reasons, so it is hidden only where that is asked for.
-        """
-        secrets = self.hidden(self.passwords | self.secrets if passwords else self.secrets)
-        names = {form: name for value, name in secrets.items() for form in _spellings(value)}
-        if not names:
-            return output
-        pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
-
-        def hide(part: Any) -> Any:
-            if isinstance(part, dict):
-                return {key: hide(value) for key, value in part.items()}
-            if isinstance(part, list | tuple):
-                return list(map(hide, part))
-            if isinstance(part, str):
-                return pattern.sub(lambda found: f"${names[found[0]]}", part)
-            return part
-
-        return hide(output)
-
-
-def _spellings(secret: str) -> set[str]:
-    """As a snapshot, JSON, Python, a form and `encodeURIComponent` would each write it."""
-    forms = {quote_plus(secret, "*").replace("~", "%7E"), quote(secret, "!'()*")}
-    for text in (secret, " ".join(secret.split())):
-        quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)
-        forms |= {text, *(each[1:-1] for each in quoted)}
-    return {form for form in forms if len(form) >= _SHORTEST_SECRET}

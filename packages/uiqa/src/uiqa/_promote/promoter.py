@@ -4,9 +4,9 @@ import importlib.util
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +16,17 @@ from uiqa._errors import CheckError, UiqaError
 from uiqa._files import FORMAT_VERSION
 from uiqa._instance.instance import Instance
 from uiqa._promote import spec
+from uiqa._promote.drafts import Draft
 from uiqa._promote.journal import Journal
 from uiqa._promote.room import Room
-from uiqa._promote.source import call
+from uiqa._promote.source import call, tidy
 from uiqa._protocol.command import Caller
 from uiqa._protocol.results import Result
 from uiqa._services.process import run
 
 _PROOF_TIMEOUT = 900
 _LINES_AT_EACH_END = 30
+_ASSERTION = re.compile(r"^[^#\n]*(\bassert|\bexpect|\.wait\()", re.M)
 
 
 class Promoter:
@@ -36,6 +38,8 @@ class Promoter:
         self._journal = journal
         self._overrides: dict[str, Any] = {}
         self._start_address = ""
+        self._written = b""
+        """The uiqa.toml that `promote` has made of those settings, if any."""
 
     def note_start(self, overrides: dict[str, Any]) -> None:
         """`overrides` are the settings that `up` was given, which a spec must repeat."""
@@ -47,62 +51,80 @@ class Promoter:
         self._journal.begin(page := self._instance.view.page)
         self._journal.is_partial = True
         if page.url != self._start_address:
-            self._journal.add(call("uiqa_app.goto", self._relative(page.url)))
+            self._journal.add(call("uiqa_app.goto", self._relative(page.url)), paced=True)
 
     def _relative(self, address: str) -> str:
         rest = address.removeprefix(self._services.url)
         return rest if rest.startswith("/") and not rest.startswith("//") else address
 
-    def promote(self, caller: Caller, file: str, force: bool) -> Result:
+    def steps(self, caller: Caller) -> list[str]:
+        """Each step's code, as a spec in the caller's folder would have it."""
+        names = self._standing_for()
+        return [tidy(spec.code_of(step, caller.cwd, names), names) for step in self._journal.steps]
+
+    def promote(self, caller: Caller, file: str, *, force: bool, again: bool) -> Result:
         path = (caller.cwd / file).resolve()
         if not re.fullmatch(r"test_[\w-]+\.py|[\w-]+_test\.py", path.name):
             raise UiqaError(f"pytest would not collect {path.name}; name it test_SOMETHING.py")
         if path.exists() and not force:
             raise UiqaError(f"{file} exists; --force replaces it")
-        if not any(step.asserts for step in self._journal.steps):
+        if importlib.util.find_spec("pytest") is None:
+            raise UiqaError(f"proving a spec needs pytest, which {sys.executable} does not have")
+        draft, remarks = Draft(path), list[str]()
+        retry = shlex.join(["uiqa", "promote", file, "--again", *["--force"] * path.exists()])
+        if again:
+            if not _ASSERTION.search(code := draft.code()):
+                raise CheckError(f"{draft.file} asserts nothing, so it could never fail")
+        elif draft.is_edited and not force:
+            raise UiqaError(
+                f"{draft.file} has changes of yours. `{retry}` proves it, and --force replaces it"
+            )
+        elif not any(step.asserts for step in self._journal.steps):
             raise CheckError(
                 "the steps assert nothing, so the spec could never fail for a good reason. "
                 "Add `uiqa expect` or `uiqa wait-event`, and promote again"
             )
-        if importlib.util.find_spec("pytest") is None:
-            raise UiqaError(f"proving a spec needs pytest, which {sys.executable} does not have")
-        with ExitStack() as undo:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            config, settings, remarks = self._configuration(path, undo)
-            code = spec.render(self._journal.steps, path, settings, self._standing_for())
-            draft = path.with_name(f"{path.stem}_draft_{os.getpid()}.py")
-            undo.callback(draft.unlink, missing_ok=True)
-            draft.write_text(code, encoding="utf-8")
-            self._prove(draft, config, caller)
-            draft.replace(path)
-            undo.pop_all()
+        else:
+            settings, remarks = self._configuration(path)
+            steps, timeout = self._journal.steps, self._config.browser.timeout
+            draft.write(code := spec.render(steps, path, settings, self._standing_for(), timeout))
+        if refusal := self._prove(draft.file, caller):
+            ways_out = (
+                f"The spec is kept as {draft.file}. Mend it, and run `{retry}`. Or remove a step "
+                "with `uiqa steps --drop N`, and promote again."
+            )
+            raise CheckError("\n".join([refusal, *remarks, ways_out]))
+        draft.become_spec(code)
         text = "\n".join(
             [code, f"wrote {file}, which passed twice", *remarks, *self._remarks(code)]
         )
         return Result(text, {"file": str(path), "code": code})
 
-    def _configuration(self, path: Path, undo: ExitStack) -> tuple[Path, dict[str, Any], list[str]]:
-        """See that the spec will start the app as `up` did. Give its file, marker and remarks."""
-        settings, remarks = dict(self._overrides), []
-        file = self._config.file or self._config.folder / FILE_NAME
+    def _configuration(self, path: Path) -> tuple[dict[str, Any], list[str]]:
+        """See that the spec will start the app as `up` did. Give its marker, and remarks."""
+        remarks, file = [], self._config.file or self._config.folder / FILE_NAME
         if not file.exists():
-            lines = [f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in settings.items()]
+            given = self._overrides.items()
+            lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in given]
             file.write_text(
                 "\n".join([f"version = {FORMAT_VERSION}\n\n[app]", *lines, ""]), "utf-8"
             )
-            undo.callback(file.unlink)
-            settings, remarks = {}, [f"wrote {file}, so that the spec can start the app"]
+            self._written = file.read_bytes()
+            remarks = [f"wrote {file}, so that the spec can start the app"]
+        settings = {} if file.read_bytes() == self._written else dict(self._overrides)
         if find(path.parent) != file:
             settings["config"] = os.path.relpath(file, path.parent)
-        return file, settings, remarks
+        return settings, remarks
 
     def _standing_for(self) -> dict[str, str]:
         """What differs from run to run, and what is secret."""
         journal, app = self._journal, self._services
         texts = {url: f"uiqa_app.urls[{json.dumps(name)}]" for name, url in app.urls.items()}
         texts |= {app.url: "uiqa_app.url", str(app.home): "str(uiqa_app.home)"}
-        secrets = journal.hidden(journal.passwords | journal.secrets)
-        return texts | {value: f"os.environ[{json.dumps(name)}]" for value, name in secrets.items()}
+        for name, value in (journal.passwords | journal.secrets).items():
+            if self._instance.tabs.secrets.is_everywhere(value):
+                texts[value] = f"os.environ[{json.dumps(name)}]"
+        return texts
 
     def _remarks(self, code: str) -> Iterator[str]:
         if names := [name for name in self._journal.passwords if f'"{name}"' in code]:
@@ -113,31 +135,24 @@ class Promoter:
                 "git ignores. For other checkouts, set state.folder or use a seed."
             )
 
-    def _prove(self, draft: Path, config: Path, caller: Caller) -> None:
-        """Both runs share an app, as the tests of a suite do."""
+    def _prove(self, draft: Path, caller: Caller) -> str | None:
+        """Say why it failed, if it did. Both runs share an app, as the tests of a suite do."""
         report = self._services.folder / "proof.json"
         report.unlink(missing_ok=True)
         argv = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", str(draft)]
         argv += ["-p", "no:cacheprovider", "-p", "uiqa._promote.twice"]
         argv += ["-rN"]  # With CI set, pytest's summary repeats the whole failure.
-        secrets = self._journal.passwords | self._journal.secrets
-        argv += ["--uiqa-no-trace"] * bool(secrets)  # A trace holds all that was typed.
-        env = {**caller.env, **secrets}
+        env = {**caller.env, **self._journal.passwords, **self._journal.secrets}
         env |= {"PYTHONDONTWRITEBYTECODE": "1", "UIQA_PROOF": str(report)}
-        printed, kept = self._services.folder / "proof.out", self._services.folder / "refused.py"
-        kept.unlink(missing_ok=True)
+        printed = self._services.folder / "proof.out"
         with self._room.lent() as more:
-            job = Job(argv, env | more, config.parent, grace=15)
+            job = Job(argv, env | more, self._config.folder, grace=15)
             try:
                 done = run("the proof", job, printed, _PROOF_TIMEOUT)
             finally:
-                printed.unlink(missing_ok=True)  # Playwright's errors quote what was typed.
+                printed.unlink(missing_ok=True)
         passed = json.loads(report.read_text()) if report.exists() else 0
-        if passed == 2:
-            return
-        kept.write_bytes(draft.read_bytes())
-        output = _abridged(self._journal.redacted(done.stdout, passwords=True))
-        raise CheckError(f"{output}\n\n{self._why(passed)}\nIt was not written; see {kept}")
+        return None if passed == 2 else f"{_abridged(done.stdout)}\n\n{self._why(passed)}"
 
     def _why(self, passed: int) -> str:
         has_data = self._data.exists

@@ -8,10 +8,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from uiqa._errors import UiqaError
+from uiqa._secrets.spellings import is_plain_word
 
 _PLAIN_TEXT = re.compile(r"text=([^\"'/>\s](?:(?!>>).)*)")
 _LOCATOR_PARTS = (ast.Attribute, ast.Call, ast.Constant, ast.Load, ast.Name, ast.keyword)
 _LOCATOR_NAMES = re.compile(r"get_by_\w+|locator|frame_locator|re")
+
+
+class Code(str):
+    """An argument that is written as it stands."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def variable(name: str) -> Code:
+    return Code(f"os.environ[{name!r}]")
 
 
 def call(function: str, *args: Any, **options: Any) -> str:
@@ -68,5 +80,6 @@ def _joined(text: str, standing_for: Mapping[str, str]) -> str:
     if not (text and standing_for):
         return literal(text)
     longest_first = sorted(standing_for, key=len, reverse=True)
-    pieces = re.split(f"({'|'.join(map(re.escape, longest_first))})", text)
+    sources = (rf"\b{each}\b" if is_plain_word(each) else re.escape(each) for each in longest_first)
+    pieces = re.split(f"({'|'.join(sources)})", text)
     return " + ".join(standing_for.get(piece) or literal(piece) for piece in pieces if piece)

@@ -30,18 +30,19 @@ def size(log: Path) -> int:
     return log.stat().st_size if log.exists() else 0
 
 
-def read(log: Path, start: int = 0) -> tuple[str, int]:
-    """Return the text from an offset on, or its last megabyte, and the offset of its end."""
+def read(log: Path, start: int = 0, end: int | None = None) -> tuple[str, int]:
+    """Return the text between two offsets, or its last megabyte, and the offset of its end."""
     try:
         with log.open("rb") as file:
-            file.seek(max(start, file.seek(0, os.SEEK_END) - _MOST_BYTES))
-            return _COLOUR.sub("", file.read().decode(errors="replace")), file.tell()
+            end = file.seek(0, os.SEEK_END) if end is None else end
+            data = file.read(max(end - file.seek(max(start, end - _MOST_BYTES)), 0))
+            return _COLOUR.sub("", data.decode(errors="replace")), file.tell()
     except FileNotFoundError:
         return "", 0
 
 
-def tail(log: Path, lines: int, start: int = 0) -> str:
-    return "\n".join(read(log, start)[0].splitlines()[-lines:])
+def tail(log: Path, lines: int, start: int = 0, end: int | None = None) -> str:
+    return "\n".join(read(log, start, end)[0].splitlines()[-lines:])
 
 
 class Tracebacks:

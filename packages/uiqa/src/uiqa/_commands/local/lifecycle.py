@@ -6,6 +6,7 @@ from uiqa._errors import UiqaError
 from uiqa._protocol import client
 from uiqa._protocol.command import CONFIG, TIMEOUT, argument, flag, number, takes
 from uiqa._protocol.results import Result
+from uiqa._secrets.logs import safe_end
 from uiqa._services.logs import tail
 
 
@@ -74,6 +75,9 @@ def logs(shell: Shell, service: str | None, lines: int) -> Result:
         raise UiqaError(
             f"there is no log of {service or shell.run}. Logs: {', '.join(known) or 'none'}"
         )
-    ends = {name: tail(known[name], lines) for name in ([service] if service else known)}
+    ends = {
+        name: tail(known[name], lines, end=safe_end(known[name], is_running=shell.run.is_running))
+        for name in ([service] if service else known)
+    }
     parts = [f"==> {name} <==\n{end}" if len(ends) > 1 else end for name, end in ends.items()]
     return Result("\n\n".join(parts), {"logs": ends})

@@ -7,24 +7,27 @@ from typing import Any
 
 from uiqa._driver.session import Session
 from uiqa._errors import CheckError, UiqaError
-from uiqa._promote.source import call
+from uiqa._promote.source import call, variable
 from uiqa._protocol.command import TARGET, TIMEOUT, argument, count, flag, takes
 from uiqa._protocol.results import Result, plain, to_json
+
+_TOLD_WITHIN = 0.01
 
 
 @takes(argument("url", "a path of the app, or a whole URL"))
 def goto(session: Session, url: str) -> Result:
     """Open an address."""
     session.app.goto(url := session.instance.services.fill("the URL", url))
-    session.journal.add(call("uiqa_app.goto", url))
-    return Result(f"opened {session.page.title()!r}", {"url": session.page.url})
+    session.journal.add(call("uiqa_app.goto", url), paced=True)
+    opened = "the page stays at" if session.aftermath.downloads.begun else "opened"
+    return Result(f"{opened} {session.page.title()!r}", {"url": session.page.url})
 
 
 @takes()
 def reload(session: Session) -> Result:
     """Load the page again."""
     session.app.reload()
-    session.journal.add("uiqa_app.reload()")
+    session.journal.add("uiqa_app.reload()", paced=True)
     return Result("reloaded", {"url": session.page.url})
 
 
@@ -68,14 +71,15 @@ def fill(session: Session, target: str, text: str | None, env: str | None) -> Re
             raise UiqaError(f"--env: {env} is not set")
         text = session.caller.env[env]
         session.journal.secrets[env] = text
+        session.instance.tabs.secrets.add_variable(env, text)
     assert text is not None
     with session.targets.acting_on(session.page, target, reach="keys") as found:
         if env is None and text and found.is_password:
-            env = session.journal.name_password(text)
+            env = _name_password(session, text)
         session.app.events.mark()
         found.locator.fill(text)
-    value = repr(text) if env is None else f"os.environ[{env!r}]"
-    session.journal.add(f"uiqa_page.{found.code}.fill({value})")
+    value = text if env is None else variable(env)
+    session.journal.add(call(f"uiqa_page.{found.code}.fill", value), paced=True)
     return Result(f"fill: {found.code}", {"locator": found.code})
 
 
@@ -85,12 +89,28 @@ def fill(session: Session, target: str, text: str | None, env: str | None) -> Re
 )
 def press(session: Session, target: str | None, key: str) -> Result:
     """Press a key."""
-    if target is not None:
-        return _act(session, target, "keys", lambda e: e.press, key)
-    session.app.events.mark()
-    session.page.keyboard.press(key)
-    session.journal.add(call("uiqa_page.keyboard.press", key))
-    return Result(f"press: {key}")
+    if target is None:
+        session.app.events.mark()
+        session.page.keyboard.press(key)
+        code, result = "keyboard", Result(f"press: {key}")
+    else:
+        with session.targets.acting_on(session.page, target, reach="keys") as found:
+            session.app.events.mark()
+            found.locator.press(key)
+        code, result = found.code, Result(f"press: {found.code}", {"locator": found.code})
+    if len(key) == 1:  # The page tells of a key that has gone into a password field.
+        session.instance.tabs.settle(_TOLD_WITHIN)
+        if key in session.instance.tabs.secrets.values():
+            key = variable(_name_password(session, key))
+    session.journal.add(call(f"uiqa_page.{code}.press", key), paced=True)
+    return result
+
+
+def _name_password(session: Session, text: str) -> str:
+    """The page says whether it can be hidden everywhere."""
+    name = session.journal.name_password(text)
+    session.instance.tabs.secrets.add(text, name, everywhere=False)
+    return name
 
 
 @takes(TARGET, argument("options", "labels or values", nargs="+"))
@@ -136,7 +156,7 @@ def upload(session: Session, target: str, files: list[str]) -> Result:
                 "with uiqa_page.expect_file_chooser() as chooser:\n"
                 f"    uiqa_page.{found.code}.click()\nchooser.value.set_files"
             )
-    session.journal.add(code, files=tuple(paths))
+    session.journal.add(code, files=tuple(paths), paced=True)
     return Result(f"upload: {found.code}", {"locator": found.code})
 
 
@@ -182,7 +202,11 @@ def _act(
 ) -> Result:
     """Call the method that `pick` takes from the target's locator, and record the same call."""
     with session.targets.acting_on(session.page, text, reach=reach) as target:
+        method = pick(target.locator)
+        if target.submits and method.__name__ == "click":  # It must not race with an autosave.
+            session.journal.need = session.pacer.drain(session.journal.need)
         session.app.events.mark()
-        (method := pick(target.locator))(*args, **options)
-    session.journal.add(call(f"uiqa_page.{target.code}.{method.__name__}", *args, **options))
+        method(*args, **options)
+    code = call(f"uiqa_page.{target.code}.{method.__name__}", *args, **options)
+    session.journal.add(code, paced=True)
     return Result(f"{method.__name__}: {target.code}", {"locator": target.code})

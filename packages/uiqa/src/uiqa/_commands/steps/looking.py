@@ -1,11 +1,10 @@
 """The steps that see the page, or check it, and change nothing."""
 
-import time
 from typing import Any
 
 from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
-from uiqa._promote.source import call
+from uiqa._promote.source import Code, call, tidy, variable
 from uiqa._protocol.command import TARGET, TIMEOUT, argument, flag, number, takes
 from uiqa._protocol.results import Result
 
@@ -51,11 +50,15 @@ def screenshot(
         if target or full_page or path.suffix.lower() != ".png":
             raise UiqaError("--screen saves a .png, and takes neither --of nor --full-page")
         services.desktop.screenshot(path)
-    elif target is None:
-        session.page.screenshot(path=path, full_page=full_page)
     else:
-        with session.targets.acting_on(session.page, target, reach=None) as found:
-            found.locator.screenshot(path=path)
+        from uiqa._instance.screenshots import showing_secrets
+
+        mask = showing_secrets(session.page, session.instance.tabs.secrets)
+        if target is None:
+            session.page.screenshot(path=path, full_page=full_page, mask=mask)
+        else:
+            with session.targets.acting_on(session.page, target, reach=None) as found:
+                found.locator.screenshot(path=path, mask=mask)
     return Result(str(path), {"file": str(path)})
 
 
@@ -88,38 +91,28 @@ def audit(session: Session, target: str | None) -> Result:
 
 @takes(
     argument("target", TARGET[1]["help"], nargs="?"),
-    argument("--text", "it contains this"),
+    argument("--text", "it shows these words"),
     argument("--value", "the field holds this"),
     argument("--count", "so many match", type=int, metavar="N"),
     *(flag(f"--{state}", f"it is {state}") for state in _STATES),
     argument("--url", "the page is at this path or URL"),
     argument("--title", "the page has this title"),
+    flag("--part", "text may begin or end inside a word or a number"),
+    flag("--as-typed", "a selector that finds nothing is no slip, whatever it looks like"),
     TIMEOUT,
 )
-def expect(session: Session, target: str | None, timeout: float | None, **wanted: Any) -> Result:
+def expect(session: Session, target: str | None, **wanted: Any) -> Result:
     """Wait until an element shows, or is as said."""
-    from uiqa._driver.expectations import verify
-
-    checks = {k: v for k, v in wanted.items() if v is not None and v is not False}
-    of_page = checks.keys() & {"url", "title"}
-    if bool(target) == bool(of_page) or 0 < len(of_page) < len(checks):
-        raise UiqaError("give a ref or a selector, or else --url or --title")
-    if "text" in checks and not checks["text"].strip():
-        raise UiqaError("--text is empty, which every element would pass")
-    if str(checks.get("url")).startswith("/"):
-        checks["url"] = session.app.url + checks["url"]
-    began, page = time.monotonic(), session.page
+    options = {
+        key: value for key, value in wanted.items() if value is not None and value is not False
+    }
+    page = session.page
     found = session.targets.find(page, target) if target else None
-    if target and ("hidden" in checks or checks.get("count") == 0):
-        session.targets.refuse_words(page, target)
-    subject = found.locator if found else page
-    deadline = began + (timeout or session.timeout)
-    passed = list(verify(subject, checks or {"visible": True}, deadline))
-    code = f"uiqa_page.{found.present_code()}" if found else "uiqa_page"
-    limit = timeout and round(timeout * 1000)
-    lines = [
-        call(f"expect({code}{narrowed}).{method}", *args, timeout=limit)
-        for narrowed, method, args in passed
-    ]
-    session.journal.add("\n".join(lines), acts=False, asserts=True)
-    return Result("\n".join(f"ok: {line.replace('uiqa_page.', '', 1)}" for line in lines))
+    session.app.expect(found.locator if found and found.ref else target, **options)
+    if found and found.ref:
+        target = Code(f"uiqa_page.{found.present_code()}")
+    if name := session.journal.variable_of(options.get("value", "")):
+        options["value"] = variable(name)
+    code = call("expect", *[target] if target else [], **options)
+    session.journal.add(f"uiqa_app.{code}", acts=False, asserts=True)
+    return Result(f"ok: {tidy(code).replace('(uiqa_page.', '(', 1)}")

@@ -5,7 +5,7 @@ import re
 from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._files import read_text
-from uiqa._protocol.command import Caller, argument, flag, takes
+from uiqa._protocol.command import Caller, argument, count, flag, takes
 from uiqa._protocol.results import Result
 
 
@@ -34,7 +34,20 @@ def mark(session: Session) -> Result:
     return Result("marked: `uiqa promote` will begin here")
 
 
-@takes(argument("file", "where to write it"), flag("--force", "replace that file"))
-def promote(session: Session, file: str, force: bool) -> Result:
+@takes(argument("--drop", "remove this step first", type=count, metavar="N", action="append"))
+def list_steps(session: Session, drop: list[int] | None) -> Result:
+    """List the steps that `promote` would write."""
+    session.journal.drop(drop or [])
+    steps = session.promoter.steps(session.caller)
+    lines = [f"{n:>3} {code}".replace("\n", "\n    ") for n, code in enumerate(steps, 1)]
+    return Result("\n".join(lines) or "(no steps)", {"steps": steps})
+
+
+@takes(
+    argument("file", "where to write it"),
+    flag("--force", "replace that file"),
+    flag("--again", "prove the draft that a refusal has kept, as you have mended it"),
+)
+def promote(session: Session, file: str, force: bool, again: bool) -> Result:
     """Write the steps as a pytest spec, and prove it."""
-    return session.promoter.promote(session.caller, file, force)
+    return session.promoter.promote(session.caller, file, force=force, again=again)

@@ -2,10 +2,20 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
-from playwright.sync_api import ElementHandle, Frame, Keyboard, Locator, Mouse, Page, Touchscreen
+from playwright.sync_api import (
+    ElementHandle,
+    FileChooser,
+    Frame,
+    Keyboard,
+    Locator,
+    Mouse,
+    Page,
+    Touchscreen,
+    expect,
+)
 
 _ON_ELEMENTS = """check clear click dblclick dispatch_event drag_and_drop drag_to drop fill hover
     press press_sequentially select_option set_checked set_input_files tap type uncheck""".split()  # noqa: SIM905
@@ -17,19 +27,25 @@ _ACTIONS = {
     Keyboard: ["down", "insert_text", "press", "type"],
     Mouse: ["click", "dblclick", "down", "wheel"],
     Touchscreen: ["tap"],
+    FileChooser: ["set_files"],
 }
 
 
 @contextmanager
-def before_each_action(notify: Callable[[], None]) -> Iterator[None]:
-    """Learn when a spec acts on its plain `Page`, by wrapping the action methods for this block."""
+def around_each_action(
+    around: Callable[[str, list[Any]], AbstractContextManager[object]],
+) -> Iterator[None]:
+    """Learn when a spec acts on its plain `Page`, by wrapping the action methods for this block.
+
+    `around` is given the method's name, and its object and arguments.
+    """
 
     def wrapped(original: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(original)
         def method(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            notify()
-            return original(*args, **kwargs)
+            with around(original.__name__, [*args, *kwargs.values()]):
+                return original(*args, **kwargs)
 
         return method
 
@@ -40,6 +56,21 @@ def before_each_action(notify: Callable[[], None]) -> Iterator[None]:
                     setattr(kind, name, wrapped(original))
                     stack.callback(setattr, kind, name, original)
         yield
+
+
+@contextmanager
+def expecting_within(seconds: float) -> Iterator[None]:
+    """Set the timeout of Playwright's `expect` for this block, unless its user has set one."""
+    theirs = expect._timeout
+    if theirs is not None:
+        yield
+        return
+    expect.set_options(timeout=(ours := seconds * 1000.0))
+    try:
+        yield
+    finally:
+        if expect._timeout is ours:
+            expect.set_options(timeout=None)
 
 
 def override(target: object, **methods: Callable[..., Any]) -> None:

@@ -6,8 +6,8 @@ from playwright.sync_api import Error, Locator
 
 # Playwright's words for a step that is wrong in itself, whatever the page holds.
 _MISTAKE = re.compile(
-    r"parsing (css )?selector|Unknown (attribute|engine|key)|is not a valid"
-    r"|[Ii]nvalid (URL|regular expression)"
+    r"parsing (css )?selector|Unknown (attribute|engine|key)|is not a (valid|legal)"
+    r"|[Ii]nvalid (URL|regular expression)|SyntaxError"
 )
 
 
@@ -17,6 +17,10 @@ def is_mistake(message: str) -> bool:
 
 def is_not_a_select(error: Error) -> bool:
     return "not a <select>" in error.message
+
+
+def is_download(error: Error) -> bool:
+    return "Download is starting" in error.message
 
 
 def of_action(error: Error) -> str:

@@ -1,0 +1,225 @@
+"""Waiting until the page is as a check says, and saying why it is not."""
+
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from playwright.sync_api import Error, Locator, Page, expect
+
+from uiqa._checks import selectors, words
+from uiqa._checks.selectors import Query
+from uiqa._checks.sight import Sight, Sighting
+from uiqa._checks.slips import Names
+from uiqa._engines.playwright_internals import wording
+from uiqa._engines.tabs import Tabs
+from uiqa._errors import CheckError, UiqaError
+
+_HAS_FOCUS = "(e) => e.getRootNode().activeElement === e && document.hasFocus()"
+_STATES: dict[str, Callable[[Locator], bool]] = {
+    "checked": lambda it: it.is_checked(),
+    "unchecked": lambda it: not it.is_checked(),
+    "enabled": lambda it: it.is_enabled(),
+    "disabled": lambda it: it.is_disabled(),
+    "focused": lambda it: it.evaluate(_HAS_FOCUS),
+}
+_OF_PAGE = {"url", "title"}
+_WORDS = re.compile(r"[A-Za-z]\w*(?: +[A-Za-z]\w*)*")
+_IS_NO_TAG = """(words) => words.some((word) => !document.querySelector(word)
+  && document.createElement(word) instanceof HTMLUnknownElement && word !== "math"
+  && document.createElementNS("http://www.w3.org/2000/svg", word).constructor === SVGElement)"""
+_SAYS = "([source, texts]) => texts.some((text) => new RegExp(source, 'u').test(text))"
+_LONGEST_TEXT = 300
+
+
+class _NotYetError(Exception):
+    """Says how the page differs from what was expected."""
+
+
+class Expectations:
+    """Make one before the app's page opens, so that it sees all that the page has ever had."""
+
+    def __init__(self, tabs: Tabs) -> None:
+        self._tabs = tabs
+        self._names = Names()
+        tabs.watchers.append(self._names.watch)
+
+    def verify(
+        self, target: str | Locator | None, checks: Mapping[str, Any], timeout: float
+    ) -> None:
+        """`checks` has the options of `App.expect` that were given."""
+        __tracebackhide__ = True
+        _validate(target, checks)
+        if target is None:
+            return _verify_page(self._tabs.page, checks, timeout)
+        page = target.page if isinstance(target, Locator) else self._tabs.page
+        began = time.monotonic()
+        while True:
+            waited = time.monotonic() - began
+            try:
+                with Sight(page) as sight:
+                    return _Look(page, sight, self._names, target, checks).verify()
+            except _NotYetError as difference:
+                reason = str(difference)
+            except Error as error:  # As a rule, the page was navigating.
+                reason = wording.of_action(error)
+                if wording.is_mistake(error.message):
+                    raise UiqaError(reason) from None
+                if page.is_closed():
+                    page = self._tabs.page
+            if waited >= timeout:
+                raise CheckError(f"{reason} after {timeout:g} s")
+            with suppress(Error):
+                self._tabs.pause(min(0.01 + waited / 10, 0.1))
+
+
+def _validate(target: str | Locator | None, checks: Mapping[str, Any]) -> None:
+    of_page = checks.keys() & _OF_PAGE
+    if bool(target) == bool(of_page) or 0 < len(of_page) < len(checks):
+        raise UiqaError("give a ref or a selector, or else --url or --title")
+    if "text" in checks and not checks["text"].strip():
+        raise UiqaError("--text is empty, which every element would pass")
+    if "text" in checks and "hidden" in checks:
+        raise UiqaError("--text reads what is shown, so it does not go with --hidden")
+    if isinstance(target, str):
+        selectors.validate(target)
+
+
+def _verify_page(page: Page, checks: Mapping[str, Any], timeout: float) -> None:
+    __tracebackhide__ = True
+    try:
+        if "url" in checks:
+            expect(page).to_have_url(checks["url"], timeout=max(timeout * 1000, 1))
+        if "title" in checks:
+            expect(page).to_have_title(checks["title"], timeout=max(timeout * 1000, 1))
+    except AssertionError as error:
+        raise CheckError(wording.of_assertion(error)) from None
+
+
+class _Look:
+    """All of one expectation's checks, made on the page as it is now."""
+
+    def __init__(
+        self,
+        page: Page,
+        sight: Sight,
+        names: Names,
+        target: str | Locator,
+        checks: Mapping[str, Any],
+    ) -> None:
+        self._page = page
+        self._sight = sight
+        self._names = names
+        self._target = target
+        self._checks = checks
+        self._part = "part" in checks
+
+    def verify(self) -> None:
+        checks, target, with_text = self._checks, self._target, "text" in self._checks
+        query = None
+        if isinstance(target, Locator):
+            matches = shown = self._sight.of_locator(target, with_text=with_text)
+        else:
+            query = selectors.query(target, part=self._part)
+            matches, shown = self._search(query, with_text=with_text)
+        count = _count(matches, shown)
+        if "count" in checks and count != checks["count"]:
+            raise _NotYetError(f"{_elements(count)}, and not {checks['count']},")
+        if "hidden" in checks and any(each.shown for each in shown):
+            raise _NotYetError("it was still visible")
+        if checks.keys() & {"hidden", "count"} and any(each.is_loading for each in matches):
+            raise _NotYetError("the page was still loading")
+        must_show = with_text or checks.keys() <= {"part", "as_typed"}
+        if must_show and not any(each.shown for each in shown):
+            raise _NotYetError(self._absence(count))
+        if with_text:
+            self._verify_text(_only(shown), is_found=bool(query and query.find))
+        if checks.keys() & {"value", *_STATES}:
+            self._verify_state(matches)
+        if isinstance(target, str) and not count and "as_typed" not in checks:
+            self._refuse_slip(target)
+
+    def _search(self, query: Query, *, with_text: bool) -> tuple[list[Sighting], list[Sighting]]:
+        """Playwright's matches, and those that tell what shows."""
+        matches = self._sight.of_selector(query, with_text=with_text and not query.find)
+        return matches, self._sight.of_text(query, with_text=with_text) if query.find else matches
+
+    def _absence(self, count: int) -> str:
+        if count:
+            return "it matches only what is hidden"
+        if isinstance(self._target, str) and not self._part:
+            query = selectors.query(self._target, part=True)
+            if query.find and any(each.shown for each in self._sight.of_text(query)):
+                return "it shows only as a part of a longer word or number, which --part accepts,"
+        return "nothing matches it"
+
+    def _verify_text(self, sighting: Sighting, *, is_found: bool) -> None:
+        texts = [sighting.text, *([] if is_found else self._sight.text_in_frames(sighting))]
+        wanted = self._checks["text"]
+        if not self._page.evaluate(_SAYS, [words.pattern(wanted, part=self._part), texts]):
+            said = " ".join(" ".join(texts).split())
+            how = " as whole words (see --part)" * (wanted in said and not self._part)
+            said = said if len(said) <= _LONGEST_TEXT else said[:_LONGEST_TEXT] + "…"
+            raise _NotYetError(f"it shows {said!r}, which does not have {wanted!r}{how},")
+
+    def _verify_state(self, matches: list[Sighting]) -> None:
+        """A field may be hidden, and still have a value. Among several, the visible one counts."""
+        found = [each for each in matches if each.count]
+        if not found:
+            raise _NotYetError("nothing matches it")
+        if any(each.shown for each in found):
+            element = (only := _only(found)).locator.nth(only.shown[0])
+        elif (count := sum(each.count for each in found)) > 1:
+            raise _NotYetError(f"this check is for one element, but {_elements(count)}")
+        else:
+            element = found[0].locator
+        for state in filter(self._checks.__contains__, _STATES):
+            if not _STATES[state](element):
+                raise _NotYetError(f"it was not {state}")
+        if "value" in self._checks and (value := element.input_value()) != self._checks["value"]:
+            if element.get_attribute("type") == "password":
+                raise _NotYetError("it holds another password")
+            raise _NotYetError(f"it holds {value!r}, and not {self._checks['value']!r},")
+
+    def _refuse_slip(self, selector: str) -> None:
+        # Only the browser can tell `loading`, which is no tag, from `dialog`.
+        if _WORDS.fullmatch(selector) and self._page.evaluate(_IS_NO_TAG, selector.split()):
+            raise selectors.meant_as_text(selector)
+        for meant in self._names.corrections(selector, self._sight.frames):
+            try:
+                found = self._search(selectors.query(meant, part=self._part), with_text=False)
+            except Error as error:
+                if not wording.is_mistake(error.message):
+                    raise
+            else:
+                if _count(*found):
+                    raise CheckError(
+                        f"{selector} has never matched anything, but the page has {meant}. "
+                        "If you did mean what you typed, add --as-typed"
+                    )
+
+
+def _count(matches: list[Sighting], shown: list[Sighting]) -> int:
+    hidden = sum(each.count - len(each.shown) for each in matches)
+    return hidden + sum(len(each.shown) for each in shown)
+
+
+def _elements(count: int) -> str:
+    return "1 element matches" if count == 1 else f"{count} elements match"
+
+
+def _only(sightings: list[Sighting]) -> Sighting:
+    """A frame's match counts only if the page around it shows none."""
+    first = next(each for each in sightings if each.shown)
+    rivals = [each for each in sightings if _depth(each) == _depth(first)]
+    if (count := sum(len(each.shown) for each in rivals)) > 1:
+        raise _NotYetError(f"this check is for one element, but {_elements(count)}")
+    return first
+
+
+def _depth(sighting: Sighting) -> int:
+    depth, frame = 0, sighting.frame.parent_frame
+    while frame:
+        depth, frame = depth + 1, frame.parent_frame
+    return depth
