@@ -20,8 +20,8 @@ EMBED = """(src) => new Promise((onload) => {
 }).then(() => {})"""
 
 
-def note(text, key=1):
-    return f"{key} {text} 5 2,65535 NaN,undefined a.txt text true"
+def note(text, key=1, file="a.txt text"):
+    return f"{key} {text} 5 2,65535 NaN,undefined {file} true"
 
 
 def configure(project, program, engine, settings=IN_PLACE, page="{web.url}/storing.html"):
@@ -117,7 +117,7 @@ def test_an_origin_that_was_seen_only_in_a_frame_is_saved(app, shared):
     assert app.page.evaluate("window.undisturbed")
     embed(app, other(app, host)).evaluate("keep('two')")
     app.state.restore("one")
-    assert embed(app, other(app, host)).evaluate("kept()") == ["one one", note("one")]
+    assert embed(app, other(app, host)).evaluate("kept()") == ["one one", note("one", 1, "framed")]
 
 
 def test_a_service_worker_and_its_caches_are_gone(app):

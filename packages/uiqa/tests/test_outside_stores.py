@@ -57,6 +57,16 @@ def test_each_test_has_it_as_the_first_did_and_a_run_leaves_it_as_it_was(project
     assert stored(project) == found
 
 
+def test_a_restore_command_that_only_overwrites_still_resets_what_the_start_made(project):
+    settings = 'state.save = "cp -r store {state}"\nstate.restore = "cp -r {state}/store ."'
+    notes = project.write("store/other", "").with_name("notes")
+    with suite(project, settings, "Path('store/notes').touch()") as (app, reset):
+        for back in (reset, lambda: app.restart(fresh=True)):
+            ask(app, "Path('store/notes').write_text('mine')")
+            back()
+            assert notes.read_text() == ""
+
+
 def test_a_database_that_a_run_made_in_the_project_is_moved_away_and_not_deleted(project):
     with suite(project, LISTED + ADMIN) as (app, _):
         ask(app, add("mine"))

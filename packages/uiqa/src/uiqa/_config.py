@@ -263,6 +263,9 @@ def _check(config: Config) -> None:
         raise UiqaError(f"{key_of(cycle[0])}.needs: a cycle, {' -> '.join(cycle)}") from None
     if (config.state.save is None) != (config.state.restore is None):
         raise UiqaError("state.save and state.restore: give both or neither")
+    for pattern in config.state.ignore:
+        if pattern.removeprefix("{home}/").startswith(("/", "./", "../", "{")):
+            raise UiqaError(f'state.ignore: {pattern!r} must start at the home, as "cache" does')
     for need in config.state.needs or ():
         if config.state.save is None:
             raise UiqaError("state.needs names what state.save needs, and there is no state.save")

@@ -35,7 +35,10 @@ class Beginning:
     _view: View
     _for_tests: bool
     _found: Copy | None = None
+    _found_works: bool = False
+    """Whether its dump was made with the services that it needs, so that it can be trusted."""
     _found_is_whole: bool = False
+    """Whether its dump is all that it takes to reset the store of `state.save`."""
     _prepared: Copy | None = None
     _started: Copy | None = None
     _started_boot: str = ""
@@ -75,9 +78,7 @@ class Beginning:
                 "found", self._data.commands.named_services <= first, home=False
             )
             rewinder.saves_while_down = self._found.record.command
-            self._found_is_whole = not self._data.commands.exist or (
-                self._found.record.command and rewinder.commands_work_with(first)
-            )
+            self._found_works = self._found.record.command and rewinder.commands_work_with(first)
         early = first
         if self._for_tests and self._config.state.between_tests != "restart":
             services.start((early := first | order.before_pause) - first, is_last=False)
@@ -101,8 +102,20 @@ class Beginning:
                 self._started = data.set_aside("started", home=in_place)
             self._started_boot, self._declared = self._services.boot, set(data.migrations.declared)
             rewinder.note_rest(self, page_is_open=False)
-        elif not self._found_is_whole or data.databases.has_unlisted:
-            self._started = data.set_aside("started", home=False)
+        elif data.commands.exist or data.databases.has_unlisted:
+            with contextlib.suppress(UiqaError):  # The app may make its store on first use.
+                self._started = data.set_aside("started", home=False)
+        found, started = self._found, self._started
+        self._found_is_whole = not data.commands.exist or bool(
+            found and self._found_works and (started is None or found.dump_covers(started))
+        )
+
+    def require_way_back(self) -> None:
+        if self._found and not (self._started or self._found_is_whole):
+            raise UiqaError(
+                "state.save failed when the app had started, so there is no copy of its store to "
+                "go back to. Have the command work then, and start again with `uiqa up`"
+            )
 
     def reset(self) -> None:
         """Give the next test what the first one had."""

@@ -61,8 +61,10 @@ class Instance:
             )
 
     def restart(self, *, fresh: bool = False) -> None:
-        if fresh and (seed := self._config.app.seed):
-            seeds.require_fresh(self._config, seed)  # While a refusal still leaves the app running.
+        if fresh:  # While a refusal still leaves the app running.
+            self.beginning.require_way_back()
+            if seed := self._config.app.seed:
+                seeds.require_fresh(self._config, seed)
         had_page = self.tabs.is_open
         if fresh:
             self.beginning.give_back(keep_page=False)

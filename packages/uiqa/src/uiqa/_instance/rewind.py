@@ -109,7 +109,7 @@ class Rewinder:
 
     def has_rested(self, copy: object, survey: Survey | None = None) -> bool:
         """Whether nothing can have changed since the app had this copy's data."""
-        rest, self._rest = self._rest, None
+        rest = self._rest
         return (
             rest is not None
             and (rest.copy, rest.touches) == (copy, self._touches())
@@ -117,9 +117,13 @@ class Rewinder:
             and rest.versions == self._data.versions(survey or self._data.home.survey())
         )
 
+    def has_heard_only_goodbyes(self) -> bool:
+        """After `has_rested`, whether the pages sent nothing as they left, such as a beacon."""
+        return self._rest is not None and self._rest.traffic.has_been_silent(but_for_goodbyes=True)
+
     def in_place(self, copy: Copy, *, has_rested: bool) -> bool:
         """Restore while the app runs, if that is enough. Return whether it was."""
-        data = self._data
+        data, self._rest = self._data, None
         if not self._runner.is_as_started:
             return False
         if not has_rested and self.has_memory():
@@ -184,15 +188,15 @@ class Rewinder:
             self._data.put_control(started)
 
     def _stop_and_put(self, base: Copy, running: Copy, on_failure: Callable[[], object]) -> bool:
-        """Return whether the store of `state.save` surely has `base`.
+        """Return whether the store of `state.save` is sure to need no more.
 
         The app may read a store as it starts, so each must be back before that. One that may need
         a service is restored while all still run.
         """
         data, keepers = self._data, self.keepers()
-        is_sure = base.record.command and self.commands_work_with(keepers)
+        works = self.commands_work_with(keepers)
         if self._services.are_running:
-            if not is_sure:
+            if not works:
                 data.put_command(running)
             if data.control_has_more(running, base):
                 data.put_control(running)
@@ -202,5 +206,11 @@ class Rewinder:
         except (UiqaError, OSError):
             on_failure()
             raise
-        may_work = data.commands.named_services <= keepers
-        return may_work and data.try_command(base if base.record.command else running) and is_sure
+        if not data.commands.named_services <= keepers:
+            return False
+        if base is not running and base.dump_covers(running):
+            return data.try_command(base) and works
+        data.try_command(running)
+        if base is not running:
+            data.try_command(base)
+        return False

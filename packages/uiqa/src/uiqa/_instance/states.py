@@ -50,6 +50,7 @@ class States:
         with view.keeping_page():
             # The page must not write while, or after, the data changes under it.
             has_rested = view.leave(tab=browser.tab if browser else 1) and has_rested
+            has_rested = has_rested and rewinder.has_heard_only_goodbyes()
             try:
                 if not rewinder.in_place(copy, has_rested=has_rested):
                     rewinder.restart_on(copy)

@@ -151,6 +151,7 @@ class View:
         if not (self.can_navigate and (self._is_window or self._tabs.is_open)):
             return True
         self._tabs.open(self._services.url)
+        self._tabs.settle(1)  # A request that is under way would write afterwards.
         requests, pages = self._origins.requests, self._tabs.page.context.pages
         if not self._is_window and len(pages) > 1:
             kept = self._tabs.page if tab is None else pages[tab - 1 if tab <= len(pages) else 0]

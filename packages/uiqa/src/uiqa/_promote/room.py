@@ -1,8 +1,9 @@
 """Letting the proof's own app have what it would share with the running one."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._stores.copies import Copy
 
@@ -20,12 +21,17 @@ class Room:
         instance, data = self._instance, self._instance.data
         with ExitStack() as afterwards:
             if data.is_shared or instance.services.has_fixed_port:
-                afterwards.callback(self._come_back, data.set_aside("present"))
+                present = data.set_aside("present")
+                if not instance.engine.outlives_app:  # A window's storage goes with the app.
+                    with suppress(UiqaError):
+                        present.record.browser = instance.view.capture()
+                afterwards.callback(self._come_back, present)
                 instance.beginning.give_back(keep_page=True)
             yield data.claims.lent()
 
     def _come_back(self, present: Copy) -> None:
         instance = self._instance
         instance.rewinder.restart_on(present)
-        instance.view.begin(None)
-        instance.tabs.forget_cache()
+        if instance.tabs.is_open:
+            instance.tabs.forget_cache()
+        instance.view.begin(present.record.browser)

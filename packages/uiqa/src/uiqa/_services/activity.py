@@ -46,13 +46,15 @@ def held_files(processes: Sequence[psutil.Process], folder: Path) -> dict[str, b
                 if file.path.startswith(prefix):
                     name = file.path.removeprefix(prefix)
                     held[name] = held.get(name, True) and getattr(file, "mode", "") == "a"
-    return held | dict.fromkeys(mapped_files(processes, folder), False)
+    return held | dict.fromkeys(mapped_files(processes, folder) if system.LINUX else (), False)
 
 
 def mapped_files(processes: Sequence[psutil.Process], folder: Path) -> set[str]:
-    """The files in a folder that these share with their memory. Only Linux tells."""
+    """The files in a folder that these share with their memory. Only Linux tells exactly."""
+    if not system.LINUX:
+        return set(held_files(processes, folder))
     prefix, mapped = f" {folder.resolve()}/", set()
-    for process in processes if system.LINUX else ():
+    for process in processes:
         with contextlib.suppress(OSError):
             for line in os.fsdecode(Path(f"/proc/{process.pid}/maps").read_bytes()).split("\n"):
                 if prefix in line and line.split()[1].endswith("s"):
@@ -90,7 +92,8 @@ class Traffic:
                 sockets = dict(_tcp_sockets())
                 own = [each for each in sockets.values() if each.inode in self._inodes]
                 self._ports = {each.ports[0] for each in own if each.state == _LISTEN}
-                if ports <= self._ports and self._inodes.isdisjoint(_other_ways_in()):
+                counts = all(each.received is not None for each in own)
+                if counts and ports <= self._ports and self._inodes.isdisjoint(_other_ways_in()):
                     self._sockets = self._ours(sockets)
 
     def _ours(self, sockets: dict[bytes, _Socket]) -> dict[bytes, _Socket]:
@@ -100,8 +103,11 @@ class Traffic:
             if each.inode in self._inodes or not self._ports.isdisjoint(each.ports)
         }
 
-    def has_been_silent(self) -> bool:
-        """Whether it is certain that nothing has been sent to them since."""
+    def has_been_silent(self, *, but_for_goodbyes: bool = False) -> bool:
+        """Whether it is certain that nothing has been sent to them since.
+
+        A connection that has closed no longer shows its count. The option forgives that.
+        """
         if self._sockets is None or time.monotonic() - self._time > _TRACE_LASTS:
             return False
         try:
@@ -111,8 +117,9 @@ class Traffic:
         moved = {name for name, count in counters.items() if count != self._counters[name]}
         if "PassiveOpens" in moved and not moved.isdisjoint(_ENDINGS_WITHOUT_TRACE):
             return False
+        counts = {c: each.received for c, each in now.items() if each.state == _ESTABLISHED}
         return now.keys() <= self._sockets.keys() and all(
-            each.received is not None and cookie in now and now[cookie].received == each.received
+            counts[cookie] == each.received if cookie in counts else but_for_goodbyes
             for cookie, each in self._sockets.items()
             if each.state == _ESTABLISHED
             and (each.inode in self._inodes or each.ports[0] in self._ports)

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from uiqa._common.inputs import hash_of
 from uiqa._errors import UiqaError
 from uiqa._files import write_record
 from uiqa._stores import schema, tree
@@ -52,6 +53,17 @@ class Copy:
         write_record(self.folder / RECORD, msgspec.to_builtins(self.record))
         (self.folder / ".gitattributes").write_text("* -text\n")  # Or git may change line ends.
 
+    def dump_covers(self, later: "Copy") -> bool:
+        """Whether restoring this dump surely resets all that a later one has.
+
+        A command such as `pg_restore --clean` leaves any table that its dump does not have.
+        """
+        if not self.record.command:
+            return False
+        if tables := schema.of_dumps(later.of_command):
+            return tables == schema.of_dumps(self.of_command)
+        return _digests(self.of_command) == _digests(later.of_command)
+
     @property
     def contents(self) -> Path:
         return self.folder / "files"
@@ -63,6 +75,10 @@ class Copy:
     @property
     def of_control(self) -> Path:
         return self.folder / "control"
+
+
+def _digests(folder: Path) -> dict[Path, str]:
+    return {file.relative_to(folder): hash_of(file) for file in folder.rglob("*") if file.is_file()}
 
 
 def schema_of_copy(file: Path) -> schema.Schema:

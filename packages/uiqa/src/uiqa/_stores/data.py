@@ -117,10 +117,10 @@ class Data:
                 raise UiqaError(f"{folder} was saved {how} {what}, unlike this run; save it again")
         saved, files = self.schemas(copy), self.databases.all(survey)
         allowed = {*files, *map(self.databases.key, self.databases.shared())}
+        entries = (record.files or {}).items()
+        allowed |= {f"{{home}}/{name}" for name, entry in entries if entry.kind == "database"}
         for key in saved.keys() - allowed:
-            if self.databases.key(self.databases.file(key)) != key or not (
-                key.startswith("{home}/") or self.databases.is_listed(key)
-            ):
+            if not self.databases.may_make(key):
                 raise UiqaError(
                     f"{folder} has a copy of {key}, which is outside the home and not in "
                     "state.databases. List it there, or save the state again"

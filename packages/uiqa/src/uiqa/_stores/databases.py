@@ -37,6 +37,7 @@ class Databases:
         self._control = control
         self._home = home
         self._project = config.folder
+        self._states = config.folder / (config.state.folder or ".uiqa/states")
         self._roots = {"{home}": home.path, "{project}": config.folder}
         self._equal: dict[Path, tuple[Version, Version]] = {}
 
@@ -50,10 +51,12 @@ class Databases:
             files |= set(filter(_sqlite.is_database, map(self._project.joinpath, found)))
             if not (existing or set(pattern) & set("*?[")):
                 files.add(self._project / fill("state.databases", pattern, values))
-        return sorted(files)
+        return sorted(file for file in files if not file.is_relative_to(self._states))
 
-    def is_listed(self, key: str) -> bool:
-        """Whether `state.databases` would match a database that does not exist now."""
+    def may_make(self, key: str) -> bool:
+        """Whether a database that does not exist now would be in the home, or be listed."""
+        if self.key(self.file(key)).startswith("{home}/"):
+            return True
         filled = (self._services.fill("state.databases", each) for each in self._patterns or ())
         patterns = (os.path.normpath(self._project / each).replace("**/", "*") for each in filled)
         return any(fnmatchcase(str(self.file(key)), pattern) for pattern in patterns)

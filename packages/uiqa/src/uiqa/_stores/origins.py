@@ -21,6 +21,12 @@ _EMBED = """(url) => new Promise((resolve) => {
   setTimeout(resolve, 5000, frame);
   document.documentElement.append(frame);
 })"""
+# WebKit keeps the databases of another origin's frame in memory, and `databases()` omits them.
+_TELL_NAMES = """if (window !== top && globalThis.IDBFactory) {
+  IDBFactory.prototype.open = new Proxy(IDBFactory.prototype.open, {
+    apply: (open, self, args) => (__uiqaOpened(String(args[0])), open.apply(self, args)),
+  });
+}"""
 _NO_STORAGE = ("", "about", "blob", "chrome", "chrome-error", "data", "devtools", "javascript")
 
 
@@ -52,6 +58,8 @@ class Origins:
     def __init__(self, tabs: Tabs, *, outlast_contexts: bool) -> None:
         """An app's window keeps its storage from one connection to the next."""
         self.visited: set[Place] = set()
+        self.unlisted_databases: set[str] = set()
+        """The names under which a frame may have a database of IndexedDB that is not listed."""
         self.requests = 0
         """How many the app's pages have made."""
         self._tabs = tabs
@@ -70,6 +78,9 @@ class Origins:
 
         if not self._outlast_contexts:
             self.visited.clear()
+        if _engine(context) == "webkit":
+            context.expose_function("__uiqaOpened", lambda name: self.unlisted_databases.add(name))
+            context.add_init_script(_TELL_NAMES)
         context.on("page", follow)
         context.on("request", lambda request: count(request.url))
         for page in context.pages:
@@ -81,15 +92,18 @@ class Origins:
             self._documents[place.origin] = frame.url
 
     def leave(self) -> None:
-        """Have the current tab drop its document, so that it writes no more."""
+        """Have the current tab drop its document, so that it writes no more.
+
+        It does not go straight to an empty document of its origin. Chromium would open a spare
+        connection, and a server with one thread would wait on that and answer nobody else.
+        """
         page = self._tabs.page
-        if place := place_of(page.main_frame):
-            self.note(page.main_frame)
-            if not is_empty(page):
-                self._load(page, place.top)
-                if page.evaluate("!!navigator.serviceWorker?.controller"):
-                    page.goto("about:blank")  # The worker may have answered with the app.
-        elif page.url != "about:blank":
+        self.note(page.main_frame)
+        if is_empty(page):
+            return
+        if (place := place_of(page.main_frame)) and not place.top.startswith("http"):
+            self._load(page, place.top)  # From a blank page, WebKitGTK would refuse a file.
+        else:
             page.goto("about:blank", wait_until="commit")
 
     def enter(self, page: Page, place: Place, *, anew: bool = False) -> Frame:
@@ -105,9 +119,8 @@ class Origins:
     def peek(self, page: Page, place: Place) -> Iterator[Frame | None]:
         """Give a hidden frame that has this place's storage, if the page can hold one."""
         hosts = {urlsplit(url).hostname for url in (page.url, *place)}
-        browser = page.context.browser
         # Only WebKit keeps a frame's storage apart between the ports of one host.
-        by_host = len(hosts) == 1 and browser and browser.browser_type.name != "webkit"
+        by_host = len(hosts) == 1 and _engine(page.context) != "webkit"
         if not (place.origin.startswith("http") and (by_host or place.top == origin_of(page.url))):
             yield None
             return
@@ -135,9 +148,13 @@ class Origins:
         return frame
 
 
+def _engine(context: BrowserContext) -> str:
+    return context.browser.browser_type.name if context.browser else ""
+
+
 def _stop_workers(page: Page) -> None:
     """Under a debugger, Chromium lets a service worker run on after it has been unregistered."""
-    if (browser := page.context.browser) and browser.browser_type.name == "chromium":
+    if _engine(page.context) == "chromium":
         session = page.context.new_cdp_session(page)
         try:
             session.send("ServiceWorker.enable")

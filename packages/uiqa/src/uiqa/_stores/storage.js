@@ -1,6 +1,6 @@
 // Reads and writes all that one origin has stored. Both directions use JSON text, in which a
 // value that JSON lacks is a list that begins with its kind: ["Date", 0].
-async ([action, ignored, text]) => {
+async ([action, ignored, unlisted, text]) => {
   const BLOCKED_FOR = 45_000;  // Firefox lets an idle service worker run for 30 s.
   const AREAS = ["localStorage", "sessionStorage"];
 
@@ -14,8 +14,10 @@ async ([action, ignored, text]) => {
   const optional = async (get) => {
     try { return await get(); } catch { return undefined; }
   };
-  const databases = async () => (await optional(() => indexedDB.databases()) ?? [])
-    .map(({name}) => name).filter((name) => !ignored.includes(name));
+  const databases = async () => {
+    const listed = (await optional(() => indexedDB.databases()) ?? []).map(({name}) => name);
+    return [...new Set([...listed, ...unlisted])].filter((name) => !ignored.includes(name));
+  };
   const privateFiles = () => optional(() => navigator.storage.getDirectory());
 
   function toBase64(buffer) {
@@ -114,7 +116,11 @@ async ([action, ignored, text]) => {
   }
 
   async function readDatabase(name) {
-    const database = await done(indexedDB.open(name));
+    const opening = indexedDB.open(name);
+    let isMissing = false;
+    opening.onupgradeneeded = () => { isMissing = true; opening.transaction.abort(); };
+    const database = await done(opening).catch((error) => { if (!isMissing) throw error; });
+    if (isMissing) return null;
     try {
       const names = [...database.objectStoreNames];
       if (!names.length) return {name, version: database.version, stores: []};
@@ -205,7 +211,7 @@ async ([action, ignored, text]) => {
       const keys = Array.from({length: area?.length ?? 0}, (_, index) => area.key(index));
       stored[name] = keys.map((key) => [key, area.getItem(key)]);
     }
-    stored.indexedDB = await inTurn(await databases(), readDatabase);
+    stored.indexedDB = (await inTurn(await databases(), readDatabase)).filter(Boolean);
     stored.files = await readFolder(await privateFiles());
     return JSON.stringify(stored);
   }

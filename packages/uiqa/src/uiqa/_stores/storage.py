@@ -16,6 +16,7 @@ from uiqa._errors import UiqaError
 from uiqa._stores.origins import Origins, Place, origin_of, place_of
 
 _SCRIPT = files(__package__).joinpath("storage.js").read_text("utf-8")
+_SET_COOKIE = "({name, value, path}) => { document.cookie = `${name}=${value}; path=${path}` }"
 _NOTHING: dict[str, Any] = {"localStorage": [], "sessionStorage": [], "indexedDB": [], "files": []}
 
 
@@ -122,8 +123,11 @@ class Storage:
                 context.clear_cookies()  # WebKitGTK sees cookies only from their own site.
             if not (others or wanted):
                 context.clear_cookies()
-            if captured.cookies:
-                context.add_cookies(captured.cookies)
+            if cookies := [each for each in captured.cookies if each.get("domain")]:
+                context.add_cookies(cookies)
+            for each in captured.cookies:
+                if each not in cookies:  # WebKit lets a file have cookies, which only it can set.
+                    self._tabs.page.evaluate(_SET_COOKIE, each)
         except Error as error:
             raise UiqaError(f"cannot restore the browser's storage: {_reason(error)}") from None
         finally:
@@ -138,7 +142,8 @@ class Storage:
         raise Error(f"a service worker still controls {place.origin}")
 
     def _run(self, frame: Frame, action: str, stored: Mapping[str, Any] | None) -> Any:
-        outcome = frame.evaluate(_SCRIPT, [action, self._ignored, json.dumps(stored)])
+        unlisted = sorted(self._origins.unlisted_databases) if frame.parent_frame else []
+        outcome = frame.evaluate(_SCRIPT, [action, self._ignored, unlisted, json.dumps(stored)])
         if "error" in outcome:
             raise Error(outcome["error"])
         return outcome["value"]

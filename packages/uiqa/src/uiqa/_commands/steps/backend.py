@@ -21,17 +21,18 @@ def state(session: Session, action: str, state: str | None) -> Result:
         return Result("\n".join(names) or "(no states)", {"states": names})
     if state is None:
         raise UiqaError(f"name the state, as in `uiqa state {action} signed-in`")
-    lines = [f"{action}d {state}"]
+    advice = ""
     if action == "save":
         session.app.state.save(state)
         session.journal.saved_states.add(state)
     else:
         session.app.state.restore(state)
-        lines += filter(None, [session.instance.rewinder.take_advice()])
+        advice = session.instance.rewinder.take_advice()
         if state not in session.journal.saved_states:
             session.journal.needed_states.add(state)
     session.journal.add(call(f"uiqa_state.{action}", state), acts=action == "restore")
-    return Result("\n".join(lines), {"state": state})
+    data = {"state": state} | ({"advice": advice} if advice else {})
+    return Result(f"{action}d {state}\n{advice}".strip(), data)
 
 
 @takes(
