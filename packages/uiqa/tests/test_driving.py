@@ -162,6 +162,13 @@ def test_a_dialog_and_then_its_backdrop_may_fade_out(app):
     app.run("batch", f"eval '{script}'", "click #buy")
 
 
+def test_a_document_that_may_run_no_script_can_be_used(app):
+    frame = "<iframe id=mail sandbox=allow-same-origin srcdoc='<input>'></iframe>"
+    add(app, f"<p style='height:2000px'></p>{frame}")
+    app.run("fill", "#mail >> internal:control=enter-frame >> input", "a")
+    app.run("batch", "goto /sandboxed", "click text=Mail", "expect text=Mail")
+
+
 def test_sticky_headers_floating_labels_and_shadow_roots_are_no_cover(app):
     add(
         app,

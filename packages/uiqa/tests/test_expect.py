@@ -116,6 +116,14 @@ UNSEEN = {
     "banished": "<p style='position:absolute;left:-9999px'>{}</p>",
     "drawer": "<p style='position:fixed;left:100%;top:0'>{}</p>",
     "folded": "<details><summary>More</summary>{}</details>",
+    "slid": "<div style='overflow:auto'><p style='margin:0;translate:0 -100%'>{}</p></div>",
+    "spun": "<style>@keyframes s{{to{{rotate:1turn}}}}</style>"
+    "<p style='opacity:0;animation:s 1s infinite'>{}</p>",
+    "inkless": "<p style='color:transparent'>{}</p>",
+    "wiped": "<p style='clip-path:inset(0 100% 0 0)'>{}</p>",
+    "contained": "<div style='contain:paint;height:0'>{}</div>",
+    "flipped": "<p style='transform:rotateY(180deg);backface-visibility:hidden'>{}</p>",
+    "defined": "<svg height=20><defs><text y=15>{}</text></defs></svg>",
     "tiny": "<p style='font-size:0'>{}</p>",
     "unchosen": "<select><option>First<option>{}</select>",
     "framed": "<iframe style='visibility:hidden' srcdoc='<p>{}</p>'></iframe>",
@@ -131,7 +139,12 @@ SEEN = {
     "chosen": "<select><option>{}</select>",
     "submitted": "<input type=submit value={}>",
     "inner": "<iframe srcdoc='<p>{}</p>'></iframe>",
+    "styled": "<style>#s::after{{content:'{}'}}</style><p id=s></p>",
+    "gradient": "<p style='background:red;background-clip:text;color:transparent'>{}</p>",
+    "chatted": "<div style='height:20px;overflow:auto;display:flex;flex-flow:column-reverse'>"
+    "<p style='flex:0 0 900px'></p><p>{}</p></div>",
     "distant": "<p style='margin-top:3000px'>{}</p>",
+    "deferred": "<div style='content-visibility:auto;overflow:hidden'>{}</div>",
 }
 
 
@@ -203,6 +216,58 @@ def test_checks_look_into_frames_of_any_origin(show):
         (PASSES, "h1", {"text": "Shop"}),
     ]
     assert wrong_verdicts(app, cases) == []
+
+
+def test_text_anywhere_in_a_selector_is_read_as_it_shows(show):
+    app = show(
+        "<ul><li>Buy milk<button>Delete</button><li>Buy milkshake<button disabled>Delete</button>"
+        "</ul><div class=e>Upload failed<br>Try again</div><div class=r>1<b>31 tracks</b></div>"
+        "<button disabled>Save<svg><title>icon</title></svg></button>"
+        "<x-button disabled>X</x-button>"
+        "<p id=up style=text-transform:uppercase>sent</p><p>-$5 or &ndash;6 degrees</p>"
+        "<p style=display:flex><span>$</span><span>19</span><span>.99</span></p>"
+        "<p style=display:flex><mark>Sea</mark>rch result</p>"
+        "<div style=line-height:.8><div>Tight</div><div>lines</div></div>"
+    )
+    cases = [
+        (FAILS, 'li:has-text("Buy milk")', HIDDEN),
+        (FAILS, 'li:text("Buy milk")', {"count": 0}),
+        (FAILS, '.e:has-text("Upload failed")', HIDDEN),
+        (FAILS, '.r:has-text("31 tracks")'),
+        (FAILS, 'ul:text("Buy milk")'),
+        (FAILS, "x-button", {"enabled": True}),
+        (FAILS, "text=$5"),
+        (FAILS, "text=6 degrees"),
+        (FAILS, "text=$19"),
+        (PASSES, "text=Buy milk >> button", {"count": 1, "enabled": True}),
+        (PASSES, 'ul > :has-text("Buy milk").x, b', {"count": 1, **PART}),
+        (PASSES, 'ul > :has-text("Buy milk") + li button', {"disabled": True}),
+        (PASSES, "text=Buy >> button >> nth=-1", {"disabled": True, "count": 1}),
+        (PASSES, "text=Save", {"disabled": True}),
+        (PASSES, "#up", {"text": "SENT"}),
+        (PASSES, "#up", {"text": "sent"}),
+        (PASSES, "text=$19.99"),
+        (PASSES, "text=Search result"),
+        (PASSES, "text=Tight lines"),
+    ]
+    assert wrong_verdicts(app, cases) == []
+    with pytest.raises(uiqa.UiqaError, match="Write a chain with >>"):
+        app.expect('ul:has(:text("milk"))')
+
+
+def test_a_forms_fields_may_have_the_names_of_its_properties(show):
+    names = "matches", "childNodes", "parentElement", "getAnimations"
+    show(f"<form>{''.join(f'<input name={name}>' for name in names)}Hi</form>").expect("text=Hi")
+
+
+def test_absence_waits_for_a_frame_that_scrolling_would_load(show):
+    show("<p>Card declined</p>", "late.html")
+    app = show(
+        "<iframe id=e></iframe><p style=height:20000px></p><iframe loading=lazy src=late.html>"
+        "</iframe><script>onload = () => e.contentDocument.write('<p>Never closed')</script>"
+    )
+    app.expect("text=Card declined")
+    app.expect(".error", hidden=True, timeout=600)
 
 
 def test_a_selector_that_is_one_slip_from_the_page_fails_and_names_it(show):

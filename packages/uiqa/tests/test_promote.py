@@ -59,7 +59,7 @@ def promoted(new_project):
 @pytest.fixture(scope="module")
 def running(new_project):
     with new_project() as project:
-        project.write("uiqa.toml", "[browser]\ntimeout = 2")
+        project.write("uiqa.toml", 'state.between_tests = "restore"\nbrowser.timeout = 2')
         start(project)
         yield project
 

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 
@@ -19,11 +17,10 @@ def page(uiqa_page):
 
 @pytest.fixture
 def more_music(uiqa_app):
-    """A folder among the 31 sample tracks. uiqa restores databases, and not files."""
+    """A folder among the 31 sample tracks."""
     folder = uiqa_app.home / "music" / "more"
     folder.mkdir()
-    yield folder
-    shutil.rmtree(folder)
+    return folder
 
 
 @pytest.fixture

@@ -23,5 +23,10 @@ def test_a_scan_is_driven_from_the_shell_and_promoted(tmp_path):
     finally:
         uiqa("down")
 
-    promoted = Path(__file__).with_name("test_scan.py")
-    assert (tmp_path / "tests/e2e/test_scan.py").read_text() == promoted.read_text()
+    def steps(spec):
+        """The lines for waiting depend on how fast this machine took the steps."""
+        return [line for line in spec.read_text().splitlines() if "uiqa_app.pace(" not in line]
+
+    assert steps(tmp_path / "tests/e2e/test_scan.py") == steps(
+        Path(__file__).parent / "test_scan.py"
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 import socketio
 import uvicorn
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse, StreamingResponse
+from starlette.responses import HTMLResponse, JSONResponse, StreamingResponse
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 
@@ -75,6 +75,10 @@ async def status(request):
     return JSONResponse({"streams": len(streams), "pid": os.getpid()})
 
 
+async def sandboxed(request):
+    return HTMLResponse("<p>Mail</p>", headers={"Content-Security-Policy": "sandbox"})
+
+
 async def boom(request):
     raise LookupError("no such track")
 
@@ -87,7 +91,7 @@ async def die(request):
 routes = [
     *(
         Route(f"/{view.__name__}", view, methods=["GET", "POST"])
-        for view in (stream, push, notes, visit, status, boom, die)
+        for view in (stream, push, notes, visit, status, sandboxed, boom, die)
     ),
     WebSocketRoute("/ws/{rest:path}", echo),
     Mount("/", StaticFiles(directory=".", html=True)),

@@ -8,7 +8,8 @@ async (element, { forTyping, scroll, inner, isLast }) => {
   const inside = (node, outer) => Boolean(node) && (node === outer || inside(parent(node), outer));
   const control = element.closest("button, [role=button], a, [role=link]") ?? element;
   const middle = (from, to, limit) => (Math.max(from, 0) + Math.min(to, limit)) / 2;
-  const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+  // No timer runs in a document that may have no scripts.
+  const sleep = (ms) => (matchMedia("(scripting: none)").matches ? null : new Promise((resolve) => setTimeout(resolve, ms)));
   const isPassword = element.matches("input[type=password], input[autocomplete$=-password]")
     || element.control?.type === "password";
   const submits = Boolean(control.form) && control.type === "submit";

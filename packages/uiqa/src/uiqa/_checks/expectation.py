@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from playwright.sync_api import Error, Locator, Page, expect
+from playwright.sync_api import ElementHandle, Error, Locator, Page, expect
 
 from uiqa._checks import selectors, words
-from uiqa._checks.selectors import Query
 from uiqa._checks.sight import Sight, Sighting
 from uiqa._checks.slips import Names
 from uiqa._engines.playwright_internals import wording
@@ -17,11 +16,12 @@ from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
 
 _HAS_FOCUS = "(e) => e.getRootNode().activeElement === e && document.hasFocus()"
-_STATES: dict[str, Callable[[Locator], bool]] = {
+_IS_OFF = "(e) => e.localName.includes('-') && e.hasAttribute('disabled')"  # A web component.
+_STATES: dict[str, Callable[[ElementHandle], bool]] = {
     "checked": lambda it: it.is_checked(),
     "unchecked": lambda it: not it.is_checked(),
-    "enabled": lambda it: it.is_enabled(),
-    "disabled": lambda it: it.is_disabled(),
+    "enabled": lambda it: it.is_enabled() and not it.evaluate(_IS_OFF),
+    "disabled": lambda it: it.is_disabled() or it.evaluate(_IS_OFF),
     "focused": lambda it: it.evaluate(_HAS_FOCUS),
 }
 _OF_PAGE = {"url", "title"}
@@ -59,7 +59,7 @@ class Expectations:
             waited = time.monotonic() - began
             try:
                 with Sight(page) as sight:
-                    return _Look(page, sight, self._names, target, checks).verify()
+                    return _Look(page, sight, self._names, target, checks).verify(waited >= timeout)
             except _NotYetError as difference:
                 reason = str(difference)
             except Error as error:  # As a rule, the page was navigating.
@@ -82,6 +82,8 @@ def _validate(target: str | Locator | None, checks: Mapping[str, Any]) -> None:
         raise UiqaError("--text is empty, which every element would pass")
     if "text" in checks and "hidden" in checks:
         raise UiqaError("--text reads what is shown, so it does not go with --hidden")
+    if checks.get("count", 0) < 0:
+        raise UiqaError("--count must be 0 or more")
     if isinstance(target, str):
         selectors.validate(target)
 
@@ -115,65 +117,49 @@ class _Look:
         self._checks = checks
         self._part = "part" in checks
 
-    def verify(self) -> None:
-        checks, target, with_text = self._checks, self._target, "text" in self._checks
-        query = None
-        if isinstance(target, Locator):
-            matches = shown = self._sight.of_locator(target, with_text=with_text)
-        else:
-            query = selectors.query(target, part=self._part)
-            matches, shown = self._search(query, with_text=with_text)
-        count = _count(matches, shown)
+    def verify(self, is_last: bool) -> None:
+        """A page that is still arriving is waited for, but some never end, as a stream does not."""
+        checks, target = self._checks, self._target
+        found = self._search(target, part=self._part)
+        count, shows = _count(found), any(each.shown for each in found)
         if "count" in checks and count != checks["count"]:
             raise _NotYetError(f"{_elements(count)}, and not {checks['count']},")
-        if "hidden" in checks and any(each.shown for each in shown):
+        if "hidden" in checks and shows:
             raise _NotYetError("it was still visible")
-        if checks.keys() & {"hidden", "count"} and any(each.is_loading for each in matches):
+        if checks.keys() & {"hidden", "count"} and not is_last and self._sight.is_loading:
             raise _NotYetError("the page was still loading")
-        must_show = with_text or checks.keys() <= {"part", "as_typed"}
-        if must_show and not any(each.shown for each in shown):
-            raise _NotYetError(self._absence(count))
-        if with_text:
-            self._verify_text(_only(shown), is_found=bool(query and query.find))
-        if checks.keys() & {"value", *_STATES}:
-            self._verify_state(matches)
+        if not shows and ("text" in checks or checks.keys() <= {"part", "as_typed"}):
+            raise _NotYetError(self._absence(count, is_last))
+        if checks.keys() & {"text", "value", *_STATES}:
+            only = _only(found)
+            element = self._sight.element(only, only.shown[0] if only.shown else 0)
+            if "text" in checks:
+                self._verify_text(self._sight.texts(only.frame, element))
+            self._verify_state(element)
         if isinstance(target, str) and not count and "as_typed" not in checks:
             self._refuse_slip(target)
 
-    def _search(self, query: Query, *, with_text: bool) -> tuple[list[Sighting], list[Sighting]]:
-        """Playwright's matches, and those that tell what shows."""
-        matches = self._sight.of_selector(query, with_text=with_text and not query.find)
-        return matches, self._sight.of_text(query, with_text=with_text) if query.find else matches
+    def _search(self, target: str | Locator, *, part: bool) -> list[Sighting]:
+        if isinstance(target, Locator):
+            return self._sight.of_locator(target)
+        return self._sight.of_steps(selectors.steps(target, part=part))
 
-    def _absence(self, count: int) -> str:
+    def _absence(self, count: int, is_last: bool) -> str:
         if count:
             return "it matches only what is hidden"
-        if isinstance(self._target, str) and not self._part:
-            query = selectors.query(self._target, part=True)
-            if query.find and any(each.shown for each in self._sight.of_text(query)):
-                return "it shows only as a part of a longer word or number, which --part accepts,"
+        if is_last and any(each.shown for each in self._search(self._target, part=True)):
+            return "it shows only as a part of a longer word or number, which --part accepts,"
         return "nothing matches it"
 
-    def _verify_text(self, sighting: Sighting, *, is_found: bool) -> None:
-        texts = [sighting.text, *([] if is_found else self._sight.text_in_frames(sighting))]
+    def _verify_text(self, texts: list[str]) -> None:
         wanted = self._checks["text"]
         if not self._page.evaluate(_SAYS, [words.pattern(wanted, part=self._part), texts]):
-            said = " ".join(" ".join(texts).split())
+            said = " ".join(" ".join(texts[::2]).split())
             how = " as whole words (see --part)" * (wanted in said and not self._part)
             said = said if len(said) <= _LONGEST_TEXT else said[:_LONGEST_TEXT] + "…"
             raise _NotYetError(f"it shows {said!r}, which does not have {wanted!r}{how},")
 
-    def _verify_state(self, matches: list[Sighting]) -> None:
-        """A field may be hidden, and still have a value. Among several, the visible one counts."""
-        found = [each for each in matches if each.count]
-        if not found:
-            raise _NotYetError("nothing matches it")
-        if any(each.shown for each in found):
-            element = (only := _only(found)).locator.nth(only.shown[0])
-        elif (count := sum(each.count for each in found)) > 1:
-            raise _NotYetError(f"this check is for one element, but {_elements(count)}")
-        else:
-            element = found[0].locator
+    def _verify_state(self, element: ElementHandle) -> None:
         for state in filter(self._checks.__contains__, _STATES):
             if not _STATES[state](element):
                 raise _NotYetError(f"it was not {state}")
@@ -188,21 +174,20 @@ class _Look:
             raise selectors.meant_as_text(selector)
         for meant in self._names.corrections(selector, self._sight.frames):
             try:
-                found = self._search(selectors.query(meant, part=self._part), with_text=False)
+                found = self._search(meant, part=self._part)
             except Error as error:
                 if not wording.is_mistake(error.message):
                     raise
             else:
-                if _count(*found):
+                if _count(found):
                     raise CheckError(
                         f"{selector} has never matched anything, but the page has {meant}. "
                         "If you did mean what you typed, add --as-typed"
                     )
 
 
-def _count(matches: list[Sighting], shown: list[Sighting]) -> int:
-    hidden = sum(each.count - len(each.shown) for each in matches)
-    return hidden + sum(len(each.shown) for each in shown)
+def _count(sightings: list[Sighting]) -> int:
+    return sum(each.count for each in sightings)
 
 
 def _elements(count: int) -> str:
@@ -210,12 +195,14 @@ def _elements(count: int) -> str:
 
 
 def _only(sightings: list[Sighting]) -> Sighting:
-    """A frame's match counts only if the page around it shows none."""
-    first = next(each for each in sightings if each.shown)
-    rivals = [each for each in sightings if _depth(each) == _depth(first)]
-    if (count := sum(len(each.shown) for each in rivals)) > 1:
+    """Of several, the one that shows. A frame's counts only if the page around it shows none."""
+    if shown := sorted((each for each in sightings if each.shown), key=_depth):
+        count = sum(len(each.shown) for each in shown if _depth(each) == _depth(shown[0]))
+    elif not (count := _count(sightings)):
+        raise _NotYetError("nothing matches it")
+    if count > 1:
         raise _NotYetError(f"this check is for one element, but {_elements(count)}")
-    return first
+    return next(each for each in shown or sightings if each.count)
 
 
 def _depth(sighting: Sighting) -> int:

@@ -2,8 +2,9 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple, get_args, get_type_hints
+from typing import Literal, NamedTuple, get_args, get_type_hints
 
 from playwright.sync_api import Locator
 
@@ -16,28 +17,26 @@ _PART = re.compile(
     re.S,
 )
 _TEXT = re.compile(r"""text\s*=(.*)|(".*"|'.*')""", re.S)
+_OTHER_ENGINE = re.compile(r"(?!css\s*=)[\w+:*-]+\s*=|\(*//|\.\.")
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
-_PSEUDO_CLASS = re.compile(rf"{_STRING}|:(has-text|text)\(\s*({_STRING})\s*\)", re.S)
+_CSS_TOKEN = re.compile(rf":(has-text|text)\(\s*({_STRING})\s*\)|{_STRING}|\\.|.", re.S)
 # As CSS this names a tag that no page has, and so would pass any check for absence.
 _PROSE = re.compile(r"[A-Z][a-z]+(?: \w+)*")
-
-ENTERS_FRAME = "internal:control=enter-frame"
-
-Expression = tuple[str, str]
-"""A JavaScript regular expression's source and flags."""
+_ENTERS_FRAME = "internal:control=enter-frame"
 
 
-class Query(NamedTuple):
-    """A selector, as a check uses it."""
+class Text(NamedTuple):
+    """A step from some elements to others, which goes by the text that a person reads."""
 
-    selector: str
-    """For Playwright, which takes hidden text into account too."""
-    find: Expression | None = None
-    """If the selector ends in plain text, what to look for in the text that is shown."""
-    within: str | None = None
-    """What comes before that ending."""
-    says: Expression | None = None
-    """If it ends in quoted text or a regular expression, what a match must show."""
+    how: Literal["find", "has", "is"]
+    """Find the smallest elements around the text, or keep those that have it, or are those."""
+    source: str
+    """That of a JavaScript regular expression."""
+    flags: str
+
+
+Step = str | Text
+"""A string is a selector for Playwright, to be applied inside the elements so far."""
 
 
 def parts(selector: str) -> list[str]:
@@ -70,53 +69,73 @@ def _roles() -> list[str]:
     return [*get_args(get_type_hints(Locator.get_by_role)["role"]), "mark"]
 
 
-def query(selector: str, *, part: bool) -> Query:
-    """With `part`, text may begin or end inside a word."""
-    given = parts(selector)
-    rewritten = [_rewritten(each, part) for each in given]
-    whole, text = " >> ".join(rewritten), _text_of(given[-1])
-    if text is None:
-        return Query(whole)
-    if expression := _expression(text):
-        return Query(whole, says=expression)
-    if _is_quoted(text):
-        return Query(whole, says=(words.pattern(_unquoted(text), part=False), "u"))
-    within = " >> ".join(rewritten[:-1])
-    within += " >> :root" * within.endswith(ENTERS_FRAME)
-    return Query(whole, (words.pattern(text, part=part), "iu"), within or None)
+def steps(selector: str, *, part: bool) -> list[Step]:
+    """The first is for Playwright. With `part`, text may begin or end inside a word."""
+    found: list[Step] = []
+    for step in (step for one in parts(selector) for step in _steps_of(one, part)):
+        last = found[-1] if found else None
+        if isinstance(step, Text):
+            if last is None or (isinstance(last, str) and last.endswith(_ENTERS_FRAME)):
+                found[-1:] = [f"{last} >> :root" if last else ":root"]
+            found.append(step)
+        # `nth` counts among all the elements so far, and not among those inside one of them.
+        elif isinstance(last, str) and (len(found) == 1 or nth(step) is nth(last) is None):
+            found[-1] = f"{last} >> {step}"
+        else:
+            found.append(step)
+    return found
 
 
-def _text_of(part: str) -> str | None:
-    if not (found := _TEXT.fullmatch(part)):
-        return None
+def nth(step: str) -> int | None:
+    found = re.fullmatch(r"nth\s*=\s*(-?\d+)", step)
+    return int(found[1]) if found else None
+
+
+def _steps_of(one: str, part: bool) -> Iterator[Step]:
+    if not (found := _TEXT.fullmatch(one)):
+        yield from [one] if _OTHER_ENGINE.match(one) else _steps_of_css(one, part)
+        return
     if not (text := found[1] or found[2] or "").strip():
         raise UiqaError("text= is empty, which every element would match")
-    return text
-
-
-def _expression(text: str) -> Expression | None:
     source, slash, flags = text[1:].rpartition("/")
-    return (source, flags) if text.startswith("/") and slash else None
+    if text.startswith("/") and slash:
+        yield from (one, Text("has", source, flags))
+    elif len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+        yield from (one, Text("has", words.pattern(_unquoted(text), part=False), "u"))
+    else:
+        yield Text("find", words.pattern(text, part=part), "iu")
 
 
-def _is_quoted(text: str) -> bool:
-    return len(text) > 1 and text[0] == text[-1] and text[0] in "\"'"
+def _steps_of_css(css: str, part: bool) -> Iterator[Step]:
+    """Split after each compound that has `:text()` or `:has-text()`, and take those out."""
+    done, texts, depth, is_list = "", list[Text](), 0, False
+    tokens = list(_CSS_TOKEN.finditer(css))
+    for token in tokens:
+        depth += (token[0] in "([") - (token[0] in ")]")
+        is_list |= token[0] == "," and not depth
+        if any(each[1] for each in tokens) if is_list else token[1] and depth:
+            if not part:
+                raise UiqaError(
+                    f"in {css}, text stands inside a list or parentheses, where a check cannot "
+                    "match it as whole words. Write a chain with >>, or add --part"
+                )
+            yield css
+            return
+    for token in tokens:
+        depth += (token[0] in "([") - (token[0] in ")]")
+        if token[1]:
+            source = words.pattern(_unquoted(token[2]), part=part)
+            texts.append(Text("has" if token[1] == "has-text" else "is", source, "iu"))
+            done += "*" * bool(re.search(r"(^|^css=|[\s>+~])$", done))
+        elif texts and not depth and (token[0].isspace() or token[0] in ">+~"):
+            yield done
+            yield from texts
+            done, texts = f":scope {token[0]}", []
+        else:
+            done += token[0]
+    yield done
+    yield from texts
 
 
 def _unquoted(text: str) -> str:
     return re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.S)
-
-
-def _rewritten(one: str, part: bool) -> str:
-    if (text := _text_of(one)) is not None:
-        is_plain = not (_expression(text) or _is_quoted(text))
-        return f"text=/{words.pattern(text, part=part)}/iu" if is_plain else one
-
-    def whole(found: re.Match[str]) -> str:
-        if not found[1] or re.search(r"\\[0-9a-fA-F]", found[2]):  # CSS's own escapes.
-            return found[0]
-        source = words.pattern(_unquoted(found[2]), part=part).replace("\\", "\\\\")
-        says = f':text-matches("{source}", "iu")'
-        return says if found[1] == "text" else f":is({says}, :has({says}:visible))"
-
-    return _PSEUDO_CLASS.sub(whole, one)

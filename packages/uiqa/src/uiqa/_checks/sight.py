@@ -1,24 +1,39 @@
 """One look at what a target matches, in the page and in each frame that shows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any
+from typing import TypeVar
 
-from playwright.sync_api import ElementHandle, Error, Frame, Locator, Page
+from playwright.sync_api import ElementHandle, Error, Frame, JSHandle, Locator, Page
 
-from uiqa._checks.selectors import ENTERS_FRAME, Expression, Query
+from uiqa._checks.selectors import Step, Text, nth
 
-_SIGHT = files(__package__).joinpath("sight.js").read_text("utf-8")
-_SIGHT_OF = f"(given) => (\n{_SIGHT})(...given)"
-_IS_SHOWN = f"(element) => (\n{_SIGHT})([element], {{}}).shown.length > 0"
-_IS_IN = """(node, elements) => {
-  for (; node; node = node.assignedSlot ?? node.parentNode ?? node.host) {
-    if (elements.includes(node)) return true;
-  }
-  return false;
+_SHOWN, _READING = (
+    files(__package__).joinpath(name).read_text("utf-8") for name in ("shown.js", "reading.js")
+)
+_READ = f"""(given, [job, argument]) =>
+  (\n{_READING})((\n{_SHOWN})())[job]([given].flat(), argument)"""
+# Playwright gives a handle for each match, but none for the list, which is far cheaper.
+_PUT = "(elements) => (globalThis[Symbol.for('uiqa')] = elements).length"
+_TAKE = """() => {
+  const elements = globalThis[Symbol.for('uiqa')] ?? [];
+  delete globalThis[Symbol.for('uiqa')];
+  return elements;
 }"""
+# A frame with no source is one that a script writes, and may never close.
+_IS_LOADING = "document.readyState === 'loading' && window.frameElement?.src !== ''"
+# Scrolling would have it load. One from elsewhere is left alone, and is not waited for.
+_WILL_LOAD = """(frame) => {
+  if (frame.loading !== "lazy") return true;
+  const { hostname } = new URL(frame.src || "about:blank");
+  if (![location.hostname, "localhost", "127.0.0.1"].includes(hostname)) return false;
+  frame.loading = "eager";
+  return true;
+}"""
+
+_Handle = TypeVar("_Handle", bound=JSHandle)
 
 
 @dataclass(frozen=True)
@@ -26,14 +41,10 @@ class Sighting:
     """The matches in one frame."""
 
     frame: Frame
-    locator: Locator
-    """Gives the matches, unless they were found by their text."""
+    elements: JSHandle
     count: int
     shown: list[int]
     """The indexes of those that a person can see."""
-    text: str
-    """What shows in the only such match, if that was asked for."""
-    is_loading: bool
 
 
 class Sight:
@@ -41,25 +52,32 @@ class Sight:
 
     def __init__(self, page: Page) -> None:
         self._page = page
-        self._elements: dict[Frame, ElementHandle] = {}
+        self._holders: dict[Frame, ElementHandle] = {}
         self._held = ExitStack()
+        self._awaits_frame = False
         self.frames = [page.main_frame]
         """Those that show, each after its parent."""
 
     def __enter__(self) -> "Sight":
         for frame in self.frames:  # The list grows meanwhile.
-            # A frame has no address until it begins to load, and would not answer before that.
-            for child in (each for each in frame.child_frames if each.url):
+            for child in frame.child_frames:
                 with self._unless_gone(child):
-                    self._elements[child] = element = child.frame_element()
-                    self._held.callback(element.dispose)
-                    if element.evaluate(_IS_SHOWN):
+                    holder = self._holders[child] = self._hold(child.frame_element())
+                    if not holder.evaluate(_READ, ["shown"])[1]:
+                        continue
+                    if child.url:
                         self.frames.append(child)
+                    else:  # It has no document yet, and would not answer.
+                        self._awaits_frame |= holder.evaluate(_WILL_LOAD)
         return self
 
     def __exit__(self, *_: object) -> None:
         with suppress(Error):
             self._held.close()
+
+    def _hold(self, handle: _Handle) -> _Handle:
+        self._held.callback(handle.dispose)
+        return handle
 
     @contextmanager
     def _unless_gone(self, frame: Frame) -> Iterator[None]:
@@ -69,72 +87,75 @@ class Sight:
             if frame is self._page.main_frame or not frame.is_detached():
                 raise
 
-    def of_locator(self, locator: Locator, *, with_text: bool = False) -> list[Sighting]:
-        elements = self._handles(locator)  # `evaluate_all` knows nothing of a snapshot's refs.
-        frame = (elements and elements[0].owner_frame()) or self._page.main_frame
-        seen = frame.evaluate(_SIGHT_OF, [elements, {"withText": with_text}])
-        return [self._sighting(frame, locator, seen)]
+    @property
+    def is_loading(self) -> bool:
+        return self._awaits_frame or any(frame.evaluate(_IS_LOADING) for frame in self.frames)
 
-    def of_selector(self, query: Query, *, with_text: bool = False) -> list[Sighting]:
-        """The matches as Playwright finds them."""
-        found, may_cross = [], ENTERS_FRAME in query.selector
+    def of_locator(self, locator: Locator) -> list[Sighting]:
+        # `evaluate_all` knows nothing of a snapshot's refs.
+        return [self._sighting(*self._listed(self._page.main_frame, locator.element_handles()))]
+
+    def of_steps(self, steps: Sequence[Step]) -> list[Sighting]:
+        """Text that is looked for inside an element is also looked for in the frames inside it."""
+        found: list[Sighting] = []
+        within: dict[Frame, list[JSHandle]] = {}
+        ends_in_text = isinstance(steps[-1], Text) and steps[-1].how == "find"
         for frame in self.frames:
             with self._unless_gone(frame):
-                locator = frame.locator(query.selector)
-                found.append(self._look(frame, locator, may_cross, with_text, says=query.says))
-        return found
+                outer = within.get(frame.parent_frame, []) if frame.parent_frame else []
+                is_inside = any(self._is_in(frame, each) for each in outer)
+                own = [":root", steps[-1]] if is_inside else steps
+                owner, elements = self._matches(frame, str(own[0]))
+                for number, step in enumerate(own[1:], 2):
+                    if ends_in_text and number == len(own):
+                        within.setdefault(owner, []).append(elements)
+                    owner, elements = self._next(owner, elements, step)
+                found.append(self._sighting(owner, elements))
+        # A selector that enters a frame may have found there what the frame itself then gave.
+        by_frame = {each.frame: each for each in sorted(found, key=lambda each: each.count)}
+        return [each for each in found if by_frame[each.frame] is each]
 
-    def of_text(self, query: Query, *, with_text: bool = False) -> list[Sighting]:
-        """The places where a query's text shows."""
-        found, whole = [], set[Frame]()
-        for frame in self.frames:
-            with self._unless_gone(frame):
-                parent = frame.parent_frame
-                if (
-                    query.within is None
-                    or parent in whole
-                    or (parent and self._is_in(frame, parent.locator(query.within)))
-                ):
-                    whole.add(frame)
-                within = ":root" if frame in whole else query.within or ""
-                locator, may_cross = frame.locator(within), ENTERS_FRAME in within
-                found.append(self._look(frame, locator, may_cross, with_text, find=query.find))
-        return found
+    def _matches(self, frame: Frame, selector: str) -> tuple[Frame, JSHandle]:
+        locator = frame.locator(selector)
+        if locator.evaluate_all(_PUT) and frame.child_frames:  # The selector may lead into one.
+            for first in map(self._hold, locator.first.element_handles()):
+                frame = first.owner_frame() or frame
+        return frame, self._hold(frame.evaluate_handle(_TAKE))
 
-    def text_in_frames(self, sighting: Sighting) -> list[str]:
-        """What shows in the frames inside the one match that shows."""
-        element, inside = sighting.locator.nth(sighting.shown[0]), list[Frame]()
-        for frame in self.frames:
-            parent = frame.parent_frame
-            if parent in inside or (parent is sighting.frame and self._is_in(frame, element)):
-                inside.append(frame)
-        return [self._look(frame, frame.locator(":root"), False, True).text for frame in inside]
+    def _next(self, frame: Frame, elements: JSHandle, step: Step) -> tuple[Frame, JSHandle]:
+        if isinstance(step, Text):
+            return frame, self._hold(elements.evaluate_handle(_READ, [step.how, list(step[1:])]))
+        if (index := nth(step)) is not None:
+            one = "(elements, index) => [elements.at(index)].filter(Boolean)"
+            return frame, self._hold(elements.evaluate_handle(one, index))
+        outer = (self._hold(each).as_element() for each in elements.get_properties().values())
+        inner = [found for each in outer if each for found in each.query_selector_all(step)]
+        return self._listed(frame, inner)
 
-    def _handles(self, locator: Locator) -> list[ElementHandle]:
-        elements = locator.element_handles()
-        for element in elements:
-            self._held.callback(element.dispose)
-        return elements
+    def _listed(self, frame: Frame, elements: list[ElementHandle]) -> tuple[Frame, JSHandle]:
+        frame = (elements and elements[0].owner_frame()) or frame
+        given = list(map(self._hold, elements))
+        return frame, self._hold(frame.evaluate_handle("(given) => [...new Set(given)]", given))
 
-    def _is_in(self, frame: Frame, locator: Locator) -> bool:
-        with suppress(Error):  # The locator leads into another frame than this one's parent.
-            return bool(self._elements[frame].evaluate(_IS_IN, self._handles(locator)))
-        return False
+    def _sighting(self, frame: Frame, elements: JSHandle) -> Sighting:
+        count, shown = elements.evaluate(_READ, ["shown"])
+        return Sighting(frame, elements, count, shown if frame in self.frames else [])
 
-    def _look(
-        self,
-        frame: Frame,
-        locator: Locator,
-        may_cross: bool,
-        with_text: bool,
-        **wanted: Expression | None,
-    ) -> Sighting:
-        seen = locator.evaluate_all(_SIGHT, {**wanted, "withText": with_text})
-        if may_cross and seen["shown"] and self._elements:
-            for element in self._handles(locator.first):
-                frame = element.owner_frame() or frame
-        return self._sighting(frame, locator, seen)
+    def _is_in(self, frame: Frame, elements: JSHandle) -> bool:
+        return bool(elements.evaluate(_READ, ["hold", self._holders[frame]]))
 
-    def _sighting(self, frame: Frame, locator: Locator, seen: dict[str, Any]) -> Sighting:
-        shown = seen["shown"] if frame in self.frames else []
-        return Sighting(frame, locator, seen["count"], shown, seen["text"], seen["isLoading"])
+    def element(self, sighting: Sighting, index: int) -> ElementHandle:
+        handle = self._hold(sighting.elements.evaluate_handle("(all, index) => all[index]", index))
+        element = handle.as_element()
+        assert element is not None
+        return element
+
+    def texts(self, frame: Frame, element: ElementHandle) -> list[str]:
+        """What shows in an element and in each frame inside it, as written and as styled."""
+        texts, inside = element.evaluate(_READ, ["texts"]), list[Frame]()
+        for other in self.frames:
+            parent = other.parent_frame
+            if parent in inside or (parent is frame and self._is_in(other, element)):
+                inside.append(other)
+                texts += other.eval_on_selector(":root", _READ, ["texts"])
+        return list(texts)

@@ -85,7 +85,8 @@ class Aftermath:
             self._note("failed request", f"{request.method} {request.url} -> {reason}")
 
     def _on_page(self, page: Page) -> None:
-        if (number := len(page.context.pages)) > 1:
+        # One that has no address is there only until its download has begun.
+        if page.url and (number := len(page.context.pages)) > 1:
             self._note("new tab", f"{page.url} (`uiqa tab {number}` goes there)")
 
     def _on_dialog(self, dialog: Dialog) -> None:

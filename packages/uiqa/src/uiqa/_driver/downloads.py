@@ -43,6 +43,7 @@ class Downloads:
 
     def _watch(self, context: BrowserContext) -> None:
         context.on("download", self._save)
+        context.on("page", lambda page: None if page.url else self._announce())
         context.on("response", self._on_response)
         context.on("requestfailed", self._on_failure)
         context.expose_function("__uiqaDownload", self._announce)

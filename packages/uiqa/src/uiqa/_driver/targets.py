@@ -16,7 +16,7 @@ from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError
 from uiqa._instance.instance import Instance
 from uiqa._promote import source
-from uiqa._stores.storage import origin_of
+from uiqa._stores.origins import origin_of
 
 _REF = re.compile(r"(?:@|\[?(?:aria-)?ref=)?((?:f\d+)?e\d+)\]?")
 _STRING = r'("(?:[^"\\]|\\.)*")'

@@ -1,7 +1,7 @@
 // Lets uiqa wait until a page has done what an action set off in it: its short timers, its next
 // frame and its queued tasks. An editor, for one, learns of a new selection only after these.
 () => {
-  if (globalThis.__uiqaIdle) return;
+  if (globalThis.__uiqaIdle || matchMedia("(scripting: none)").matches) return; // No timer would run.
 
   // A test may replace these later, with a fake clock.
   const { now } = Date;

@@ -2,21 +2,19 @@
 
 import contextlib
 import time
-from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import urldefrag
 
-from playwright.sync_api import BrowserContext, Error, Page, Request, Response
+from playwright.sync_api import BrowserContext, Error, Page
 
 from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals import wording
+from uiqa._engines.traffic import Traffic
 from uiqa._errors import CheckError, UiqaError
 from uiqa._secrets.secrets import Secrets
 
-_AWAITED = {"document", "fetch", "script", "xhr"}
 _PULSE = """async ([horizon, since]) => {
   if (horizon !== null) await globalThis.__uiqaIdle?.wait(horizon);
   const timers = horizon === null ? [] : globalThis.__uiqaIdle?.pending(since) ?? [];
@@ -38,17 +36,6 @@ class Pace(NamedTuple):
     """The longest of the page's timers that is waited out."""
 
 
-@dataclass
-class Trip:
-    """A request's times, on the monotonic clock."""
-
-    began: float
-    writes: bool
-    ended: float | None = None
-    is_answered: bool = False
-    """Whether the page has the start of an answer that is not a stream."""
-
-
 class Tabs:
     def __init__(self, engine: Engine, timeout: float, load_timeout: float) -> None:
         self._engine = engine
@@ -59,13 +46,9 @@ class Tabs:
         """What has been typed into password fields, and what else the pages' user has named."""
         self.pace: Pace | None = None
         """What a spec has asked for."""
-        self.trips: deque[Trip] = deque(maxlen=500)
-        """The latest requests."""
         self.timers: list[tuple[float, float]] = []
         """The delay and the due time, in ms, of each timer that the last `rest` left running."""
-        self._pending: dict[Request, Trip] = {}
-        self.traffic = 0
-        """Grows with each request, and with each message that the page sends."""
+        self.traffic = Traffic()
         self.timeout = timeout
         """Seconds for an action or a check."""
         self._load_timeout = load_timeout
@@ -126,17 +109,13 @@ class Tabs:
 
     def release(self) -> None:
         self._current = None
-        self._pending.clear()
         self._engine.release()
 
     def _prepare(self, context: BrowserContext) -> None:
         context.set_default_timeout(self.timeout * 1000)
         context.set_default_navigation_timeout(self._load_timeout * 1000)
-        context.on("request", self._on_request)
-        context.on("response", self._on_response)
-        context.on("requestfinished", self._on_end)
-        context.on("requestfailed", self._on_end)
         context.on("download", self._on_download)
+        self.traffic.watch(context)
         for watch in self.watchers:
             watch(context)
         context.expose_function("__uiqaPassword", self._on_password)
@@ -153,27 +132,6 @@ class Tabs:
     def _on_download(self, _: object) -> None:
         self._downloads += 1
 
-    def _on_request(self, request: Request) -> None:
-        # Firefox does not say what a script's requests are for.
-        if request.resource_type in _AWAITED | {"other"} and "transport=polling" not in request.url:
-            trip = self._pending[request] = Trip(time.monotonic(), request.method != "GET")
-            self.trips.append(trip)
-            self.traffic += 1
-
-    def _on_response(self, response: Response) -> None:
-        if "event-stream" in response.headers.get("content-type", "") or response.status == 101:
-            self._on_end(response.request)
-        elif trip := self._pending.get(response.request):
-            trip.is_answered = "content-length" in response.headers
-
-    def _on_end(self, request: Request) -> None:
-        if trip := self._pending.pop(request, None):
-            trip.ended = time.monotonic()
-
-    @property
-    def pending(self) -> list[Trip]:
-        return list(self._pending.values())
-
     def pause(self, seconds: float) -> None:
         """Let time pass, and Playwright deliver what the browser has said."""
         self.page.wait_for_timeout(seconds * 1000)
@@ -187,10 +145,10 @@ class Tabs:
         has_ended, self.timers = True, []
         with contextlib.suppress(Error, UiqaError):  # The action closed the page.
             has_ended = self._settle(pace.requests, pace.timers, since)
-            if self.traffic != self._rested:
+            if self.traffic.count != self._rested:
                 self.page.wait_for_timeout(_QUIET * 1000)
                 has_ended = self._settle(pace.requests, min(pace.timers, SHORT_TIMERS), since)
-        self._rested = self.traffic
+        self._rested = self.traffic.count
         return has_ended
 
     def drain(self, timers: float, requests: float) -> None:
@@ -200,7 +158,7 @@ class Tabs:
             with contextlib.suppress(Error):  # It has gone to another page.
                 self.page.evaluate("(ms) => globalThis.__uiqaIdle?.drain(ms)", timers * 1000)
             self._settle(requests, SHORT_TIMERS, 0)
-            if not any(trip.writes and (trip.ended or 0) > began for trip in self.trips):
+            if not any(trip.writes and (trip.ended or 0) > began for trip in self.traffic.trips):
                 return
 
     def settle(self, seconds: float) -> None:
@@ -212,11 +170,11 @@ class Tabs:
 
         def is_busy() -> bool:
             young = time.monotonic() - seconds
-            return any(trip.began > young for trip in self._pending.values())
+            return any(trip.began > young for trip in self.traffic.pending)
 
         while time.monotonic() < deadline:
             pulse: dict[str, Any] = {"connecting": 1, "sent": self._sent}
-            before, began = self.traffic, time.monotonic()
+            before, began = self.traffic.count, time.monotonic()
             wants_idle = timers is not None and idle_waits < _MOST_IDLE_WAITS
             # An answer sets off work in the page, so the wait for that comes after the answer.
             horizon = timers * 1000 if timers is not None and wants_idle and not is_busy() else None
@@ -225,11 +183,11 @@ class Tabs:
                 if horizon is not None:
                     self.timers = pulse["timers"]
                     deadline, idle_waits = deadline + time.monotonic() - began, idle_waits + 1
-            self.traffic += pulse["sent"] > self._sent
+            self.traffic.count += pulse["sent"] > self._sent
             self._sent = pulse["sent"]
             if pulse["connecting"] or is_busy():
                 with contextlib.suppress(Error):  # It has closed itself.
                     self.page.wait_for_timeout(3)
-            elif self.traffic == before and (horizon is not None or not wants_idle):
+            elif self.traffic.count == before and (horizon is not None or not wants_idle):
                 return True
         return False

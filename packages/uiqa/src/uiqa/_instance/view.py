@@ -239,6 +239,7 @@ class View:
         try:
             if not self.can_navigate:
                 page.evaluate(self._events.script)
+                page.evaluate(self._tabs.script)
             else:
                 if captured is not None:
                     self._origins.leave()

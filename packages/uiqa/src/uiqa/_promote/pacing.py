@@ -49,7 +49,7 @@ class Pacer:
 
     def begin_step(self) -> Need:
         tabs = self._tabs
-        if tabs.pending:
+        if tabs.traffic.pending:
             with contextlib.suppress(Error, UiqaError):
                 tabs.page.wait_for_timeout(0)  # Hear of those that have just ended.
         self._step_began, self._step_began_at = time.monotonic(), time.time()
@@ -66,7 +66,7 @@ class Pacer:
     def _drained(self) -> float:
         """A write that no step has asked for is an autosave, as a rule."""
         began, rested = self._action
-        own = (t for t in self._tabs.trips if t.writes and t.ended and t.began > rested)
+        own = (t for t in self._tabs.traffic.trips if t.writes and t.ended and t.began > rested)
         late = next((trip.began - began for trip in own), math.inf)
         return math.ceil(late) if late <= max(self._tabs.timeout, LONG_TIMERS) else 0
 
@@ -78,10 +78,10 @@ class Pacer:
 
     def _requests(self) -> float:
         tabs, (began, rested) = self._tabs, self._action
-        own = (trip for trip in tabs.trips if began <= trip.began <= rested)
+        own = (trip for trip in tabs.traffic.trips if began <= trip.began <= rested)
         longest = max((trip.ended - trip.began for trip in own if trip.ended), default=0)
         old = max(rested, self._step_began - _SHELL.requests)
-        unanswered = (trip for trip in tabs.pending if not trip.is_answered)
+        unanswered = (trip for trip in tabs.traffic.pending if not trip.is_answered)
         if any(trip.began < old or not self._has_rested for trip in unanswered):
             return max(_SHELL.requests, _rounded_up(1.5 * longest))
         return tabs.timeout if longest < tabs.timeout else math.ceil(2 * longest)

@@ -33,7 +33,6 @@ class Promoter:
     def __init__(self, instance: Instance, config: Config, journal: Journal) -> None:
         self._instance = instance
         self._services = instance.services
-        self._data = instance.data
         self._config = config
         self._journal = journal
         self._overrides: dict[str, Any] = {}
@@ -155,18 +154,17 @@ class Promoter:
         return None if passed == 2 else f"{_abridged(done.stdout)}\n\n{self._why(passed)}"
 
     def _why(self, passed: int) -> str:
-        has_data = self._data.exists
         if not passed:
             why = "The spec did not pass from the starting state."
             why += " It may need steps from before the mark." * self._journal.is_partial
-        elif has_data:
-            why = (
-                "The spec passed once and then failed. It is flaky, or the app keeps state that is "
-                'not restored between tests; for that, set state.between_tests = "restart".'
-            )
-        else:
+        elif self._instance.rewinder.has_memory():
             why = "The spec passed once and then failed. It may be flaky."
-        if not has_data:
+        else:
+            why = (
+                "The spec passed once and then failed. It is flaky, or the app holds something in "
+                'memory between tests; for that, set state.between_tests = "restart".'
+            )
+        if not self._instance.data.exists:
             why += (
                 "\nuiqa knows of no database, so what the steps stored outside {home} is still "
                 "there. Have the app keep its data in {home}, or set state.databases or state.save."

@@ -83,8 +83,10 @@ class Grammar:
             raise UiqaError("--version goes alone")
         arguments = {key: restored(value) for key, value in vars(parsed).items()}
         if extra:
+            # What was meant for a field may be a password.
+            what = "all of that" if parsed.name == "fill" else shlex.join(restored(extra))
             raise UiqaError(
-                f"{parsed.name} does not take {shlex.join(restored(extra))}. Quote text that has "
+                f"{parsed.name} does not take {what}. Quote text that has "
                 "spaces, put -- before any that begins with a dash, or see "
                 f"`uiqa {parsed.name} --help`"
             )

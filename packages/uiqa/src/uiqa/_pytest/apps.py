@@ -15,6 +15,7 @@ from uiqa._instance.instance import running
 from uiqa._instance.pace import paced
 from uiqa._pytest.advice import Courier
 from uiqa._pytest.evidence import Evidence
+from uiqa._pytest.masking import Masker
 
 
 class AppLender:
@@ -29,6 +30,7 @@ class AppLender:
         self._was_lent = False
         first.config.pluginmanager.register(courier := Courier(instance.rewinder.take_advice))
         stack.callback(first.config.pluginmanager.unregister, courier)
+        first.config.pluginmanager.register(Masker(instance.tabs.secrets))
 
     def lend(self, item: pytest.Item, during: ExitStack) -> App:
         if self._was_lent:

@@ -5,6 +5,7 @@ import re
 from html.entities import codepoint2name
 
 _SHORTEST_ENCODED = 6
+_LONGEST_WORD = 6
 _CONTROLS = {"\n": "n", "\r": "r", "\t": "t"}
 # What stands before and after a value in a form, a snapshot, JSON, HTML or a call.
 _BEFORE = ("=", ": ", ':"', ': "', "('", '("', 'value="', "value='", "holds '", "\r\n\r\n")
@@ -13,13 +14,15 @@ _AFTER = r"""(?=$|[&"'\r\n]| HTTP/|\\)"""
 
 def is_plain_word(text: str) -> bool:
     """Such a secret is looked for as a whole word: `test` has nothing to do with `latest`."""
-    return text.isalpha() and text.islower()
+    return text.isalpha() and text.islower() and len(text) <= _LONGEST_WORD
 
 
 def anywhere(text: str) -> str:
     source = _spelled(text)
     if is_plain_word(text):
         source = rf"(?:(?<![A-Za-z_])|(?<=%[0-9A-F]{{2}})|(?<=\\[nrt])){source}(?![A-Za-z_])"
+    elif len(text) > _LONGEST_WORD:
+        source = f"(?i:{source})"
     return "|".join([source, *_in_base64(text)])
 
 
@@ -35,7 +38,8 @@ def _spelled(text: str) -> str:
 
 
 def _space(run: str) -> str:
-    forms = [r"\s", r"\+", *map(_escapes, sorted(set(run)))]
+    sent = {*run, *run.replace("\n", "\r")}  # A form sends each line's end as CR LF.
+    forms = [r"\s", r"\+", *map(_escapes, sorted(sent))]
     return f"(?:{'|'.join(forms)}){{1,{2 * len(run)}}}"
 
 
@@ -67,9 +71,11 @@ def _escapes(one: str) -> str:
 
 def _in_base64(text: str) -> list[str]:
     """As in an Authorization header, at each of the three places where a group may begin."""
-    data = text.encode(errors="surrogatepass")
-    if len(data) < _SHORTEST_ENCODED:
-        return []
-    groups = (data[skip:][: (len(data) - skip) // 3 * 3] for skip in range(3))
-    encoded = (base64.b64encode(each).decode() for each in groups if len(each) >= 6)
-    return [re.sub("[+/]", "[-+/_]", each) for each in encoded]
+    found = set()
+    # A page's own `btoa` takes Latin-1.
+    for data in text.encode(errors="surrogatepass"), text.encode("latin-1", "replace"):
+        for before in range(3):
+            encoded = base64.b64encode(bytes(before) + data).decode()
+            # The characters at each end also have bits of the neighbours.
+            found.add(encoded[(before * 8 + 5) // 6 : (before + len(data)) * 8 // 6])
+    return [re.sub("[+/]", "[-+/_]", each) for each in found if len(each) >= _SHORTEST_ENCODED]

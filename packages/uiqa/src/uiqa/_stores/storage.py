@@ -15,8 +15,6 @@ from uiqa._engines.tabs import Tabs
 from uiqa._errors import UiqaError
 from uiqa._stores.origins import Origins, Place, origin_of, place_of
 
-__all__ = ["Captured", "Storage", "origin_of"]
-
 _SCRIPT = files(__package__).joinpath("storage.js").read_text("utf-8")
 _SET_COOKIE = "({name, value, path}) => { document.cookie = `${name}=${value}; path=${path}` }"
 _NOTHING: dict[str, Any] = {"localStorage": [], "sessionStorage": [], "indexedDB": [], "files": []}

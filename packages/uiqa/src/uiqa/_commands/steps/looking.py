@@ -8,7 +8,7 @@ from uiqa._promote.source import Code, call, tidy, variable
 from uiqa._protocol.command import TARGET, TIMEOUT, argument, flag, number, takes
 from uiqa._protocol.results import Result
 
-_LONGEST_LINE = 500
+_LONGEST_LINE, _LONGEST_LINK = 500, 8000
 _STATES = ("hidden", "checked", "unchecked", "enabled", "disabled", "focused")
 
 
@@ -20,14 +20,19 @@ _STATES = ("hidden", "checked", "unchecked", "enabled", "disabled", "focused")
 def snapshot(session: Session, target: str | None, depth: int | None, limit: int) -> Result:
     """Show the accessibility tree, with refs."""
     lines = session.targets.snapshot(session.page, target, depth).splitlines()
-    shown = [
-        line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 80]}…{line[-80:]}"
-        for line in lines[:limit]
-    ]
+    shown = [_shortened(line) for line in lines[:limit]]
     tree, omitted = "\n".join(shown), len(lines) - len(shown)
     more = f"\n... {omitted} more lines. Scope it (`uiqa snapshot REF`), or use --depth or --limit"
     data = {"url": session.page.url, "snapshot": tree, "omitted": omitted}
     return Result((tree or "(the page is empty)") + more * bool(omitted), data)
+
+
+def _shortened(line: str) -> str:
+    """A link is of use only when it is whole."""
+    is_link = line.lstrip().startswith(("- /url: /", "- /url: http"))
+    if len(line) <= (_LONGEST_LINK if is_link else _LONGEST_LINE):
+        return line
+    return f"{line[: _LONGEST_LINE - 80]}…{line[-80:]}"
 
 
 @takes(

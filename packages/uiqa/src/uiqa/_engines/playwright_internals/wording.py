@@ -27,7 +27,7 @@ def of_action(error: Error) -> str:
     """Playwright's message, and of its call log only the last reason for waiting."""
     message, _, log = error.message.partition("\nCall log:")
     reasons = re.findall(r"- ((?:element is not|did not find|<).*)", log)
-    message = re.sub(r"^\w+\.\w+: (Error: )?", "", message).strip()[:2000]
+    message = re.sub(r"^\w+\.\w+: (Error: )?|\n +at .*", "", message).strip()[:2000]
     return _advised("\n".join([message, *reasons[-1:]]))
 
 
