@@ -69,6 +69,18 @@ def test_a_spec_keeps_the_pace_of_the_shell(project, until):
     assert not re.search("sleep|wait_for_timeout|evaluate", code)
 
 
+def test_a_shared_workers_script_is_not_waited_for(config):
+    (config.parent / "worker.js").write_text("onconnect = ({ports}) => ports[0].postMessage(1)")
+    with uiqa.start(config=config) as app:
+        traffic = app._instance.tabs.traffic
+        app.page.evaluate("new Promise((r) => (new SharedWorker('worker.js').port.onmessage = r))")
+        before = traffic.count
+        app.page.add_script_tag(url="/worker.js?plain")
+        app.settle()
+        assert traffic.count == before + 1
+        assert [trip for trip in traffic.pending if not trip.is_answered] == []
+
+
 def lines(*steps):
     code = spec.render(steps, Path("test_x.py"), {}, {}, 5)
     return [line.strip().removeprefix("uiqa_app.") for line in code.splitlines()[1:]]

@@ -193,3 +193,29 @@ def test_pytest_says_it_once_for_all_its_workers(project):
     output = subprocess.run(argv, cwd=project.folder, capture_output=True, text=True).stdout
     assert "4 passed" in output, output
     assert len(re.findall('between_tests = "restore"', output)) == 1
+
+
+SESSIONS = """
+import os, secrets
+from wsgiref.simple_server import make_server
+
+known = {os.environ.get("KEPT")}
+
+def serve(environ, start_response):
+    headers = [("Content-Type", "text/plain")]
+    if environ.get("HTTP_COOKIE", "") not in known:
+        known.add(cookie := os.environ.get("KEPT") or f"sid={secrets.token_hex()}")
+        headers.append(("Set-Cookie", f"{cookie}; HttpOnly"))
+    start_response("200 OK", headers)
+    return [b"Hello"]
+
+make_server("127.0.0.1", int(os.environ["PORT"]), serve).serve_forever()
+"""
+
+
+@pytest.mark.parametrize("kept", ["", "sid=1"], ids=["in memory", "stored"])
+def test_a_restore_says_when_the_restart_has_ended_a_session(project, kept):
+    project.write("app.py", SESSIONS)
+    project.run("up", "--", "python", "app.py", env={"KEPT": kept} if kept else {})
+    said = project.run("batch", "state save in", "reload", "state restore in").stdout
+    assert ("replaced the state's cookie sid" in said) == (not kept)

@@ -54,6 +54,9 @@ class Traffic:
     def _on_request(self, request: Request) -> None:
         if request.resource_type not in _AWAITED or "transport=polling" in request.url:
             return
+        # Chromium never tells of the end of a shared worker's script, which it sends with no agent.
+        if request.resource_type == "script" and "user-agent" not in request.headers:
+            return
         now, page = time.monotonic(), None
         # A worker's request has no frame, and the first of a new tab has no page yet.
         with contextlib.suppress(Error, AssertionError):

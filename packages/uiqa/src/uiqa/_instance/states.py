@@ -35,7 +35,8 @@ class States:
             copy.write()
         self._rewinder.note_rest(_identity(folder), page_is_open=self._tabs.is_open)
 
-    def restore(self, name: str) -> None:
+    def restore(self, name: str) -> list[str]:
+        """Return the names of the state's session cookies that the app has not taken back."""
         folder = self.saved().get(checked_name("a state's name", name))
         if folder is None:
             known = ", ".join(self.saved()) or "none"
@@ -63,6 +64,7 @@ class States:
             else:
                 view.discard()
         rewinder.note_rest(_identity(folder), page_is_open=self._tabs.is_open)
+        return view.replaced_cookies(browser) if browser else []
 
     def saved(self) -> dict[str, Path]:
         records = [

@@ -207,6 +207,14 @@ class View:
             self.begin(captured)
             self.goto(url)
 
+    def replaced_cookies(self, captured: Captured) -> list[str]:
+        """The HttpOnly cookies of a state that the app has changed since it was restarted."""
+        saved = {(each["name"], each["value"]) for each in captured.cookies if each.get("httpOnly")}
+        if captured.boot == self._services.boot or not saved:
+            return []
+        now = {(each["name"], each["value"]) for each in self._tabs.page.context.cookies()}
+        return sorted(name for name, _ in saved - now)
+
     def _loads_signed_in(self, url: str, captured: Captured) -> bool:
         """After a restart within one run, try the saved address alone, which changes least."""
         if not captured.boot.startswith(self._services.run_id) or (

@@ -26,8 +26,14 @@ def state(session: Session, action: str, state: str | None) -> Result:
         session.app.state.save(state)
         session.journal.saved_states.add(state)
     else:
-        session.app.state.restore(state)
+        replaced = session.instance.states.restore(state)
         advice = session.instance.rewinder.take_advice()
+        if replaced:
+            advice = (
+                f"The app has replaced the state's cookie {', '.join(replaced)}. If it keeps its "
+                "sessions in memory, you are signed out; have it keep them in its database or in "
+                f"{{home}}.\n{advice}"
+            ).strip()
         if state not in session.journal.saved_states:
             session.journal.needed_states.add(state)
     session.journal.add(call(f"uiqa_state.{action}", state), acts=action == "restore")
