@@ -19,11 +19,17 @@ _RESOLVE = """(element, links) => links.map((link) => {
     return link;
   }
 })"""
-_VALUES = "(fields) => fields.map((field) => field.value)"
+# This takes half the time of a locator.
+_PASSWORDS = """(function within(root) {
+  return [...root.querySelectorAll("*")].flatMap((each) =>
+    each.shadowRoot ? within(each.shadowRoot) : each.type === "password" ? [each.value] : []);
+})(document).filter((value) => typeof value === "string").join("\\n")"""
 
 
 def with_usable_links(page: Page, tree: str, origin: str) -> str:
     """Playwright gives a link as the page or its frame would read it, and `goto` has neither."""
+    if "/url: " not in tree:
+        return tree
     lines = tree.split("\n")
     holders: list[tuple[int, str, str]] = []  # The indent, frame and ref of what a line is inside.
     links: dict[str, tuple[str, dict[int, str]]] = {}
@@ -61,7 +67,6 @@ def without_secrets(page: Page, tree: str, secrets: Secrets) -> str:
     """A password field may also have been filled by the app, or by a script."""
     for frame in page.frames if _FILLED_FIELD.search(tree) else ():
         with contextlib.suppress(Error):
-            fields = frame.locator("input[type=password]")
-            for value in fields.evaluate_all(_VALUES) if frame.url else ():
+            for value in frame.evaluate(_PASSWORDS).split("\n") if frame.url else ():
                 secrets.add(value, everywhere=False)
     return secrets.mask(tree)

@@ -1,9 +1,12 @@
 """Options for launching a browser that Playwright does not document.
 
 For each new context, Chromium renders its address bar's pop-ups in a process of their own, which
-takes more CPU than a small app's page, so uiqa turns them off where there is no screen. Chromium
-heeds only the last `--disable-features`, so ours must repeat Playwright's list. That changes with
-each release and has no API, so it is read from the driver's source.
+takes more CPU than a small app's page, so uiqa turns them off where there is no screen. After a
+click or a key, Chromium also holds back the page's tasks until it has drawn a frame. uiqa waits for
+those tasks, so it turns that off too.
+
+Chromium heeds only the last `--disable-features`, so ours must repeat Playwright's list. That
+changes with each release and has no API, so it is read from the driver's source.
 """
 
 import re
@@ -14,7 +17,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-_UNSEEN = ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup")
+_SLOW = ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "DeferRendererTasksAfterInput")
 
 
 def stock_firefox(executable: str, env: Mapping[str, str]) -> dict[str, Any]:
@@ -34,7 +37,7 @@ def headless_switches() -> tuple[str, ...]:
     except OSError:
         return ()
     theirs = listed_in(source)
-    return (f"--disable-features={','.join([*theirs, *_UNSEEN])}",) if theirs else ()
+    return (f"--disable-features={','.join([*theirs, *_SLOW])}",) if theirs else ()
 
 
 def listed_in(source: bytes) -> list[str]:
