@@ -152,7 +152,7 @@ def test_a_secret_is_found_however_it_is_written():
             "Zq9" + "".join(rng.choices("a1 \n\t\"'\\/&<+%é🎵$.(", k=rng.randint(1, 9))) + "Xw8k"
         )
         secrets = Secrets()
-        secrets.add_variable("KEY", secret)
+        secrets.add(secret, "KEY", everywhere=True)
         for way in ways:
             masked = secrets.mask(f"before {way(secret)} after")
             assert "$KEY" in masked, (secret, masked)

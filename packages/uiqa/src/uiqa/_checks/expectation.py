@@ -53,6 +53,17 @@ class Expectations:
         _validate(target, checks)
         if target is None:
             return _verify_page(self._tabs.page, checks, timeout)
+        # In a trace, the many calls of one check then stand together under its name.
+        tracing = self._tabs.page.context.tracing
+        tracing.group(f"expect {target if isinstance(target, str) else 'a locator'}")
+        try:
+            self._await(target, checks, timeout)
+        finally:
+            with suppress(Error):
+                tracing.group_end()
+
+    def _await(self, target: str | Locator, checks: Mapping[str, Any], timeout: float) -> None:
+        __tracebackhide__ = True
         page = target.page if isinstance(target, Locator) else self._tabs.page
         began = time.monotonic()
         while True:

@@ -39,7 +39,7 @@ def _action(instance: Instance, name: str, arguments: list[Any]) -> Iterator[Non
     tabs = instance.tabs
     if name in _TYPING:
         for variable in _variables_in([each for each in arguments if isinstance(each, str)]):
-            tabs.secrets.add_variable(variable, os.environ[variable])
+            tabs.secrets.add(os.environ[variable], variable, everywhere=True)
     if tabs.pace and name in _BY_KEYS and isinstance(arguments[0], Locator):
         _await_uncovered(tabs, arguments[0])
     instance.events.mark()

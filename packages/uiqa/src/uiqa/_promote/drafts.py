@@ -9,7 +9,7 @@ from uiqa._files import read_text
 from uiqa._promote.spec import subject_of
 
 _HEADER = "# This draft has not passed yet. Mend it, and run `uiqa promote --again`. [{}]\n"
-_ANY_HEADER = re.compile(r"\A# This draft has not passed yet\..* \[(\w+)\]\n")
+_ANY_HEADER = re.compile(r"\A# This draft has not passed yet\..* \[(\w+)\] *\n")
 
 
 class Draft:

@@ -22,8 +22,6 @@ class Secrets:
     def __init__(self) -> None:
         self._known: dict[str, _Secret] = {}
         self.changes = 0
-        self.is_on_screen = False
-        """Whether one may have been typed into a field that shows it."""
 
     def __bool__(self) -> bool:
         return bool(self._known)
@@ -40,10 +38,6 @@ class Secrets:
             # Longest first, since one may hold another. Another thread may be reading the old dict.
             self._known = dict(sorted(known.items(), key=lambda item: -len(item[0])))
             self.changes += 1
-
-    def add_variable(self, name: str, value: str) -> None:
-        self.add(value, name, everywhere=True)
-        self.is_on_screen |= not name.startswith(PASSWORD)
 
     def values(self) -> list[str]:
         return list(self._known)

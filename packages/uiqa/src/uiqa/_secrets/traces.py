@@ -26,10 +26,10 @@ def copy_masked(source: Path, target: Path, secrets: Secrets) -> None:
             text = old.read(name).decode(errors="surrogateescape")
             if name.endswith(_RECORDS):
                 records = [json.loads(line) for line in text.split("\n") if line]
-                if secrets.is_on_screen:  # The film of the test would show it.
-                    film = [each for each in records if each.get("type") == "screencast-frame"]
-                    left_out |= {Path(each.get("file") or each["sha1"]).name for each in film}
-                    records = [each for each in records if each.get("type") != "screencast-frame"]
+                # The film cannot be masked, and even a password field can be made to show.
+                film = [each for each in records if each.get("type") == "screencast-frame"]
+                left_out |= {Path(each.get("file") or each["sha1"]).name for each in film}
+                records = [each for each in records if each.get("type") != "screencast-frame"]
                 text = "".join(json.dumps(_masked(each, secrets)) + "\n" for each in records)
             elif not name.endswith(_PICTURES):
                 text = secrets.mask(text)

@@ -33,7 +33,10 @@ def build(config: Config, name: str, grammar: Grammar, *, quiet: bool) -> Path:
             raise CheckError(f"a step of the seed {name!r} failed, so it was not kept")
         instance.tabs.settle(2)
         browser = instance.view.capture()
-        services.check(" as the seed was being made")
+        try:
+            services.check(" as the seed was being made")
+        except UiqaError as death:  # It quotes the log.
+            raise UiqaError(instance.tabs.secrets.mask(str(death))) from None
         if killed := instance.runner.stop(keep_page=False):
             raise UiqaError(
                 f"{killed[0]} did not stop on SIGTERM and was killed, so its data may be half "

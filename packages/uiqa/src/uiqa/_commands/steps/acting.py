@@ -71,7 +71,7 @@ def fill(session: Session, target: str, text: str | None, env: str | None) -> Re
             raise UiqaError(f"--env: {env} is not set")
         text = session.caller.env[env]
         session.journal.secrets[env] = text
-        session.instance.tabs.secrets.add_variable(env, text)
+        session.instance.tabs.secrets.add(text, env, everywhere=True)
     assert text is not None
     with session.targets.acting_on(session.page, target, reach="keys") as found:
         if env is None and text and found.is_password:
