@@ -34,10 +34,9 @@ def app(running):
         ("click text=Attribute", "zipped"),
         ("click text=Plain", "zipped"),
         ("click text=Script", "made"),
-        ("click text=Tab", "zipped"),
         ("goto /report.zip", "zipped"),
     ],
-    ids=["attribute", "link", "script", "tab", "goto"],
+    ids=["attribute", "link", "script", "goto"],
 )
 def test_a_download_is_told_with_its_path(app, step, content):
     before = set(app.folder.glob(".uiqa/run/default/downloads/*"))
@@ -46,6 +45,12 @@ def test_a_download_is_told_with_its_path(app, step, content):
     assert set(app.folder.glob(".uiqa/run/default/downloads/*")) - before == {Path(note["file"])}
     assert Path(note["file"]).read_text() == content
     assert 'expect_event("download")' in app.json("steps")["steps"][-1]
+
+
+def test_a_download_in_a_new_tab_is_told_and_the_tab_is_not(app, until):
+    notes = app.json("click", "text=Tab")["followed"]
+    until(lambda: notes or notes.extend(app.json("eval", "0")["followed"]))
+    assert [Path(note["file"]).read_text() for note in notes] == ["zipped"]
 
 
 def test_each_link_of_a_snapshot_is_as_goto_takes_it(app):
