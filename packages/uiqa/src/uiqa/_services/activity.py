@@ -21,6 +21,7 @@ from uiqa._common import system
 
 _TRACE_LASTS = 45
 _ESTABLISHED, _LISTEN = 1, 10
+_NETLINK = 16  # `socket` has a name for it only on Linux.
 # From linux/sock_diag.h, linux/inet_diag.h and linux/tcp.h.
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _DONE, _TCP_INFO, _DATA_SEGMENTS_IN = 4, 20, 0x301, 3, 2, 152
 _ENDINGS_WITHOUT_TRACE = (
@@ -153,7 +154,7 @@ def _counters() -> dict[str, str]:
 
 def _tcp_sockets() -> Iterator[tuple[bytes, _Socket]]:
     """Each socket of this machine, by the number that the kernel never gives to another."""
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as kernel:
+    with socket.socket(_NETLINK, socket.SOCK_RAW, _SOCK_DIAG) as kernel:
         for version in (socket.AF_INET, socket.AF_INET6):
             request = struct.pack("=BBBxI48x", version, socket.IPPROTO_TCP, _TCP_INFO, 0xFFF)
             kernel.send(struct.pack("=IHH8x", 16 + len(request), _BY_FAMILY, _DUMP) + request)
