@@ -1,0 +1,1 @@
+"""What only some systems can tell. Each caller looks at `system.LINUX` first."""
