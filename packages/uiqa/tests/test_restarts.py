@@ -70,6 +70,26 @@ def test_a_message_on_a_connection_that_was_open_already_leads_to_a_restart(app)
         assert restarts(app, lambda: app.state.restore("now"))
 
 
+def test_what_a_timer_has_put_in_memory_since_the_save_is_dropped(app, until, tmp_path):
+    go, done = tmp_path / "go", tmp_path / "done"
+    job = f"""
+import threading, time
+def job():
+    while not Path({str(go)!r}).exists():
+        time.sleep(0.01)
+    time.sleep(0.6)  # This is the app's timer.
+    memory.append("late")
+    Path({str(done)!r}).touch()
+threading.Thread(target=job).start()
+"""
+    ask(app, job)
+    app.state.save("running")
+    go.touch()
+    until(done.exists)
+    app.state.restore("running")
+    assert ask(app)["memory"] == []
+
+
 # A reset anywhere on the machine leaves uiqa in doubt, so these try until there is a quiet moment.
 @tells_rest
 def test_a_restore_straight_after_a_save_or_a_restore_does_not_restart(app, until):

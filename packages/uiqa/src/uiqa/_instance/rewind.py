@@ -5,6 +5,8 @@ app holds nothing in memory, drops it through its control endpoint, or has not b
 it last had this data. Otherwise the services are stopped, and started again on the copy.
 """
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -41,6 +43,7 @@ class _Rest:
     touches: tuple[str, int]
     versions: dict[str, Version]
     traffic: activity.Traffic
+    began: float
 
 
 @dataclass
@@ -102,16 +105,19 @@ class Rewinder:
             versions = self._data.versions(self._data.home.survey())
             latest = max((stamp.changed for each in versions.values() for stamp in each), default=0)
             if self._data.home.tick_past(latest) > latest:
-                self._rest = _Rest(copy, self._touches(), versions, traffic)
+                self._rest = _Rest(copy, self._touches(), versions, traffic, time.monotonic())
 
     def _touches(self) -> tuple[str, int]:
         return self._services.boot, self._services.touches
 
-    def has_rested(self, copy: object, survey: Survey | None = None) -> bool:
-        """Whether nothing can have changed since the app had this copy's data."""
+    def has_rested(
+        self, copy: object, survey: Survey | None = None, *, within: float = math.inf
+    ) -> bool:
+        """Whether nothing can have changed since the app had this copy's data, so long ago."""
         rest = self._rest
         return (
             rest is not None
+            and time.monotonic() - rest.began < within
             and (rest.copy, rest.touches) == (copy, self._touches())
             and rest.traffic.has_been_silent()
             and rest.versions == self._data.versions(survey or self._data.home.survey())

@@ -14,6 +14,10 @@ from uiqa._stores.copies import RECORD, Copy
 from uiqa._stores.data import Data
 from uiqa._stores.home import stamp_of
 
+# An app that has been used may have work under way, which changes its memory and leaves no trace.
+# So only a restore that comes as the save or the last restore ends can do without a restart.
+_AT_ONCE = 0.5
+
 
 @dataclass
 class States:
@@ -43,7 +47,7 @@ class States:
             raise UiqaError(f"there is no state {name!r}. Saved states: {known}")
         data, rewinder, view = self._data, self._rewinder, self._view
         copy, survey = Copy.read(folder), data.home.survey()
-        has_rested = rewinder.has_rested(_identity(folder), survey)
+        has_rested = rewinder.has_rested(_identity(folder), survey, within=_AT_ONCE)
         data.check(copy, survey)
         data.files.changes(copy, survey).verify()
         was_at = self._tabs.page.url if self._tabs.is_open else None
