@@ -33,7 +33,7 @@ class Downloads:
         self._tabs = tabs
         self._folder = folder
         self._tell = tell
-        self._running: dict[Path, str] = {}
+        self._running: set[Path] = set()
         self._answered: Request | None = None
         self._is_announced = False
         self.begun = 0
@@ -63,7 +63,7 @@ class Downloads:
     def _save(self, download: Download) -> None:
         self.begun += 1
         file = self._free_place(download.suggested_filename)
-        self._running[file] = file.name
+        self._running.add(file)
         try:
             download.save_as(file)
         except Error as error:
@@ -71,7 +71,7 @@ class Downloads:
         else:
             self._tell(str(file), file)
         finally:
-            del self._running[file]
+            self._running.remove(file)
 
     def _free_place(self, suggested: str) -> Path:
         name = Path(Path(suggested).name.lstrip(".") or "download")
@@ -91,5 +91,5 @@ class Downloads:
                 if not (self._running if self.begun else is_due):
                     return
                 self._tabs.pause(0.01)
-        for name in self._running.values():
-            self._tell(f"{name} is still arriving. A later step will give its path", None)
+        for file in sorted(self._running):
+            self._tell(f"{file.name} is still arriving. A later step will give its path", None)

@@ -47,16 +47,9 @@ class Driver:
         self._journal = journal = Journal(self._pacer.begin_step())
         self._aftermath = aftermath = Aftermath(instance)
         self._promoter = promoter = Promoter(instance, config, journal)
-        parts = (
-            App(instance),
-            instance,
-            Targets(instance),
-            aftermath,
-            journal,
-            self._pacer,
-            promoter,
-        )
-        self._session_for = partial(Session, *parts, config.browser.timeout)
+        app, targets = App(instance), Targets(instance)
+        parts = app, instance, targets, aftermath, journal, self._pacer, promoter
+        self._session_for = partial(Session, *parts)
 
     def note_start(self, overrides: dict[str, Any]) -> None:
         """The first page has loaded. `overrides` are the settings that `up` was given."""

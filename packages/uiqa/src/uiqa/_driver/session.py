@@ -24,7 +24,6 @@ class Session(NamedTuple):
     journal: "Journal"
     pacer: "Pacer"
     promoter: "Promoter"
-    timeout: float
     caller: "Caller"
 
     @property

@@ -8,6 +8,7 @@ from playwright.sync_api import Error, Page
 
 from uiqa._engines.playwright_internals import wording
 from uiqa._secrets.secrets import Secrets
+from uiqa._stores.origins import path_or_url
 
 _REF = re.compile(r"\[ref=((f\d+)?e\d+)\]")
 _LINK = re.compile(r"(\s*- /url: )(.*)")
@@ -58,8 +59,7 @@ def _unquoted(value: str) -> str:
 
 
 def _for_goto(address: str, origin: str) -> str:
-    path = address.removeprefix(origin)
-    address = path if path.startswith("/") and not path.startswith("//") else address
+    address = path_or_url(address, origin)
     return address.replace("{", "%7B").replace("}", "%7D")  # `goto` fills in placeholders.
 
 

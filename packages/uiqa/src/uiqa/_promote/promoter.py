@@ -23,6 +23,7 @@ from uiqa._promote.source import call, tidy
 from uiqa._protocol.command import Caller
 from uiqa._protocol.results import Result
 from uiqa._services.process import run
+from uiqa._stores.origins import path_or_url
 
 _PROOF_TIMEOUT = 900
 _LINES_AT_EACH_END = 30
@@ -50,11 +51,8 @@ class Promoter:
         self._journal.begin(page := self._instance.view.page)
         self._journal.is_partial = True
         if page.url != self._start_address:
-            self._journal.add(call("uiqa_app.goto", self._relative(page.url)), paced=True)
-
-    def _relative(self, address: str) -> str:
-        rest = address.removeprefix(self._services.url)
-        return rest if rest.startswith("/") and not rest.startswith("//") else address
+            address = path_or_url(page.url, self._services.url)
+            self._journal.add(call("uiqa_app.goto", address), paced=True)
 
     def steps(self, caller: Caller) -> list[str]:
         """Each step's code, as a spec in the caller's folder would have it."""

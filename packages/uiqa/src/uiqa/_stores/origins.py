@@ -35,6 +35,12 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
+def path_or_url(url: str, base: str) -> str:
+    """The path that leads from `base` to an address, or else the whole address."""
+    path = url.removeprefix(base)
+    return path if path.startswith("/") and not path.startswith("//") else url
+
+
 def is_empty(page: Page) -> bool:
     return page.url == "about:blank" or page.url.endswith(_EMPTY)
 

@@ -166,7 +166,8 @@ def evaluate(session: Session, expression: str, timeout: float | None) -> Result
     from uiqa._instance import scripts
 
     session.app.events.mark()
-    value = plain(scripts.evaluate(session.page, expression, timeout or session.timeout))
+    seconds = timeout or session.instance.tabs.timeout
+    value = plain(scripts.evaluate(session.page, expression, seconds))
     session.journal.add(call("uiqa_page.evaluate", expression), needs_mark=True)
     return Result(to_json(value, indent=2), {"value": value})
 
