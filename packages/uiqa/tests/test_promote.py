@@ -158,6 +158,9 @@ def test_a_refused_spec_is_kept_and_can_be_mended_and_proved_again(running):
     assert (
         "asserts nothing" in running.run("promote", "e2e/test_mend.py", "--again", status=1).stderr
     )
+    draft.write_text(f"{written}import pytest\npytestmark = pytest.mark.skip")
+    error = running.run("promote", "e2e/test_mend.py", "--again", status=1).stderr
+    assert "pytest skipped the spec" in error
     draft.write_text("\ufeff" + written.replace("Busy", "Idle"), newline="\r\n")
     assert "changes of yours" in running.run("promote", "e2e/test_mend.py", status=2).stderr
     running.run("promote", "e2e/test_mend.py", "--again")

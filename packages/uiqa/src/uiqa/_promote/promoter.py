@@ -148,11 +148,13 @@ class Promoter:
                 done = run("the proof", job, printed, _PROOF_TIMEOUT)
             finally:
                 printed.unlink(missing_ok=True)
-        passed = json.loads(report.read_text()) if report.exists() else 0
-        return None if passed == 2 else f"{_abridged(done.stdout)}\n\n{self._why(passed)}"
+        passed = report.read_text() if report.exists() else "0"
+        return None if passed == "2" else f"{_abridged(done.stdout)}\n\n{self._why(passed)}"
 
-    def _why(self, passed: int) -> str:
-        if not passed:
+    def _why(self, passed: str) -> str:
+        if passed == "skipped":
+            return "pytest skipped the spec, or expected it to fail, so nothing was proved."
+        if passed == "0":
             why = "The spec did not pass from the starting state."
             why += " It may need steps from before the mark." * self._journal.is_partial
         elif self._instance.rewinder.has_memory():
