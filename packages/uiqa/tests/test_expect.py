@@ -218,6 +218,42 @@ def test_checks_look_into_frames_of_any_origin(show):
     assert wrong_verdicts(app, cases) == []
 
 
+CLOSED = """<div id=box><b>Folded</b></div><p id=out>Out</p>
+<x-sent><template shadowrootmode=closed>Hydrated</template></x-sent><script>
+  box.attachShadow({ mode: "closed" }).innerHTML = `
+    <p class=error>Card declined <i id=spinner>...</i>
+    <p><button disabled>Retry</button><p hidden class=old>Expired<p style=opacity:0><slot></slot>`;
+  customElements.define("x-sent", class extends HTMLElement { internals = this.attachInternals() });
+</script>"""
+
+
+def test_checks_look_into_closed_shadow_roots_and_leave_them_closed(show):
+    show(CLOSED, "closed.html")
+    app = show(CLOSED)
+    cases = [
+        (FAILS, "text=Card declined", HIDDEN),
+        (FAILS, "text=Hydrated", HIDDEN),
+        (FAILS, "#spinner", {"count": 0}),
+        (FAILS, "#spiner", HIDDEN),
+        (FAILS, "#box .error", HIDDEN),
+        (FAILS, "text=Card declined >> #spinner", HIDDEN),
+        (FAILS, "#out >> .error"),
+        (FAILS, "text=Expired"),
+        (FAILS, "text=Folded"),
+        (PASSES, "#box", {"text": "Card declined"}),
+        (PASSES, ".old", {"count": 1, **HIDDEN}),
+        (PASSES, "role=button[name=Retry]", {"disabled": True}),
+    ]
+    assert wrong_verdicts(app, cases) == []
+    assert app.page.evaluate("box.shadowRoot") is None
+
+    show("<div id=pay>Pay <iframe src=OTHER/closed.html></iframe></div>", "holder.html")
+    app.goto("/holder.html")
+    inside = "iframe >> internal:control=enter-frame >> .error"
+    cases = [(PASSES, each) for each in (".error", inside, f'#pay:has-text("Pay") >> {inside}')]
+    assert wrong_verdicts(app, cases) == []
+
+
 def test_text_anywhere_in_a_selector_is_read_as_it_shows(show):
     app = show(
         "<ul><li>Buy milk<button>Delete</button><li>Buy milkshake<button disabled>Delete</button>"

@@ -9,7 +9,7 @@ from typing import Any
 from playwright.sync_api import ElementHandle, Error, Locator, Page, expect
 
 from uiqa._checks import selectors, words
-from uiqa._checks.sight import Sight, Sighting
+from uiqa._checks.sight import Sight, Sighting, remember_closed_roots
 from uiqa._checks.slips import Names
 from uiqa._engines.playwright_internals import wording
 from uiqa._engines.tabs import Tabs
@@ -43,7 +43,7 @@ class Expectations:
     def __init__(self, tabs: Tabs) -> None:
         self._tabs = tabs
         self._names = Names()
-        tabs.watchers.append(self._names.watch)
+        tabs.watchers += [remember_closed_roots, self._names.watch]
 
     def verify(
         self, target: str | Locator | None, checks: Mapping[str, Any], timeout: float

@@ -40,7 +40,8 @@
     try {
       note(node.localName);
       for (const { name, value } of node.attributes) noteAttribute(name, value);
-      if (node.shadowRoot) watch(node.shadowRoot);
+      const root = node.shadowRoot ?? globalThis[Symbol.for("uiqa.roots")]?.of(node); // From roots.js.
+      if (root) watch(root);
       node.childNodes.forEach(visit);
     } catch {} // A form's fields hide the properties that they are named after.
   }

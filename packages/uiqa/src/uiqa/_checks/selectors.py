@@ -22,7 +22,7 @@ _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _CSS_TOKEN = re.compile(rf":(has-text|text)\(\s*({_STRING})\s*\)|{_STRING}|\\.|.", re.S)
 # As CSS this names a tag that no page has, and so would pass any check for absence.
 _PROSE = re.compile(r"[A-Z][a-z]+(?: \w+)*")
-_ENTERS_FRAME = "internal:control=enter-frame"
+ENTERS_FRAME = "internal:control=enter-frame"
 
 
 class Text(NamedTuple):
@@ -75,7 +75,7 @@ def steps(selector: str, *, part: bool) -> list[Step]:
     for step in (step for one in parts(selector) for step in _steps_of(one, part)):
         last = found[-1] if found else None
         if isinstance(step, Text):
-            if last is None or (isinstance(last, str) and last.endswith(_ENTERS_FRAME)):
+            if last is None or (isinstance(last, str) and last.endswith(ENTERS_FRAME)):
                 found[-1:] = [f"{last} >> :root" if last else ":root"]
             found.append(step)
         # `nth` counts among all the elements so far, and not among those inside one of them.

@@ -10,11 +10,14 @@
   const ask = (node, method, ...args) => Element.prototype[method].apply(node, args);
   const styleOf = remembered((element) => getComputedStyle(element));
   const boxOf = remembered((element) => ask(element, "getBoundingClientRect"));
-  const parentOf = remembered((node) => get(node, "assignedSlot") ?? get(node, "parentElement") ?? get(node, "parentNode")?.host);
+  const closedRootOf = (host) => globalThis[Symbol.for("uiqa.roots")]?.of(host); // From roots.js.
+  const closedSlotOf = (node) =>
+    [...(closedRootOf(get(node, "parentNode"))?.querySelectorAll("slot") ?? [])].find((slot) => slot.assignedNodes().includes(node));
+  const parentOf = remembered((node) => get(node, "assignedSlot") ?? closedSlotOf(node) ?? get(node, "parentElement") ?? get(node, "parentNode")?.host);
   const ancestorsOf = (node) => (node ? [node, ...ancestorsOf(parentOf(node))] : []);
   function childrenOf(element) {
     const assigned = element instanceof HTMLSlotElement ? element.assignedNodes() : [];
-    return assigned.length ? assigned : [...get(get(element, "shadowRoot") ?? element, "childNodes")];
+    return assigned.length ? assigned : [...get(get(element, "shadowRoot") ?? closedRootOf(element) ?? element, "childNodes")];
   }
 
   function isFoldedAway(node) {

@@ -3,25 +3,36 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from typing import TypeVar
 
-from playwright.sync_api import ElementHandle, Error, Frame, JSHandle, Locator, Page
+from playwright.sync_api import BrowserContext, ElementHandle, Error, Frame, JSHandle, Locator, Page
 
-from uiqa._checks.selectors import Step, Text, nth
+from uiqa._checks.selectors import ENTERS_FRAME, Step, Text, nth
 
-_SHOWN, _READING = (
-    files(__package__).joinpath(name).read_text("utf-8") for name in ("shown.js", "reading.js")
+_ROOTS, _SHOWN, _READING = (
+    files(__package__).joinpath(f"{name}.js").read_text("utf-8")
+    for name in ("roots", "shown", "reading")
 )
 _READ = f"""(given, [job, argument]) =>
   (\n{_READING})((\n{_SHOWN})())[job]([given].flat(), argument)"""
 # Playwright gives a handle for each match, but none for the list, which is far cheaper.
-_PUT = "(elements) => (globalThis[Symbol.for('uiqa')] = elements).length"
+# On a page with closed shadow roots it gives null, unless they have been revealed.
+_PUT = """(elements) => {
+  const closed = globalThis[Symbol.for('uiqa.roots')];
+  if (closed?.exist && !closed.areRevealed) return null;
+  if (elements.length) globalThis[Symbol.for('uiqa')] = elements;
+  return elements.length;
+}"""
+_REVEAL = "(revealed) => globalThis[Symbol.for('uiqa.roots')]?.reveal(revealed)"
+_WAS_PUT = "Symbol.for('uiqa') in globalThis"
 _TAKE = """() => {
   const elements = globalThis[Symbol.for('uiqa')] ?? [];
   delete globalThis[Symbol.for('uiqa')];
   return elements;
 }"""
+_JOIN = "(given) => [...new Set(given.flat())]"
 # A frame with no source is one that a script writes, and may never close.
 _IS_LOADING = "document.readyState === 'loading' && window.frameElement?.src !== ''"
 # Scrolling would have it load. One from elsewhere is left alone, and is not waited for.
@@ -34,6 +45,10 @@ _WILL_LOAD = """(frame) => {
 }"""
 
 _Handle = TypeVar("_Handle", bound=JSHandle)
+
+
+def remember_closed_roots(context: BrowserContext) -> None:
+    context.add_init_script(f"(\n{_ROOTS})()")
 
 
 @dataclass(frozen=True)
@@ -88,6 +103,22 @@ class Sight:
                 raise
 
     @property
+    def _loaded(self) -> list[Frame]:
+        return [frame for frame in self._page.frames if frame.url]
+
+    @contextmanager
+    def _closed_roots_revealed(self) -> Iterator[None]:
+        def reveal(frame: Frame, revealed: bool) -> None:
+            with self._unless_gone(frame):
+                frame.evaluate(_REVEAL, revealed)
+
+        with ExitStack() as undo:
+            for frame in self._loaded:
+                undo.callback(reveal, frame, False)
+                reveal(frame, True)
+            yield
+
+    @property
     def is_loading(self) -> bool:
         return self._awaits_frame or any(frame.evaluate(_IS_LOADING) for frame in self.frames)
 
@@ -115,11 +146,18 @@ class Sight:
         by_frame = {each.frame: each for each in sorted(found, key=lambda each: each.count)}
         return [each for each in found if by_frame[each.frame] is each]
 
-    def _matches(self, frame: Frame, selector: str) -> tuple[Frame, JSHandle]:
-        locator = frame.locator(selector)
-        if locator.evaluate_all(_PUT) and frame.child_frames:  # The selector may lead into one.
-            for first in map(self._hold, locator.first.element_handles()):
-                frame = first.owner_frame() or frame
+    def _matches(
+        self, frame: Frame, selector: str, within: ElementHandle | None = None
+    ) -> tuple[Frame, JSHandle]:
+        search = partial((within or frame).eval_on_selector_all, selector, _PUT)
+        # With no match, Playwright answers from this frame, and not from the one that was entered.
+        if ENTERS_FRAME in selector or (count := search()) is None:
+            with self._closed_roots_revealed():
+                count = search()
+        if count is None:
+            raise Error("the page changed during the search")
+        if count and frame.child_frames:  # The selector may lead into one.
+            frame = next((f for f in (frame, *self._loaded) if f.evaluate(_WAS_PUT)), frame)
         return frame, self._hold(frame.evaluate_handle(_TAKE))
 
     def _next(self, frame: Frame, elements: JSHandle, step: Step) -> tuple[Frame, JSHandle]:
@@ -129,13 +167,15 @@ class Sight:
             one = "(elements, index) => [elements.at(index)].filter(Boolean)"
             return frame, self._hold(elements.evaluate_handle(one, index))
         outer = (self._hold(each).as_element() for each in elements.get_properties().values())
-        inner = [found for each in outer if each for found in each.query_selector_all(step)]
-        return self._listed(frame, inner)
+        inner = [self._matches(frame, step, each) for each in outer if each]
+        frame = next((owner for owner, _ in inner if owner is not frame), frame)
+        lists = [found for owner, found in inner if owner is frame]
+        return frame, self._hold(frame.evaluate_handle(_JOIN, lists))
 
     def _listed(self, frame: Frame, elements: list[ElementHandle]) -> tuple[Frame, JSHandle]:
         frame = (elements and elements[0].owner_frame()) or frame
         given = list(map(self._hold, elements))
-        return frame, self._hold(frame.evaluate_handle("(given) => [...new Set(given)]", given))
+        return frame, self._hold(frame.evaluate_handle(_JOIN, given))
 
     def _sighting(self, frame: Frame, elements: JSHandle) -> Sighting:
         count, shown = elements.evaluate(_READ, ["shown"])
