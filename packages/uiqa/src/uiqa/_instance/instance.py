@@ -81,9 +81,7 @@ class Instance:
             self.tabs.release()
             self.engine.close()
         finally:
-            self.services.stop()
-            if self.services.desktop:
-                self.services.desktop.close()
+            self.services.close()
             self.data.claims.release()
 
 

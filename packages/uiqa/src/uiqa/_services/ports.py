@@ -2,19 +2,58 @@
 
 import contextlib
 import errno
+import random
 import shlex
 import socket
-from collections.abc import Iterator
+import weakref
+from collections.abc import Collection, Iterator
 
 import psutil
 
 from uiqa._errors import UiqaError
 
+# Linux gives ports from 32768 up to programs that ask for any, and macOS from 49152 up.
+_OURS = range(28100, 30000)
+_TO_TWIN = 2000
 
-def free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as held:  # All at once, so that no two are the same.
-        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [server.getsockname()[1] for server in servers]
+
+class FreePorts:
+    """Ports that stay free while their services start and restart.
+
+    To hold such a port would keep out a server that binds without SO_REUSEADDR. So each run of uiqa
+    holds the port's twin in its place, which tells the other runs that the port is taken.
+    """
+
+    def __init__(self, fixed: Collection[int | None]) -> None:
+        self._twins = contextlib.ExitStack()
+        self.release = weakref.finalize(self, self._twins.close)
+        # A test suite may seed the shared generator, and in each of its workers alike.
+        shuffled = random.Random().sample(_OURS, len(_OURS))
+        self._untried = (p for p in shuffled if p not in fixed and p + _TO_TWIN not in fixed)
+
+    def take(self) -> int:
+        for port in self._untried:
+            with contextlib.suppress(OSError), contextlib.ExitStack() as attempt:
+                attempt.enter_context(socket.socket()).bind(("127.0.0.1", port + _TO_TWIN))
+                if _is_unused(port):
+                    self._twins.push(attempt.pop_all())
+                    return port
+        raise UiqaError(
+            f"no port from {_OURS[0]} to {_OURS[-1]} is free. Stop some of the programs that use "
+            f"them, or that use the ports {_TO_TWIN} higher"
+        )
+
+
+def _is_unused(port: int) -> bool:
+    """On any address, and even by a connection that has lately closed."""
+    for family in (socket.AF_INET, socket.AF_INET6):
+        try:
+            with socket.socket(family) as probe:
+                probe.bind(("", port))
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                return False
+    return True
 
 
 def require_free(key: str, port: int) -> None:

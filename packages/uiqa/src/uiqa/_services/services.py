@@ -58,8 +58,9 @@ class Services:
         self._inspector = inspector
         self._declared = config.all_services
         self.desktop = Desktop(folder, self.home) if inspector or config.app.display else None
-        self.inspector_port, *free = ports.free_ports(1 + len(self._declared))
-        self._ports = {name: each.port or free.pop() for name, each in self._declared.items()}
+        self._free = free = ports.FreePorts({each.port for each in self._declared.values()})
+        self.inspector_port = free.take()
+        self._ports = {name: each.port or free.take() for name, each in self._declared.items()}
         self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self._ports.items()}
         for name, service in self._declared.items():
             if service.url is not None:
@@ -309,6 +310,12 @@ class Services:
                 if process.killed:
                     killed.append(name)
         return killed
+
+    def close(self) -> None:
+        self.stop()
+        if self.desktop:
+            self.desktop.close()
+        self._free.release()
 
 
 def _instance_name(folder: Path) -> str:

@@ -51,8 +51,8 @@ def examine(project: Path, load: Callable[[], Config]) -> Result:
 
 
 def _commands(config: Config) -> str:
-    with scratch(config.folder) as folder:
-        return f"found {', '.join(dict.fromkeys(services_for(config, folder).programs()))}"
+    with scratch(config.folder) as folder, closing(services_for(config, folder)) as services:
+        return f"found {', '.join(dict.fromkeys(services.programs()))}"
 
 
 def _seed(config: Config, name: str) -> str:
