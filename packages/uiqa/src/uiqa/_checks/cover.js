@@ -3,15 +3,14 @@
 //
 // If nothing in this document does, and it is in a frame, the answer has the point to ask the next
 // document about. That one is given the frame as its element, and the point as `inner`.
-async (element, { forTyping, scroll, inner, isLast }) => {
+async (element, { forTyping, scroll, inner, isLast, passwordFields }) => {
   const parent = (node) => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
   const inside = (node, outer) => Boolean(node) && (node === outer || inside(parent(node), outer));
   const control = element.closest("button, [role=button], a, [role=link]") ?? element;
   const middle = (from, to, limit) => (Math.max(from, 0) + Math.min(to, limit)) / 2;
   // No timer runs in a document that may have no scripts.
   const sleep = (ms) => (matchMedia("(scripting: none)").matches ? null : new Promise((resolve) => setTimeout(resolve, ms)));
-  const isPassword = element.matches("input[type=password], input[autocomplete$=-password]")
-    || element.control?.type === "password";
+  const isPassword = !inner && (element.matches(passwordFields) || element.control?.type === "password");
   const submits = Boolean(control.form) && control.type === "submit";
   let point = null;
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from playwright.sync_api import Locator
 
+from uiqa._secrets.secrets import PASSWORD_FIELDS
+
 _COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
 _SCROLLS = ("center", "end", "start")
 
@@ -23,13 +25,14 @@ def inspect(
 ) -> Reach:
     """`ask` is a quicker way than the locator's own to run a function on its element."""
     ask = ask or locator.evaluate
-    found = ask(_COVER, {"forTyping": for_typing})
+    question = {"forTyping": for_typing, "passwordFields": PASSWORD_FIELDS}
+    found = ask(_COVER, question)
     cover = found["cover"]
     if found["point"]:
         # A sticky header covers only what is scrolled under it.
         for scroll in (None, *_SCROLLS):
             if scroll:
-                found = ask(_COVER, {"forTyping": for_typing, "scroll": scroll})
+                found = ask(_COVER, {**question, "scroll": scroll})
             if not (cover := _over_frames(locator, found["point"], last=scroll == _SCROLLS[-1])):
                 break
     return Reach(cover, found["isPassword"], found["submits"])

@@ -110,10 +110,11 @@ def _steps_of_css(css: str, part: bool) -> Iterator[Step]:
     """Split after each compound that has `:text()` or `:has-text()`, and take those out."""
     done, texts, depth, is_list = "", list[Text](), 0, False
     tokens = list(_CSS_TOKEN.finditer(css))
+    has_text = any(each[1] for each in tokens)
     for token in tokens:
         depth += (token[0] in "([") - (token[0] in ")]")
         is_list |= token[0] == "," and not depth
-        if any(each[1] for each in tokens) if is_list else token[1] and depth:
+        if (is_list and has_text) or (token[1] and depth):
             if not part:
                 raise UiqaError(
                     f"in {css}, text stands inside a list or parentheses, where a check cannot "

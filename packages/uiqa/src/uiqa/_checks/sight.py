@@ -124,7 +124,9 @@ class Sight:
 
     def of_locator(self, locator: Locator) -> list[Sighting]:
         # `evaluate_all` knows nothing of a snapshot's refs.
-        return [self._sighting(*self._listed(self._page.main_frame, locator.element_handles()))]
+        elements = list(map(self._hold, locator.element_handles()))
+        frame = (elements and elements[0].owner_frame()) or self._page.main_frame
+        return [self._sighting(frame, self._hold(frame.evaluate_handle(_JOIN, elements)))]
 
     def of_steps(self, steps: Sequence[Step]) -> list[Sighting]:
         """Text that is looked for inside an element is also looked for in the frames inside it."""
@@ -171,11 +173,6 @@ class Sight:
         frame = next((owner for owner, _ in inner if owner is not frame), frame)
         lists = [found for owner, found in inner if owner is frame]
         return frame, self._hold(frame.evaluate_handle(_JOIN, lists))
-
-    def _listed(self, frame: Frame, elements: list[ElementHandle]) -> tuple[Frame, JSHandle]:
-        frame = (elements and elements[0].owner_frame()) or frame
-        given = list(map(self._hold, elements))
-        return frame, self._hold(frame.evaluate_handle(_JOIN, given))
 
     def _sighting(self, frame: Frame, elements: JSHandle) -> Sighting:
         count, shown = elements.evaluate(_READ, ["shown"])

@@ -1,8 +1,8 @@
 // Reports what is typed into a password field, by whatever means, before the app's scripts hear of it.
-(report) => {
+(passwordFields, report) => {
   const typed = (event) => {
     const [field] = event.composedPath();
-    if (!field.matches?.("input[type=password], input[autocomplete$=-password]")) return;
+    if (!field.matches?.(passwordFields)) return;
     const { value } = field;
     // To hide `admin` on a site whose every address has that word would give it away, and break the links.
     const around = () => {

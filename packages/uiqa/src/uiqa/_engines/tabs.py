@@ -13,7 +13,7 @@ from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals import wording
 from uiqa._engines.traffic import Traffic
 from uiqa._errors import CheckError, UiqaError
-from uiqa._secrets.secrets import Secrets
+from uiqa._secrets.secrets import PASSWORD_FIELDS, Secrets
 
 _PULSE = """async ([horizon, since]) => {
   if (horizon !== null) await globalThis.__uiqaIdle?.wait(horizon);
@@ -123,7 +123,8 @@ class Tabs:
 
     @property
     def script(self) -> str:
-        return f"(\n{_IDLE})(); (\n{_PASSWORDS})((...typed) => __uiqaPassword(...typed))"
+        report = "(...typed) => __uiqaPassword(...typed)"
+        return f"(\n{_IDLE})(); (\n{_PASSWORDS})({PASSWORD_FIELDS!r}, {report})"
 
     def _on_password(self, value: str, is_familiar: bool, keys: str) -> None:
         self.secrets.add(value, everywhere=not is_familiar)

@@ -11,7 +11,7 @@ from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._engines.table import engine_for, services_for
 from uiqa._engines.tabs import Tabs
 from uiqa._events.log import EventLog
-from uiqa._files import scratch, store
+from uiqa._files import scratch
 from uiqa._instance.beginning import Beginning
 from uiqa._instance.rewind import Rewinder
 from uiqa._instance.runner import Runner
@@ -19,6 +19,7 @@ from uiqa._instance.states import States
 from uiqa._instance.view import View
 from uiqa._services.control import ControlClient
 from uiqa._stores import seeds
+from uiqa._stores.copies import states_folder
 from uiqa._stores.data import Data
 
 
@@ -47,7 +48,7 @@ class Instance:
         self.runner = runner = Runner(services, control, data, engine, tabs, view)
         self.rewinder = rewinder = Rewinder(config.state, services, control, data, runner, view)
         self.beginning = Beginning(config, services, data, runner, rewinder, view, for_tests)
-        shared = config.folder / (config.state.folder or store(config.folder) / "states")
+        shared = states_folder(config)
         folders = [folder / "states", shared] if for_tests else [shared]
         self.states = States(data, rewinder, tabs, view, folders)
 

@@ -134,7 +134,7 @@ class Promoter:
 
     def _prove(self, draft: Path, caller: Caller) -> str | None:
         """Say why it failed, if it did. Both runs share an app, as the tests of a suite do."""
-        report = self._services.folder / "proof.json"
+        report = self._services.folder / "proof.verdict"
         report.unlink(missing_ok=True)
         argv = [sys.executable, "-m", "pytest", "-q", "-x", "--tb=short", "--color=no", str(draft)]
         argv += ["-p", "no:cacheprovider", "-p", "uiqa._promote.twice"]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from uiqa._secrets import spellings
 
 PASSWORD = "UIQA_PASSWORD"
+PASSWORD_FIELDS = "input[type=password], input[autocomplete$=-password]"
 _SHORTEST = 4  # Anything shorter would be found inside ordinary words and numbers.
 _SHORTEST_CUT = 6
 
@@ -32,9 +33,8 @@ class Secrets:
         old = self._known.get(value)
         if value and (old is None or everywhere > old.is_everywhere):
             source = spellings.anywhere(value) if everywhere else spellings.as_a_value(value)
-            known = {**self._known, value: _Secret(name, everywhere, re.compile(source, re.M))}
-            if old:
-                known[value] = known[value]._replace(name=old.name)
+            secret = _Secret(old.name if old else name, everywhere, re.compile(source, re.M))
+            known = {**self._known, value: secret}
             # Longest first, since one may hold another. Another thread may be reading the old dict.
             self._known = dict(sorted(known.items(), key=lambda item: -len(item[0])))
             self.changes += 1

@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from uiqa._common.inputs import hash_of
+from uiqa._config import Config
 from uiqa._errors import UiqaError
-from uiqa._files import write_record
+from uiqa._files import store, write_record
 from uiqa._stores import schema, tree
 from uiqa._stores.records import FORMAT, read_struct
 from uiqa._stores.storage import Captured
@@ -75,6 +76,10 @@ class Copy:
     @property
     def of_control(self) -> Path:
         return self.folder / "control"
+
+
+def states_folder(config: Config) -> Path:
+    return config.folder / (config.state.folder or store(config.folder) / "states")
 
 
 def _digests(folder: Path) -> dict[Path, str]:

@@ -17,6 +17,7 @@ from uiqa._files import store
 from uiqa._services.control import ControlClient
 from uiqa._services.placeholders import fill
 from uiqa._services.services import Services
+from uiqa._stores.copies import states_folder
 from uiqa._stores.home import Home, Stamp, Survey, stamp_of
 
 Version = tuple[Stamp, ...]
@@ -37,7 +38,7 @@ class Databases:
         self._control = control
         self._home = home
         self._project = config.folder
-        self._states = config.folder / (config.state.folder or ".uiqa/states")
+        self._states = states_folder(config)
         self._roots = {"{home}": home.path, "{project}": config.folder}
         self._equal: dict[Path, tuple[Version, Version]] = {}
 
