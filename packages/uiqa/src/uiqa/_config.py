@@ -94,6 +94,15 @@ class StateSettings(Table, frozen=True):
     between_tests: Literal["restore", "restart"] | None = None
 
 
+class Database(Table, frozen=True):
+    engine: str
+
+
+class RowSettings(Table, frozen=True):
+    ignore: list[str] = []
+    mask: list[str] = []
+
+
 class Seed(Table, frozen=True):
     steps: list[str] | None = None
     script: str | None = None
@@ -151,7 +160,9 @@ class Config(Table, frozen=True):
     browser: BrowserSettings = BrowserSettings()
     events: EventSettings = EventSettings()
     state: StateSettings = StateSettings()
+    rows: RowSettings = RowSettings()
     components: ComponentSettings = ComponentSettings()
+    databases: dict[str, Database] = {}
     services: dict[str, Service] = {}
     seeds: dict[str, Seed] = {}
     fixtures: dict[str, Fixtures] = {}
@@ -254,6 +265,8 @@ def _unknown(key: str, known: list[str]) -> UiqaError:
 def _check(config: Config) -> None:
     if "app" in config.services:
         raise UiqaError("services.app: that name is taken by [app]")
+    for name in config.databases.keys() & {*config.all_services, "window"}:
+        raise UiqaError(f"databases.{name}: that name is taken, and {{{name}.url}} with it")
     for name, service in config.all_services.items():
         _check_service(name, service, list(config.all_services))
     try:
