@@ -80,6 +80,7 @@ class Daemon:
             if self._instance:
                 self._instance.services.cancelled.set()
                 self._instance.services.stop()
+                self._instance.services.databases.close()
             if self._blotter:
                 self._blotter.catch_up()
         finally:
@@ -181,6 +182,7 @@ class Daemon:
             self._publish(instance)
             lines = [f"up: {page.url} {title!r}", f"home: {services.home}"]
             urls = {name: services.address(name) for name in config.services}
+            urls |= self._published["databases"]
             lines += [f"{name}: {url}" for name, url in urls.items() if url]
             return Result("\n".join(lines), self._published)
 
@@ -209,6 +211,7 @@ class Daemon:
             "home": str(services.home),
             "browser": instance.engine.description,
             "services": each,
+            "databases": {name: it["url"] for name, it in services.databases.addresses.items()},
             "dead": list(services.deaths() if services.is_started else each),
         }
         if record != self._published:

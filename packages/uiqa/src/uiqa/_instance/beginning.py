@@ -60,12 +60,14 @@ class Beginning:
         self._note_start()
 
     def _renew_home(self) -> None:
-        home = self._services.home
+        home, servers = self._services.home, self._data.servers
+        self._data.generation += 1
         remove(new := home.with_name("new-home"))  # So that a stale seed costs nothing.
         if self._config.app.seed:
-            self._view.seeded = seeds.plant(self._config, self._config.app.seed, new)
+            self._view.seeded = seeds.plant(self._config, self._config.app.seed, new, servers)
         else:
             new.mkdir()
+            servers.restore(None, may_disconnect=True)
         remove(home)
         new.rename(home)
 

@@ -20,6 +20,7 @@ from uiqa._common.warden.child import Job
 from uiqa._config import Command, Config, key_of
 from uiqa._errors import UiqaError
 from uiqa._services import activity, ports, ready
+from uiqa._services.databases import Provided
 from uiqa._services.desktop import Desktop
 from uiqa._services.order import Order
 from uiqa._services.placeholders import fill, fill_command
@@ -62,11 +63,16 @@ class Services:
         self.inspector_port = free.take()
         self._ports = {name: each.port or free.take() for name, each in self._declared.items()}
         self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self._ports.items()}
-        for name, service in self._declared.items():
-            if service.url is not None:
-                self._set_url(name, self.fill(f"{key_of(name)}.url", service.url, name))
-        for name in self._declared:  # A mistake in the last service should not wait for the first.
-            self._job(name)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(free.release)
+            self.databases = Provided(config.databases, self.home)
+            on_failure.callback(self.databases.close)
+            for name, service in self._declared.items():
+                if service.url is not None:
+                    self._set_url(name, self.fill(f"{key_of(name)}.url", service.url, name))
+            for name in self._declared:  # A mistake in the last should not wait for the first.
+                self._job(name)
+            on_failure.pop_all()
 
     def _set_url(self, name: str, url: str) -> None:
         try:
@@ -100,7 +106,7 @@ class Services:
             values |= {f"{other}.url": url, f"{other}.port": str(self._ports[other])}
         if self._inspector:
             values["window.port"] = str(self.inspector_port)
-        return values
+        return values | self.databases.placeholders()
 
     def fill(self, key: str, text: str, name: str = "app") -> str:
         return fill(key, text, self.values(name))
@@ -313,6 +319,7 @@ class Services:
 
     def close(self) -> None:
         self.stop()
+        self.databases.close()
         if self.desktop:
             self.desktop.close()
         self._free.release()

@@ -31,6 +31,8 @@ class Record(Struct, kw_only=True):
     epoch: str = ""
     files: dict[str, tree.Entry] | None = None
     """None if the home's files took no part, as in format 1."""
+    servers: dict[str, schema.Schema] = {}
+    """The schema of each database that an engine has saved, by its key."""
 
 
 @dataclass(frozen=True)

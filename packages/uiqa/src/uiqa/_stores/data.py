@@ -1,4 +1,4 @@
-"""The backend's part of a state: the home, SQLite files, two commands and the control endpoint.
+"""The backend's part of a state: the home, the databases, two commands and the control endpoint.
 
 This saves, checks and puts back each part. `_instance/rewind.py` knows in which order.
 """
@@ -18,11 +18,12 @@ from uiqa._stores import schema, tree
 from uiqa._stores.claims import Claims
 from uiqa._stores.commands import Commands
 from uiqa._stores.copies import CONTROL_DATABASE, Copy, Record, schema_of_copy
-from uiqa._stores.databases import Databases, Version, version_of
+from uiqa._stores.databases import Databases, RuinedError, Version, version_of
 from uiqa._stores.files import Files
 from uiqa._stores.home import Home, Stamp, Survey
 from uiqa._stores.inputs import some
 from uiqa._stores.migrations import Migrations, Schemas
+from uiqa._stores.servers import Servers, key_of
 
 
 class Data:
@@ -39,14 +40,18 @@ class Data:
         )
         self.files = Files(home, services)
         self.databases = Databases(config, services, control, home)
-        self.migrations = Migrations(home, self.databases)
+        self.servers = Servers(services.databases.servers)
+        self.migrations = Migrations(home, self.databases, self.servers)
+        self.generation = 0
+        """Grows whenever uiqa itself puts data back, or renews it."""
         self.claims = Claims(config.folder, services.instance)
         services.around_command = self.migrations.around_command
 
     @property
     def exists(self) -> bool:
         """Whether the app has a database that uiqa knows of."""
-        return bool(self.databases.for_queries() or self.commands.exist or self._control.restores)
+        others = self.servers.names or self.commands.exist or self._control.restores
+        return bool(others or self.databases.for_queries())
 
     @property
     def is_shared(self) -> bool:
@@ -62,13 +67,15 @@ class Data:
     def save(
         self, folder: Path, *, home: bool = True, command: bool = True, control: bool = True
     ) -> Copy:
-        """Fill a folder. The options leave parts out."""
+        """Fill a folder. The options leave parts out, and the servers go with the home."""
         command, control = command and self.commands.exist, control and self._control.restores
         record = Record(databases={}, command=command, control=control, epoch=self.migrations.epoch)
         copy, survey = Copy(folder, record), Survey()
         if home:
             record.files = self.files.save(copy.contents)
             survey.databases = {n for n, entry in record.files.items() if entry.kind == "database"}
+            self.servers.save(folder)
+            record.servers = self.servers.schemas()
         theirs = self.databases.of_control() if control else []
         files = self.databases.all(survey)
         for key, file in files.items():
@@ -97,7 +104,8 @@ class Data:
         return copies
 
     def schemas(self, copy: Copy) -> Schemas:
-        return {key: schema_of_copy(file) for key, file in self._copies(copy).items()}
+        of_files = {key: schema_of_copy(file) for key, file in self._copies(copy).items()}
+        return of_files | copy.record.servers
 
     def control_has_more(self, copy: Copy, than: Copy) -> bool:
         """Whether the endpoint saved what `than` cannot put back while the app is down."""
@@ -108,7 +116,9 @@ class Data:
     def check(self, copy: Copy, survey: Survey) -> None:
         """Refuse, before anything is touched, a state that does not fit this run."""
         folder, record = copy.folder, copy.record
+        served = set(map(key_of, self.servers.names))
         for what, was, available in (
+            *((f"[{key}]", key not in served, key in served) for key in served ^ {*record.servers}),
             ("state.save", record.command, self.commands.exist),
             ("a control endpoint", record.control, self._control.restores),
         ):
@@ -116,7 +126,7 @@ class Data:
                 how = "with" if was else "without"
                 raise UiqaError(f"{folder} was saved {how} {what}, unlike this run; save it again")
         saved, files = self.schemas(copy), self.databases.all(survey)
-        allowed = {*files, *map(self.databases.key, self.databases.shared())}
+        allowed = {*served, *files, *map(self.databases.key, self.databases.shared())}
         entries = (record.files or {}).items()
         allowed |= {f"{{home}}/{name}" for name, entry in entries if entry.kind == "database"}
         for key in saved.keys() - allowed:
@@ -168,7 +178,10 @@ class Data:
         return missing or bool(self.extra_outside(copy)) or self.files.need_a_stop(changes, survey)
 
     def put_while_stopped(self, copy: Copy) -> None:
+        self.generation += 1
         self.files.put_while_stopped(copy)
+        if copy.record.servers:
+            self.servers.restore(copy.folder, may_disconnect=True)
         for file in self.extra_outside(copy):
             self.databases.put_away(file)
         for key, file in self._copies(copy).items():
@@ -176,11 +189,18 @@ class Data:
 
     def put_databases(self, copy: Copy) -> None:
         """The app may have them open."""
+        self.generation += 1
+        if copy.record.servers and not self.servers.restore(copy.folder, may_disconnect=False):
+            raise RuinedError(
+                "cannot restore the database while the app runs: the app keeps a transaction "
+                "open that has written, never stops writing, or has changed the schema"
+            )
         for key, name in copy.record.databases.items():
             self.databases.restore(copy.folder / name, self.databases.file(key), stopped=False)
 
     def put_command(self, copy: Copy) -> None:
         if copy.record.command:
+            self.generation += 1
             self.commands.restore(copy.of_command)
 
     def try_command(self, copy: Copy) -> bool:
@@ -192,6 +212,7 @@ class Data:
 
     def put_control(self, copy: Copy) -> None:
         if copy.record.control:
+            self.generation += 1
             copy.of_control.mkdir(exist_ok=True)  # git keeps no empty folder.
             self._control.post("db/restore", folder=str(copy.of_control))
 
@@ -202,6 +223,8 @@ class Data:
             for name, stamp in survey.stamps.items()
             if name not in survey.databases
         }
+        with contextlib.suppress(UiqaError):  # A restore will mend it.
+            found |= {key: (Stamp(0, it, 0, 0, 0),) for key, it in self.servers.versions().items()}
         skipped = [] if of_control else self.databases.of_control()
         files = self.databases.all(survey).items()
         return found | {key: version_of(file) for key, file in files if key not in skipped}

@@ -24,7 +24,7 @@ Version = tuple[Stamp, ...]
 
 
 class RuinedError(UiqaError):
-    """SQLite cannot write to a database, which must be replaced while the app is stopped."""
+    """A database cannot be restored in place, and must be replaced while the app is stopped."""
 
 
 class Databases:

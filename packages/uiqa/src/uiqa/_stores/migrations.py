@@ -15,6 +15,7 @@ from uiqa._errors import UiqaError
 from uiqa._stores import schema
 from uiqa._stores.databases import Databases
 from uiqa._stores.home import Home, Survey
+from uiqa._stores.servers import Servers
 
 _BRIEFLY = 0.5
 
@@ -23,16 +24,17 @@ Schemas = dict[str, schema.Schema]
 
 
 class Migrations:
-    def __init__(self, home: Home, databases: Databases) -> None:
+    def __init__(self, home: Home, databases: Databases, servers: Servers) -> None:
         self.declared: set[str] = set()
         self.epoch = ""
         """Differs after anything that may have migrated a store whose schema we do not watch."""
         self._home = home
         self._databases = databases
+        self._servers = servers
 
     def live(self, files: Mapping[str, Path]) -> Schemas:
         """A damaged database is left out, so that a restore can repair it."""
-        schemas = {}
+        schemas = self._of_servers()
         for key, file in files.items():
             try:
                 schemas[key] = schema.of_database(file, _sqlite.LOCK_TIMEOUT)
@@ -43,11 +45,16 @@ class Migrations:
 
     def readable(self, survey: Survey | None = None) -> Schemas:
         """An app may keep a database locked, and that must not hold up its start."""
-        schemas = {}
+        schemas = self._of_servers()
         for key, file in self._databases.all(survey or self._home.survey()).items():
             with suppress(sqlite3.Error):
                 schemas[key] = schema.of_database(file, _BRIEFLY)
         return schemas
+
+    def _of_servers(self) -> Schemas:
+        with suppress(UiqaError):  # The app has dropped its database, or the server has died.
+            return self._servers.schemas()
+        return {}
 
     def declare(self, before: Schemas, after: Schemas) -> None:
         then, now = _flat(before), _flat(after)

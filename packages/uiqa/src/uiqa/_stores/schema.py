@@ -6,10 +6,11 @@ import re
 import shutil
 import sqlite3
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from uiqa import _sqlite
+from uiqa._errors import UiqaError
 
 Schema = dict[str, str]
 """The definition of each table, index, view and trigger, by a name such as "table notes"."""
@@ -40,12 +41,21 @@ def of_database(file: Path, seconds: float | None) -> Schema:
             "SELECT type, name, sql FROM sqlite_master WHERE substr(name, 1, 7) != 'sqlite_'"
         ).fetchall()
         schema = {f"{kind} {name}": _parts(sql or "") for kind, name, sql in rows}
-        steps = [row for row in database.execute("PRAGMA user_version") if row != (0,)]
-        for table, columns in _LEDGERS.items():
-            if f"table {table}" in schema:
-                with contextlib.suppress(sqlite3.OperationalError):  # It only has the same name.
-                    steps += database.execute(f"SELECT {columns} FROM {table}")
-    return schema | ({LEVEL: repr(sorted(map(repr, steps)))} if steps else {})
+        own = [row for row in database.execute("PRAGMA user_version") if row != (0,)]
+        return schema | level(schema, database.execute, own)
+
+
+def level(
+    schema: Schema, query: Callable[[str], Iterable[object]], own: Iterable[object] = ()
+) -> Schema:
+    """The applied migrations, as one more part. `own` are those that the database itself notes."""
+    steps = list(own)
+    for table, columns in _LEDGERS.items():
+        if f"table {table}" in schema:
+            selected = ", ".join(f'"{table}"."{column}"' for column in columns.split(", "))
+            with contextlib.suppress(sqlite3.OperationalError, UiqaError):  # It only has that name.
+                steps += query(f'SELECT {selected} FROM "{table}"')
+    return {LEVEL: repr(sorted(map(repr, steps)))} if steps else {}
 
 
 def _parts(statement: str) -> str:

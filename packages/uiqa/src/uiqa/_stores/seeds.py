@@ -1,4 +1,4 @@
-"""Seeds as they are stored: a home that the app made, and the hashes of what went into it."""
+"""Seeds as they are stored: the data that the app made, and the hashes of what went into it."""
 
 import hashlib
 import json
@@ -15,6 +15,7 @@ from uiqa._errors import UiqaError
 from uiqa._files import read_text, replacing, store, write_record
 from uiqa._stores.inputs import input_hashes, staleness
 from uiqa._stores.records import FORMAT, read_struct
+from uiqa._stores.servers import Servers
 from uiqa._stores.storage import Captured
 
 _RECORD = "seed.json"
@@ -46,15 +47,25 @@ def fingerprint(config: Config, name: str) -> dict[str, str]:
     script = "\n".join(filter(None, map(str.strip, steps(config, name))))
     commands = [(each.command, each.cwd, each.env) for each in config.all_services.values()]
     texts = {"its steps": script, "the app's command": json.dumps(commands, sort_keys=True)}
+    if config.databases:
+        texts["[databases]"] = json.dumps(msgspec.to_builtins(config.databases), sort_keys=True)
     hashes = {key: hashlib.sha256(text.encode()).hexdigest() for key, text in texts.items()}
     inputs = declaration(config, name).inputs
     return hashes | input_hashes(f"seeds.{name}.inputs", config.folder, inputs)
 
 
-def keep(config: Config, name: str, hashes: dict[str, str], home: Path, browser: Captured) -> Path:
+def keep(
+    config: Config,
+    name: str,
+    hashes: dict[str, str],
+    home: Path,
+    servers: Servers,
+    browser: Captured,
+) -> Path:
     seeds = store(config.folder, "seeds")
     with locked(seeds / ".lock"), replacing(seeds / name) as draft:
         _copy(home, draft / "home")
+        servers.save(draft)
         write_record(draft / _RECORD, msgspec.to_builtins(_Record(hashes, browser)))
     return seeds / name
 
@@ -74,12 +85,13 @@ def require_fresh(config: Config, name: str) -> Captured:
     return record.browser
 
 
-def plant(config: Config, name: str, home: Path) -> Captured:
-    """Make a home from a seed, and return the browser's part of the seed."""
+def plant(config: Config, name: str, home: Path, servers: Servers) -> Captured:
+    """Make a home and fill the databases from a seed, and return the browser's part of the seed."""
     seeds = store(config.folder, "seeds")
     with locked(seeds / ".lock"):
         browser = require_fresh(config, name)
         _copy(seeds / name / "home", home)
+        servers.restore(seeds / name, may_disconnect=True)
     return browser
 
 

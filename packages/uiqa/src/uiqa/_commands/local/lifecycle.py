@@ -61,6 +61,7 @@ def status(shell: Shell) -> Result:
         for name, each in record["services"].items()
         if each["pid"]
     ]
+    lines += [f"{name}: {url}" for name, url in record["databases"].items()]
     lines += [f"{key}: {record[key]}" for key in ("home", "browser")]
     healthy = not record["dead"]
     data = {"ok": healthy, "state": "up" if healthy else "broken", "others": names, **record}

@@ -42,4 +42,4 @@ def build(config: Config, name: str, grammar: Grammar, *, quiet: bool) -> Path:
                 f"{killed[0]} did not stop on SIGTERM and was killed, so its data may be half "
                 f"written and was not kept. See {key_of(killed[0])}.grace"
             )
-        return stored.keep(config, name, hashes, services.home, browser)
+        return stored.keep(config, name, hashes, services.home, instance.data.servers, browser)

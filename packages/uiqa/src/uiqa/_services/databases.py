@@ -1,0 +1,105 @@
+"""The databases of `[databases.*]`: finding their engines, and running them for one instance.
+
+An engine is an entry point in the group `uiqa.databases`, under the name that `engine` gives. It is
+called with the database's name, and returns a context manager that gives a `Server`. What it raises
+as a `RuntimeError` is shown to the user. dbfixtures provides "postgres".
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Protocol
+
+from uiqa._config import Database
+from uiqa._errors import UiqaError
+
+_GROUP = "uiqa.databases"
+_IN_THE_HOME = "sqlite"
+"""A file needs no engine. It is saved, restored and watched like any other in the home."""
+
+Sample = tuple[dict[str, Any], dict[str, Any] | None, dict[str, Any] | None]
+"""A row's key, its values before, and its values after."""
+
+
+class Server(Protocol):
+    """A database that nothing but this instance uses. It is empty at first."""
+
+    address: Mapping[str, str]
+    """The placeholders, such as `url` and `port`. They hold for as long as it lasts."""
+
+    def save(self, folder: Path) -> None:
+        """Write all that it holds into an empty folder, from which any run can restore it."""
+
+    def restore(self, folder: Path | None, *, may_disconnect: bool) -> bool:
+        """Go back to what was saved, or with None to an empty database.
+
+        Return False if that would take the end of a connection, and it may not disconnect.
+        """
+
+    def schema(self) -> dict[str, str]:
+        """The definition of each part, by a name such as "table notes"."""
+
+    def version(self) -> int:
+        """A number that grows whenever a client has written."""
+
+    def query(
+        self, statement: str, params: Sequence[Any], *, read_only: bool, seconds: float, most: int
+    ) -> dict[str, Any]:
+        """Run and commit one statement. Give `columns`, at `most` so many `rows`, and `changed`."""
+
+    def changes(
+        self, is_ignored: Callable[[str], bool], samples: int
+    ) -> list[tuple[str, str, int, list[Sample]]]:
+        """What was committed since the last call or restore: table, verb, number and samples."""
+
+
+@contextmanager
+def blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UiqaError:
+        raise
+    except RuntimeError as error:
+        raise UiqaError(f"databases.{name}: {error}") from None
+
+
+class Provided:
+    """Starts every declared database. `close` removes them."""
+
+    def __init__(self, declared: Mapping[str, Database], home: Path) -> None:
+        self.servers: dict[str, Server] = {}
+        self.files: dict[str, Path] = {}
+        self.addresses: dict[str, Mapping[str, str]] = {}
+        with ExitStack() as running:
+            for name, database in declared.items():
+                if database.engine == _IN_THE_HOME:
+                    self.files[name] = file = home / f"{name}.sqlite3"
+                    self.addresses[name] = {"url": f"sqlite:///{file}", "path": str(file)}
+                else:
+                    with blamed_on(name):
+                        server = running.enter_context(_engine(name, database.engine)(name))
+                    self.servers[name], self.addresses[name] = server, server.address
+            self.close = running.pop_all().close
+
+    def placeholders(self) -> dict[str, str]:
+        return {
+            f"{name}.{part}": value
+            for name, address in self.addresses.items()
+            for part, value in address.items()
+        }
+
+
+def _engine(name: str, engine: str) -> Callable[[str], AbstractContextManager[Server]]:
+    found = entry_points(group=_GROUP)
+    if engine in found.names:
+        serve: Callable[[str], AbstractContextManager[Server]] = found[engine].load()
+        return serve
+    if found:
+        known = ", ".join(sorted({_IN_THE_HOME, *found.names}))
+        raise UiqaError(f"databases.{name}.engine: there is no {engine!r}. There are: {known}")
+    raise UiqaError(
+        f"databases.{name}.engine: uiqa has only {_IN_THE_HOME!r} by itself. For PostgreSQL, "
+        "install dbfixtures 0.4 or later with its extra 'postgres' beside uiqa. It is in the "
+        "repository that uiqa came from, under packages/dbfixtures"
+    )
