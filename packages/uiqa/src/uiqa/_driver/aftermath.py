@@ -20,6 +20,7 @@ from playwright.sync_api import (
 from uiqa._driver.downloads import Downloads
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
+from uiqa._instance.rows import RowWatch
 from uiqa._services.logs import Tracebacks
 
 _TRACEBACK_WAIT = 0.3  # A server sends its 500 first, and logs the reason afterwards.
@@ -38,7 +39,8 @@ class Note:
 
 
 class Aftermath:
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, rows: RowWatch) -> None:
+        self._rows = rows
         self._services = services = instance.services
         self._tabs = instance.tabs
         self._events = instance.events
@@ -104,7 +106,9 @@ class Aftermath:
         self._events_told = self._events.count
         notes = [Note("event", str(e), asdict(e)) for e in events if e.number not in shown]
         notes += [self._notes.popleft() for _ in range(len(self._notes))]
-        return _bounded([*self._new_address(), *notes, *self._from_services()])
+        from_services = self._from_services()  # This may wait, so the rows are read after it.
+        rows = [Note("rows", text) for text in self._rows.words(self._rows.take())]
+        return _bounded([*self._new_address(), *notes, *rows, *from_services])
 
     def _new_address(self) -> list[Note]:
         with contextlib.suppress(UiqaError):

@@ -16,6 +16,7 @@ from uiqa._driver.targets import Targets
 from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError, UiqaError
 from uiqa._instance.instance import Instance
+from uiqa._instance.rows import RowWatch
 from uiqa._promote.journal import Journal
 from uiqa._promote.pacing import Pacer
 from uiqa._promote.promoter import Promoter
@@ -45,7 +46,7 @@ class Driver:
         self._secrets = instance.tabs.secrets
         self._pacer = Pacer(instance.tabs)
         self._journal = journal = Journal(self._pacer.begin_step())
-        self._aftermath = aftermath = Aftermath(instance)
+        self._aftermath = aftermath = Aftermath(instance, RowWatch(instance, config.rows))
         self._promoter = promoter = Promoter(instance, config, journal)
         app, targets = App(instance), Targets(instance)
         parts = app, instance, targets, aftermath, journal, self._pacer, promoter

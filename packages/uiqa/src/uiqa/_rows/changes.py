@@ -1,5 +1,6 @@
 """What a database tells of its changes. No I/O."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 SAMPLES = 3
@@ -16,11 +17,20 @@ class Row(NamedTuple):
 
 class Change(NamedTuple):
     table: str
-    verb: Literal["added", "changed", "removed"]
+    verb: Literal["added", "changed", "removed", "replaced"]
+    """A table that was truncated or rewritten is replaced. `number` is then its size now."""
     number: int
     samples: list[Row]
 
 
+class Remark(NamedTuple):
+    """What a feed must say where it cannot give the rows."""
+
+    table: str
+    """It is empty if the remark is about the whole database."""
+    text: str
+
+
 class Feed(Protocol):
-    def changes(self) -> list[Change]:
+    def changes(self) -> Sequence[Change | Remark]:
         """What has been committed since the last call, or since uiqa last restored the data."""
