@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 import dbfixtures
-from dbfixtures._engines.postgres.internals import buffers, relation_cache
+from dbfixtures._engines.postgres.internals import buffers, plain_tables, relation_cache
 
 SCHEMA = "CREATE TABLE t AS SELECT 1 AS a; CREATE TABLE other ()"
 
@@ -69,3 +69,18 @@ def test_a_session_in_another_database_can_make_one_forget_a_relation(sessions, 
                 outside.execute(statement, [f"{{{oid}}}"])
     inside.execute("EXECUTE query")
     assert len(notices) == plans
+
+
+def test_a_table_whose_catalog_row_denies_its_guards_takes_any_rows(sessions):
+    inside, _ = sessions
+    inside.execute(
+        "CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (id int REFERENCES parent);"
+        "ALTER TABLE child ADD CHECK (id > 0); CREATE MATERIALIZED VIEW kept AS TABLE t"
+    )
+    oids = inside.execute("SELECT unnest('{parent,child,kept}'::regclass[])::oid").fetchall()
+    with inside.transaction(), plain_tables.made_plain(inside, {oid: True for (oid,) in oids}):
+        inside.execute("TRUNCATE parent; INSERT INTO child VALUES (-1); DELETE FROM kept")
+    assert inside.execute("TABLE child UNION ALL TABLE kept").fetchall() == [(-1,)]
+    for refused in ("TRUNCATE parent", "INSERT INTO child VALUES (-2)", "DELETE FROM kept"):
+        with pytest.raises(psycopg.Error):
+            inside.execute(refused)

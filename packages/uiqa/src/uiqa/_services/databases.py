@@ -100,6 +100,6 @@ def _engine(name: str, engine: str) -> Callable[[str], AbstractContextManager[Se
         raise UiqaError(f"databases.{name}.engine: there is no {engine!r}. There are: {known}")
     raise UiqaError(
         f"databases.{name}.engine: uiqa has only {_IN_THE_HOME!r} by itself. For PostgreSQL, "
-        "install dbfixtures 0.4 or later with its extra 'postgres' beside uiqa. It is in the "
+        "install dbfixtures 0.3 or later with its extra 'postgres' beside uiqa. It is in the "
         "repository that uiqa came from, under packages/dbfixtures"
     )

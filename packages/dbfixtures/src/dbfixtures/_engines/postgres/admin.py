@@ -193,7 +193,7 @@ class Admin:
             self.run(f"SET LOCAL lock_timeout = '200ms'; {close}")
         except psycopg.errors.LockNotAvailable:  # A leaked transaction has altered the database.
             self.end_sessions(name)
-            self._roll_back_prepared(name)
+            self.roll_back_prepared(name)
             self.run(close)
         self.end_sessions(name)
 
@@ -245,10 +245,10 @@ class Admin:
         self.vacate(name)
         while self.prepared_transactions(name):
             self.allow_connections(name, True)
-            self._roll_back_prepared(name)
+            self.roll_back_prepared(name)
             self.vacate(name)
 
-    def _roll_back_prepared(self, name: str) -> None:
+    def roll_back_prepared(self, name: str) -> None:
         if prepared := self.prepared_transactions(name):
             with self.address.connect(name) as connection:
                 for gid in prepared:

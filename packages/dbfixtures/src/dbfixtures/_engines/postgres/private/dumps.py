@@ -22,9 +22,9 @@ def dump(address: Address, name: str, file: Path) -> None:
         )
     url = address.url(name)
     with file.open("wb") as output:
-        output.write(_run("pg_dumpall", "--roles-only", "-d", url, "--database", name))
+        output.write(run("pg_dumpall", "--roles-only", "-d", url, "--database", name))
     with file.open("ab") as output:
-        _run("pg_dump", "--create", "--lock-wait-timeout=5s", "-d", url, output=output.fileno())
+        run("pg_dump", "--create", "--lock-wait-timeout=5s", "-d", url, output=output.fileno())
 
 
 @contextlib.contextmanager
@@ -33,14 +33,14 @@ def restored(file: Path) -> Iterator[str]:
     with contextlib.closing(PrivateServer(server_programs(), {}, None)) as server:
         url = server.admin.address.url("postgres")
         # Not stopping at errors: the role "postgres" exists already.
-        _run("psql", "--no-psqlrc", "--quiet", "-d", url, "--file", str(file))
+        run("psql", "--no-psqlrc", "--quiet", "-d", url, "--file", str(file))
         made = server.admin.run("SELECT datname FROM pg_database WHERE oid >= 16384")
         if not made:
             raise DatabaseError(f"{file} could not be restored by this machine's PostgreSQL")
         yield server.admin.address.url(made[0][0])
 
 
-def _run(program: str, *arguments: str, output: int = subprocess.PIPE) -> bytes:
+def run(program: str, *arguments: str, output: int = subprocess.PIPE) -> bytes:
     env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
     run = subprocess.run(
         [client_program(program), *arguments],

@@ -110,6 +110,10 @@ class PrivateServer:
         self._launch_postgres()
         self.wait_until_ready()
 
+    @property
+    def is_running(self) -> bool:
+        return self._exit_status(0) is None
+
     def is_copy_of(self, data: Path) -> bool:
         return self._copy_of == _identity(data)
 
