@@ -66,7 +66,7 @@ UIQA = next(package for package in PACKAGES if package.name == "uiqa")
 # Programs that belong to no package, by the package whose venv can check their types.
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
-    "jukebox": ["examples/jukebox/demo.py", "scripts"],
+    "jukebox": ["examples/jukebox/demo.py", "examples/notes/notes.py", "scripts"],
 }
 # The tests that `portable` runs again, since they rest on how processes and leaks are found.
 PORTABLE = {
@@ -234,12 +234,13 @@ def wagtail(session: nox.Session) -> None:
 
 @nox.session
 def e2e(session: nox.Session) -> None:
-    """Run the example app's specs in Chromium, and in its own WebKitGTK window."""
+    """Run jukebox's specs in Chromium and in its own WebKitGTK window, and notes on PostgreSQL."""
     prepare(session, JUKEBOX, "test", "desktop")
     specs = JUKEBOX.folder / "tests" / "e2e"
     for config, other in ("uiqa.toml", "test_desktop.py"), ("uiqa.desktop.toml", "test_shell.py"):
         options = [f"--uiqa-config={JUKEBOX.folder / config}", f"--ignore={specs / other}"]
         session.run("pytest", "-q", specs, *options, *JUKEBOX.checks, *session.posargs)
+    session.run("pytest", "-q", "examples/notes", *JUKEBOX.checks, *session.posargs)
 
 
 @nox.session(name="ui-test")

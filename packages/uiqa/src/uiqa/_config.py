@@ -96,6 +96,7 @@ class StateSettings(Table, frozen=True):
 
 class Database(Table, frozen=True):
     engine: str
+    env: Annotated[str, Meta(pattern=r"^[^=\x00]*$")] | None = None
 
 
 class RowSettings(Table, frozen=True):

@@ -70,12 +70,13 @@ def restore(copy: Path, live: Path) -> None:
         _copy(source, target)
 
 
-def query(live: Path, sql: str, params: Sequence[Any]) -> dict[str, Any]:
+def query(live: Path, sql: str, params: Sequence[Any], *, read_only: bool) -> dict[str, Any]:
     """Run and commit one statement."""
     deadline = time.monotonic() + QUERY_TIMEOUT
     with _open(live, "mode=rw") as connection, closing(connection.cursor()) as cursor:
         connection.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
         cursor.execute("PRAGMA foreign_keys = ON")
+        cursor.execute(f"PRAGMA query_only = {read_only}")
         try:
             rows = cursor.execute(sql, params).fetchmany(MOST_ROWS + 1)
         except (OverflowError, UnicodeEncodeError) as error:

@@ -167,7 +167,8 @@ class Promoter:
         if not self._instance.data.exists:
             why += (
                 "\nuiqa knows of no database, so what the steps stored outside {home} is still "
-                "there. Have the app keep its data in {home}, or set state.databases or state.save."
+                "there. Have the app keep its data in {home} or in a database under [databases], "
+                "or set state.databases or state.save."
             )
         return why
 

@@ -51,7 +51,11 @@ class Server(Protocol):
     def changes(
         self, is_ignored: Callable[[str], bool], samples: int
     ) -> list[tuple[str, str, int, list[Sample]]]:
-        """What was committed since the last call or restore: table, verb, number and samples."""
+        """What was committed since the last call or restore: table, verb, number and samples.
+
+        The verb is "added", "changed", "removed" or "replaced". It is "unknown", with no table,
+        if something was written that can no longer be told.
+        """
 
 
 @contextmanager
@@ -81,6 +85,14 @@ class Provided:
                         server = running.enter_context(_engine(name, database.engine)(name))
                     self.servers[name], self.addresses[name] = server, server.address
             self.close = running.pop_all().close
+        # Otherwise a migration that was not given the address would run on the user's own database.
+        usual = "DATABASE_URL" if len(declared) == 1 else ""
+        self.variables = {
+            variable: self.addresses[name]["url"]
+            for name, database in declared.items()
+            if (variable := usual if database.env is None else database.env)
+        }
+        """What every process finds in its environment."""
 
     def placeholders(self) -> dict[str, str]:
         return {

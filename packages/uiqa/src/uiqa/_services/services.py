@@ -118,6 +118,7 @@ class Services:
             "PORT": str(self._ports[name]),
             "PYTHONUNBUFFERED": "1",
             "UIQA_HOME": str(self.home),
+            **self.databases.variables,
         }
         if self.desktop:
             env = self.desktop.environment(env)

@@ -23,6 +23,7 @@ from uiqa._stores.files import Files
 from uiqa._stores.home import Home, Stamp, Survey
 from uiqa._stores.inputs import some
 from uiqa._stores.migrations import Migrations, Schemas
+from uiqa._stores.queries import Queries
 from uiqa._stores.servers import Servers, key_of
 
 
@@ -41,6 +42,7 @@ class Data:
         self.files = Files(home, services)
         self.databases = Databases(config, services, control, home)
         self.servers = Servers(services.databases.servers)
+        self.queries = Queries(services, control, self.databases, self.servers)
         self.migrations = Migrations(home, self.databases, self.servers)
         self.generation = 0
         """Grows whenever uiqa itself puts data back, or renews it."""

@@ -1,4 +1,4 @@
-"""The app's SQLite files: finding them, copying them while it runs, and querying them."""
+"""The app's SQLite files: finding them, and copying them while it runs."""
 
 import glob
 import os
@@ -8,7 +8,6 @@ import stat
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from uiqa import _sqlite
 from uiqa._config import Config
@@ -146,24 +145,6 @@ class Databases:
         links = [name for name, stamp in survey.stamps.items() if stat.S_ISLNK(stamp.mode)]
         files = (self._home.path / name for name in sorted([*survey.databases, *links]))
         return list(filter(_sqlite.is_database, files))
-
-    def query(self, sql: str, params: Sequence[Any], database: str | None) -> dict[str, Any]:
-        self._services.touches += 1
-        if database is None and "sql" in self._control.routes:
-            return self._control.post("sql", sql=sql, params=list(params))
-        files = self.for_queries()
-        chosen = [f for f in files if database is None or str(f).endswith(f"/{database}")]
-        if len(chosen) != 1:
-            if not files:
-                raise UiqaError(
-                    "found no SQLite database. Keep it in {home}, list it in state.databases, or "
-                    "give the app a control endpoint"
-                )
-            raise UiqaError(f"name one of these databases: {', '.join(f.name for f in files)}")
-        try:
-            return _sqlite.query(chosen[0], sql, params)
-        except sqlite3.Error as error:
-            raise UiqaError(f"{chosen[0].name}: {error}") from None
 
 
 def _write(copy: Path, file: Path) -> None:

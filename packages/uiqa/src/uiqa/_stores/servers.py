@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from uiqa import _sqlite
-from uiqa._rows.changes import SAMPLES, Change, Feed, Row
+from uiqa._rows.changes import SAMPLES, Change, Feed, Remark, Row
 from uiqa._services.databases import Server, blamed_on
 from uiqa._stores import schema
 
@@ -82,10 +82,12 @@ class _Feed:
     _server: Server
     _is_ignored: Callable[[str], bool]
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[Change | Remark]:
         with blamed_on(self._name):
             found = self._server.changes(self._is_ignored, SAMPLES)
         return [
-            Change(table, cast(Any, verb), number, [Row(*sample) for sample in samples])
+            Remark(table, "it was written, but its earlier rows are no longer known")
+            if verb == "unknown"
+            else Change(table, cast(Any, verb), number, [Row(*sample) for sample in samples])
             for table, verb, number, samples in found
         ]

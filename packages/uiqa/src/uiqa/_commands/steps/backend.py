@@ -44,20 +44,43 @@ def state(session: Session, action: str, state: str | None) -> Result:
 @takes(
     argument("statement", "it is committed"),
     argument("params", "JSON, or plain words", nargs="*"),
-    argument("--database", "which file, if there are several"),
+    argument("--database", "its name or its file, if there are several"),
+    argument("--expect", "wait until the query gives this", metavar="VALUE"),
+    TIMEOUT,
 )
-def sql(session: Session, statement: str, params: list[str], database: str | None) -> Result:
-    """Run one statement on the app's database."""
+def sql(
+    session: Session,
+    statement: str,
+    params: list[str],
+    database: str | None,
+    expect: str | None,
+    timeout: float | None,
+) -> Result:
+    """Run one statement on the app's database, or check what a query gives."""
     values = [from_json("a parameter", param) for param in params]
-    table = session.instance.data.databases.query(statement, values, database)
+    given = [values] if values else []
+    if expect is not None:
+        wanted, options = _expected(expect), {"database": database, "timeout": timeout}
+        session.app.state.expect(statement, wanted, values, database=database, timeout=timeout)
+        code = call("uiqa_state.expect", statement, wanted, *given, **options)
+        session.journal.add(code, acts=False, asserts=True)
+        return Result(f"ok: the query gives {to_json(wanted)}", {"value": wanted})
+    if timeout:
+        raise UiqaError("--timeout says how long --expect waits, and there is no --expect")
+    table = session.instance.data.queries.run(statement, values, database)
     if not table["columns"] or not statement.lstrip().lower().startswith(("select", "pragma")):
-        arguments = [statement, values] if values else [statement]
-        code = call("uiqa_state.sql", *arguments, database=database)
+        code = call("uiqa_state.sql", statement, *given, database=database)
         session.journal.add(code, acts=False)
     if not table["columns"]:
         return Result(f"rows changed: {table.get('changed', 0)}", table)
     rows = [table["columns"], *table["rows"]]
     return Result("\n".join("\t".join(map(_cell, row)) for row in rows), table)
+
+
+def _expected(text: str) -> Any:
+    """A number stays text if JSON would respell it, since the text 1.10 is not the text 1.1."""
+    value = None if text == "NULL" else from_json("--expect", text)
+    return text if isinstance(value, int | float) and to_json(value) != text else value
 
 
 @takes(argument("command", "placeholders are filled in", nargs="+"), TIMEOUT)
@@ -86,4 +109,6 @@ def restart(session: Session, fresh: bool) -> Result:
 def _cell(value: Any) -> str:
     if value is None:
         return "NULL"
+    if not isinstance(value, str | int | float | list | dict | bytes):
+        value = str(value)  # A date, a decimal or a UUID.
     return value if isinstance(value, str) and value.isprintable() else to_json(value)
