@@ -63,6 +63,7 @@ PACKAGES = [
 TOOLS = [package for package in PACKAGES if package.is_tool]
 JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
 UIQA = next(package for package in PACKAGES if package.name == "uiqa")
+POSTGRES_FOR_UIQA = ("--editable", "./packages/dbfixtures[postgres]")
 # Programs that belong to no package, by the package whose venv can check their types.
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
@@ -229,6 +230,7 @@ def old_playwright(session: nox.Session) -> None:
 def wagtail(session: nox.Session) -> None:
     """Have uiqa drive a real Wagtail site."""
     prepare(session, UIQA, "test", "wagtail")
+    session.install(*CONSTRAINTS, *POSTGRES_FOR_UIQA, log=False)
     session.run("pytest", "-q", UIQA.folder / "tests" / "wagtail", *session.posargs)
 
 
@@ -379,7 +381,9 @@ def frame(session: nox.Session, part: str) -> None:
 @each(TOOLS)
 def bench(session: nox.Session, package: Package) -> None:
     """Measure a tool beside its peers, and fail if it misses a target."""
-    prepare(session, package, "bench", compiled=True)
+    prepare(session, package, "bench", "wagtail", compiled=True)
+    if package is UIQA:
+        session.install(*CONSTRAINTS, "--compile-bytecode", *POSTGRES_FOR_UIQA, log=False)
     if (peers := package.folder / "benchmarks" / "package.json").exists():
         folder = Path(shutil.copy(peers, session.create_tmp())).parent.absolute()
         session.run("npm", "install", "--silent", "--prefix", folder, external=True)

@@ -174,9 +174,12 @@ def test_postgresql_in_the_home_is_dumped_and_its_folder_is_left_to_it(project, 
 
         began = sql("SELECT pg_postmaster_start_time()")
         sql("INSERT INTO t VALUES (1)")
+        sql("CREATE TABLE respelled (kind varchar CHECK (kind IN ('a', 'b')))")
         app.state.save("one")
         sql("INSERT INTO t VALUES (2); CHECKPOINT")
         app.state.restore("one")
+        app.state.restore("one")
+        sql("DROP TABLE respelled")
         assert sql("SELECT x FROM t") == "1"
         sql("ALTER TABLE t ADD y int")
         with pytest.raises(uiqa.UiqaError, match=r"table public\.t has changed"):

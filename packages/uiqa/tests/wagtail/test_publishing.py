@@ -1,7 +1,7 @@
 """A flow through a new Wagtail site is promoted at the first attempt, and its spec keeps passing.
 
 uiqa has its default settings. The site is what `wagtail start` writes, with a rich-text field, its
-data in uiqa's home, and no calls to outside services.
+uploads in uiqa's home, and no calls to outside services. Its database is one that uiqa provides.
 """
 
 import os
@@ -16,9 +16,9 @@ PASSWORD = "c0rrect-horse"
 FILES = {
     "mysite/settings/local.py": """
 import os
-from .base import DATABASES
+import dj_database_url
 
-DATABASES["default"]["NAME"] = os.environ["UIQA_HOME"] + "/db.sqlite3"
+DATABASES = {"default": dj_database_url.config(default="sqlite://:memory:")}
 MEDIA_ROOT = os.environ["UIQA_HOME"] + "/media"
 WAGTAIL_GRAVATAR_PROVIDER_URL = None
 WAGTAIL_ENABLE_UPDATE_CHECK = False
@@ -34,12 +34,8 @@ class HomePage(Page):
     "home/templates/home/home_page.html": """{% extends "base.html" %}{% load wagtailcore_tags %}
 {% block content %}<main>{{ page.body|richtext }}</main>{% endblock %}
 """,
-    "uiqa.toml": f"""
-[app]
-command = "python manage.py runserver 127.0.0.1:{{port}}"
-path = "/admin/"
-needs = ["user"]
-
+}
+SERVICES = f"""
 [services.migrate]
 command = "python manage.py migrate"
 ready = {{ exit = true }}
@@ -49,8 +45,7 @@ command = "python manage.py createsuperuser --no-input --username editor --email
 env = {{ DJANGO_SUPERUSER_PASSWORD = "{PASSWORD}" }}
 ready = {{ exit = true }}
 needs = ["migrate"]
-""",
-}
+"""
 # The first two checks fail if an earlier run's image or text is left. So does the last, since
 # Django gives a file another name if its own is taken.
 FLOW = f"""
@@ -76,6 +71,7 @@ click 'role=button[name="Insert image"]'
 click 'role=button[name="More actions"]'
 click 'role=button[name="Publish"]'
 expect 'text=has been published'
+sql 'SELECT count(*) FROM wagtailimages_image' --expect 1
 goto /
 expect 'main b' --text 'Fresh bread'
 expect 'main img[src="/media/images/loaf.width-800.png"]'
@@ -101,16 +97,27 @@ def python(project, *arguments, **variables):
     return done.stdout
 
 
-@pytest.fixture(scope="module")
-def site(new_project):
+def configure(project, engine):
+    """Do what a user would do with the file that `uiqa init` writes."""
+    project.run("init", "--", "python", "manage.py", "runserver", "127.0.0.1:{port}")
+    text = (project.folder / "uiqa.toml").read_text()
+    text = text.replace('# path = "/"', 'path = "/admin/"\nneeds = ["user"]')
+    project.write("uiqa.toml", f'{text}\n[databases.main]\nengine = "{engine}"\n{SERVICES}')
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def site(new_project, request):
     with new_project() as project:
         python(project, "-m", "wagtail.bin.wagtail", "start", "mysite", ".")
         for name, text in FILES.items():
             project.write(name, text)
         python(project, "manage.py", "makemigrations", "home")
+        configure(project, request.param)
         Image.new("RGB", (200, 120), "teal").save(project.folder / "loaf.png")
         project.run("up")
-        project.run("batch", input=FLOW)
+        told = project.run("batch", input=FLOW).stdout
+        assert "rows: wagtailimages_image: added id=1 " in told
+        assert "rows: django_session: added session_key=*** session_data=*** " in told
         project.run("promote", "e2e/test_publish.py")
         project.run("down")
         project.write("e2e/conftest.py", REPEAT)

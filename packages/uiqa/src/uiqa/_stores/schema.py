@@ -32,6 +32,9 @@ _LEDGERS = {
 _CREATE = re.compile(
     r"CREATE (?:UNLOGGED |UNIQUE |VIRTUAL )?(TABLE|INDEX|VIEW) (?:IF NOT EXISTS )?([^\s(]+)"
 )
+# PostgreSQL casts the array of `IN ('a', 'b')` as a whole, and after a restore, each of its items.
+_ARRAY = re.compile(r"\(*ARRAY\[[^]]*\]\)*(?:::text\[\])?\)*")
+_CASTS = re.compile(r"::text(?:\[\])?|[()]")
 
 
 def of_database(file: Path, seconds: float | None) -> Schema:
@@ -95,6 +98,7 @@ def _definitions(lines: Iterable[bytes]) -> Iterator[tuple[str, str]]:
             statement += line + b" "
             if line.rstrip().endswith(b";"):
                 if found := _CREATE.match(text := statement.decode(errors="replace")):
+                    text = _ARRAY.sub(lambda array: _CASTS.sub("", array[0]), text)
                     yield f"{found[1].lower()} {found[2]}", _parts(text)
                 statement = b""
 
