@@ -2,15 +2,18 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from uiqa._config import RowSettings
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._rows.changes import Change, Remark
+from uiqa._rows.sqlite.files import FileFeeds
 from uiqa._rows.wording import Wording, matches
+from uiqa._stores import occupants
 
 
 class Written(NamedTuple):
@@ -27,22 +30,42 @@ class RowWatch:
     def __init__(self, instance: Instance, settings: RowSettings) -> None:
         self._data = data = instance.data
         self._wording = Wording(settings.mask, instance.tabs.secrets)
-        self._servers = data.servers.feeds(partial(matches, settings.ignore))
+        is_ignored = partial(matches, settings.ignore)
+        self._has_window = instance.services.desktop is not None
+        self._servers = data.servers.feeds(is_ignored)
+        self._files = FileFeeds(data.home.path, self._left_out, is_ignored)
         self._failures: dict[str, str] = {}
         self._generation = data.generation
         if instance.services.is_started:
             self.forget()
 
+    @property
+    def was_restored(self) -> bool:
+        return self._generation != self._data.generation
+
+    def close(self) -> None:
+        self._files.close()
+
+    def _left_out(self, folder: Path, names: Collection[str]) -> Collection[str]:
+        """What is no part of a state is not the app's data."""
+        home = self._data.home
+        if folder != home.path and occupants.is_server_folder(names):
+            return names
+        prefix = f"{folder.relative_to(home.path)}/".removeprefix("./")
+        theirs = occupants.of_web_view(folder, names) if self._has_window else set()
+        return theirs.union(name for name in names if home.is_ignored(prefix + name))
+
     def forget(self) -> None:
         """Begin again from now."""
         self._generation = self._data.generation
+        self._files.forget(self._data.databases.shared())
         for feed in self._servers.values():
             with contextlib.suppress(UiqaError):  # The next `take` says so.
                 feed.changes()
 
     def take(self) -> list[Written]:
         """What has been committed since the last call, unless uiqa has restored the data since."""
-        if self._generation != self._data.generation:
+        if self.was_restored:
             self.forget()
             return []
         found = [
@@ -50,7 +73,8 @@ class RowWatch:
             for name in self._servers
             for change in self._of_server(name)
         ]
-        if len(self._servers) > 1:
+        found += map(Written._make, self._files.changes())
+        if len(self._servers) + len(self._files) > 1:
             return found
         return [each._replace(database="") if each.change.table else each for each in found]
 
