@@ -32,7 +32,8 @@ def after(app, until):
 
 def test_an_event_is_told_once(after):
     assert after("fetch('/notes', {method: 'POST'})", "event") == [
-        'event: saved {"type": "saved", "count": 1}'
+        'event: saved {"type": "saved", "count": 1}',
+        "rows: notes: added text=''",
     ]
 
 
@@ -46,12 +47,14 @@ def test_errors_of_the_page_are_told_and_other_logging_is_not(after):
 
 def test_a_failed_request_is_told_once_and_a_cancelled_one_never(after):
     cancel = "const c = new AbortController(); fetch('/stream', c).catch(() => {}); c.abort();"
-    assert after(cancel + "fetch('/no')", "failed request") == ["failed request: GET /no -> 404"]
+    assert after(cancel + "fetch('/no')", "failed request") == [
+        "failed request: GET /no -> 404\nNot Found"
+    ]
 
 
 def test_a_500_comes_with_the_servers_traceback(after):
     request, traceback = after("fetch('/boom')", "traceback")
-    assert request == "failed request: GET /boom -> 500"
+    assert request == "failed request: GET /boom -> 500\nInternal Server Error"
     assert traceback.endswith("LookupError: no such track")
 
 

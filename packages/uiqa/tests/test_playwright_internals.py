@@ -14,7 +14,7 @@ from playwright.sync_api import Error, Page, expect
 from uiqa import UiqaError
 from uiqa._config import BrowserSettings
 from uiqa._engines.browser import BrowserEngine
-from uiqa._engines.playwright_internals import canary, patching, wording
+from uiqa._engines.playwright_internals import background, canary, locators, patching, wording
 from uiqa._engines.playwright_internals.firefox_relay import for_firefox
 from uiqa._engines.playwright_internals.launching import listed_in, stock_firefox
 from uiqa._engines.playwright_internals.runtime import RUNTIME
@@ -36,6 +36,19 @@ def test_a_ref_is_a_selector_and_a_locator_can_be_written_as_python(page):
     ref = re.search(r'"Save" \[ref=(\w+)\]', page.aria_snapshot(mode="ai"))[1]
     locator = page.locator(wording.selector_of(ref))
     assert wording.code_of(locator) == 'get_by_role("button", name="Save")'
+
+
+def test_a_locator_tells_its_selector(page):
+    assert locators.described(page.get_by_role("button", name="A")) == 'role=button[name="A"i]'
+
+
+def test_work_in_the_background_can_call_playwright_and_be_called_off(page):
+    done = []
+    background.later(page.context, lambda: done.append("called off"))()
+    background.later(page.context, lambda: done.append(page.evaluate("window.ran = true")))
+    assert done == []
+    page.wait_for_function("window.ran")
+    assert done == [True]
 
 
 def test_errors_are_worded_as_uiqa_reads_them(page):

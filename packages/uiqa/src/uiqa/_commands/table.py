@@ -8,7 +8,7 @@ anything else that is slow, only inside a function.
 """
 
 from uiqa._commands.local import lifecycle, project
-from uiqa._commands.steps import acting, backend, events, looking, scripts
+from uiqa._commands.steps import acting, backend, events, looking, observing, scripts
 from uiqa._protocol.command import Command
 from uiqa._protocol.grammar import Grammar
 
@@ -39,6 +39,8 @@ COMMANDS = [
     Command("dialog accept", acting.dialog),
     Command("viewport 390x844", acting.viewport),
     Command('expect "text=31 tracks"', looking.expect),
+    Command("requests 12", observing.requests, prints_data=True),
+    Command("console --level warning", observing.console, prints_data=True),
     Command("events 'scan.*'", events.list_events, prints_data=True),
     Command("wait-event saved --match id=7", events.wait_event, waits_for="event"),
     Command("""emit saved '{"id": 7}'""", events.emit, settles=True),

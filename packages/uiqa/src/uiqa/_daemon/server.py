@@ -60,6 +60,7 @@ class Daemon:
             while self._instance and self._driver and pid_file.read_text() == pid:
                 self._publish(self._instance)
                 if not self._accept(_IDLE):
+                    self._driver.use_idle_time()
                     with contextlib.suppress(Error, UiqaError):
                         self._instance.tabs.page.wait_for_timeout(0)
         except Exception:

@@ -7,17 +7,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import (
-    BrowserContext,
-    ConsoleMessage,
-    Dialog,
-    Error,
-    Page,
-    Request,
-    Response,
-)
+from playwright.sync_api import BrowserContext, Dialog, Error, Page
 
+from uiqa._driver.console import UNCAUGHT, Console, Message
 from uiqa._driver.downloads import Downloads
+from uiqa._driver.requests import Exchange, Requests
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._instance.rows import RowWatch
@@ -25,7 +19,6 @@ from uiqa._services.logs import Tracebacks
 
 _TRACEBACK_WAIT = 0.3  # A server sends its 500 first, and logs the reason afterwards.
 _MOST_OF_A_KIND = 10
-_CANCELLED = ("ERR_ABORTED", "NS_BINDING_ABORTED", "NS_ERROR_ABORT", "cancel")
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,9 @@ class Aftermath:
         self._services = services = instance.services
         self._tabs = instance.tabs
         self._events = instance.events
-        self._notes: deque[Note] = deque(maxlen=1000)
+        self._notes: deque[Note | Exchange | Message] = deque(maxlen=1000)
+        self.requests = Requests(self._tabs, lambda: services.url, self._on_failure)
+        self.console = Console(self._tabs.secrets, lambda: services.url, self._notes.append)
         self._tracebacks = {name: Tracebacks(services.log(name)) for name in services.urls}
         self._events_told = 0
         self._deaths_told: set[tuple[str, str]] = set()
@@ -56,10 +51,8 @@ class Aftermath:
         self.downloads = Downloads(self._tabs, services.folder / "downloads", self._on_download)
 
     def _watch(self, context: BrowserContext) -> None:
-        context.on("console", self._on_console)
-        context.on("weberror", lambda e: self._note("page error", e.error.stack or e.error.message))
-        context.on("response", self._on_response)
-        context.on("requestfailed", self._on_failure)
+        self.requests.watch(context)
+        self.console.watch(context)
         context.on("dialog", self._on_dialog)
         context.on("page", self._on_page)
 
@@ -70,21 +63,9 @@ class Aftermath:
     def _on_download(self, text: str, file: Path | None) -> None:
         self._notes.append(Note("download", text, {"file": str(file)} if file else {}))
 
-    def _on_console(self, message: ConsoleMessage) -> None:
-        # The request itself is told of, with its address.
-        if message.type == "error" and not message.text.startswith("Failed to load resource"):
-            self._note("console error", message.text)
-
-    def _on_response(self, response: Response) -> None:
-        if response.status >= 400 and not response.url.endswith("/favicon.ico"):
-            self._server_error |= response.status >= 500
-            request = response.request
-            self._note("failed request", f"{request.method} {request.url} -> {response.status}")
-
-    def _on_failure(self, request: Request) -> None:
-        reason = request.failure or "failed"
-        if not any(word in reason for word in _CANCELLED):
-            self._note("failed request", f"{request.method} {request.url} -> {reason}")
+    def _on_failure(self, exchange: Exchange) -> None:
+        self._server_error |= (exchange.status or 0) >= 500
+        self._notes.append(exchange)
 
     def _on_page(self, page: Page) -> None:
         # One that has no address is there only until its download has begun.
@@ -102,13 +83,24 @@ class Aftermath:
             dialog.accept(text) if accept else dialog.dismiss()
 
     def take(self, shown: frozenset[int] = frozenset()) -> list[Note]:
+        failed = [each for each in self._notes if isinstance(each, Exchange) and not each.is_asset]
+        self.requests.wait(failed[-_MOST_OF_A_KIND:])
         events = self._events.after(self._events_told)
         self._events_told = self._events.count
         notes = [Note("event", str(e), asdict(e)) for e in events if e.number not in shown]
-        notes += [self._notes.popleft() for _ in range(len(self._notes))]
+        notes += [self._worded(self._notes.popleft()) for _ in range(len(self._notes))]
         from_services = self._from_services()  # This may wait, so the rows are read after it.
         rows = [Note("rows", text) for text in self._rows.words(self._rows.take())]
         return _bounded([*self._new_address(), *notes, *rows, *from_services])
+
+    def _worded(self, what: Note | Exchange | Message) -> Note:
+        if isinstance(what, Exchange):
+            text = f"{self.requests.summary(what)}\n{self.requests.gist(what)}".strip()
+            return Note("failed request", text, {"request": what.number})
+        if isinstance(what, Message):
+            kind = UNCAUGHT if what.level == UNCAUGHT else "console error"
+            return Note(kind, self.console.text(what))
+        return what
 
     def _new_address(self) -> list[Note]:
         with contextlib.suppress(UiqaError):

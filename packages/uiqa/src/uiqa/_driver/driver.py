@@ -57,6 +57,10 @@ class Driver:
         self._pacer.rest()
         self._promoter.note_start(overrides)
 
+    def use_idle_time(self) -> None:
+        """Begin work that no step should wait for. It goes on during Playwright's next calls."""
+        self._aftermath.requests.keep()
+
     def perform(self, step: Invocation, caller: Caller) -> Outcome:
         with self.during(step):
             return self.attempt(step.command, lambda: step.perform(self._session_for(caller)))
@@ -67,6 +71,8 @@ class Driver:
         if command.settles:
             downloads.reset()
         try:
+            if command.waits_for == "load":
+                self._aftermath.requests.keep_now()
             result = action()
             outcome = Outcome(1 if result.failure else 0, result, result.failure)
             if command.settles and not result.failure:

@@ -3,8 +3,8 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -19,31 +19,38 @@ from uiqa._instance.instance import Instance
 
 # Playwright itself waits until a click would reach its element.
 _BY_KEYS = {"fill", "press", "select_option"}
-_TYPING = {"fill", "insert_text", "press", "press_sequentially", "type"}
+TYPING = {"fill", "insert_text", "press", "press_sequentially", "type"}
+
+Observer = Callable[[str, list[Any]], AbstractContextManager[object]]
+"""It is entered for each action, with the method's name, and its object and arguments."""
 
 
 @contextmanager
-def paced(instance: Instance) -> Iterator[None]:
+def paced(instance: Instance, observer: Observer = lambda *_: nullcontext()) -> Iterator[None]:
     """For one test, or one `uiqa.start`."""
     tabs = instance.tabs
     try:
-        with around_each_action(partial(_action, instance)), expecting_within(tabs.timeout):
+        action = partial(_action, instance, observer)
+        with around_each_action(action), expecting_within(tabs.timeout):
             yield
     finally:
         tabs.pace = None
 
 
 @contextmanager
-def _action(instance: Instance, name: str, arguments: list[Any]) -> Iterator[None]:
+def _action(
+    instance: Instance, observer: Observer, name: str, arguments: list[Any]
+) -> Iterator[None]:
     __tracebackhide__ = True
     tabs = instance.tabs
-    if name in _TYPING:
+    if name in TYPING:
         for variable in _variables_in([each for each in arguments if isinstance(each, str)]):
             tabs.secrets.add(os.environ[variable], variable, everywhere=True)
-    if tabs.pace and name in _BY_KEYS and isinstance(arguments[0], Locator):
-        _await_uncovered(tabs, arguments[0])
-    instance.events.mark()
-    yield
+    with observer(name, arguments):
+        if tabs.pace and name in _BY_KEYS and isinstance(arguments[0], Locator):
+            _await_uncovered(tabs, arguments[0])
+        instance.events.mark()
+        yield
     if tabs.pace:
         tabs.rest(tabs.pace)
 

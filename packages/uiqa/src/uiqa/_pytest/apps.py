@@ -13,9 +13,11 @@ from uiqa._config import Config
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import running
 from uiqa._instance.pace import paced
+from uiqa._instance.rows import RowWatch
 from uiqa._pytest.advice import Courier
 from uiqa._pytest.evidence import Evidence
 from uiqa._pytest.masking import Masker
+from uiqa._pytest.timeline import Timeline
 
 
 class AppLender:
@@ -27,6 +29,8 @@ class AppLender:
             running(config, playwright, with_browser=with_browser, for_tests=True)
         )
         self._app = App(instance)
+        self._rows = RowWatch(instance, config.rows)
+        stack.callback(self._rows.close)
         self._was_lent = False
         first.config.pluginmanager.register(courier := Courier(instance.rewinder.take_advice))
         stack.callback(first.config.pluginmanager.unregister, courier)
@@ -37,15 +41,17 @@ class AppLender:
             self._reset()
         self._was_lent = True
         during.callback(self._leave_page)
-        during.enter_context(paced(self._instance))
+        timeline = Timeline(self._instance, self._rows, during)
+        during.enter_context(paced(self._instance, timeline.around_action))
         trace = not item.config.getoption("uiqa_no_trace")
-        self._evidence = Evidence(self._instance, during, trace=trace)
+        self._evidence = Evidence(self._instance, timeline, during, trace=trace)
         return self._app
 
     def _reset(self) -> None:
         instance = self._instance
         instance.beginning.reset()
         instance.events.clear()
+        self._rows.forget()
         shutil.rmtree(instance.services.folder / "states", ignore_errors=True)
 
     def _leave_page(self) -> None:

@@ -11,18 +11,19 @@ from playwright.sync_api import BrowserContext, Error
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._instance.screenshots import showing_secrets
+from uiqa._pytest.timeline import Timeline
 from uiqa._secrets import traces
-from uiqa._services import logs
 
 
 class Evidence:
     """Gathers from now until `during` closes."""
 
-    def __init__(self, instance: Instance, during: ExitStack, *, trace: bool) -> None:
+    def __init__(
+        self, instance: Instance, timeline: Timeline, during: ExitStack, *, trace: bool
+    ) -> None:
+        self._timeline = timeline
         self._instance = instance
         self._secrets = instance.tabs.secrets
-        services = instance.services
-        self._log_starts = {name: logs.size(services.log(name)) for name in services.urls}
         self._traced: BrowserContext | None = None
         if trace:
             instance.tabs.watchers.append(self._trace)
@@ -60,11 +61,10 @@ class Evidence:
         events = instance.events.after(0)
         lines = (json.dumps(secrets.masked(asdict(event))) + "\n" for event in events)
         (folder / "events.jsonl").write_text("".join(lines))
-        report = [f"event: {event}" for event in events[-10:]]
-        for name, start in self._log_starts.items():
+        report = self._timeline.write(folder / "timeline.txt")
+        for name in instance.services.urls:
             if (log := instance.services.log(name)).exists():
                 text = secrets.mask(log.read_bytes().decode(errors="surrogateescape"))
                 (folder / log.name).write_bytes(text.encode(errors="surrogateescape"))
-                report += [f"{name}: {line}" for line in logs.tail(log, 20, start).splitlines()]
         kept = ", ".join(sorted(file.name for file in folder.iterdir()))
-        return "\n".join([*map(secrets.mask, report), f"Kept {kept} in {folder}"])
+        return "\n".join([*report, f"Kept {kept} in {folder}"])

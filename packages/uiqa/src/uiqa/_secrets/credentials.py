@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import unquote
 
 MASK = "***"
 _SHORTEST_ECHO = 8
@@ -27,15 +27,21 @@ _KEY = r"(?<![\w.%\[\]-])(?P<name>[\w.%\[\]-]{1,100}+)"
 _BEFORE_QUOTED = re.compile(
     rf"""{_KEY}(?:\\?["']|&quot;)?\s{{0,9}}(?:=>|[:=])\s{{0,9}}(?P<quote>\\?["']|&quot;)"""
 )
-_BEFORE_BARE = re.compile(rf"""{_KEY}(?:=|%3[Dd]|": ?(?=\d))""")
-_BARE = re.compile(r"""[^&\s"'<>]+""")
-_NUMBER = re.compile(r"\d+")
+# What stands before a value that has no quotes, and that value.
+_UNQUOTED = {
+    re.compile(rf"{_KEY}="): re.compile(r"""[^&\s"'<>]+"""),
+    re.compile(rf'{_KEY}": ?'): re.compile(r"\d+"),
+    # In an address that is itself a parameter.
+    re.compile(r"(?i)%(?:3f|26)(?P<name>(?:[\w.-]|%25){1,100}+)%3d"): re.compile(
+        r"""(?:(?!%26)[^&\s"'<>])++"""
+    ),
+}
 _QUOTED = {
     '"': re.compile(r'(?:[^"\\]|\\.)++'),
     "'": re.compile(r"(?:[^'\\]|\\.)++"),
-    '\\"': re.compile(r'(?:(?!\\").)++'),
-    "\\'": re.compile(r"(?:(?!\\').)++"),
-    "&quot;": re.compile(r"(?:(?!&quot;).)++"),
+    '\\"': re.compile(r'(?:\\\\(?:\\.|.)|(?!\\").)++'),
+    "\\'": re.compile(r"(?:\\\\(?:\\.|.)|(?!\\').)++"),
+    "&quot;": re.compile(r"(?:\\.|(?!&quot;).)++"),
 }
 _TAG = re.compile(r"<(?:input|meta)\b[^<>]*", re.I)
 _ATTRIBUTE = re.compile(r"""\s([\w-]++)\s*+=\s*+(?:"([^"]*+)|'([^']*+)|(\S++))""")
@@ -49,6 +55,7 @@ _NAMED_VALUES = [
 _SHAPES = re.compile(
     r"\bBearer (?P<bearer>[\w.~+/=-]{8,})"
     r"|(?<![\w-])(?P<jwt>eyJ[\w-]{8,}+\.[\w-]++(?:\.[\w-]*+)?)"
+    r"|[?&](?:code|key|ticket)=(?P<grant>[\w.%~+/=-]{16,})"
     r"|://[^\s/:@]{0,100}+:(?P<password>[^\s/@]{1,200}+)@"
 )
 
@@ -109,12 +116,11 @@ def mask(text: str) -> str:
 
 
 def _spans(text: str) -> Iterable[tuple[int, int]]:
-    for before in _BEFORE_QUOTED, _BEFORE_BARE:
+    for before in _BEFORE_QUOTED, *_UNQUOTED:
         done = 0
         for found in before.finditer(text):
-            if found.start() >= done and is_credential(unquote_plus(found["name"])):
-                pattern = _BARE if '"' not in found[0] else _NUMBER
-                pattern = _QUOTED.get(found.groupdict().get("quote", ""), pattern)
+            if found.start() >= done and is_credential(unquote(unquote(found["name"]))):
+                pattern = _UNQUOTED.get(before) or _QUOTED[found["quote"]]
                 if value := pattern.match(text, found.end()):
                     yield value.span()
                     done = value.end()

@@ -1,5 +1,6 @@
 """Reading an app's log: its end, and the tracebacks in it."""
 
+import bisect
 import os
 import re
 from pathlib import Path
@@ -43,6 +44,22 @@ def read(log: Path, start: int = 0, end: int | None = None) -> tuple[str, int]:
 
 def tail(log: Path, lines: int, start: int = 0, end: int | None = None) -> str:
     return "\n".join(read(log, start, end)[0].splitlines()[-lines:])
+
+
+def timed_lines(log: Path, sizes: list[tuple[int, float]]) -> list[tuple[float, str]]:
+    """The lines between the first and the last of these sizes, each with the time of its end."""
+    try:
+        file = log.open("rb")
+    except FileNotFoundError:
+        return []
+    with file:
+        last, found = sizes[-1][0], []
+        if file.seek(max(sizes[0][0], last - _MOST_BYTES)) > sizes[0][0]:
+            file.readline()
+        while line := file.readline(max(last - file.tell(), 0)):
+            when = sizes[bisect.bisect_left(sizes, (file.tell(),))][1]
+            found.append((when, _COLOUR.sub("", line.decode(errors="replace")).rstrip("\r\n")))
+        return found
 
 
 class Tracebacks:

@@ -1,0 +1,9 @@
+"""What a locator stands for, without asking the page."""
+
+from playwright.sync_api import Locator
+
+
+def described(locator: Locator) -> str:
+    """Such as `role=button[name="Save"i]`."""
+    selector: str = locator._impl_obj._selector
+    return selector.replace("internal:", "")
