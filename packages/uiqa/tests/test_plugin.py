@@ -64,6 +64,11 @@ class TestMarked:
     def test_nearest_config(self, uiqa_app):
         pass
 
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_awaiting(uiqa_page):
+    await uiqa_page.title()
+
 def test_async_after():
     asyncio.run(asyncio.sleep(0))
 """
@@ -146,6 +151,10 @@ def test_the_closest_marker_can_ask_for_the_nearest_config_again(report):
 
 def test_other_tests_can_run_an_event_loop(report):
     assert passed(report, "test_async") == 2, report
+
+
+def test_an_async_test_is_refused_with_the_way_out(report):
+    assert "uiqa: test_awaiting[asyncio] is an async test" in report, report
 
 
 @pytest.mark.parametrize("order", [["ours", "theirs", "both"], ["theirs", "ours"]], ids="-".join)

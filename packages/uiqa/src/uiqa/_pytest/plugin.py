@@ -1,5 +1,6 @@
 """The pytest plugin. It loads in every run, so it imports little until a test wants an app."""
 
+import inspect
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _LENDERS: "pytest.StashKey[dict[Lender[object], Path]]" = pytest.StashKey()
 """Those that a test has borrowed from, each with the folder for its evidence."""
+_ASYNC = (
+    "uiqa: {} is an async test, and uiqa's fixtures use Playwright's sync API, which cannot run "
+    "inside an event loop. Write it with `def` and without `await`. To call async code from it, "
+    "run that in a thread, as in `pool.submit(asyncio.run, main()).result()`"
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -74,6 +80,8 @@ def _borrow(suite: "Suite", kind: "type[Lender[_T]]", item: pytest.Item) -> Iter
     from uiqa._engines.playwright_internals.runtime import RUNTIME
     from uiqa._pytest.suite import clear_evidence
 
+    if inspect.iscoroutinefunction(getattr(item, "function", None)):
+        pytest.fail(_ASYNC.format(item.name), pytrace=False)
     with RUNTIME.awake(), ExitStack() as during:
         try:
             lender = suite.lender(kind, config := _config_for(item), item)
