@@ -14,7 +14,7 @@ from playwright.sync_api import BrowserContext, Error, Frame, Page, Route
 
 from uiqa._engines.tabs import Tabs
 
-_EMPTY = "/__uiqa_storage__"
+EMPTY = "/__uiqa_storage__"
 _EMBED = """(url) => new Promise((resolve) => {
   const frame = Object.assign(document.createElement("iframe"), {src: url, hidden: true});
   frame.onload = () => resolve(frame);
@@ -42,7 +42,7 @@ def path_or_url(url: str, base: str) -> str:
 
 
 def is_empty(page: Page) -> bool:
-    return page.url == "about:blank" or page.url.endswith(_EMPTY)
+    return page.url == "about:blank" or page.url.endswith(EMPTY)
 
 
 class Place(NamedTuple):
@@ -80,7 +80,7 @@ class Origins:
                 self.note(frame)
 
         def count(url: str) -> None:
-            self.requests += not url.endswith(_EMPTY)
+            self.requests += not url.endswith(EMPTY)
 
         if not self._outlast_contexts:
             self.visited.clear()
@@ -93,7 +93,7 @@ class Origins:
             follow(page)
 
     def note(self, frame: Frame) -> None:
-        if (place := place_of(frame)) and not frame.url.endswith(_EMPTY):
+        if (place := place_of(frame)) and not frame.url.endswith(EMPTY):
             self.visited.add(place)
             self._documents[place.origin] = frame.url
 
@@ -117,7 +117,7 @@ class Origins:
         if anew and page.url.startswith("http"):
             page.goto("about:blank")
             _stop_workers(page)
-        if page.url != place.top + _EMPTY:
+        if page.url != place.top + EMPTY:
             self._load(page, place.top)
         return page.main_frame if place.top == place.origin else self._embed(page, place.origin)
 
@@ -132,22 +132,22 @@ class Origins:
             return
         frame = self._embed(page, place.origin)
         try:
-            yield frame if frame.url.endswith(_EMPTY) else None  # The page's policy may forbid it.
+            yield frame if frame.url.endswith(EMPTY) else None  # The page's policy may forbid it.
         finally:
             with contextlib.suppress(Error):
                 frame.frame_element().evaluate("(frame) => frame.remove()")
 
     def _load(self, page: Page, origin: str) -> None:
         if origin.startswith("http"):
-            with _answering(page, origin + _EMPTY):
-                page.goto(origin + _EMPTY)
+            with _answering(page, origin + EMPTY):
+                page.goto(origin + EMPTY)
         else:  # No route sees file: or an app's own scheme. Stop a real document at its start.
             with page.add_init_script("window.stop()"):
                 self._tabs.begin_loading(self._documents.get(origin, page.url))
 
     def _embed(self, page: Page, origin: str) -> Frame:
-        with _answering(page, origin + _EMPTY):
-            element = page.evaluate_handle(_EMBED, origin + _EMPTY).as_element()
+        with _answering(page, origin + EMPTY):
+            element = page.evaluate_handle(_EMBED, origin + EMPTY).as_element()
         frame = element and element.content_frame()
         if not frame:
             raise Error(f"the page has removed the frame for {origin}")
