@@ -43,6 +43,7 @@ def test_a_click_tells_its_rows_once_and_a_restore_tells_none(shop, told):
     shop.run("batch", "restart --fresh", "state save empty")
     assert told("rows", "click text=Add") == ["notes: added id=1 text='oat milk'"]
     assert "rows" not in shop.run("batch", "hover text=Add", "state restore empty", "eval 0").stdout
+    assert "uiqa" not in shop.run("requests").stdout
     assert told("rows", "click text=Add") == ["notes: added id=1 text='oat milk'"]
     assert "rows" not in shop.run("batch", "restart --fresh", "hover text=Add").stdout
 

@@ -82,6 +82,11 @@ class Aftermath:
         with contextlib.suppress(Error):  # Its page has gone.
             dialog.accept(text) if accept else dialog.dismiss()
 
+    def catch_up(self) -> None:
+        """Let Playwright deliver what the browser has said since the last step."""
+        with contextlib.suppress(Error, UiqaError):  # What a closed page did is still of use.
+            self._tabs.pause(0)
+
     def take(self, shown: frozenset[int] = frozenset()) -> list[Note]:
         failed = [each for each in self._notes if isinstance(each, Exchange) and not each.is_asset]
         self.requests.wait(failed[-_MOST_OF_A_KIND:])

@@ -20,6 +20,7 @@ from uiqa._engines.playwright_internals.background import later
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import UiqaError
 from uiqa._secrets import credentials
+from uiqa._stores.origins import EMPTY
 
 MOST = 300
 """So many are kept of the assets, and as many of the other requests."""
@@ -119,6 +120,8 @@ class Requests:
 
     def _exchange(self, request: Request) -> Exchange:
         """One that began before we listened, or has been dropped since, is new."""
+        if request.url.endswith(EMPTY):  # It is uiqa's own, and is not kept.
+            return Exchange(0, request)
         if (exchange := self._by_request.get(request)) is None:
             self.count += 1
             self._by_request[request] = exchange = Exchange(self.count, request)

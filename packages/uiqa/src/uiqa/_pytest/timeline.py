@@ -25,6 +25,7 @@ from uiqa._instance.pace import TYPING
 from uiqa._instance.rows import RowWatch, Written
 from uiqa._secrets import credentials
 from uiqa._services import logs
+from uiqa._stores.origins import EMPTY
 
 _MOST = 2000
 _LOOK_EVERY = 0.01
@@ -128,7 +129,8 @@ class Timeline:
     def _entries(self) -> list[_Entry]:
         entries = [*self._of_requests()]  # This may wait, so the others are gathered after it.
         self._look()
-        entries += [_Entry(each.time, "action", self._worded(each)) for each in self._actions]
+        actions = [_Entry(each.time, "action", self._worded(each)) for each in self._actions]
+        entries += [each for each in actions if EMPTY not in each.text]  # Those are uiqa's own.
         entries += [_Entry(when, "rows", "uiqa has restored the data") for when in self._restores]
         entries += [_Entry(it.time, "rows", self._rows.words([it])[0]) for it in self._written]
         for event in self._instance.events.after(0):

@@ -23,7 +23,7 @@ _LEVELS["warning"] = {*_LEVELS["error"], "warning"}
 )
 def requests(session: Session, request: int | None, assets: bool, limit: int, full: bool) -> Result:
     """List the page's requests, or show one."""
-    session.instance.tabs.pause(0)
+    session.aftermath.catch_up()
     log = session.aftermath.requests
     if request is not None:
         return _one(log, request, full=full)
@@ -77,7 +77,7 @@ def _fields(log: "Requests", exchange: "Exchange") -> dict[str, Any]:
 )
 def console(session: Session, level: str | None, limit: int) -> Result:
     """List what the page has logged, and its uncaught errors."""
-    session.instance.tabs.pause(0)
+    session.aftermath.catch_up()
     log = session.aftermath.console
     found = [each for each in log.messages if level is None or each.level in _LEVELS[level]]
     shown = [each._replace(text=log.text(each)) for each in found[-limit:]]
