@@ -13,7 +13,7 @@ import pytest
 
 PROGRAMS = Path(__file__).with_name("programs")
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
-BROWSERLESS = "bindings config control fixture_sets grammar logs messages services"
+BROWSERLESS = "bindings config control fixture_sets grammar logs messages services step_parts"
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -17,9 +17,12 @@ from uiqa._errors import UiqaError
 from uiqa._files import FORMAT_VERSION, checked_name, read_text
 
 FILE_NAME = "uiqa.toml"
+_LANGUAGE_TAG = r"[A-Za-z]{2,3}(-[A-Za-z0-9]{1,8})*"
 
 Command = str | list[str]
 DottedName = Annotated[str, Meta(pattern=r"^[\w$]+(\.[\w$]+)*$")]
+Latitude = Annotated[float, Meta(ge=-90, le=90)]
+Longitude = Annotated[float, Meta(ge=-180, le=180)]
 Pixels = Annotated[int, Meta(ge=1, le=16_384)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 
@@ -70,7 +73,13 @@ class BrowserSettings(Table, frozen=True):
     args: list[str] = []
     headless: bool = True
     loopback_only: bool = False
-    viewport: tuple[Pixels, Pixels] = (1280, 800)
+    viewport: tuple[Pixels, Pixels] | None = None
+    device: str | None = None
+    locale: str | None = None
+    timezone: str | None = None
+    color_scheme: str | None = None
+    permissions: list[str] = []
+    geolocation: tuple[Latitude, Longitude] | None = None
     timeout: Seconds = 5
 
 
@@ -264,6 +273,7 @@ def _unknown(key: str, known: list[str]) -> UiqaError:
 
 
 def _check(config: Config) -> None:
+    _check_browser(config.browser)
     if "app" in config.services:
         raise UiqaError("services.app: that name is taken by [app]")
     for name in config.databases.keys() & {*config.all_services, "window"}:
@@ -297,6 +307,20 @@ def _check(config: Config) -> None:
             raise UiqaError(f"bindings.{name}.command is missing")
         if not (bindings.outputs and all(bindings.outputs)):
             raise UiqaError(f"bindings.{name}.output: name the generated file or folder")
+
+
+def _check_browser(browser: BrowserSettings) -> None:
+    """The names of devices, zones and permissions are checked when a browser is launched."""
+    if browser.color_scheme not in (None, "light", "dark"):
+        raise UiqaError(
+            f'browser.color_scheme: give "light" or "dark", not {browser.color_scheme!r}'
+        )
+    if browser.locale is not None and not re.fullmatch(_LANGUAGE_TAG, browser.locale):
+        meant = browser.locale.partition(".")[0].replace("_", "-")
+        example = meant if re.fullmatch(_LANGUAGE_TAG, meant) else "de-DE"
+        raise UiqaError(
+            f"browser.locale: {browser.locale!r} is not a language tag such as {example!r}"
+        )
 
 
 def _check_fixtures(key: str, fixtures: Fixtures) -> None:

@@ -1,17 +1,21 @@
 """`App`, and the `Events` that it has."""
 
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import Locator, Page
 
 from uiqa._api.state import State
+from uiqa._checks import selectors
 from uiqa._checks.expectation import Expectations
-from uiqa._engines.tabs import LONG_TIMERS, SHORT_TIMERS, Pace
+from uiqa._engines.network import Rule
+from uiqa._engines.tabs import LONG_TIMERS, SHORT_TIMERS, Pace, Tabs
 from uiqa._errors import UiqaError
 from uiqa._events.messages import Event
+from uiqa._instance import keys, pointer, scrolling
 from uiqa._instance.instance import Instance
 from uiqa._services import logs
 
@@ -55,11 +59,140 @@ class App:
         """Like `goto`, for the present address. It also waits for the config's `ready.page`."""
         self._instance.view.reload()
 
-    def switch_tab(self, number: int) -> Page:
-        """Make a tab the app's page, once it has opened. The first is 1."""
+    def back(self) -> None:
+        """Go back in the tab's history. Unlike `page.go_back`, fail if there is nowhere to go."""
+        __tracebackhide__ = True
+        with self._action():
+            self._instance.view.go_through_history(-1)
+
+    def forward(self) -> None:
+        """Like `back`, the other way."""
+        __tracebackhide__ = True
+        with self._action():
+            self._instance.view.go_through_history(1)
+
+    def switch_tab(self, number: int | str) -> Page:
+        """Make a tab the app's page, once it has opened. Give its number from 1, or its user."""
         __tracebackhide__ = True
         self._instance.view.open()
-        return self._instance.tabs.switch(number)
+        return self._instance.tabs.switch(self._instance.tabs.find(number))
+
+    def new_tab(self, url: str | None = None, *, user: str | None = None) -> Page:
+        """Open a tab, by default on the app's first page, and make it the app's page.
+
+        A `user` of a new name begins with no cookies and no storage, and shares none.
+        """
+        __tracebackhide__ = True
+        with self._action():
+            return self._instance.view.new_tab(url, user)
+
+    def close_tab(self, number: int | str | None = None) -> Page:
+        """Close a tab, by default the current one. Return the one that is current afterwards."""
+        __tracebackhide__ = True
+        with self._action() as tabs:
+            tabs.close(tabs.page if number is None else tabs.find(number))
+            return tabs.switch(tabs.page)
+
+    def type(self, text: str, *, into: str | Locator | None = None) -> None:
+        """Type at the caret. An element that lacks the focus gets it, with the caret at its end."""
+        __tracebackhide__ = True
+        with self._action() as tabs:
+            keys.type_text(tabs, None if into is None else self._locator(into), text)
+
+    def drag(
+        self,
+        source: str | Locator,
+        target: str | Locator,
+        *,
+        start: tuple[float, float] | None = None,
+        end: tuple[float, float] | None = None,
+        hold: float = 0,
+    ) -> None:
+        """Drag with the mouse, in the many moves that libraries need. Fail if nothing comes of it.
+
+        `start` and `end` are points of the two elements, by default their middles. The button is
+        down for `hold` seconds before the first move.
+        """
+        __tracebackhide__ = True
+        with self._action() as tabs:
+            pointer.drag(tabs, self._locator(source), self._locator(target), start, end, hold)
+
+    def scroll(
+        self,
+        target: str | Locator | None = None,
+        *,
+        down: float = 0,
+        up: float = 0,
+        left: float = 0,
+        right: float = 0,
+        to: str | Locator | None = None,
+        timeout: float = 30,
+    ) -> str:
+        """Scroll an element, or the page, by some pixels or `to` a place. Say where it has ended.
+
+        A place is "top", "bottom", "left", "right", or an element. One that a virtual list has
+        yet to draw is looked for by scrolling, for up to `timeout` seconds.
+        """
+        __tracebackhide__ = True
+        if sum(map(bool, (down, up, left, right, to))) != 1:
+            raise UiqaError("give one of down, up, left, right and to")
+        with self._action() as tabs:
+            area = self._locator(":root" if target is None else target)
+            if not to:
+                return scrolling.by(area, "y" if down or up else "x", down - up + right - left)
+            if isinstance(to, str) and to in scrolling.EDGES:
+                return scrolling.to_edge(area, to)
+            return scrolling.to_element(tabs, area, self._locator(to), timeout)
+
+    def route(
+        self,
+        pattern: str,
+        *,
+        status: int | None = None,
+        body: str | None = None,
+        content_type: str | None = None,
+        delay: float | None = None,
+        abort: bool = False,
+        method: str | None = None,
+        times: int | None = None,
+    ) -> None:
+        """Answer, delay or abort the matching requests of every tab, until the test ends.
+
+        The pattern is a path or a URL, in which `*` is any text. Call this before `page` is first
+        used, and it holds for the first load too.
+        """
+        rule = Rule(pattern, status, body, content_type, delay, abort, method, times)
+        self._instance.tabs.network.add(rule)
+
+    def unroute(self, pattern: str | None = None) -> None:
+        """Remove the routes that have this pattern, or else all."""
+        self._instance.tabs.network.remove(pattern)
+
+    def offline(self, on: bool = True) -> None:
+        """Cut every tab off from the network, until `offline(False)` or the end of the test."""
+        with self._action() as tabs:
+            tabs.network.set_offline(on)
+
+    def _locator(self, target: str | Locator) -> Locator:
+        if isinstance(target, Locator):
+            return target
+        selectors.validate(target)
+        return self.page.locator(target)
+
+    @contextmanager
+    def _action(self) -> Iterator[Tabs]:
+        """However many of Playwright's actions it takes, a spec marks and waits as for one."""
+        __tracebackhide__ = True
+        tabs = self._instance.tabs
+        self._instance.view.open()
+        pace, tabs.pace = tabs.pace, None
+        try:
+            with self._instance.events.one_action():
+                yield tabs
+        finally:
+            tabs.pace = pace
+        if pace:
+            tabs.rest(pace)
 
     def expect(
         self,
@@ -136,7 +269,12 @@ class App:
         return logs.read(self._instance.services.log(service))[0]
 
     def restart(self, *, fresh: bool = False) -> None:
-        """Stop and start every service, on the same ports. `fresh` also renews home and cookies."""
+        """Stop and start every service, on the same ports.
+
+        `fresh` also renews the home and the cookies, and ends routes and being offline.
+        """
+        if fresh:
+            self._instance.tabs.network.clear()
         self._instance.restart(fresh=fresh)
 
 

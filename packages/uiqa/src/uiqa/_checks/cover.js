@@ -3,7 +3,7 @@
 //
 // If nothing in this document does, and it is in a frame, the answer has the point to ask the next
 // document about. That one is given the frame as its element, and the point as `inner`.
-async (element, { forTyping, scroll, inner, isLast, passwordFields }) => {
+async (element, { forTyping, scroll, inner, isLast, passwordFields, at }) => {
   const parent = (node) => node.assignedSlot ?? node.parentElement ?? node.getRootNode().host;
   const inside = (node, outer) => Boolean(node) && (node === outer || inside(parent(node), outer));
   const control = element.closest("button, [role=button], a, [role=link]") ?? element;
@@ -15,6 +15,7 @@ async (element, { forTyping, scroll, inner, isLast, passwordFields }) => {
   let point = null;
 
   function pointOf(box) {
+    if (at) return [box.left + element.clientLeft + at[0], box.top + element.clientTop + at[1]];
     if (!inner) return [middle(box.left, box.right, innerWidth), middle(box.top, box.bottom, innerHeight)];
     const scale = box.width / element.offsetWidth;
     const { paddingLeft, paddingTop } = getComputedStyle(element);

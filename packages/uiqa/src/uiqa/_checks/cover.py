@@ -21,11 +21,18 @@ class Reach(NamedTuple):
 
 
 def inspect(
-    locator: Locator, *, for_typing: bool, ask: Callable[[str, Any], Any] | None = None
+    locator: Locator,
+    *,
+    for_typing: bool,
+    ask: Callable[[str, Any], Any] | None = None,
+    at: tuple[float, float] | None = None,
 ) -> Reach:
-    """`ask` is a quicker way than the locator's own to run a function on its element."""
+    """`ask` is a quicker way than the locator's own to run a function on its element.
+
+    `at` is the point of the element to look at, in place of its middle.
+    """
     ask = ask or locator.evaluate
-    question = {"forTyping": for_typing, "passwordFields": PASSWORD_FIELDS}
+    question = {"forTyping": for_typing, "passwordFields": PASSWORD_FIELDS, "at": at and list(at)}
     found = ask(_COVER, question)
     cover = found["cover"]
     if found["point"]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from playwright.sync_api import ElementHandle, Error, Locator, Page, expect
+from playwright.sync_api import BrowserContext, ElementHandle, Error, Locator, Page, expect
 
 from uiqa._checks import selectors, words
 from uiqa._checks.sight import Sight, Sighting, remember_closed_roots
@@ -43,7 +43,12 @@ class Expectations:
     def __init__(self, tabs: Tabs) -> None:
         self._tabs = tabs
         self._names = Names()
-        tabs.watchers += [remember_closed_roots, self._names.watch]
+        tabs.watchers += [remember_closed_roots, self._watch]
+
+    def _watch(self, context: BrowserContext) -> None:
+        if not self._tabs.user_of(context):
+            self._names.forget()
+        self._names.watch(context)
 
     def verify(
         self, target: str | Locator | None, checks: Mapping[str, Any], timeout: float

@@ -16,13 +16,15 @@ _SHORTEST = 4  # Too many shorter names are one letter from each other, as `ol` 
 
 
 class Names:
-    """The names that the pages of one browser context have had."""
+    """The names that the pages of one test, or of one run, have had."""
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
 
-    def watch(self, context: BrowserContext) -> None:
+    def forget(self) -> None:
         self._seen.clear()
+
+    def watch(self, context: BrowserContext) -> None:
         context.expose_function("__uiqaNames", lambda names: self._seen.update(names.split()))
         context.add_init_script(f"(\n{_NAMES})((names) => __uiqaNames(names).catch(() => {{}}))")
 

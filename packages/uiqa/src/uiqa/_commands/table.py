@@ -8,7 +8,18 @@ anything else that is slow, only inside a function.
 """
 
 from uiqa._commands.local import lifecycle, project
-from uiqa._commands.steps import acting, backend, events, looking, observing, scripts
+from uiqa._commands.steps import (
+    acting,
+    backend,
+    events,
+    gestures,
+    looking,
+    navigating,
+    network,
+    observing,
+    python,
+    scripts,
+)
 from uiqa._protocol.command import Command
 from uiqa._protocol.grammar import Grammar
 
@@ -24,20 +35,32 @@ COMMANDS = [
     Command("fixtures library", project.fixtures, "local"),
     Command("bindings-check", project.bindings_check, "local"),
     Command("snapshot e12 --depth 3", looking.snapshot, prints_data=True),
+    Command("find 'Blue Train'", looking.find, prints_data=True),
     Command("screenshot home.png", looking.screenshot, prints_data=True),
     Command("audit", looking.audit),
-    Command("goto /settings", acting.goto, settles=True, waits_for="load"),
-    Command("reload", acting.reload, settles=True, waits_for="load"),
-    Command("tab 2", acting.tab, waits_for="load"),
+    Command("goto /settings", navigating.goto, settles=True, waits_for="load"),
+    Command("reload", navigating.reload, settles=True, waits_for="load"),
+    Command("back", navigating.back, settles=True, waits_for="load"),
+    Command("forward", navigating.forward, settles=True, waits_for="load"),
+    Command("tab new /inbox --as bob", navigating.tab, waits_for="load"),
     Command("click e7", acting.click, settles=True),
     Command("hover e7", acting.hover, settles=True),
     Command("fill e5 --env PASSWORD", acting.fill, settles=True),
+    Command("type e5 'and more'", gestures.type_text, settles=True),
     Command("press e5 Enter", acting.press, settles=True),
     Command("select e9 Large", acting.select, settles=True),
     Command("upload e4 cover.png", acting.upload, settles=True),
+    Command("drag e4 e9", gestures.drag, settles=True),
+    Command("scroll e3 --to 'text=Row 500'", gestures.scroll, settles=True),
+    Command(
+        "run 'page.get_by_label(\"Terms\").check()'", python.run, settles=True, prints_data=True
+    ),
     Command("eval document.title", acting.evaluate, settles=True, prints_data=True),
     Command("dialog accept", acting.dialog),
     Command("viewport 390x844", acting.viewport),
+    Command("route '/api/*' --status 503", network.route),
+    Command("unroute '/api/*'", network.unroute),
+    Command("offline on", network.offline, settles=True),
     Command('expect "text=31 tracks"', looking.expect),
     Command("requests 12", observing.requests, prints_data=True),
     Command("console --level warning", observing.console, prints_data=True),

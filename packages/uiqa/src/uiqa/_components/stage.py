@@ -72,6 +72,7 @@ class Stage:
         config, address = self._config, urljoin(self._modules, "/")
         self._engine.release()
         page = self._engine.open(address, lambda _: None)
+        self._viewport = page.viewport_size
         page.set_default_timeout(config.browser.timeout * 1000)
         # The page must share an origin with the modules, and a dev server has no blank one.
         with page.route(address, lambda route: route.fulfill(content_type="text/html", body=_PAGE)):
@@ -110,8 +111,8 @@ class Stage:
         keep, self._may_keep = self._may_keep, False
         steps = [*self._waiting, ["open"], *steps]
         self._waiting = []
-        page, (width, height) = self._page, self._config.browser.viewport
-        is_resized = page.viewport_size != {"width": width, "height": height}
+        page = self._page
+        is_resized = page.viewport_size != self._viewport
         if self.is_spoiled or page.context.pages != [page] or is_resized:
             self._page = self._open()
         answer = self._exchange([["clear", keep], *steps])

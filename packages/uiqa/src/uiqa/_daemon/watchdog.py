@@ -17,11 +17,15 @@ _STUCK = (
     "the page does not answer. A script of its own may be in an endless loop, or a native dialog "
     "may be open. `uiqa down` ends it"
 )
+_PER_KEY = 0.25
 
 
 def _allowance(step: Invocation, config: Config) -> float:
     """A step may wait several times: for its element, an autosave, its action and a load."""
-    waits = 4 * config.browser.timeout + float(step.arguments.get("timeout") or 0)
+    asked = (step.arguments.get(name) or 0 for name in ("timeout", "hold"))
+    waits = 4 * config.browser.timeout + float(sum(asked))
+    if step.command.name == "type":
+        waits += _PER_KEY * len(step.arguments["text"] or step.arguments["target"] or "")
     return waits + 5 + (2 * config.app.timeout if step.command.waits_for == "load" else 0)
 
 

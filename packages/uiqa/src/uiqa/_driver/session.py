@@ -29,5 +29,10 @@ class Session(NamedTuple):
     @property
     def page(self) -> "Page":
         """The current tab. If that has changed, the journal learns of it."""
-        self.journal.follow(page := self.app.page)
+        page = self.app.page
+        self.journal.follow(self.instance.tabs)
         return page
+
+    def follow_tab(self) -> None:
+        """For a step that acts on the current tab without asking for `page`."""
+        _ = self.page

@@ -15,6 +15,7 @@ from uiqa._driver import snapshots
 from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError
 from uiqa._instance.instance import Instance
+from uiqa._instance.pointer import Point, require_inside
 from uiqa._promote import source
 from uiqa._stores.origins import origin_of
 
@@ -33,6 +34,10 @@ class Target:
     """Its selector, if it was given as a ref."""
     is_password: bool = False
     submits: bool = False
+
+    @property
+    def in_spec(self) -> source.Code:
+        return source.Code(f"uiqa_page.{self.code}")
 
     def present_code(self) -> str:
         """A ref's locator for a check. It goes by what the element says, which may have changed."""
@@ -93,14 +98,18 @@ class Targets:
         return Target(locator, code, selector)
 
     @contextmanager
-    def acting_on(self, page: Page, text: str, *, reach: str | None) -> Iterator[Target]:
-        """`reach` is "pointer" or "keys" if the element must be uncovered for that."""
+    def acting_on(
+        self, page: Page, text: str, *, reach: str | None, at: Point | None = None
+    ) -> Iterator[Target]:
+        """`reach` is "pointer" or "keys" if the element must be uncovered, `at` a point of it."""
         target = self.find(page, text)
         # A ref needs no waiting for, which saves over half the time of this.
         ask = partial(page.eval_on_selector, target.ref) if target.ref else None
         with _explained(text, target.locator):
+            if at:
+                require_inside(target.locator, at)
             if reach:
-                found = cover.inspect(target.locator, for_typing=reach == "keys", ask=ask)
+                found = cover.inspect(target.locator, for_typing=reach == "keys", ask=ask, at=at)
                 if found.cover:
                     raise CheckError(f"{text} is covered by {found.cover}")
                 target = replace(target, is_password=found.is_password, submits=found.submits)

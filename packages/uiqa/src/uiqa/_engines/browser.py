@@ -11,6 +11,7 @@ from typing import Any
 from playwright.sync_api import Browser, BrowserContext, Error, Page, Playwright
 
 from uiqa._config import BrowserSettings
+from uiqa._engines import emulation
 from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals import wording
 from uiqa._engines.playwright_internals.launching import headless_switches, stock_firefox
@@ -35,6 +36,8 @@ _QUIET_FIREFOX: dict[str, str | float | bool] = {
     "browser.region.network.url": "",
     "browser.safebrowsing.malware.enabled": False,
     "browser.safebrowsing.phishing.enabled": False,
+    # Playwright never learns that a page has come back from the back-forward cache.
+    "browser.sessionhistory.max_total_viewers": 0,
     "datareporting.policy.dataSubmissionEnabled": False,
     "dom.push.connection.enabled": False,
     "extensions.update.enabled": False,
@@ -67,6 +70,10 @@ def _chromium_options(settings: BrowserSettings) -> dict[str, Any]:
 
 def _firefox_options(settings: BrowserSettings) -> dict[str, Any]:
     prefs = _QUIET_FIREFOX | (_LOOPBACK_FIREFOX if settings.loopback_only else {})
+    if settings.color_scheme:  # A stock Firefox cannot be told this for each context.
+        prefs["layout.css.prefers-color-scheme.content-override"] = int(
+            settings.color_scheme == "light"
+        )
     return {"firefox_user_prefs": prefs}
 
 
@@ -145,7 +152,8 @@ class BrowserEngine(Engine):
     _project: Path
     _env: Mapping[str, str] = field(default_factory=dict)
     _browser: Browser | None = None
-    _context: BrowserContext | None = None
+    _contexts: list[BrowserContext] = field(default_factory=list)
+    _emulated: dict[str, Any] = field(default_factory=dict)
     _choice: Choice = Choice("chromium")
     description: str = ""
 
@@ -153,6 +161,10 @@ class BrowserEngine(Engine):
         if self._browser is None or not self._browser.is_connected():
             choice = self._choice = choose(self._playwright(), self._settings, self._project)
             kind, env = _KINDS[choice.engine], {**os.environ, **self._env}
+            devices = self._playwright().devices if self._settings.device is not None else {}
+            self._emulated = emulation.context_options(self._settings, choice.engine, devices)
+            if choice.engine == "firefox" and choice.executable:
+                del self._emulated["color_scheme"]
             options: dict[str, Any] = {
                 "headless": self._settings.headless,
                 "args": self._settings.args,
@@ -171,15 +183,16 @@ class BrowserEngine(Engine):
     def open(self, base_url: str, prepare: Prepare) -> Page:
         """Give a blank page that shares nothing with the last one."""
         browser = self.warm_up()
-        width, height = self._settings.viewport
         try:
-            self._context = browser.new_context(
+            context = browser.new_context(
                 base_url=base_url,
-                viewport={"width": width, "height": height},
                 ignore_https_errors=base_url.startswith("https:") or None,
+                **self._emulated,
             )
-            prepare(self._context)
-            return self._context.new_page()
+            self._contexts.append(context)
+            emulation.grant_permissions(context, self._settings, base_url, str(self._choice))
+            prepare(context)
+            return context.new_page()
         except Error as error:
             raise _failure(f"cannot open a page in {self.description}", error) from None
 
@@ -187,8 +200,8 @@ class BrowserEngine(Engine):
         _KINDS[self._choice.engine].forget_cache(page)
 
     def release(self) -> None:
-        context, self._context = self._context, None
-        if context is not None:
+        while self._contexts:
+            context = self._contexts.pop()
             with contextlib.suppress(Exception):  # A dead driver's error is not an `Error`.
                 context.close()
 

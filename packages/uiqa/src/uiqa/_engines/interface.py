@@ -16,6 +16,7 @@ class Engine(Protocol):
     outlives_app: bool = True
     """Whether a page can stay open while the app restarts."""
     traces_screenshots: bool = True
+    can_go_offline: bool = True
 
     def warm_up(self) -> object:
         """Do the slow part of `open` that needs no app, while the app is starting."""
@@ -25,7 +26,10 @@ class Engine(Protocol):
         return None
 
     def open(self, base_url: str, prepare: Prepare) -> Page:
-        """Give a page, whose context has been passed to `prepare`. It lasts until `release`."""
+        """Give a page, whose context has been passed to `prepare`. It lasts until `release`.
+
+        Where `outlives_app` holds, each further call gives one with cookies of its own.
+        """
 
     def is_as_met(self) -> bool:
         """Whether nothing that `open` would leave in place has appeared since `meet_app`."""

@@ -8,6 +8,7 @@ from playwright.sync_api import Playwright
 from uiqa._config import Config
 from uiqa._engines.browser import BrowserEngine
 from uiqa._engines.embedded_chromium import ChromiumWindow
+from uiqa._engines.emulation import refuse_in_window
 from uiqa._engines.interface import Engine
 from uiqa._engines.webkitgtk import WebKitGtkWindow
 from uiqa._engines.window import WindowEngine
@@ -21,7 +22,8 @@ WINDOWS: dict[str, type[WindowEngine]] = {
 
 
 def services_for(config: Config, folder: Path) -> Services:
-    window = WINDOWS.get(config.app.window or "")
+    if window := WINDOWS.get(config.app.window or ""):
+        refuse_in_window(config.browser)
     return Services(config, folder, window.inspector if window else None)
 
 

@@ -1,8 +1,12 @@
-"""The app's pages: opening one, going somewhere, and knowing when it has come to rest."""
+"""The app's pages: opening one, going somewhere, and knowing when it has come to rest.
+
+Each tab belongs to a user, who is a browser context with a name. The first user's name is empty.
+"""
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import urldefrag
@@ -10,6 +14,7 @@ from urllib.parse import urldefrag
 from playwright.sync_api import BrowserContext, Error, Page
 
 from uiqa._engines.interface import Engine, Prepare
+from uiqa._engines.network import Network
 from uiqa._engines.playwright_internals import wording
 from uiqa._engines.traffic import Traffic
 from uiqa._errors import CheckError, UiqaError
@@ -49,6 +54,10 @@ class Tabs:
         self.timers: list[tuple[float, float]] = []
         """The delay and the due time, in ms, of each timer that the last `rest` left running."""
         self.traffic = Traffic()
+        self.network = Network(engine, lambda: list(self.users.values()))
+        self.users: dict[str, BrowserContext] = {}
+        self.is_opening = False
+        """Whether a tab that appears now is uiqa's own doing, and not the app's."""
         self.timeout = timeout
         """Seconds for an action or a check."""
         self._load_timeout = load_timeout
@@ -56,6 +65,7 @@ class Tabs:
         self._rested = 0
         self._downloads = 0
         self._current: Page | None = None
+        self._pages: list[Page] = []
 
     @property
     def is_open(self) -> bool:
@@ -65,25 +75,93 @@ class Tabs:
     def page(self) -> Page:
         """The current tab. When that closes, the newest of the others takes its place."""
         if self._current is not None and self._current.is_closed():
-            self._current = next(reversed(self._current.context.pages), self._current)
+            others = self._current.context.pages or self.pages  # The same user's come first.
+            self._current = next(reversed(others), self._current)
         if self._current is None or self._current.is_closed():
             raise UiqaError("the page has closed. `uiqa restart` opens a new one")
         return self._current
 
-    def switch(self, number: int) -> Page:
+    @property
+    def pages(self) -> list[Page]:
+        """The tabs of all users, oldest first."""
+        self._pages = [page for page in self._pages if not page.is_closed()]
+        return list(self._pages)
+
+    @property
+    def user(self) -> str:
+        """The one whose tab is current."""
+        return self.user_of(self._current.context) if self._current else ""
+
+    def user_of(self, context: BrowserContext) -> str:
+        return next((name for name, each in self.users.items() if each is context), "")
+
+    def number_of(self, page: Page) -> int:
+        return self.pages.index(page) + 1
+
+    def find(self, tab: int | str) -> Page:
+        """Wait for the tab of this number, or give the newest tab of the user of this name."""
         __tracebackhide__ = True
-        context, deadline = self.page.context, time.monotonic() + self.timeout
-        while not 1 <= number <= len(context.pages):
+        if isinstance(tab, str):
+            if tab not in self.users or not self.users[tab].pages:
+                known = ", ".join(name for name, it in self.users.items() if name and it.pages)
+                raise UiqaError(f"there is no tab of a user {tab!r}. Users: {known or 'none'}")
+            return self.users[tab].pages[-1]
+        deadline = time.monotonic() + self.timeout
+        while not 1 <= tab <= len(self.pages):
             if time.monotonic() > deadline:
-                raise CheckError(f"there is no tab {number}, of {len(context.pages)}")
+                raise CheckError(f"there is no tab {tab}, of {len(self.pages)}")
             self.pause(0.02)
-        self._current = page = context.pages[number - 1]
+        return self.pages[tab - 1]
+
+    def switch(self, page: Page) -> Page:
+        self._current = page
         page.bring_to_front()
         page.wait_for_load_state()
         return page
 
+    @contextlib.contextmanager
+    def visiting(self, page: Page) -> Iterator[None]:
+        """Make a tab the current one for this block, with no sign of that in any page."""
+        before, self._current = self._current, page
+        try:
+            yield
+        finally:
+            self._current = before
+
     def open(self, base_url: str) -> None:
-        self._current = self._current or self._engine.open(base_url, self._prepare)
+        if self._current is None:
+            self._current = self._engine.open(base_url, partial(self._prepare, ""))
+
+    def add(self, base_url: str, user: str) -> Page:
+        """Open a blank tab, and make it the current one."""
+        if not self._engine.outlives_app:
+            raise UiqaError(f"opening a tab is not possible in {self._engine.description}")
+        self.is_opening = True
+        try:
+            if user in self.users:
+                self._current = self.users[user].new_page()
+            else:
+                self._current = self._engine.open(base_url, partial(self._prepare, user))
+        finally:
+            self.is_opening = False
+        return self._current
+
+    def close(self, page: Page) -> None:
+        """A further user goes with their last tab."""
+        context = page.context
+        if context.pages != [page]:
+            page.close()
+        elif self.user_of(context):
+            self.dismiss(self.user_of(context))
+        else:
+            raise UiqaError("that is the first user's only tab, which stays open")
+
+    def dismiss(self, user: str) -> None:
+        context = self.users.pop(user)
+        if self._current and self._current.context is context:
+            others = (page for page in reversed(self.pages) if page.context is not context)
+            self._current = next(others, self._current)
+        context.close()
 
     def go(self, url: str) -> None:
         """An address that is a download leaves the page as it is."""
@@ -108,14 +186,21 @@ class Tabs:
         self._engine.forget_cache(self.page)
 
     def release(self) -> None:
-        self._current = None
+        self._current, self._pages, self.users = None, [], {}
         self._engine.release()
 
-    def _prepare(self, context: BrowserContext) -> None:
+    def _prepare(self, user: str, context: BrowserContext) -> None:
+        if not user:
+            self._pages, self.users = [], {}
+            self.traffic.forget_pending()
+        self.users[user] = context
+        self._pages += context.pages
+        context.on("page", lambda page: self._pages.append(page))
         context.set_default_timeout(self.timeout * 1000)
         context.set_default_navigation_timeout(self._load_timeout * 1000)
         context.on("download", self._on_download)
         self.traffic.watch(context)
+        self.network.watch(context)
         for watch in self.watchers:
             watch(context)
         context.expose_function("__uiqaPassword", self._on_password)

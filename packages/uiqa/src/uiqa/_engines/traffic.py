@@ -36,13 +36,15 @@ class Traffic:
     def pending(self) -> list[Trip]:
         return list(self._pending.values())
 
+    def forget_pending(self) -> None:
+        self._pending.clear()
+        self._navigations.clear()
+
     def watch(self, context: BrowserContext) -> None:
         def follow(page: Page) -> None:
             page.on("domcontentloaded", self._on_document)
             page.on("close", self._on_document)
 
-        self._pending.clear()
-        self._navigations.clear()
         context.on("request", self._on_request)
         context.on("response", self._on_response)
         context.on("requestfinished", self._on_end)

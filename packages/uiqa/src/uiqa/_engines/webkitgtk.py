@@ -21,6 +21,7 @@ def _pages(port: int) -> list[str]:
 class WebKitGtkWindow(WindowEngine):
     description = "the app's own WebKitGTK window"
     traces_screenshots = False  # They crash Playwright's driver here.
+    can_go_offline = False
     inspector = Inspector(
         lambda port: {"WEBKIT_INSPECTOR_HTTP_SERVER": f"127.0.0.1:{port}"},
         _pages,

@@ -41,6 +41,7 @@ class EventLog:
         self._control = control
         self._timeout = timeout
         self._log: deque[tuple[Event, float]] = deque()
+        self._is_held = False
         self.clear()
         tabs.watchers.append(self._attach)
 
@@ -58,16 +59,17 @@ class EventLog:
         return f"(\n{recorder})({json.dumps(settings)})"
 
     def _attach(self, context: BrowserContext) -> None:
-        context.expose_function("__uiqaRecord", self._record)
+        user = self._tabs.user_of(context)
+        context.expose_function("__uiqaRecord", lambda batch: self._record(batch, user))
         context.add_init_script(self.script)
 
-    def _record(self, batch: str) -> None:
+    def _record(self, batch: str, user: str) -> None:
         entries = json.loads(batch)
         for entry in entries:
             if decoded := decode(entry["kind"], entry, self._settings.name_fields):
                 self.count += 1
                 where, when = (entry["kind"], entry["url"]), entry["time"] / 1000
-                event = Event(*decoded, *where, when, self.count, entry["injected"])
+                event = Event(*decoded, *where, when, self.count, entry["injected"], user)
                 self._log.append((event, size := len(batch) / len(entries)))
                 self._size += size
         while len(self._log) > self._settings.limit or self._size > _MOST_CHARACTERS:
@@ -78,13 +80,24 @@ class EventLog:
         return [event for event, _ in newest_first][::-1]
 
     def catch_up(self) -> None:
-        for page in self._tabs.page.context.pages:
+        for page in self._tabs.pages:
             with contextlib.suppress(Error):  # It is navigating, and has sent all that it had.
                 page.evaluate("globalThis.__uiqa?.flush()")
         self._tabs.pause(0)
 
     def mark(self) -> None:
-        self._mark = self.count, math.floor(time.time() * 1000) / 1000
+        if not self._is_held:
+            self._mark = self.count, math.floor(time.time() * 1000) / 1000
+
+    @contextlib.contextmanager
+    def one_action(self) -> Iterator[None]:
+        """Mark now, and not again for each of Playwright's actions in this block."""
+        self.mark()
+        before, self._is_held = self._is_held, True
+        try:
+            yield
+        finally:
+            self._is_held = before
 
     def all(self, name: str) -> list[Event]:
         self.catch_up()
@@ -99,11 +112,12 @@ class EventLog:
         timeout = self._timeout if timeout is None else timeout
         began, (first, since) = time.monotonic(), self._mark
         accepts = match if callable(match) else lambda got: match is None or matches(match, got)
-        found, seen, is_late = 0, first, False
+        found, seen, is_late, user = 0, first, False, self._tabs.user
         while True:
             for event in self.after(seen):
                 seen = event.number
-                if event.time >= since and _is_named(event, name) and accepts(event.payload):
+                is_due = event.time >= since and event.user == user
+                if is_due and _is_named(event, name) and accepts(event.payload):
                     found += 1
                     if found == count:
                         return event
@@ -127,6 +141,8 @@ class EventLog:
         if self.count - first > len(self._log):
             lines.append("The oldest of them have left the log; raise events.limit.")
         is_old = (e.number <= first or e.time < since for e, _ in self._log if _is_named(e, name))
+        if any(_is_named(event, name) and event.user != self._tabs.user for event in new):
+            lines.append(f"{name} came to another user. Only the current tab's user counts.")
         if any(is_old):
             lines.append(f"{name} did come before that action.")
         if not (opened := list(self._channels())):

@@ -28,12 +28,15 @@ class Event:
     """When the page got it, in seconds since the epoch."""
     number: int
     injected: bool
+    user: str = ""
+    """The name of the user whose page got it. The first user has none."""
 
     def __str__(self) -> str:
         payload = "" if self.payload is None else json.dumps(self.payload, ensure_ascii=False)
         if len(payload) > 200:
             payload = payload[:200] + "…"
-        return " ".join(filter(None, [self.name, payload, "(injected)" * self.injected]))
+        remarks = ["(injected)" * self.injected, self.user and f"(to {self.user})"]
+        return " ".join(filter(None, [self.name, payload, *remarks]))
 
 
 def _parsed(value: Any) -> Any:

@@ -66,7 +66,7 @@ class States:
             if was_at or browser:
                 view.resume(browser)
             else:
-                view.discard()
+                view.drop_page()
         rewinder.note_rest(_identity(folder), page_is_open=self._tabs.is_open)
         return view.replaced_cookies(browser) if browser else []
 

@@ -16,13 +16,15 @@ from uiqa._engines.playwright_internals.succession import hand_over
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
 from uiqa._events.log import EventLog
-from uiqa._instance import scripts
+from uiqa._files import checked_name
+from uiqa._instance import history, scripts
 from uiqa._services import logs
 from uiqa._services.services import Services
 from uiqa._stores.origins import Origins, is_empty, origin_of
 from uiqa._stores.storage import Captured, Storage
 
 SETTLE_AFTER_LOAD = 2
+_VERBS = ("new", "close")
 
 
 class View:
@@ -114,6 +116,26 @@ class View:
         page.reload()
         self._await_page()
 
+    def go_through_history(self, step: int) -> None:
+        __tracebackhide__ = True
+        self._before_leaving()
+        tops = {place.top for place in self._origins.visited}
+        history.go(self._tabs, step, self._app.timeout, has_one_origin=len(tops) < 2)
+        self._tabs.settle(SETTLE_AFTER_LOAD)
+
+    def new_tab(self, url: str | None, user: str | None) -> Page:
+        if user is not None and (checked_name("a user's name", user).isdecimal() or user in _VERBS):
+            raise UiqaError(f"{user!r} cannot be a user's name, since `uiqa tab {user}` is taken")
+        before = self.page
+        page = self._tabs.add(self._services.url, self._tabs.user if user is None else user)
+        try:
+            self.begin(None) if url is None else self.goto(url)
+        except (Error, UiqaError):
+            self._tabs.close(page)
+            self._tabs.switch(before)
+            raise
+        return page
+
     def _before_leaving(self) -> Page:
         page = self.page
         self._tabs.settle(SETTLE_AFTER_LOAD)
@@ -134,6 +156,16 @@ class View:
         self._load(url, captured)
 
     def capture(self) -> Captured:
+        tabs, found = self._tabs, {}
+        current = tabs.page
+        for user, context in tabs.users.items():
+            if context.pages:
+                with tabs.visiting(current if context is current.context else context.pages[-1]):
+                    found[user] = self._capture_user()
+        first = found.pop("", None) or Captured("app", "/")
+        return replace(first, others=found, user=tabs.user)
+
+    def _capture_user(self) -> Captured:
         self._tabs.settle(1)
         page = self._tabs.page
         url, tab = page.url, page.context.pages.index(page) + 1
@@ -147,21 +179,36 @@ class View:
         """Have every page drop its document. Return whether they sent nothing as they went.
 
         With `tab`, go on in that tab, or else in the first, and close the others but the first.
+        Further users are then dismissed, with all their tabs.
         """
         if not (self.can_navigate and (self._is_window or self._tabs.is_open)):
             return True
         self._tabs.open(self._services.url)
         self._tabs.settle(1)  # A request that is under way would write afterwards.
-        requests, pages = self._origins.requests, self._tabs.page.context.pages
+        requests = self._origins.requests
+        if len(self._tabs.users) > 1:
+            self._leave_other_users(dismiss=tab is not None)
+        pages = self._tabs.page.context.pages
         if not self._is_window and len(pages) > 1:
             kept = self._tabs.page if tab is None else pages[tab - 1 if tab <= len(pages) else 0]
             for page in pages:
                 if page is not kept:
                     with contextlib.suppress(Error):  # It has closed itself.
                         page.goto("about:blank") if page is pages[0] or not tab else page.close()
-            self._tabs.switch(kept.context.pages.index(kept) + 1)
+            self._tabs.switch(kept)
         self._origins.leave()
         return self._origins.requests == requests
+
+    def _leave_other_users(self, *, dismiss: bool) -> None:
+        tabs = self._tabs
+        if dismiss:
+            tabs.switch(next(iter(tabs.users[""].pages), None) or tabs.add(self._services.url, ""))
+        for page in tabs.pages:
+            if page.context is not tabs.page.context:
+                with contextlib.suppress(Error):  # It has closed itself.
+                    page.goto("about:blank")
+        for user in list(filter(None, tabs.users)) if dismiss else ():
+            tabs.dismiss(user)
 
     def come_back(self, url: str | None) -> None:
         """Undo `leave`, as far as the address goes."""
@@ -171,6 +218,11 @@ class View:
             self._load(url, None)
 
     def discard(self) -> None:
+        """Leave nothing for the next test."""
+        self._tabs.network.clear()
+        self.drop_page()
+
+    def drop_page(self) -> None:
         """Leave nothing of the page for whoever opens the next one."""
         if self._is_window and self._tabs.is_open and self.can_navigate:
             with contextlib.suppress(Error, UiqaError):  # It may be what broke.
@@ -198,21 +250,31 @@ class View:
         if captured is None:
             self.begin(self.seeded or Captured())
             return
+        self._resume_user(captured)
+        pages = {"": self._tabs.page}
+        for user, theirs in captured.others.items():
+            pages[user] = self._tabs.add(self._services.url, user)
+            self._resume_user(theirs)
+        if captured.others:
+            self._tabs.switch(pages[captured.user])
+
+    def _resume_user(self, captured: Captured) -> None:
         url = captured.url(self._services.urls)
         if captured.boot == self._services.boot or not self.can_navigate:
             self._load(url, captured)
         elif not self._loads_signed_in(url, captured):
             # Its session may have died with that process, and the first page is where apps sign in.
-            self.leave()
+            self._tabs.settle(1)
             self.begin(captured)
-            self.goto(url)
+            with self._tabs.network.online():
+                self.goto(url)
 
     def replaced_cookies(self, captured: Captured) -> list[str]:
         """The HttpOnly cookies of a state that the app has changed since it was restarted."""
         saved = {(each["name"], each["value"]) for each in captured.cookies if each.get("httpOnly")}
         if captured.boot == self._services.boot or not saved:
             return []
-        now = {(each["name"], each["value"]) for each in self._tabs.page.context.cookies()}
+        now = {(each["name"], each["value"]) for each in self._tabs.users[""].cookies()}
         return sorted(name for name, _ in saved - now)
 
     def _loads_signed_in(self, url: str, captured: Captured) -> bool:
@@ -242,6 +304,10 @@ class View:
     def _load(self, url: str, captured: Captured | None) -> None:
         """Open an address, with this browser state if there is one, and wait until it is ready."""
         self._tabs.open(self._services.url)
+        with self._tabs.network.online():
+            self._load_online(url, captured)
+
+    def _load_online(self, url: str, captured: Captured | None) -> None:
         page = self._tabs.page
         self._events.mark()
         try:
@@ -260,6 +326,8 @@ class View:
         except (Error, CheckError) as error:
             self._services.check(" as its page was loading")
             end = logs.tail(self._services.log("app"), 20)
+            if used := [rule.pattern for rule in self._tabs.network.rules if rule.hits]:
+                end += f"\nA route may be the cause; `uiqa unroute` removes: {', '.join(used)}"
             raise UiqaError(f"the page did not become ready: {error}\n{end}".strip()) from None
 
     def _await_page(self) -> None:

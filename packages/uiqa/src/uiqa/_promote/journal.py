@@ -7,8 +7,10 @@ from typing import Any
 
 from playwright.sync_api import Page
 
+from uiqa._engines.tabs import Tabs
 from uiqa._errors import UiqaError
 from uiqa._promote.pacing import Need
+from uiqa._promote.source import call
 from uiqa._secrets.secrets import PASSWORD
 
 
@@ -44,6 +46,8 @@ class Journal:
         self.saved_states: set[str] = set()
         self.needed_states: set[str] = set()
         self.is_partial = False
+        self.names: dict[str, Any] = {}
+        """What the code of `uiqa run` has defined, as a spec would have it by now."""
         self._page = page
 
     def add(self, code: str, **traits: Any) -> None:
@@ -61,11 +65,18 @@ class Journal:
                 need = need._replace(drained=max(need.drained, dropped.need.drained))
                 self.steps[index] = replace(step, need=need)
 
-    def follow(self, page: Page) -> None:
+    def follow(self, tabs: Tabs) -> None:
         """Note a change of tab, whether it was asked for or the last one closed."""
+        page = tabs.page
         if self._page is not None and page is not self._page:
-            number = page.context.pages.index(page) + 1
-            self.add(f"uiqa_page = uiqa_app.switch_tab({number})", acts=False)
+            is_only = tabs.user and page.context.pages == [page]
+            tab = tabs.user if is_only else tabs.number_of(page)
+            self.arrive(page, call("uiqa_app.switch_tab", tab), acts=False)
+        self._page = page
+
+    def arrive(self, page: Page, code: str, **traits: Any) -> None:
+        """Add a step whose code gives the tab on which the next ones go on."""
+        self.add(f"uiqa_page = {code}", **traits)
         self._page = page
 
     def require_download(self) -> None:

@@ -43,16 +43,27 @@ class Promoter:
 
     def note_start(self, overrides: dict[str, Any]) -> None:
         """`overrides` are the settings that `up` was given, which a spec must repeat."""
-        self._journal.follow(page := self._instance.view.page)
+        page = self._instance.view.page
+        self._journal.follow(self._instance.tabs)
         self._overrides, self._start_address = overrides, page.url
         self._room = Room(self._instance)
 
     def mark(self) -> None:
-        self._journal.begin(page := self._instance.view.page)
-        self._journal.is_partial = True
-        if page.url != self._start_address:
-            address = path_or_url(page.url, self._services.url)
-            self._journal.add(call("uiqa_app.goto", address), paced=True)
+        """The spec begins with this address and user, and with the routes that are in force."""
+        journal, tabs = self._journal, self._instance.tabs
+        journal.begin(page := self._instance.view.page)
+        journal.is_partial = True
+        for rule in tabs.network.rules:
+            if not rule.is_spent:
+                options = rule.options | {"times": rule.times and rule.times - rule.hits}
+                journal.add(call("uiqa_app.route", rule.pattern, **options), acts=False)
+        address = path_or_url(page.url, self._services.url)
+        if tabs.user:
+            journal.arrive(page, call("uiqa_app.new_tab", address, user=tabs.user), paced=True)
+        elif page.url != self._start_address:
+            journal.add(call("uiqa_app.goto", address), paced=True)
+        if tabs.network.is_offline:
+            journal.add("uiqa_app.offline()", paced=True)
 
     def steps(self, caller: Caller) -> list[str]:
         """Each step's code, as a spec in the caller's folder would have it."""

@@ -11,6 +11,7 @@ from uiqa._errors import UiqaError
 from uiqa._secrets.spellings import is_plain_word
 
 _PLAIN_TEXT = re.compile(r"text=([^\"'/>\s](?:(?!>>).)*)")
+_PLAIN_STRING = re.compile(r"""[rRuU]?["'].*""")
 _LOCATOR_PARTS = (ast.Attribute, ast.Call, ast.Constant, ast.Load, ast.Name, ast.keyword)
 _LOCATOR_NAMES = re.compile(r"get_by_\w+|locator|frame_locator|re")
 
@@ -66,11 +67,17 @@ def tidy(code: str, standing_for: Mapping[str, str] | None = None) -> str:
     """Requote each string, and put an expression in place of any text that it stands for."""
     lines = code.split("\n")
     tokens = list(tokenize.generate_tokens(io.StringIO(code).readline))
-    for before, token in reversed(list(zip([tokens[-1], *tokens], tokens, strict=False))):
+    neighbours = zip([tokens[-1], *tokens], tokens, tokens[1:], strict=False)
+    for before, token, after in reversed(list(neighbours)):
         is_variable = before.line[: before.end[1]].endswith("os.environ[")
-        if token.type == tokenize.STRING:
+        # The code of `uiqa run` may also have bytes, f-strings and strings of several lines.
+        if token.type == tokenize.STRING and _PLAIN_STRING.fullmatch(token.string):
             text = ast.literal_eval(token.string)
             new = _joined(text, {} if is_variable else standing_for or {})
+            if new == literal(text):
+                new = token.string if token.string[0] in "rR" else new
+            elif {before.string, after.string} & {"%", "*"} or after.string in (".", "["):
+                new = f"({new})"
             (row, start), (_, end) = token.start, token.end
             lines[row - 1] = lines[row - 1][:start] + new + lines[row - 1][end:]
     return "\n".join(lines)

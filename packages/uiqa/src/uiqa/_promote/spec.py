@@ -14,7 +14,7 @@ from uiqa._promote.source import call, tidy
 _FIXTURES = ["uiqa_app", "uiqa_page", "uiqa_events", "uiqa_state"]
 _IMPORTS = [
     {"os": "import os", "re": "import re", "Path": "from pathlib import Path"},
-    {"pytest": "import pytest"},
+    {"pytest": "import pytest", "expect": "from playwright.sync_api import expect"},
     {"assert_accessible": "from uiqa import assert_accessible"},
 ]
 

@@ -83,6 +83,13 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def point(text: str) -> tuple[float, float]:
+    x, y = map(float, text.split(","))
+    if not (0 <= x < 1e6 and 0 <= y < 1e6):
+        raise ValueError
+    return int(x) if x.is_integer() else x, int(y) if y.is_integer() else y
+
+
 CONFIG = argument("--config", "in place of the nearest uiqa.toml", metavar="FILE")
 TARGET = argument("target", "a ref from a snapshot, or any Playwright selector")
 TIMEOUT = argument("--timeout", "how long to wait", type=seconds, metavar="SECONDS")

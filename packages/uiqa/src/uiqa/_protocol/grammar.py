@@ -84,7 +84,8 @@ class Grammar:
         arguments = {key: restored(value) for key, value in vars(parsed).items()}
         if extra:
             # What was meant for a field may be a password.
-            what = "all of that" if parsed.name == "fill" else shlex.join(restored(extra))
+            is_text = parsed.name in ("fill", "type")
+            what = "all of that" if is_text else shlex.join(restored(extra))
             raise UiqaError(
                 f"{parsed.name} does not take {what}. Quote text that has "
                 "spaces, put -- before any that begins with a dash, or see "

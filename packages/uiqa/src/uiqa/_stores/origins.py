@@ -42,7 +42,11 @@ def path_or_url(url: str, base: str) -> str:
 
 
 def is_empty(page: Page) -> bool:
-    return page.url == "about:blank" or page.url.endswith(EMPTY)
+    return is_blank(page.url)
+
+
+def is_blank(url: str) -> bool:
+    return url == "about:blank" or url.endswith(EMPTY)
 
 
 class Place(NamedTuple):
@@ -63,7 +67,7 @@ def place_of(frame: Frame) -> Place | None:
 class Origins:
     def __init__(self, tabs: Tabs, *, outlast_contexts: bool) -> None:
         """An app's window keeps its storage from one connection to the next."""
-        self.visited: set[Place] = set()
+        self._visited: dict[str, set[Place]] = {}
         self.unlisted_databases: set[str] = set()
         """The names under which a frame may have a database of IndexedDB that is not listed."""
         self.requests = 0
@@ -72,6 +76,11 @@ class Origins:
         self._outlast_contexts = outlast_contexts
         self._documents: dict[str, str] = {}
         tabs.watchers.append(self._watch)
+
+    @property
+    def visited(self) -> set[Place]:
+        """Where the current tab's user has been."""
+        return self._visited.setdefault(self._tabs.user, set())
 
     def _watch(self, context: BrowserContext) -> None:
         def follow(page: Page) -> None:
@@ -83,7 +92,7 @@ class Origins:
             self.requests += not url.endswith(EMPTY)
 
         if not self._outlast_contexts:
-            self.visited.clear()
+            self._visited.pop(self._tabs.user_of(context), None)
         if _engine(context) == "webkit":
             context.expose_function("__uiqaOpened", lambda name: self.unlisted_databases.add(name))
             context.add_init_script(_TELL_NAMES)
@@ -94,7 +103,8 @@ class Origins:
 
     def note(self, frame: Frame) -> None:
         if (place := place_of(frame)) and not frame.url.endswith(EMPTY):
-            self.visited.add(place)
+            user = self._tabs.user_of(frame.page.context)
+            self._visited.setdefault(user, set()).add(place)
             self._documents[place.origin] = frame.url
 
     def leave(self) -> None:

@@ -38,6 +38,10 @@ class Captured(Struct, frozen=True, omit_defaults=True):
     """Format 1 has this in place of `origins`: the web storage of the page's origin alone."""
     tab: int = 1
     boot: str = ""
+    others: "dict[str, Captured]" = {}
+    """What each further user has, by name."""
+    user: str = ""
+    """The one whose tab was current."""
 
     def url(self, urls: Mapping[str, str]) -> str:
         return (

@@ -3,84 +3,118 @@
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from uiqa._driver.session import Session
 from uiqa._errors import CheckError, UiqaError
 from uiqa._promote.source import call, variable
-from uiqa._protocol.command import TARGET, TIMEOUT, argument, count, flag, takes
+from uiqa._protocol.command import TARGET, TIMEOUT, argument, flag, point, takes
 from uiqa._protocol.results import Result, plain, to_json
 
+TEXT = argument("text", "put -- before it if it begins with a dash", nargs="?")
+ENV = argument("--env", "take the text from this variable, and never show it", metavar="VAR")
+_AT = argument("--at", "pixels from the top left corner", type=point, metavar="X,Y")
+_MODIFIERS = {key.lower(): key for key in ("Shift", "Control", "Alt", "Meta", "ControlOrMeta")}
+_MODIFIERS |= {"ctrl": "Control", "cmd": "Meta"}
 _TOLD_WITHIN = 0.01
 
 
-@takes(argument("url", "a path of the app, or a whole URL"))
-def goto(session: Session, url: str) -> Result:
-    """Open an address."""
-    session.app.goto(url := session.instance.services.fill("the URL", url))
-    session.journal.add(call("uiqa_app.goto", url), paced=True)
-    opened = "the page stays at" if session.aftermath.downloads.begun else "opened"
-    return Result(f"{opened} {session.page.title()!r}", {"url": session.page.url})
-
-
-@takes()
-def reload(session: Session) -> Result:
-    """Load the page again."""
-    session.app.reload()
-    session.journal.add("uiqa_app.reload()", paced=True)
-    return Result("reloaded", {"url": session.page.url})
-
-
-@takes(argument("number", "from 1", nargs="?", type=count))
-def tab(session: Session, number: int | None) -> Result:
-    """List the tabs, or go to one."""
-    if number is not None:
-        session.app.switch_tab(number)
-    current = session.page
-    tabs = [{"url": p.url, "current": p is current} for p in current.context.pages]
-    lines = [f"{'*' if t['current'] else ' '} {n} {t['url']}" for n, t in enumerate(tabs, 1)]
-    return Result("\n".join(lines), {"tabs": tabs})
-
-
-@takes(TARGET, flag("--double", "twice"), flag("--right", "with the right button"))
-def click(session: Session, target: str, double: bool, right: bool) -> Result:
-    """Click an element."""
-    button = "right" if right else None
-    return _act(
-        session, target, "pointer", lambda e: e.dblclick if double else e.click, button=button
-    )
-
-
-@takes(TARGET)
-def hover(session: Session, target: str) -> Result:
-    """Move the pointer over an element."""
-    return _act(session, target, "pointer", lambda e: e.hover)
-
-
 @takes(
-    TARGET,
-    argument("text", "put -- before it if it begins with a dash", nargs="?"),
-    argument("--env", "take the text from this variable, and never show it", metavar="VAR"),
+    argument("target", TARGET[1]["help"], nargs="?"),
+    flag("--double", "twice"),
+    flag("--right", "with the right button"),
+    _AT,
+    argument(
+        "--with",
+        "hold these keys, such as Shift or Control+Alt",
+        dest="keys",
+        action="append",
+        default=[],
+    ),
 )
+def click(
+    session: Session,
+    target: str | None,
+    double: bool,
+    right: bool,
+    at: tuple[float, float] | None,
+    keys: list[str],
+) -> Result:
+    """Click an element, or a point."""
+    button, modifiers = "right" if right else None, _modifiers(keys)
+    if target is not None:
+        return _act(
+            session,
+            target,
+            "pointer",
+            lambda e: e.dblclick if double else e.click,
+            at=at,
+            button=button,
+            modifiers=modifiers or None,
+        )
+    if at is None:
+        raise UiqaError("give a ref or a selector, or a point of the viewport with --at X,Y")
+    page = session.page
+    width, height = page.evaluate("[innerWidth, innerHeight]")
+    if at[0] >= width or at[1] >= height:
+        raise UiqaError(f"{at[0]},{at[1]} is outside the viewport, which is {width} by {height}")
+    method = page.mouse.dblclick if double else page.mouse.click
+    session.app.events.mark()
+    with ExitStack() as held:
+        for key in modifiers:
+            page.keyboard.down(key)
+            held.callback(page.keyboard.up, key)
+        method(*at, button="right" if right else None)
+    lines = [
+        *(call("uiqa_page.keyboard.down", key) for key in modifiers),
+        call(f"uiqa_page.mouse.{method.__name__}", *at, button=button),
+        *(call("uiqa_page.keyboard.up", key) for key in reversed(modifiers)),
+    ]
+    session.journal.add("\n".join(lines), paced=True)
+    return Result(f"{method.__name__}: at {at[0]},{at[1]}", {"at": list(at)})
+
+
+def _modifiers(given: list[str]) -> list[str]:
+    names = [name.strip() for each in given for name in re.split("[+,]", each)]
+    if unknown := [name for name in names if name.lower() not in _MODIFIERS]:
+        raise UiqaError(
+            f"--with takes Shift, Control, Alt, Meta or ControlOrMeta, not {unknown[0]!r}"
+        )
+    return list(dict.fromkeys(_MODIFIERS[name.lower()] for name in names))
+
+
+@takes(TARGET, _AT)
+def hover(session: Session, target: str, at: tuple[float, float] | None) -> Result:
+    """Move the pointer over an element."""
+    return _act(session, target, "pointer", lambda e: e.hover, at=at)
+
+
+@takes(TARGET, TEXT, ENV)
 def fill(session: Session, target: str, text: str | None, env: str | None) -> Result:
     """Replace a field's text."""
-    if (text is None) == (env is None):
-        raise UiqaError("give either the text or --env VAR")
-    if env is not None:
-        if env not in session.caller.env:
-            raise UiqaError(f"--env: {env} is not set")
-        text = session.caller.env[env]
-        session.journal.secrets[env] = text
-        session.instance.tabs.secrets.add(text, env, everywhere=True)
-    assert text is not None
+    text = text_from(session, text, env)
     with session.targets.acting_on(session.page, target, reach="keys") as found:
         if env is None and text and found.is_password:
-            env = _name_password(session, text)
+            env = name_password(session, text)
         session.app.events.mark()
         found.locator.fill(text)
     value = text if env is None else variable(env)
     session.journal.add(call(f"uiqa_page.{found.code}.fill", value), paced=True)
     return Result(f"fill: {found.code}", {"locator": found.code})
+
+
+def text_from(session: Session, text: str | None, env: str | None) -> str:
+    """The text of a step that has `TEXT` and `ENV`."""
+    if text is not None and env is None:
+        return text
+    if text is not None or env is None:
+        raise UiqaError("give either the text or --env VAR")
+    if env not in session.caller.env:
+        raise UiqaError(f"--env: {env} is not set")
+    session.journal.secrets[env] = text = session.caller.env[env]
+    session.instance.tabs.secrets.add(text, env, everywhere=True)
+    return text
 
 
 @takes(
@@ -101,12 +135,12 @@ def press(session: Session, target: str | None, key: str) -> Result:
     if len(key) == 1:  # The page tells of a key that has gone into a password field.
         session.instance.tabs.settle(_TOLD_WITHIN)
         if key in session.instance.tabs.secrets.values():
-            key = variable(_name_password(session, key))
+            key = variable(name_password(session, key))
     session.journal.add(call(f"uiqa_page.{code}.press", key), paced=True)
     return result
 
 
-def _name_password(session: Session, text: str) -> str:
+def name_password(session: Session, text: str) -> str:
     """The page says whether it can be hidden everywhere."""
     name = session.journal.name_password(text)
     session.instance.tabs.secrets.add(text, name, everywhere=False)
@@ -199,10 +233,18 @@ def viewport(session: Session, size: str) -> Result:
 
 
 def _act(
-    session: Session, text: str, reach: str, pick: Callable[[Any], Any], *args: Any, **options: Any
+    session: Session,
+    text: str,
+    reach: str,
+    pick: Callable[[Any], Any],
+    *args: Any,
+    at: tuple[float, float] | None = None,
+    **options: Any,
 ) -> Result:
     """Call the method that `pick` takes from the target's locator, and record the same call."""
-    with session.targets.acting_on(session.page, text, reach=reach) as target:
+    if at:
+        options["position"] = {"x": at[0], "y": at[1]}
+    with session.targets.acting_on(session.page, text, reach=reach, at=at) as target:
         method = pick(target.locator)
         if target.submits and method.__name__ == "click":  # It must not race with an autosave.
             session.journal.need = session.pacer.drain(session.journal.need)

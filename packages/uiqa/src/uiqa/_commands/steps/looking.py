@@ -27,6 +27,27 @@ def snapshot(session: Session, target: str | None, depth: int | None, limit: int
     return Result((tree or "(the page is empty)") + more * bool(omitted), data)
 
 
+@takes(argument("text", "in any case"), number("--limit", "how many matches", 30))
+def find(session: Session, text: str, limit: int) -> Result:
+    """Show the lines of the snapshot that have a text, and where each is."""
+    from uiqa._driver.search import search
+
+    if not text.strip():
+        raise UiqaError("the text is empty, which every line would match")
+    found = search(session.targets.snapshot(session.page, None, None), text, limit)
+    tree = "\n".join(found.lines)
+    data = {
+        "url": session.page.url,
+        "snapshot": tree,
+        "matches": found.matches,
+        "omitted": found.omitted,
+    }
+    if not found.matches:
+        return Result(data=data, failure=f"no line of the snapshot has {text!r}")
+    more = f"\n... {found.omitted} more matches. Give more of the text, or use --limit"
+    return Result(tree + more * bool(found.omitted), data)
+
+
 def _shortened(line: str) -> str:
     """A link is of use only when it is whole."""
     is_link = line.lstrip().startswith(("- /url: /", "- /url: http"))

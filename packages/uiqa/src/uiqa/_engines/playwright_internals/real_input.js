@@ -24,6 +24,30 @@
   for (const type of ["pointermove", "pointerdown", "pointerup", "keydown", "keyup"]) {
     addEventListener(type, onEvent, true);
   }
+  // While something is dragged and dropped, the page gets these in place of the pointer's events.
+  function onDrag(event) {
+    if (!event.isTrusted) return;
+    if (event.type === "dragend") {
+      seemsPressed = true;
+      return waiting.get("pointerup")?.();
+    }
+    pointer = [event.clientX, event.clientY];
+    waiting.get("pointermove")?.();
+  }
+  for (const type of ["dragenter", "dragover", "dragend"]) addEventListener(type, onDrag, true);
+  // After a drop, WebKit believes that the button is still down, and omits the next `pointerdown`.
+  let seemsPressed = false;
+  function onPress(event) {
+    if (!event.isTrusted) return;
+    const isOwed = seemsPressed && event.type === "mousedown";
+    seemsPressed = false;
+    if (!isOwed) return;
+    const names = "bubbles cancelable composed view button buttons clientX clientY screenX screenY altKey ctrlKey metaKey shiftKey";
+    const same = Object.fromEntries(names.split(" ").map((name) => [name, event[name]]));
+    event.composedPath()[0].dispatchEvent(new PointerEvent("pointerdown", { ...same, pointerId: 1, pointerType: "mouse", isPrimary: true }));
+    waiting.get("pointerdown")?.();
+  }
+  for (const type of ["pointerdown", "mousedown"]) addEventListener(type, onPress, true);
   // GTK goes by the clock, and our clicks are both quicker and less even than a person's. So a
   // `dblclick` that nobody asked for is dropped, and one that fails to come is made up below.
   let hasDoubled = false;
@@ -106,6 +130,9 @@
   });
   input.mouseMove = inTurn(reach);
   input.clearHover = () => {};
+  // Playwright's own sets a field's value, which React and its like take for no change.
+  const setText = input.insertText.bind(input);
+  input.insertText = inTurn((text) => document.execCommand("insertText", false, text) || setText(text));
   input.keydown = inTurn(({ key }) => send("keydown", "keydown", key));
   input.keyup = inTurn(({ key }) => send("keyup", "keyup", key));
 })();

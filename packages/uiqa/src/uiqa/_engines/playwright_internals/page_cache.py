@@ -1,0 +1,20 @@
+"""Keeping WebKit from showing a page out of its back-forward cache.
+
+Playwright never learns that such a page has loaded, and can run no script in it. While it has any
+route, it turns WebKit's caches off, and that one with them.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from playwright.sync_api import Page
+
+
+@contextlib.contextmanager
+def without_page_cache(page: Page) -> Iterator[None]:
+    browser = page.context.browser
+    if browser and browser.browser_type.name == "webkit":
+        with page.route("uiqa://nothing", lambda route: route.fallback()):
+            yield
+    else:
+        yield
