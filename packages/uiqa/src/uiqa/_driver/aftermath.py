@@ -69,7 +69,7 @@ class Aftermath:
 
     def _on_page(self, page: Page) -> None:
         # One that has no address is there only until its download has begun.
-        if page.url and (number := len(page.context.pages)) > 1:
+        if page.url and not self._tabs.is_opening and (number := len(self._tabs.pages)) > 1:
             self._note("new tab", f"{page.url} (`uiqa tab {number}` goes there)")
 
     def _on_dialog(self, dialog: Dialog) -> None:

@@ -24,24 +24,26 @@ class Evidence:
         self._timeline = timeline
         self._instance = instance
         self._secrets = instance.tabs.secrets
-        self._traced: BrowserContext | None = None
+        self._traced: dict[str, BrowserContext] = {}
         if trace:
             instance.tabs.watchers.append(self._trace)
             during.callback(instance.tabs.watchers.remove, self._trace)
-            during.callback(self._end_trace, None)
+            during.callback(self._end_traces)
 
     def _trace(self, context: BrowserContext) -> None:
         context.tracing.start(screenshots=self._instance.engine.traces_screenshots, snapshots=True)
-        self._traced = context
+        self._traced[self._instance.tabs.user_of(context)] = context
 
-    def _end_trace(self, file: Path | None) -> None:
-        context, self._traced = self._traced, None
-        if context:
-            with contextlib.suppress(Error):
-                context.tracing.stop(path=file)
+    def _end_trace(self, user: str, file: Path | None) -> None:
+        with contextlib.suppress(Error):
+            self._traced.pop(user).tracing.stop(path=file)
 
-    def _keep_trace(self, file: Path) -> None:
-        self._end_trace(raw := self._instance.services.folder / file.name)
+    def _end_traces(self) -> None:
+        for user in list(self._traced):
+            self._end_trace(user, None)
+
+    def _keep_trace(self, user: str, file: Path) -> None:
+        self._end_trace(user, raw := self._instance.services.folder / file.name)
         if raw.exists() and self._secrets:
             traces.copy_masked(raw, file, self._secrets)
             raw.unlink()
@@ -57,7 +59,8 @@ class Evidence:
                 page = instance.tabs.page
                 page.screenshot(path=folder / "screenshot.png", mask=showing_secrets(page, secrets))
                 instance.events.catch_up()
-        self._keep_trace(folder / "trace.zip")
+        for user in list(self._traced):
+            self._keep_trace(user, folder / (f"trace-{user}.zip" if user else "trace.zip"))
         events = instance.events.after(0)
         lines = (json.dumps(secrets.masked(asdict(event))) + "\n" for event in events)
         (folder / "events.jsonl").write_text("".join(lines))
