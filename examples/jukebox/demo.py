@@ -1,19 +1,22 @@
 """All five tools at work on jukebox. The demo fails unless each shows what it should."""
 
 import base64
+import json
 import logging
+import shlex
 import shutil
+import subprocess
 import sys
 import tempfile
 import textwrap
 from pathlib import Path
+from typing import Any
 
 from anyio.abc import ByteStream
 from httpx2 import Client
 
 import dbfixtures
 import skill_check
-import uiqa
 from devstack import Stack
 from jukebox.covers import CoverConfig
 from jukebox.database import open_database
@@ -98,20 +101,31 @@ def show_dbfixtures(client: Client, db: dbfixtures.Database) -> None:
 
 
 def show_uiqa() -> None:
-    print("\nuiqa: the real page, and what its backend pushed")
-    with uiqa.start(config=HERE / "uiqa.toml") as jukebox:
+    print("\nuiqa: the real page, what its backend pushed, and the rows that it stored")
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(HERE / "uiqa.toml", folder)
+
+        def uiqa(*words: str) -> dict[str, Any]:
+            command = [sys.executable, "-m", "uiqa", "--json", *words]
+            answer = subprocess.run(command, cwd=folder, capture_output=True).stdout
+            return dict(json.loads(answer))
+
         try:
-            page = jukebox.page
-        except uiqa.UiqaError as error:
-            if not str(error).startswith("found no browser"):
-                raise
-            say(f"It started the app at {jukebox.url}, but this machine has no browser.")
-            say("`make system-deps` installs one.")
-            return
-        page.get_by_role("button", name="Scan library").click()
-        say(f"A click on Scan library -> {jukebox.events.wait('scan.finished')}")
-        page.get_by_text("31 tracks").wait_for()
-        page.screenshot(path=(picture := HERE / ".uiqa" / "demo.png"))
+            if uiqa("up").get("error", "").startswith("found no browser"):
+                say("This machine has no browser. `make system-deps` installs one.")
+                return
+            picture = HERE / ".uiqa" / "demo.png"
+            steps = ["click 'text=Scan library'", "wait-event scan.finished"]
+            steps += ["expect 'text=31 tracks'", shlex.join(["screenshot", str(picture)])]
+            done = uiqa("batch", *steps)
+        finally:
+            uiqa("down")
+    expect("steps", done["ok"] or done, True)
+    say(f"A click on Scan library -> scan.finished {done['steps'][1]['event']['payload']}")
+    notes = [note for step in done["steps"] for note in step["followed"] if note["kind"] == "rows"]
+    tracks = [note["text"] for note in notes if note["text"].startswith("tracks: added")]
+    expect("note of the new rows", bool(tracks), True)
+    say(f"rows: {tracks[-1]}".replace("\n", "\n  "))
     say(f"Screenshot: {picture}")
 
 

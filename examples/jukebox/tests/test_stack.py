@@ -66,4 +66,4 @@ def test_the_demo_runs():
     assert "with the dev token -> 200" in demo.stdout
     tools = re.findall(r"^([\w-]+): ", demo.stdout, re.M)
     assert tools == ["devstack", "socksharness", "dbfixtures", "uiqa", "skill-check"]
-    assert re.search(r"Screenshot: .*png|installs one", demo.stdout)
+    assert re.search(r"(?s)rows: tracks: added .*Screenshot: .*png|installs one", demo.stdout)
