@@ -125,11 +125,16 @@ def test_being_offline_fails_requests_or_is_refused(anywhere, engine):
         assert "not possible in the app's own" in anywhere.run("offline", status=2).stderr
         return
     ask = """eval "ask('/api/a').then((text) => [text, navigator.onLine])" """
-    steps = anywhere.json("batch", "offline", ask, "offline off", ask)["steps"]
-    assert [steps[1]["value"], steps[3]["value"]] == [
-        ["failed", False],
-        ['200 "real /api/a"', True],
-    ]
+    listen = "eval \"void (new EventSource('/stream').onmessage = (event) => say(event.data))\""
+    fetch = "import urllib.request; urllib.request.urlopen(app.url + '/api/ring').close()"
+    ring = f"run {shlex.quote(fetch)}"
+    steps = anywhere.json(
+        "batch",
+        *(listen, "offline", ring, ask, "expect text=ring --hidden --timeout 0.1"),
+        *("offline off", ask, said("ring")),
+    )["steps"]
+    assert steps[3]["value"] == ["failed", False]
+    assert steps[6]["value"] == ['200 "real /api/a"', True]
 
 
 def test_history_ends_at_the_apps_first_page(anywhere):

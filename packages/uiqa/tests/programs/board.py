@@ -1,14 +1,25 @@
-"""Serves board.html at any path, notes under /api/, and a sign-in that sets a cookie."""
+"""Serves board.html, notes under /api/, an event stream, and a sign-in that sets a cookie."""
 
 import json
 import os
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Event
+
+streams = []
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, _, query = self.path.partition("?")
+        if path == "/stream":
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(b": open\n\n")
+            return streams.append(self.wfile) or Event().wait()
+        if path == "/api/ring":
+            streams[-1].write(b"data: ring\n\n")
         headers = {"Content-Type": "text/html; charset=utf-8"}
         body = Path(__file__).with_suffix(".html").read_text()
         if path.startswith("/api/"):

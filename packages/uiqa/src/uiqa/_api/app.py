@@ -137,7 +137,7 @@ class App:
         if sum(map(bool, (down, up, left, right, to))) != 1:
             raise UiqaError("give one of down, up, left, right and to")
         with self._action() as tabs:
-            area = self._locator(":root" if target is None else target)
+            area = scrolling.inside(self._locator(":root" if target is None else target))
             if not to:
                 return scrolling.by(area, "y" if down or up else "x", down - up + right - left)
             if isinstance(to, str) and to in scrolling.EDGES:

@@ -14,7 +14,11 @@ from uiqa._config import BrowserSettings
 from uiqa._engines import emulation
 from uiqa._engines.interface import Engine, Prepare
 from uiqa._engines.playwright_internals import wording
-from uiqa._engines.playwright_internals.launching import headless_switches, stock_firefox
+from uiqa._engines.playwright_internals.launching import (
+    equip_stock_firefox,
+    headless_switches,
+    stock_firefox,
+)
 from uiqa._errors import UiqaError
 
 _QUIET_CHROMIUM = [
@@ -54,6 +58,10 @@ class Choice:
     engine: str
     executable: str | None = None
     """None for the one that Playwright installed."""
+
+    @property
+    def is_stock_firefox(self) -> bool:
+        return self.engine == "firefox" and self.executable is not None
 
     def __str__(self) -> str:
         if self.executable:
@@ -163,7 +171,7 @@ class BrowserEngine(Engine):
             kind, env = _KINDS[choice.engine], {**os.environ, **self._env}
             devices = self._playwright().devices if self._settings.device is not None else {}
             self._emulated = emulation.context_options(self._settings, choice.engine, devices)
-            if choice.engine == "firefox" and choice.executable:
+            if choice.is_stock_firefox:
                 del self._emulated["color_scheme"]
             options: dict[str, Any] = {
                 "headless": self._settings.headless,
@@ -191,6 +199,8 @@ class BrowserEngine(Engine):
             )
             self._contexts.append(context)
             emulation.grant_permissions(context, self._settings, base_url, str(self._choice))
+            if self._choice.is_stock_firefox:
+                equip_stock_firefox(context)
             prepare(context)
             return context.new_page()
         except Error as error:

@@ -172,6 +172,9 @@ class Network:
         if offline != self.is_offline:
             for context in self._contexts():
                 context.set_offline(offline)
+                for frame in (each for page in context.pages for each in page.frames if each.url):
+                    with contextlib.suppress(Error):  # Its document has gone, and its streams too.
+                        frame.evaluate("(on) => globalThis.__uiqa?.hold(on)", offline)
             self.is_offline = offline
 
     @contextlib.contextmanager

@@ -67,6 +67,22 @@
     if (inFlight < MOST_IN_FLIGHT) flush();
   }
 
+  // A browser that is told to be offline leaves open connections as they are. So what passes over
+  // those waits here, as it would on a broken line, until `hold(false)`.
+  let held = null;
+  function hold(isOn) {
+    const waiting = isOn ? [] : held ?? [];
+    held = isOn ? held ?? [] : null;
+    for (const work of waiting) safely(work)();
+  }
+  function isHeld(event) {
+    if (!held || !event.isTrusted) return false;
+    const { target, type, data, origin, lastEventId } = event;
+    event.stopImmediatePropagation();
+    held.push(() => target.readyState === 1 && target.dispatchEvent(new MessageEvent(type, { data, origin, lastEventId })));
+    return true;
+  }
+
   let nextId = 0;
   function open(kind, url, state, deliver) {
     const ignored = HOT_RELOAD_URL.test(url) || settings.ignore.some((part) => url.includes(part));
@@ -111,7 +127,9 @@
         socket.dispatchEvent(new MessageEvent("message", { data, origin: new URL(socket.url).origin })),
       );
       channel.ignored ||= [protocols].flat().some((each) => HOT_RELOAD_PROTOCOL.test(each));
-      const onMessage = ({ data }) => {
+      const onMessage = (event) => {
+        if (isHeld(event)) return;
+        const { data } = event;
         if (!takesOver(socket)) greeting.delete(socket);
         if (typeof data !== "string") return record(channel, { size: data.byteLength ?? data.size });
         channel.ignored ||= !channel.last && HOT_RELOAD_GREETING.test(data);
@@ -119,7 +137,9 @@
       };
       listen(socket, "message", safely(onMessage));
     });
-    WebSocket.prototype.send = before(WebSocket.prototype.send, function (data) {
+    const apply = (send, socket, args) =>
+      held && socket.readyState === 1 ? void held.push(() => send.apply(socket, args)) : Reflect.apply(send, socket, args);
+    WebSocket.prototype.send = before(new Proxy(WebSocket.prototype.send, { apply }), function (data) {
       sent++;
       if (!isSocketIo(this)) return;
       if (data === "5") greeting.delete(this);
@@ -135,7 +155,7 @@
         source.dispatchEvent(new MessageEvent(type, { data, origin: new URL(source.url).origin })),
       );
       const onEvent = safely((event) => {
-        if (event instanceof MessageEvent) record(channel, { type: event.type, data: event.data });
+        if (event instanceof MessageEvent && !isHeld(event)) record(channel, { type: event.type, data: event.data });
       });
       const follow = (type) => {
         if (channel.types.includes(type)) return;
@@ -198,6 +218,7 @@
           state = "closed";
           throw error;
         });
+        if (held) await new Promise((resolve) => held.push(resolve));
         // A pull that passes nothing on would never be followed by another.
         if (!done) return value.byteLength ? pass(value) : this.pull();
         if (state === "closed") return;
@@ -320,6 +341,7 @@
   const inState = (state) => channels.filter((each) => !each.ignored && each.state() === state);
   const api = {
     flush,
+    hold,
     pulse() {
       flush();
       return { connecting: inState("connecting").length, sent };

@@ -94,7 +94,7 @@
     const observer = new MutationObserver(() => (seen.changed = true));
     const note = (event) => {
       if (/^(keydown|beforeinput|dragstart)$/.test(event.type)) cancellable.push(event);
-      else seen.events.add(event.type);
+      else if (event.data !== "") seen.events.add(event.type); // WebKit tells of nothing, too.
       seen.password ||= event.type === "input" && Boolean(event.composedPath()[0].matches?.(passwordFields));
     };
     const options = { capture: true, signal: end.signal };

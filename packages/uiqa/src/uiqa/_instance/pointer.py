@@ -115,7 +115,8 @@ def _require_effect(tabs: Tabs, at_source: Watch, at_target: Watch, sent: int) -
             problem = "the target did not accept the drop"
         elif (
             "input" in events
-            or any(each.changed or each.opaque for each in both)
+            or both[0].opaque
+            or any(each.changed for each in both)
             or tabs.traffic.count != sent
         ):
             return

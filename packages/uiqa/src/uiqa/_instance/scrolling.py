@@ -13,6 +13,12 @@ EDGES = {"top": ("y", -1), "bottom": ("y", 1), "left": ("x", -1), "right": ("x",
 _STRIDE = 0.9  # Of what shows at a time, so that no row is skipped.
 
 
+def inside(area: Locator) -> Locator:
+    """What scrolls in a frame is its document."""
+    is_frame = area.evaluate("(element) => element.matches('iframe, frame')")
+    return area.content_frame.locator(":root") if is_frame else area
+
+
 def by(area: Locator, axis: str, pixels: float) -> str:
     """Each of these returns what to tell of where it has ended."""
     __tracebackhide__ = True

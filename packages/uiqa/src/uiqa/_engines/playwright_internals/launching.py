@@ -17,6 +17,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from playwright.sync_api import BrowserContext
+
 _SLOW = ("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "DeferRendererTasksAfterInput")
 
 
@@ -27,6 +29,10 @@ def stock_firefox(executable: str, env: Mapping[str, str]) -> dict[str, Any]:
         "executable_path": Path(__file__).with_name("firefox_relay.sh"),
         "env": {**env, "UIQA_RELAY_PYTHON": sys.executable, "UIQA_RELAY_FIREFOX": executable},
     }
+
+
+def equip_stock_firefox(context: BrowserContext) -> None:
+    context.add_init_script(files(__package__).joinpath("firefox_text.js").read_text("utf-8"))
 
 
 @cache
