@@ -104,13 +104,13 @@ def beside_agent_browser(uiqa, url):
             lambda: [peer(*step) for step in theirs],
             rounds=20,
         )
-        report("ten steps", times[0], "agent-browser", times[1], costs_at_most=2)
+        report("ten steps", times[0], "agent-browser", times[1], costs_at_most=1)
         assert "42" in peer("eval", "clicks.value")
-        for step in (0, 3):
+        for step, most in ((0, 1.2), (3, 4)):
             times = medians(
-                lambda s=step: uiqa(*mine[s]), lambda s=step: peer(*theirs[s]), rounds=10
+                lambda s=step: uiqa(*mine[s]), lambda s=step: peer(*theirs[s]), rounds=20
             )
-            report(f"one {mine[step][0]}", times[0], "agent-browser", times[1])
+            report(f"one {mine[step][0]}", times[0], "agent-browser", times[1], costs_at_most=most)
     finally:
         peer("close")
 

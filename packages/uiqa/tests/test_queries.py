@@ -54,7 +54,7 @@ def test_the_only_database_replaces_the_shells_own_address(project, monkeypatch)
 def test_one_of_several_databases_is_chosen_by_its_name(project):
     other = 'databases.other = { engine = "sqlite", env = "OTHER" }'
     with start(project, DECLARED + other, VARIABLES) as app:
-        assert ask(app)["memory"][1] == f"sqlite:///{app.home}/other.sqlite3"
+        assert ask(app)["memory"][1] == app.urls["other"] == f"sqlite:///{app.home}/other.sqlite3"
         with pytest.raises(uiqa.UiqaError, match=r"name one of these databases: main, other$"):
             app.state.sql("SELECT 1")
         assert app.state.sql("SELECT * FROM photos", database="main") == []

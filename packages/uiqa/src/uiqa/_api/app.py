@@ -38,8 +38,9 @@ class App:
 
     @property
     def urls(self) -> Mapping[str, str]:
-        """The address of each service, by name."""
-        return dict(self._instance.services.urls)
+        """The address of each service and of each declared database, by name."""
+        services = self._instance.services
+        return services.urls | services.databases.urls
 
     @property
     def home(self) -> Path:
@@ -264,8 +265,8 @@ class App:
 
     def log(self, service: str = "app") -> str:
         """Return what a service has printed, up to the last megabyte."""
-        if service not in self.urls:
-            raise UiqaError(f"no service {service!r}. There are: {', '.join(self.urls)}")
+        if service not in (known := self._instance.services.urls):
+            raise UiqaError(f"no service {service!r}. There are: {', '.join(known)}")
         return logs.read(self._instance.services.log(service))[0]
 
     def restart(self, *, fresh: bool = False) -> None:

@@ -8,16 +8,18 @@ from playwright.sync_api import Locator
 
 from uiqa._secrets.secrets import PASSWORD_FIELDS
 
-_COVER = files(__package__).joinpath("cover.js").read_text("utf-8")
+SCRIPT = files(__package__).joinpath("cover.js").read_text("utf-8")
 _SCROLLS = ("center", "end", "start")
 
 
 class Reach(NamedTuple):
-    cover: str | None
+    cover: str | None = None
     """The start tag and some text of what is in the way."""
-    is_password: bool
-    submits: bool
+    is_password: bool = False
+    submits: bool = False
     """Whether it is a form's submit button."""
+    shortcut: dict[str, Any] | None = None
+    """What another `script` has added."""
 
 
 def inspect(
@@ -26,6 +28,7 @@ def inspect(
     for_typing: bool,
     ask: Callable[[str, Any], Any] | None = None,
     at: tuple[float, float] | None = None,
+    script: str = SCRIPT,
 ) -> Reach:
     """`ask` is a quicker way than the locator's own to run a function on its element.
 
@@ -33,16 +36,16 @@ def inspect(
     """
     ask = ask or locator.evaluate
     question = {"forTyping": for_typing, "passwordFields": PASSWORD_FIELDS, "at": at and list(at)}
-    found = ask(_COVER, question)
+    found = ask(script, question)
     cover = found["cover"]
     if found["point"]:
         # A sticky header covers only what is scrolled under it.
         for scroll in (None, *_SCROLLS):
             if scroll:
-                found = ask(_COVER, {**question, "scroll": scroll})
+                found = ask(SCRIPT, {**question, "scroll": scroll})
             if not (cover := _over_frames(locator, found["point"], last=scroll == _SCROLLS[-1])):
                 break
-    return Reach(cover, found["isPassword"], found["submits"])
+    return Reach(cover, found["isPassword"], found["submits"], found.get("shortcut"))
 
 
 def _over_frames(locator: Locator, point: list[float] | None, *, last: bool) -> str | None:
@@ -52,7 +55,7 @@ def _over_frames(locator: Locator, point: list[float] | None, *, last: bool) -> 
     element.dispose()
     while point and frame and frame.parent_frame:
         holder = frame.frame_element()
-        found = holder.evaluate(_COVER, {"inner": point, "isLast": last})
+        found = holder.evaluate(SCRIPT, {"inner": point, "isLast": last})
         holder.dispose()
         if found["cover"]:
             return str(found["cover"])

@@ -1,5 +1,6 @@
 """The entry point. A step for a running app takes the short way, through `client` alone."""
 
+import os
 import sys
 
 from uiqa._protocol import client
@@ -19,7 +20,9 @@ def main(argv: list[str] | None = None) -> int:
             instance = f"{client.project_folder()}/.uiqa/run/{client.instance_name(name)}"
             if channel := client.connect(instance):
                 if (status := client.forward(channel, argv)) is not None:
-                    return status
+                    sys.stdout.flush()
+                    sys.stderr.flush()
+                    os._exit(status)  # The interpreter's own way out would add a tenth to a step.
                 lost = True
 
         from uiqa._cli import local

@@ -20,7 +20,7 @@ from playwright.sync_api import Error
 
 from uiqa._commands.table import GRAMMAR
 from uiqa._config import load, with_app
-from uiqa._daemon.watchdog import watching
+from uiqa._daemon.watchdog import Watchdog
 from uiqa._driver.driver import Driver
 from uiqa._engines.playwright_internals.runtime import RUNTIME
 from uiqa._errors import UiqaError
@@ -169,7 +169,8 @@ class Daemon:
         )
         instance.tabs.on_pause = self._while_waiting
         driver = Driver(instance, config)
-        driver.during = lambda step: watching(step, config, self._serving[-1][0], self._listener)
+        watchdog = Watchdog(config, self._listener)
+        driver.during = lambda step: watchdog.watching(step, self._serving[-1][0])
         for log in self._folder.glob("*.log"):
             log.unlink()
         logs = list(map(instance.services.log, instance.services.urls))
@@ -212,7 +213,7 @@ class Daemon:
             "home": str(services.home),
             "browser": instance.engine.description,
             "services": each,
-            "databases": {name: it["url"] for name, it in services.databases.addresses.items()},
+            "databases": services.databases.urls,
             "dead": list(services.deaths() if services.is_started else each),
         }
         if record != self._published:

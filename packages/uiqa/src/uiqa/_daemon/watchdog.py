@@ -4,9 +4,11 @@ Playwright's `evaluate` has no timeout, and nothing can interrupt it. No shell s
 """
 
 import contextlib
+import math
 import select
 import socket
 import threading
+import time
 from collections.abc import Iterator
 
 from uiqa._config import Config
@@ -29,31 +31,45 @@ def _allowance(step: Invocation, config: Config) -> float:
     return waits + 5 + (2 * config.app.timeout if step.command.waits_for == "load" else 0)
 
 
-@contextlib.contextmanager
-def watching(
-    step: Invocation, config: Config, channel: socket.socket, listener: socket.socket
-) -> Iterator[None]:
-    # A process has a limit of its own, and other steps may run inside the wait for an event.
-    if step.command.waits_for in ("process", "event"):
-        yield
-        return
-    done = threading.Event()
+class Watchdog:
+    """It has one thread for all steps, since starting one for each would slow a batch."""
 
-    def watch() -> None:
-        if not done.wait(_allowance(step, config)):
-            _refuse(channel)
-        while not done.is_set():
-            if select.select([listener], [], [], 0.1)[0]:
-                with listener.accept()[0] as other, contextlib.suppress(ConnectionError):
-                    client.receive(other)
-                    _refuse(other)
+    def __init__(self, config: Config, listener: socket.socket) -> None:
+        self._config = config
+        self._listener = listener
+        self._lock = threading.Lock()
+        self._deadline = math.inf
+        self._unanswered: socket.socket | None = None
+        threading.Thread(target=self._watch, daemon=True).start()
 
-    (thread := threading.Thread(target=watch, daemon=True)).start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
+    @contextlib.contextmanager
+    def watching(self, step: Invocation, channel: socket.socket) -> Iterator[None]:
+        # A process has a limit of its own, and other steps may run inside the wait for an event.
+        if step.command.waits_for not in ("process", "event"):
+            with self._lock:
+                self._deadline = time.monotonic() + _allowance(step, self._config)
+                self._unanswered = channel
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._deadline = math.inf
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(0.1)
+            with self._lock:
+                if time.monotonic() > self._deadline:
+                    self._refuse_all()
+
+    def _refuse_all(self) -> None:
+        if self._unanswered:
+            _refuse(self._unanswered)
+            self._unanswered = None
+        while select.select([self._listener], [], [], 0)[0]:
+            with self._listener.accept()[0] as other, contextlib.suppress(ConnectionError):
+                client.receive(other)
+                _refuse(other)
 
 
 def _refuse(channel: socket.socket) -> None:

@@ -1,8 +1,9 @@
-"""Mending Playwright's snapshot: links that `goto` can open, and no passwords."""
+"""Reading Playwright's snapshot, and mending it: links that `goto` can open, and no passwords."""
 
 import contextlib
 import json
 import re
+from typing import Any
 
 from playwright.sync_api import Error, Page
 
@@ -11,8 +12,14 @@ from uiqa._secrets.secrets import Secrets
 from uiqa._stores.origins import path_or_url
 
 _REF = re.compile(r"\[ref=((f\d+)?e\d+)\]")
+_CONTROL = re.compile(
+    r" *- (button|checkbox|combobox|link|menuitem|option|radio|searchbox|switch|tab|textbox)"
+    r' "([^"\\\d]{1,30})"(?: \[[\w=]+\])*'
+)
 _LINK = re.compile(r"(\s*- /url: )(.*)")
-_FILLED_FIELD = re.compile(r"^\s*- '?(textbox|searchbox|combobox|spinbutton)\b.*:( |$)", re.M)
+_FILLED_FIELD = re.compile(
+    r"^ *- '?(?:textbox|searchbox|combobox|spinbutton)\b(?P<field>.*?):(?: |$)(?P<value>.*)", re.M
+)
 _RESOLVE = """(element, links) => links.map((link) => {
   try {
     return new URL(link, element.baseURI).href;
@@ -25,6 +32,13 @@ _PASSWORDS = """(function within(root) {
   return [...root.querySelectorAll("*")].flatMap((each) =>
     each.shadowRoot ? within(each.shadowRoot) : each.type === "password" ? [each.value] : []);
 })(document).filter((value) => typeof value === "string").join("\\n")"""
+
+
+def plain_control(tree: str, ref: str) -> tuple[Any, str] | None:
+    """The role and name of a control, unless Playwright would shorten that name for a locator."""
+    end = tree.find(f" [ref={ref}]")
+    found = _CONTROL.fullmatch(tree, tree.rfind("\n", 0, end) + 1, end)
+    return (found[1], found[2]) if found and end > 0 else None
 
 
 def with_usable_links(page: Page, tree: str, origin: str) -> str:
@@ -63,9 +77,22 @@ def _for_goto(address: str, origin: str) -> str:
     return address.replace("{", "%7B").replace("}", "%7D")  # `goto` fills in placeholders.
 
 
-def without_secrets(page: Page, tree: str, secrets: Secrets) -> str:
-    """A password field may also have been filled by the app, or by a script."""
-    for frame in page.frames if _FILLED_FIELD.search(tree) else ():
+def _filled(tree: str) -> set[tuple[str, str]]:
+    """Each field that has a value, with that value. A value on a later line is empty here."""
+    return {
+        (found["field"].replace(" [active]", ""), found["value"])
+        for found in _FILLED_FIELD.finditer(tree)
+    }
+
+
+def without_secrets(page: Page, tree: str, earlier: str, secrets: Secrets) -> str:
+    """A password field may also have been filled by the app, or by a script.
+
+    Only a value that the page's `earlier` tree did not have can be a password that is new to us.
+    """
+    fields = _filled(tree)
+    is_new = not (fields <= _filled(earlier) and all(map(all, fields)))
+    for frame in page.frames if fields and is_new else ():
         with contextlib.suppress(Error):
             for value in frame.evaluate(_PASSWORDS).split("\n") if frame.url else ():
                 secrets.add(value, everywhere=False)

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
+from weakref import WeakKeyDictionary
 
 from playwright.sync_api import Error, Locator, Page
 from playwright.sync_api import TimeoutError as Timeout
 
 from uiqa._checks import cover, selectors
-from uiqa._driver import snapshots
-from uiqa._engines.playwright_internals import wording
+from uiqa._driver import shortcuts, snapshots
+from uiqa._engines.playwright_internals import locators, wording
 from uiqa._errors import CheckError
 from uiqa._instance.instance import Instance
 from uiqa._instance.pointer import Point, require_inside
@@ -20,6 +22,7 @@ from uiqa._promote import source
 from uiqa._stores.origins import origin_of
 
 _REF = re.compile(r"(?:@|\[?(?:aria-)?ref=)?((?:f\d+)?e\d+)\]?")
+_WITHOUT_TEST_ID = ":scope:not([data-testid], [data-test-id], [data-test])"
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _BY_TEXT = re.compile(rf"get_by_text\({_STRING}\)")
 _BY_ROLE = re.compile(rf"get_by_role\({_STRING}, name={_STRING}\)")
@@ -32,8 +35,7 @@ class Target:
     """A durable locator, as Python that follows `page.`"""
     ref: str | None = None
     """Its selector, if it was given as a ref."""
-    is_password: bool = False
-    submits: bool = False
+    reach: cover.Reach = cover.Reach()  # noqa: RUF009  It is a tuple.
 
     @property
     def in_spec(self) -> source.Code:
@@ -63,6 +65,7 @@ class Targets:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self._scoped: set[Page] = set()
+        self._trees = WeakKeyDictionary[Page, str]()
 
     def snapshot(self, page: Page, scope: str | None, depth: int | None) -> str:
         if scope is None:
@@ -76,8 +79,9 @@ class Targets:
             self._scoped.discard(page)
         else:
             self._scoped.add(page)
+        earlier, self._trees[page] = self._trees.get(page, ""), tree
         tree = snapshots.with_usable_links(page, tree, origin_of(self._instance.services.url))
-        return snapshots.without_secrets(page, tree, self._instance.tabs.secrets)
+        return snapshots.without_secrets(page, tree, earlier, self._instance.tabs.secrets)
 
     def find(self, page: Page, text: str) -> Target:
         ref = _REF.fullmatch(text)
@@ -99,21 +103,55 @@ class Targets:
 
     @contextmanager
     def acting_on(
-        self, page: Page, text: str, *, reach: str | None, at: Point | None = None
+        self,
+        page: Page,
+        text: str,
+        *,
+        reach: str | None,
+        at: Point | None = None,
+        shortcut: Literal["click", "fill"] | None = None,
     ) -> Iterator[Target]:
-        """`reach` is "pointer" or "keys" if the element must be uncovered, `at` a point of it."""
-        target = self.find(page, text)
-        # A ref needs no waiting for, which saves over half the time of this.
-        ask = partial(page.eval_on_selector, target.ref) if target.ref else None
+        """`reach` is "pointer" or "keys" if the element must be uncovered, `at` a point of it.
+
+        `shortcut` names the action to prepare, if that needs no waiting.
+        """
+        tabs = self._instance.tabs
+        script = shortcuts.script_for(shortcut, page, tabs) if shortcut else cover.SCRIPT
+        inspect = partial(cover.inspect, for_typing=reach == "keys", at=at, script=script)
+        found = None
+        if reach and not at and (named := self._as_in_snapshot(page, text)):
+            target, proof = named
+            with suppress(Error):  # That name will not do, and Playwright has to find one.
+                found = inspect(target.locator, ask=partial(page.eval_on_selector, proof))
+        if found is None:
+            target = self.find(page, text)
         with _explained(text, target.locator):
             if at:
                 require_inside(target.locator, at)
-            if reach:
-                found = cover.inspect(target.locator, for_typing=reach == "keys", ask=ask, at=at)
-                if found.cover:
-                    raise CheckError(f"{text} is covered by {found.cover}")
-                target = replace(target, is_password=found.is_password, submits=found.submits)
-            yield target
+            if reach and found is None:
+                # A ref needs no waiting for, which saves over half the time of this.
+                ask = partial(page.eval_on_selector, target.ref) if target.ref else None
+                found = inspect(target.locator, ask=ask)
+            if found and found.cover:
+                raise CheckError(f"{text} is covered by {found.cover}")
+            yield replace(target, reach=found) if found else target
+
+    def _as_in_snapshot(self, page: Page, text: str) -> tuple[Target, str] | None:
+        """Name a control by its line in the last snapshot, which saves asking Playwright.
+
+        The selector that comes with it finds the element only if the name fits it alone, and
+        Playwright would not prefer a test id.
+        """
+        ref = _REF.fullmatch(text)
+        control = ref and snapshots.plain_control(self._trees.get(page, ""), ref[1])
+        if not (ref and control):
+            return None
+        role, name = control
+        locator = page.locator(selector := wording.selector_of(ref[1]))
+        by_role = page.get_by_role(role, name=name)
+        proof = by_role.first.and_(by_role.last).and_(locator).locator(_WITHOUT_TEST_ID)
+        code = source.tidy(source.call("get_by_role", role, name=name))
+        return Target(locator, code, selector), locators.selector_of(proof)
 
 
 def _durable(ref: Locator) -> str | None:

@@ -9,7 +9,7 @@
   const nextFrame = requestAnimationFrame.bind(globalThis);
   const sleep = (milliseconds) => new Promise((resolve) => later(resolve, milliseconds));
   const countFrames = Object.getOwnPropertyDescriptor(globalThis, "length").get;
-  const own = { timers: new Map(), periods: new Map(), framesAsked: 0 };
+  const own = { timers: new Map(), periods: new Map(), framesAsked: 0, scrolled: 0 };
 
   // A proxy keeps a function's name, length and properties.
   function after(name, note) {
@@ -28,6 +28,7 @@
   after("setInterval", (id, _work, period) => typeof period === "number" && own.periods.set(id, period));
   for (const name of ["clearTimeout", "clearInterval"]) after(name, (_, id) => own.timers.delete(id) || own.periods.delete(id));
   after("requestAnimationFrame", () => (own.framesAsked = now()));
+  addEventListener("scroll", () => (own.scrolled = now()), true);
 
   /** This window's records, and those of the frames in it that have the same origin. */
   function records(view = globalThis) {
@@ -92,5 +93,13 @@
   /** The delay and the due time of each timer that was set since a time, and has yet to run. */
   const pending = (since) => timers().filter(({ set }) => set >= since).map(({ delay, due }) => [delay, due]);
 
-  Object.defineProperty(globalThis, "__uiqaIdle", { value: { own, wait, drain, pending } });
+  /** Whether no script of this window's is at work, or about to be, and nothing scrolls or loads. */
+  const isStill = () =>
+    !document.hidden &&
+    now() - Math.max(own.framesAsked, own.scrolled) > 100 &&
+    [...own.timers.values()].every(({ due }) => Math.abs(due - now()) > 50) &&
+    [...own.periods.values()].every((period) => period > 100) &&
+    [...document.images].every((image) => image.complete);
+
+  Object.defineProperty(globalThis, "__uiqaIdle", { value: { own, wait, drain, pending, isStill } });
 }

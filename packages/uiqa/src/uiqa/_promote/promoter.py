@@ -127,7 +127,8 @@ class Promoter:
     def _standing_for(self) -> dict[str, str]:
         """What differs from run to run, and what is secret."""
         journal, app = self._journal, self._services
-        texts = {url: f"uiqa_app.urls[{json.dumps(name)}]" for name, url in app.urls.items()}
+        urls = app.urls | app.databases.urls
+        texts = {url: f"uiqa_app.urls[{json.dumps(name)}]" for name, url in urls.items()}
         texts |= {app.url: "uiqa_app.url", str(app.home): "str(uiqa_app.home)"}
         for name, value in (journal.passwords | journal.secrets).items():
             if self._instance.tabs.secrets.is_everywhere(value):

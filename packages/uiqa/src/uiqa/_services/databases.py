@@ -85,10 +85,11 @@ class Provided:
                         server = running.enter_context(_engine(name, database.engine)(name))
                     self.servers[name], self.addresses[name] = server, server.address
             self.close = running.pop_all().close
+        self.urls = {name: address["url"] for name, address in self.addresses.items()}
         # Otherwise a migration that was not given the address would run on the user's own database.
         usual = "DATABASE_URL" if len(declared) == 1 else ""
         self.variables = {
-            variable: self.addresses[name]["url"]
+            variable: self.urls[name]
             for name, database in declared.items()
             if (variable := usual if database.env is None else database.env)
         }

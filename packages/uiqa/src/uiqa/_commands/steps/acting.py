@@ -50,6 +50,7 @@ def click(
             "pointer",
             lambda e: e.dblclick if double else e.click,
             at=at,
+            is_plain_click=not (double or right or at or modifiers),
             button=button,
             modifiers=modifiers or None,
         )
@@ -93,12 +94,17 @@ def hover(session: Session, target: str, at: tuple[float, float] | None) -> Resu
 @takes(TARGET, TEXT, ENV)
 def fill(session: Session, target: str, text: str | None, env: str | None) -> Result:
     """Replace a field's text."""
-    text = text_from(session, text, env)
-    with session.targets.acting_on(session.page, target, reach="keys") as found:
-        if env is None and text and found.is_password:
+    text, page = text_from(session, text, env), session.page
+    session.app.events.mark()
+    with session.targets.acting_on(
+        page, target, reach="keys", shortcut="fill" if text else None
+    ) as found:
+        if env is None and text and found.reach.is_password:
             env = name_password(session, text)
-        session.app.events.mark()
-        found.locator.fill(text)
+        if found.reach.shortcut is not None:  # The field has the focus, and its text is selected.
+            page.keyboard.insert_text(text)
+        else:
+            found.locator.fill(text)
     value = text if env is None else variable(env)
     session.journal.add(call(f"uiqa_page.{found.code}.fill", value), paced=True)
     return Result(f"fill: {found.code}", {"locator": found.code})
@@ -239,17 +245,27 @@ def _act(
     pick: Callable[[Any], Any],
     *args: Any,
     at: tuple[float, float] | None = None,
+    is_plain_click: bool = False,
     **options: Any,
 ) -> Result:
     """Call the method that `pick` takes from the target's locator, and record the same call."""
+    from uiqa._driver import shortcuts
+
     if at:
         options["position"] = {"x": at[0], "y": at[1]}
-    with session.targets.acting_on(session.page, text, reach=reach, at=at) as target:
+    with session.targets.acting_on(
+        session.page, text, reach=reach, at=at, shortcut="click" if is_plain_click else None
+    ) as target:
         method = pick(target.locator)
-        if target.submits and method.__name__ == "click":  # It must not race with an autosave.
+        if (
+            target.reach.submits and method.__name__ == "click"
+        ):  # It must not race with an autosave.
             session.journal.need = session.pacer.drain(session.journal.need)
         session.app.events.mark()
-        method(*args, **options)
+        if target.reach.shortcut is not None:
+            shortcuts.click(target.locator, target.reach.shortcut)
+        else:
+            method(*args, **options)
     code = call(f"uiqa_page.{target.code}.{method.__name__}", *args, **options)
     session.journal.add(code, paced=True)
     return Result(f"{method.__name__}: {target.code}", {"locator": target.code})

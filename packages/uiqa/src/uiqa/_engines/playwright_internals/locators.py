@@ -7,3 +7,7 @@ def described(locator: Locator) -> str:
     """Such as `role=button[name="Save"i]`."""
     selector: str = locator._impl_obj._selector
     return selector.replace("internal:", "")
+
+
+def selector_of(locator: Locator) -> str:
+    return str(locator._impl_obj._selector)
