@@ -147,6 +147,17 @@ def test_history_ends_at_the_apps_first_page(anywhere):
     anywhere.run("expect", "--url", "/")
 
 
+def test_enter_submits_a_form_and_is_let_go(anywhere):
+    form = "<form><input id=q name=q></form><textarea id=long></textarea>"
+    add = shlex.join(["eval", f"document.body.insertAdjacentHTML('afterbegin', '{form}')"])
+    anywhere.run(
+        "batch",
+        *(add, "fill #q a", "press Enter", "expect --url /?q=a"),
+        *(add, "fill #q b", "press #q Enter", "expect --url /?q=b"),
+        *(add, "type #long 'c\nd'", "expect #long --value 'c\nd'", "goto /"),
+    )
+
+
 def test_a_second_user_has_the_browsers_settings_and_their_own_cookies(anywhere, engine):
     if engine in WINDOWS:
         assert "not possible" in anywhere.run("tab", "new", "--as", "bob", status=2).stderr

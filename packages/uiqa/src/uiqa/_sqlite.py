@@ -70,7 +70,9 @@ def restore(copy: Path, live: Path) -> None:
         _copy(source, target)
 
 
-def query(live: Path, sql: str, params: Sequence[Any], *, read_only: bool) -> dict[str, Any]:
+def query(
+    live: Path, sql: str, params: Sequence[Any], *, read_only: bool = False
+) -> dict[str, Any]:
     """Run and commit one statement."""
     deadline = time.monotonic() + QUERY_TIMEOUT
     with _open(live, "mode=rw") as connection, closing(connection.cursor()) as cursor:

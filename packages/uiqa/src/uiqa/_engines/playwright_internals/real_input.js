@@ -133,6 +133,19 @@
   // Playwright's own sets a field's value, which React and its like take for no change.
   const setText = input.insertText.bind(input);
   input.insertText = inTurn((text) => document.execCommand("insertText", false, text) || setText(text));
-  input.keydown = inTurn(({ key }) => send("keydown", "keydown", key));
-  input.keyup = inTurn(({ key }) => send("keyup", "keyup", key));
+  // Enter may submit a form, after which no page would be left to let the key go. So it is pressed
+  // and released in one move, unless it turns out to be held.
+  let enter = null;
+  const pressEnter = (action) => enter && ((enter = null), send("keydown", action, "Enter"));
+  input.keydown = inTurn(async ({ key }) => {
+    await pressEnter("keydown");
+    if (key !== "Enter") return send("keydown", "keydown", key);
+    const own = (enter = {});
+    later(inTurn(() => enter === own && pressEnter("keydown")), PATIENCE);
+  });
+  input.keyup = inTurn(async ({ key }) => {
+    if (enter && key === "Enter") return pressEnter("key");
+    await pressEnter("keydown");
+    return send("keyup", "keyup", key);
+  });
 })();

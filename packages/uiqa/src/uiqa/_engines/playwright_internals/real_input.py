@@ -43,7 +43,7 @@ def _arguments(action: str, first: Any, second: Any = None) -> list[str]:
         return ["mousemove", "--", str(int(first)), str(int(second))]
     if action in ("mousedown", "mouseup"):
         return [action, str(int(first) + 1)]
-    if action in ("keydown", "keyup") and (len(first) == 1 or first.isalnum()):
+    if action in ("key", "keydown", "keyup") and (len(first) == 1 or first.isalnum()):
         keysym = f"U{ord(first):04X}" if len(first) == 1 else _KEYSYMS.get(first, first)
         if not keysym.islower():  # xdotool's commands are, and it would chain them.
             return [action, "--delay", "0", keysym]
