@@ -63,7 +63,7 @@ PACKAGES = [
 TOOLS = [package for package in PACKAGES if package.is_tool]
 JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
 UIQA = next(package for package in PACKAGES if package.name == "uiqa")
-POSTGRES_FOR_UIQA = ("--editable", "./packages/dbfixtures[postgres]")
+POSTGRES_FOR_UIQA = ("--reinstall-package=dbfixtures", "./packages/dbfixtures[postgres]")
 # Programs that belong to no package, by the package whose venv can check their types.
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],

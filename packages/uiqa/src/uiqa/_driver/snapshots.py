@@ -18,7 +18,7 @@ _CONTROL = re.compile(
 )
 _LINK = re.compile(r"(\s*- /url: )(.*)")
 _FILLED_FIELD = re.compile(
-    r"^ *- '?(?:textbox|searchbox|combobox|spinbutton)\b(?P<field>.*?):(?: |$)(?P<value>.*)", re.M
+    r"- '?(?:textbox|searchbox|combobox|spinbutton)\b(?P<field>.*?):(?: |$)(?P<value>.*)", re.M
 )
 _RESOLVE = """(element, links) => links.map((link) => {
   try {
@@ -91,7 +91,7 @@ def without_secrets(page: Page, tree: str, earlier: str, secrets: Secrets) -> st
     Only a value that the page's `earlier` tree did not have can be a password that is new to us.
     """
     fields = _filled(tree)
-    is_new = not (fields <= _filled(earlier) and all(map(all, fields)))
+    is_new = not (all(map(all, fields)) and (tree == earlier or fields <= _filled(earlier)))
     for frame in page.frames if fields and is_new else ():
         with contextlib.suppress(Error):
             for value in frame.evaluate(_PASSWORDS).split("\n") if frame.url else ():

@@ -28,7 +28,10 @@ _TRACEBACK = re.compile(f"^(?:{'|'.join(_LANGUAGES.values())})", re.M)
 
 
 def size(log: Path) -> int:
-    return log.stat().st_size if log.exists() else 0
+    try:
+        return log.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 def read(log: Path, start: int = 0, end: int | None = None) -> tuple[str, int]:
@@ -71,6 +74,8 @@ class Tracebacks:
         self._held = ""
 
     def new(self) -> list[str]:
+        if size(self._log) == self._offset:
+            return []
         text, self._offset = read(self._log, self._offset)
         *lines, partial = (self._held + text).split("\n")
         whole = "".join(line[:_MOST_COLUMNS].rstrip("\r") + "\n" for line in lines)

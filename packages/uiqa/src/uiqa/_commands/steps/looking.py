@@ -20,7 +20,7 @@ _STATES = ("hidden", "checked", "unchecked", "enabled", "disabled", "focused")
 def snapshot(session: Session, target: str | None, depth: int | None, limit: int) -> Result:
     """Show the accessibility tree, with refs."""
     lines = session.targets.snapshot(session.page, target, depth).splitlines()
-    shown = [_shortened(line) for line in lines[:limit]]
+    shown = [_shortened(line) if len(line) > _LONGEST_LINE else line for line in lines[:limit]]
     tree, omitted = "\n".join(shown), len(lines) - len(shown)
     more = f"\n... {omitted} more lines. Scope it (`uiqa snapshot REF`), or use --depth or --limit"
     data = {"url": session.page.url, "snapshot": tree, "omitted": omitted}
@@ -50,8 +50,7 @@ def find(session: Session, text: str, limit: int) -> Result:
 
 def _shortened(line: str) -> str:
     """A link is of use only when it is whole."""
-    is_link = line.lstrip().startswith(("- /url: /", "- /url: http"))
-    if len(line) <= (_LONGEST_LINK if is_link else _LONGEST_LINE):
+    if len(line) <= _LONGEST_LINK and line.lstrip().startswith(("- /url: /", "- /url: http")):
         return line
     return f"{line[: _LONGEST_LINE - 80]}…{line[-80:]}"
 
