@@ -29,6 +29,11 @@ VARIABLES = "import os; memory[:] = [os.environ.get(name) for name in ('DATABASE
         ([[True]], [True, "true", "t", 1], [False, "f", 2]),
         ([[Decimal("1.10")]], [1.1, "1.10"], [1, "1.101"]),
         ([[datetime.date(2024, 1, 2)]], ["2024-01-02", datetime.date(2024, 1, 2)], ["2024-01"]),
+        (
+            [[datetime.datetime(2024, 1, 2, 3, tzinfo=datetime.UTC)]],
+            ["2024-01-02T03:00:00+00:00", "2024-01-02 04:00+01:00"],
+            ["2024-01-02", "2024-01-02 03:00", "soon"],
+        ),
         ([[{"a": [1]}]], [{"a": [1]}], [{"a": []}, {}]),
         ([[1, "a"]], [[1, "a"], [[1, "a"]]], [1, ["a", 1], [1], [[1], ["a"]]]),
         ([[1], [2]], [[1, 2], [[1], [2]]], [1, [2, 1], [[1, 2]], [1, 2, 2]]),
@@ -52,7 +57,7 @@ def test_the_only_database_replaces_the_shells_own_address(project, monkeypatch)
 
 
 def test_one_of_several_databases_is_chosen_by_its_name(project):
-    other = 'databases.other = { engine = "sqlite", env = "OTHER" }'
+    other = 'databases.other = { engine = "sqlite", env.OTHER = "{other.url}" }'
     with start(project, DECLARED + other, VARIABLES) as app:
         assert ask(app)["memory"][1] == app.urls["other"] == f"sqlite:///{app.home}/other.sqlite3"
         with pytest.raises(uiqa.UiqaError, match=r"name one of these databases: main, other$"):

@@ -105,7 +105,7 @@ class StateSettings(Table, frozen=True):
 
 class Database(Table, frozen=True):
     engine: str
-    env: Annotated[str, Meta(pattern=r"^[^=\x00]*$")] | None = None
+    env: dict[str, Any] | None = None
 
 
 class RowSettings(Table, frozen=True):
@@ -278,6 +278,8 @@ def _check(config: Config) -> None:
         raise UiqaError("services.app: that name is taken by [app]")
     for name in config.databases.keys() & {*config.all_services, "window"}:
         raise UiqaError(f"databases.{name}: that name is taken, and {{{name}.url}} with it")
+    for name, database in config.databases.items():
+        _check_env(f"databases.{name}", database.env or {})
     for name, service in config.all_services.items():
         _check_service(name, service, list(config.all_services))
     try:

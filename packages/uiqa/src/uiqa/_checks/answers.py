@@ -1,6 +1,8 @@
 """Whether a query's rows are what a check expects. No I/O."""
 
+import contextlib
 from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -50,4 +52,7 @@ def _is_value(value: Any, wanted: Any) -> bool:
             return Decimal(text) == Decimal(str(value))
         except InvalidOperation:
             return False
+    if isinstance(value, datetime):  # A `rows` note writes it with a T.
+        with contextlib.suppress(ValueError):
+            return datetime.fromisoformat(text) == value
     return json_default(value) == text

@@ -86,14 +86,18 @@ class Provided:
                     self.servers[name], self.addresses[name] = server, server.address
             self.close = running.pop_all().close
         self.urls = {name: address["url"] for name, address in self.addresses.items()}
-        # Otherwise a migration that was not given the address would run on the user's own database.
-        usual = "DATABASE_URL" if len(declared) == 1 else ""
-        self.variables = {
-            variable: self.urls[name]
-            for name, database in declared.items()
-            if (variable := usual if database.env is None else database.env)
-        }
-        """What every process finds in its environment."""
+        self._declared = declared
+
+    def variables(self, fill: Callable[[str, str], str]) -> dict[str, str]:
+        """What every process finds in its environment. `fill` takes a setting's key and text."""
+        found = {}
+        for name, database in self._declared.items():
+            for variable, value in (database.env or {}).items():
+                found[variable] = fill(f"databases.{name}.env.{variable}", str(value))
+            # Or a migration that was not given the address would run on the user's own database.
+            if database.env is None and len(self._declared) == 1:
+                found["DATABASE_URL"] = self.urls[name]
+        return found
 
     def placeholders(self) -> dict[str, str]:
         return {

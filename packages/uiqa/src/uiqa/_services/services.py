@@ -11,6 +11,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -118,7 +119,7 @@ class Services:
             "PORT": str(self._ports[name]),
             "PYTHONUNBUFFERED": "1",
             "UIQA_HOME": str(self.home),
-            **self.databases.variables,
+            **self.databases.variables(partial(self.fill, name=name)),
         }
         if self.desktop:
             env = self.desktop.environment(env)
