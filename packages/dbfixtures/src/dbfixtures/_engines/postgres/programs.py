@@ -20,7 +20,7 @@ _USUAL_PLACES = (
 )
 
 
-def server_programs() -> Path:
+def server_programs(*, may_be_shared: bool = True) -> Path:
     """Return the folder that holds `initdb` and `postgres`."""
     chosen = os.environ.get("DBFIXTURES_POSTGRES_BIN")
     for folder in [Path(chosen)] if chosen else _candidates():
@@ -30,8 +30,9 @@ def server_programs() -> Path:
         "PostgreSQL's server programs (initdb, postgres) were not found"
         + (f" in DBFIXTURES_POSTGRES_BIN={chosen}" if chosen else "")
         + ". Install them (apt install postgresql, dnf install postgresql-server, brew install "
-        "postgresql), or set DBFIXTURES_POSTGRES_BIN to their folder, or set "
-        "DBFIXTURES_POSTGRES_URL to use a server that is running."
+        "postgresql), or set DBFIXTURES_POSTGRES_BIN to their folder"
+        + ", or set DBFIXTURES_POSTGRES_URL to use a server that is running" * may_be_shared
+        + "."
     )
 
 

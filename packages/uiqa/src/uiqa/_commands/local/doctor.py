@@ -16,7 +16,6 @@ from uiqa._engines.table import services_for
 from uiqa._errors import UiqaError
 from uiqa._files import scratch
 from uiqa._protocol.results import Result
-from uiqa._services.databases import Provided
 from uiqa._services.desktop import Desktop, require
 from uiqa._stores import seeds
 
@@ -37,8 +36,6 @@ def examine(project: Path, load: Callable[[], Config]) -> Result:
 
     check("config", read_config)
     other_uses = config.components.folder, config.components.url, config.fixtures, config.bindings
-    if config.databases:
-        check("databases", _databases, config)
     if config.app.command or (config.file and not any(other_uses)):
         check("commands", _commands, config)
     for name in filter(None, dict.fromkeys([*config.seeds, config.app.seed])):
@@ -51,11 +48,6 @@ def examine(project: Path, load: Callable[[], Config]) -> Result:
     check("pytest", _pytest)
     lines = [f"{'ok  ' if f['ok'] else 'FAIL'} {f['check']}: {f['detail']}" for f in findings]
     return Result("\n".join(lines), {"ok": all(f["ok"] for f in findings), "checks": findings})
-
-
-def _databases(config: Config) -> str:
-    with closing(Provided(config.databases, config.folder)):
-        return f"{', '.join(config.databases)} can be started"
 
 
 def _commands(config: Config) -> str:

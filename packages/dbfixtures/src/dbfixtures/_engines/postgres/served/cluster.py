@@ -48,7 +48,7 @@ class Cluster:
             f"{name}_" if name in _OUR_DATABASES else name.encode()[:63].decode(errors="ignore")
         )
         runs.remove_abandoned()
-        self._server = server = PrivateServer(server_programs(), _SETTINGS, None)
+        self._server = server = PrivateServer(server_programs(may_be_shared=False), _SETTINGS, None)
         try:
             self.writes = Writes(server.admin)
             server.admin.create(self._name, bare=True)
