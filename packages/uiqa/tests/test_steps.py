@@ -213,6 +213,15 @@ def test_code_gives_its_value_or_a_clear_error_and_cannot_hang(app):
     assert app.json("run", "page.title()")["value"] == "Board"
 
 
+def test_a_paused_clock_does_not_stop_the_waits_of_uiqa_itself(app):
+    app.run("run", "page.clock.install(time=0); page.clock.pause_at(60)")
+    veil = "<div id=veil style='position: fixed; inset: 0'></div>"
+    app.run("eval", f"document.body.insertAdjacentHTML('beforeend', `{veil}`)")
+    assert "covered by" in app.run("click", "text=Load", status=1).stderr
+    late = app.run("eval", "new Promise(() => {})", "--timeout", "0.1", status=1)
+    assert "did not answer in 0.1 s" in late.stderr
+
+
 def test_a_user_has_their_own_events_notes_downloads_and_part_in_a_state(app):
     told = app.run(
         "batch",

@@ -8,6 +8,7 @@ async (element, { forTyping, scroll, inner, isLast, passwordFields, at }) => {
   const inside = (node, outer) => Boolean(node) && (node === outer || inside(parent(node), outer));
   const control = element.closest("button, [role=button], a, [role=link]") ?? element;
   const middle = (from, to, limit) => (Math.max(from, 0) + Math.min(to, limit)) / 2;
+  const { setTimeout } = globalThis.__uiqaIdle ?? globalThis; // The page's clock may be paused.
   // No timer runs in a document that may have no scripts.
   const sleep = (ms) => (matchMedia("(scripting: none)").matches ? null : new Promise((resolve) => setTimeout(resolve, ms)));
   const isPassword = !inner && (element.matches(passwordFields) || element.control?.type === "password");

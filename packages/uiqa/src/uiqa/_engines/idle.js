@@ -6,6 +6,7 @@
   // A test may replace these later, with a fake clock.
   const { now } = Date;
   const later = setTimeout.bind(globalThis);
+  const cancel = clearTimeout.bind(globalThis);
   const nextFrame = requestAnimationFrame.bind(globalThis);
   const sleep = (milliseconds) => new Promise((resolve) => later(resolve, milliseconds));
   const countFrames = Object.getOwnPropertyDescriptor(globalThis, "length").get;
@@ -101,5 +102,5 @@
     [...own.periods.values()].every((period) => period > 100) &&
     [...document.images].every((image) => image.complete);
 
-  Object.defineProperty(globalThis, "__uiqaIdle", { value: { own, wait, drain, pending, isStill } });
+  Object.defineProperty(globalThis, "__uiqaIdle", { value: { own, wait, drain, pending, isStill, setTimeout: later, clearTimeout: cancel } });
 }

@@ -9,6 +9,7 @@ from playwright.sync_api import Page
 from uiqa._errors import CheckError
 
 _BOUNDED = """async ([input, milliseconds]) => {
+  const {setTimeout, clearTimeout} = globalThis.__uiqaIdle ?? globalThis; // Its clock may be fake.
   let timer;
   const late = new Promise((resolve) => (timer = setTimeout(resolve, milliseconds, {late: true})));
   const outcome = (async () => (%s)(input))().then(
