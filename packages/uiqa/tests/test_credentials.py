@@ -58,6 +58,8 @@ def test_a_credential_is_masked_however_it_is_written_and_wherever_it_is_cut(for
         "eyJhbGciOiJI.hush.hush",
         '{"tokens": ["hush"], "fields": [{"name": "pin", "value": "hush"}]}',
         "{password: 'hush'}",
+        "sent {user: al, password: hush, hush hush, n: 1} {apiKey: hush}",
+        "Authorization: Basic hush==",
         "/callback?code=hush-hush-hush-hush&state=1",
     ],
 )
@@ -68,6 +70,11 @@ def test_other_shapes_are_masked(text):
 def test_other_text_stays_as_it_is():
     for text in '{"author":"Al","max_tokens":5}', "Unexpected token '<'", "/?passenger=1&code=404":
         assert credentials.mask(text) == text
+
+
+def test_a_logged_object_keeps_its_other_fields():
+    logged = "{user: al, token: %s, hasPassword: true, n: 1} password: too short"
+    assert credentials.mask(logged % "a, b") == logged % "***"
 
 
 def test_any_markup_has_a_gist_and_can_be_masked():

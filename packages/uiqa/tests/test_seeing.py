@@ -109,6 +109,11 @@ def test_the_console_is_listed_by_level(shop):
     assert shop.run("console", "--level", "warning").stdout == warning
 
 
+def test_an_object_that_is_logged_shows_no_credential(shop):
+    shop.run("eval", "console.log({user: 'al', password: 'never' + '-typed'})")
+    assert shop.run("console").stdout.endswith("log: {user: al, password: ***}\n")
+
+
 SPECS = """
 def test_passes(uiqa_app, uiqa_page):
     uiqa_app.pace()

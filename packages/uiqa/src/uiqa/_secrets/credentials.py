@@ -31,6 +31,10 @@ _BEFORE_QUOTED = re.compile(
 _UNQUOTED = {
     re.compile(rf"{_KEY}="): re.compile(r"""[^&\s"'<>]+"""),
     re.compile(rf'{_KEY}": ?'): re.compile(r"\d+"),
+    # In an object that was logged: Chromium shows its texts without quotes.
+    re.compile(rf"(?<=[{{,]) ?{_KEY}: "): re.compile(
+        r"""(?!(?:true|false|null|undefined)\b|[\s"'{\[\\]|&quot;)(?:(?!, [\w-]++: )[^}\n])++"""
+    ),
     # In an address that is itself a parameter.
     re.compile(r"(?i)%(?:3f|26)(?P<name>(?:[\w.-]|%25){1,100}+)%3d"): re.compile(
         r"""(?:(?!%26)[^&\s"'<>])++"""
@@ -54,6 +58,7 @@ _NAMED_VALUES = [
 ]
 _SHAPES = re.compile(
     r"\bBearer (?P<bearer>[\w.~+/=-]{8,})"
+    r"|(?i:authorization)\W{1,5}Basic (?P<basic>[\w+/=-]+)"
     r"|(?<![\w-])(?P<jwt>eyJ[\w-]{8,}+\.[\w-]++(?:\.[\w-]*+)?)"
     r"|[?&](?:code|key|ticket)=(?P<grant>[\w.%~+/=-]{16,})"
     r"|://[^\s/:@]{0,100}+:(?P<password>[^\s/@]{1,200}+)@"
