@@ -114,6 +114,12 @@ def test_an_object_that_is_logged_shows_no_credential(shop):
     assert shop.run("console").stdout.endswith("log: {user: al, password: ***}\n")
 
 
+def test_the_note_of_an_address_shows_no_credential(shop, told):
+    assert told("url", "goto /?a=1#id_token=hush")[0].endswith("/?a=1#id_token=***")
+    assert told("new tab", "eval open(`/?token=hush`).name")[0].startswith("/?token=*** (")
+    shop.run("batch", "tab close 2", "goto /")
+
+
 SPECS = """
 def test_passes(uiqa_app, uiqa_page):
     uiqa_app.pace()

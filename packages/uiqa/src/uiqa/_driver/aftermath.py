@@ -15,6 +15,7 @@ from uiqa._driver.requests import Exchange, Requests
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._instance.rows import RowWatch
+from uiqa._secrets import credentials
 from uiqa._services.logs import Tracebacks
 
 _TRACEBACK_WAIT = 0.3  # A server sends its 500 first, and logs the reason afterwards.
@@ -70,7 +71,7 @@ class Aftermath:
     def _on_page(self, page: Page) -> None:
         # One that has no address is there only until its download has begun.
         if page.url and not self._tabs.is_opening and (number := len(self._tabs.pages)) > 1:
-            self._note("new tab", f"{page.url} (`uiqa tab {number}` goes there)")
+            self._note("new tab", f"{credentials.mask(page.url)} (`uiqa tab {number}` goes there)")
 
     def _on_dialog(self, dialog: Dialog) -> None:
         planned, self.next_dialog = self.next_dialog, None
@@ -111,7 +112,7 @@ class Aftermath:
         with contextlib.suppress(UiqaError):
             before, self._address = self._address, self._tabs.page.url
             if before and before != self._address:
-                return [Note("url", self._address)]
+                return [Note("url", credentials.mask(self._address))]
         return []
 
     def _from_services(self) -> list[Note]:
