@@ -112,12 +112,13 @@ def test_scrolling_finds_a_row_that_is_yet_to_be_drawn(anywhere):
 
 
 def test_routes_answer_in_the_servers_place_until_they_are_removed(anywhere):
-    anywhere.run(
+    told = anywhere.run(
         "batch",
         *("route /api/* --status 503 --body down", "click text=Load", "expect 'text=503 down'"),
         *("route /api/notes --abort", "click text=Load", "expect #answer --text failed"),
         *("unroute", "click text=Load", "expect #answer --text 'real /api/notes'"),
     )
+    assert told.stdout.count("failed request: GET /api/notes") == 2
 
 
 def test_being_offline_fails_requests_or_is_refused(anywhere, engine):

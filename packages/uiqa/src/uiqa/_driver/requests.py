@@ -16,6 +16,7 @@ from playwright.sync_api import BrowserContext, Error, Request, Response
 
 from uiqa._driver import bodies
 from uiqa._driver.bodies import Body
+from uiqa._engines import network
 from uiqa._engines.playwright_internals.background import later
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import UiqaError
@@ -140,7 +141,7 @@ class Requests:
         exchange = self._exchange(request)
         was_told, exchange.has_ended = exchange.has_failed, True
         if reason := request.failure:
-            is_cancelled = any(word in reason for word in _CANCELLED)
+            is_cancelled = request not in network.aborted and any(it in reason for it in _CANCELLED)
             # Chromium also says that of an answer with no body, and of a download.
             exchange.failure = "cancelled" * (not exchange.response) if is_cancelled else reason
         if exchange.has_failed and not exchange.is_asset:

@@ -12,14 +12,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
-from playwright.sync_api import BrowserContext, Error, Route
+from playwright.sync_api import BrowserContext, Error, Request, Route
 
 from uiqa._engines.interface import Engine
 from uiqa._errors import UiqaError
 
 _ORIGIN = r"[a-z][a-z0-9+.-]*://[^/]*"
 _NO_BODY = (204, 205)
+
+aborted = WeakSet[Request]()
+"""What routes have aborted. Firefox reports these as it does a request that the page gave up."""
 
 
 def url_pattern(pattern: str) -> re.Pattern[str]:
@@ -109,6 +113,7 @@ class Rule:
         if self.delay:
             wait(self.delay)
         if self.abort:
+            aborted.add(request)
             return route.abort()
         if not self._answers:
             return route.fallback()
