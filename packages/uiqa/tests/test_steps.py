@@ -260,6 +260,12 @@ def test_routes_and_being_offline_outlast_a_restart_but_not_a_fresh_one(app):
     assert app.json("route") == {"ok": True, "routes": [], "offline": False, "followed": []}
 
 
+def test_a_new_tab_does_not_end_being_offline(app):
+    app.run("batch", "offline", "eval void(ononline=()=>say(`online`))")
+    assert "ERR_INTERNET_DISCONNECTED" in app.run("tab", "new", status=2).stderr
+    assert app.json("eval", "said.textContent")["value"] != "online"
+
+
 def test_every_step_is_promoted_to_a_spec_that_passes_twice_and_has_no_password(app):
     """It ends offline, with a route and a second user, which its second run must not find."""
     code = """page.locator("#pin").fill("tr0ub4dor")

@@ -129,7 +129,8 @@ class View:
         before = self.page
         page = self._tabs.add(self._services.url, self._tabs.user if user is None else user)
         try:
-            self.begin(None) if url is None else self.goto(url)
+            # Going online for this load would let the other tabs send what they have kept back.
+            self._load_as_is(self._first_address(), None) if url is None else self.goto(url)
         except (Error, UiqaError):
             self._tabs.close(page)
             self._tabs.switch(before)
@@ -150,10 +151,12 @@ class View:
 
     def begin(self, captured: Captured | None) -> None:
         """Load the first page, with this browser state if there is one."""
-        path, url = self._app.path, self.own_address or self._services.url
-        if path:
-            url = self._resolved(self._services.fill("app.path", path))
-        self._load(url, captured)
+        self._load(self._first_address(), captured)
+
+    def _first_address(self) -> str:
+        if path := self._app.path:
+            return self._resolved(self._services.fill("app.path", path))
+        return self.own_address or self._services.url
 
     def capture(self) -> Captured:
         tabs, found = self._tabs, {}
@@ -305,9 +308,9 @@ class View:
         """Open an address, with this browser state if there is one, and wait until it is ready."""
         self._tabs.open(self._services.url)
         with self._tabs.network.online():
-            self._load_online(url, captured)
+            self._load_as_is(url, captured)
 
-    def _load_online(self, url: str, captured: Captured | None) -> None:
+    def _load_as_is(self, url: str, captured: Captured | None) -> None:
         page = self._tabs.page
         self._events.mark()
         try:
