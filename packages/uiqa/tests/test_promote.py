@@ -50,6 +50,8 @@ def promoted(new_project):
             "upload #file {home}/copy.html",
             "upload #file index.html",
             "expect --url /",
+            "tab new /?other --as bob",
+            "tab 1",
         ]
         project.run("batch", *steps, env=SECRETS)
         output = project.run("promote", "e2e/test_save.py").stdout
@@ -62,6 +64,10 @@ def running(new_project):
         project.write("uiqa.toml", 'state.between_tests = "restore"\nbrowser.timeout = 2')
         start(project)
         yield project
+
+
+def test_other_tabs_are_back_at_their_addresses_after_a_proof_on_a_fixed_port(promoted):
+    assert promoted[0].json("tab")["tabs"][1]["url"].endswith("/?other")
 
 
 def test_refs_become_roles_and_test_ids_and_waits_stay(promoted):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from playwright.sync_api import Error, Page
+
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._stores.copies import Copy
@@ -25,13 +27,19 @@ class Room:
                 if not instance.engine.outlives_app:  # A window's storage goes with the app.
                     with suppress(UiqaError):
                         present.record.browser = instance.view.capture()
-                afterwards.callback(self._come_back, present)
+                addresses = {page: page.url for page in instance.tabs.pages}
+                afterwards.callback(self._come_back, present, addresses)
                 instance.beginning.give_back(keep_page=True)
             yield data.claims.lent()
 
-    def _come_back(self, present: Copy) -> None:
+    def _come_back(self, present: Copy, addresses: dict[Page, str]) -> None:
         instance = self._instance
         instance.rewinder.restart_on(present)
         if instance.tabs.is_open:
             instance.tabs.forget_cache()
         instance.view.begin(present.record.browser)
+        with instance.tabs.network.online():
+            for page, url in addresses.items():
+                if page.url == "about:blank" != url:
+                    with suppress(Error):  # It has closed, or its address no longer loads.
+                        page.goto(url)
