@@ -212,6 +212,13 @@ def test_code_gives_its_value_or_a_clear_error_and_cannot_hang(app):
     ]:
         assert message in app.run("run", code, "--timeout", "0.2", status=status).stderr
     assert app.json("run", "page.title()")["value"] == "Board"
+    assert app.json("run", "{(1, 2): [(3, 4)]}")["value"] == {"(1, 2)": [[3, 4]]}
+
+
+def test_the_failure_of_a_handler_from_earlier_code_is_one_message(app):
+    app.run("run", "page.on('request', lambda request: request.nothing)")
+    error = app.run("click", "text=Load", status=1).stderr
+    assert error.startswith("uiqa: a handler that `uiqa run` set up has failed during this step")
 
 
 def test_a_paused_clock_does_not_stop_the_waits_of_uiqa_itself(app):

@@ -17,6 +17,7 @@ from uiqa._engines.playwright_internals import wording
 from uiqa._errors import CheckError, UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._instance.rows import RowWatch
+from uiqa._promote import snippets
 from uiqa._promote.journal import Journal
 from uiqa._promote.pacing import Pacer
 from uiqa._promote.promoter import Promoter
@@ -89,6 +90,10 @@ class Driver:
         except Error as error:
             status = 2 if wording.is_mistake(error.message) else 1
             outcome = Outcome(status, error=wording.of_action(error))
+        except Exception as error:
+            if not (failure := snippets.failure_of_handler(error)):
+                raise
+            outcome = Outcome(1, error=failure)
         outcome.notes = self._aftermath.take(outcome.result.events)
         if command.waits_for == "event" and outcome.status == 1:  # Its error lists what came.
             outcome.notes = [note for note in outcome.notes if note.kind != "event"]

@@ -7,6 +7,7 @@ import itertools
 import re
 import textwrap
 import tokenize
+import traceback
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
@@ -109,6 +110,16 @@ def parse(code: str) -> Snippet:
     if not tree.body:
         raise UiqaError("there is no code to run")
     return Snippet(source, tree)
+
+
+def failure_of_handler(error: Exception) -> str | None:
+    """Playwright raises the error of an event's handler in its next call, which is a later step."""
+    if not any(frame.filename == FILE for frame in traceback.extract_tb(error.__traceback__)):
+        return None
+    return (
+        f"a handler that `uiqa run` set up has failed during this step: {type(error).__name__}: "
+        f"{error}. `uiqa restart --fresh` removes it"
+    )
 
 
 def _is_check(node: ast.AST) -> bool:

@@ -29,14 +29,14 @@ def plain(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
     """A value from the page, with text in place of what JSON cannot hold."""
     if id(value) in ancestors:
         return "[circular]"
+    if isinstance(value, ParseResult):
+        return value.geturl()
     if isinstance(value, dict):
-        return {key: plain(each, (*ancestors, id(value))) for key, each in value.items()}
-    if isinstance(value, list):
+        return {str(key): plain(each, (*ancestors, id(value))) for key, each in value.items()}
+    if isinstance(value, list | tuple | set):
         return [plain(each, (*ancestors, id(value))) for each in value]
     if isinstance(value, float) and not math.isfinite(value):
         return json.dumps(value)
-    if isinstance(value, ParseResult):
-        return value.geturl()
     return value if isinstance(value, str | int | float | None) else str(value)
 
 

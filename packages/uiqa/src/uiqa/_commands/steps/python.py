@@ -41,6 +41,6 @@ def run(session: Session, code: str, timeout: float) -> Result:
     inside = set(filter(tabs.secrets.is_everywhere, hidden))
     source = snippet.hiding(hidden, inside).for_spec()
     journal.add(source, acts=acts, needs_mark=acts, asserts=snippet.asserts)
-    value = plain(list(value) if isinstance(value, tuple | set) else value)
+    value = plain(value)
     lines = [printed.removesuffix("\n"), "" if value is None else to_json(value, indent=2)]
     return Result("\n".join(filter(None, lines)), {"value": value, "output": printed})
