@@ -135,6 +135,12 @@ def test_fails(uiqa_app, uiqa_page):
     with uiqa_page.expect_response("/crash"):
         uiqa_page.get_by_text("Crash").click()
     uiqa_page.get_by_text("Absent").click(timeout=1)
+
+def test_own_steps(uiqa_app, uiqa_page):
+    uiqa_app.route("/notes", status=503)
+    uiqa_app.type("Add\\n", into=uiqa_page.get_by_label("Word"))
+    uiqa_app.offline()
+    uiqa_app.forward()
 """
 
 
@@ -143,8 +149,14 @@ def test_a_failed_test_has_one_timeline_of_its_own(project):
     project.write("test_specs.py", SPECS)
     command = [sys.executable, "-m", "pytest", "-pno:playwright"]
     report = subprocess.run(command, cwd=project.folder, capture_output=True, text=True).stdout
-    [file] = project.folder.glob(".uiqa/failures/*/timeline.txt")
-    text = file.read_text()
+    files = sorted(project.folder.glob(".uiqa/failures/*/timeline.txt"))
+    text, own = (file.read_text() for file in files)
+    assert re.findall("action: (.*)", own)[1:] == [
+        "route '/notes -> 503'",
+        "type label=\"Word\"i '$UIQA_PASSWORD\\n'",
+        "offline",
+        "forward (failed)",
+    ]
     assert text in report
     assert "hush" not in text
     assert (text.count("rows: "), text.count("app: stored")) == (2, 1)

@@ -63,13 +63,13 @@ class App:
     def back(self) -> None:
         """Go back in the tab's history. Unlike `page.go_back`, fail if there is nowhere to go."""
         __tracebackhide__ = True
-        with self._action():
+        with self._action("back"):
             self._instance.view.go_through_history(-1)
 
     def forward(self) -> None:
         """Like `back`, the other way."""
         __tracebackhide__ = True
-        with self._action():
+        with self._action("forward"):
             self._instance.view.go_through_history(1)
 
     def switch_tab(self, number: int | str) -> Page:
@@ -84,20 +84,20 @@ class App:
         A `user` of a new name begins with no cookies and no storage, and shares none.
         """
         __tracebackhide__ = True
-        with self._action():
+        with self._action("new_tab", url, user and f"as {user}"):
             return self._instance.view.new_tab(url, user)
 
     def close_tab(self, number: int | str | None = None) -> Page:
         """Close a tab, by default the current one. Return the one that is current afterwards."""
         __tracebackhide__ = True
-        with self._action() as tabs:
+        with self._action("close_tab", number and str(number)) as tabs:
             tabs.close(tabs.page if number is None else tabs.find(number))
             return tabs.switch(tabs.page)
 
     def type(self, text: str, *, into: str | Locator | None = None) -> None:
         """Type at the caret. An element that lacks the focus gets it, with the caret at its end."""
         __tracebackhide__ = True
-        with self._action() as tabs:
+        with self._action("type", into, text) as tabs:
             keys.type_text(tabs, None if into is None else self._locator(into), text)
 
     def drag(
@@ -115,7 +115,7 @@ class App:
         down for `hold` seconds before the first move.
         """
         __tracebackhide__ = True
-        with self._action() as tabs:
+        with self._action("drag", source, target) as tabs:
             pointer.drag(tabs, self._locator(source), self._locator(target), start, end, hold)
 
     def scroll(
@@ -137,7 +137,7 @@ class App:
         __tracebackhide__ = True
         if sum(map(bool, (down, up, left, right, to))) != 1:
             raise UiqaError("give one of down, up, left, right and to")
-        with self._action() as tabs:
+        with self._action("scroll", target, to) as tabs:
             area = scrolling.inside(self._locator(":root" if target is None else target))
             if not to:
                 return scrolling.by(area, "y" if down or up else "x", down - up + right - left)
@@ -163,15 +163,17 @@ class App:
         used, and it holds for the first load too.
         """
         rule = Rule(pattern, status, body, content_type, delay, abort, method, times)
-        self._instance.tabs.network.add(rule)
+        with self._instance.tabs.observer("route", [self, str(rule)]):
+            self._instance.tabs.network.add(rule)
 
     def unroute(self, pattern: str | None = None) -> None:
         """Remove the routes that have this pattern, or else all."""
-        self._instance.tabs.network.remove(pattern)
+        with self._instance.tabs.observer("unroute", [self, pattern]):
+            self._instance.tabs.network.remove(pattern)
 
     def offline(self, on: bool = True) -> None:
         """Cut every tab off from the network, until `offline(False)` or the end of the test."""
-        with self._action() as tabs:
+        with self._action("offline" if on else "online") as tabs:
             tabs.network.set_offline(on)
 
     def _locator(self, target: str | Locator) -> Locator:
@@ -181,14 +183,14 @@ class App:
         return self.page.locator(target)
 
     @contextmanager
-    def _action(self) -> Iterator[Tabs]:
+    def _action(self, name: str, *arguments: object) -> Iterator[Tabs]:
         """However many of Playwright's actions it takes, a spec marks and waits as for one."""
         __tracebackhide__ = True
         tabs = self._instance.tabs
         self._instance.view.open()
         pace, tabs.pace = tabs.pace, None
         try:
-            with self._instance.events.one_action():
+            with tabs.observer(name, [self, *arguments]), self._instance.events.one_action():
                 yield tabs
         finally:
             tabs.pace = pace

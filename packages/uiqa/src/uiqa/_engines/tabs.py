@@ -6,6 +6,7 @@ Each tab belongs to a user, who is a browser context with a name. The first user
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -32,6 +33,13 @@ _QUIET = 0.02  # What a request sets off on the server tends to come just after 
 _MOST_IDLE_WAITS = 3  # A page that polls quickly is never idle.
 SHORT_TIMERS, LONG_TIMERS = 0.1, 1
 
+Observer = Callable[[str, list[Any]], AbstractContextManager[object]]
+"""It is entered for each action, with the method's name, and its object and arguments."""
+
+
+def unobserved(*_: object) -> AbstractContextManager[object]:
+    return contextlib.nullcontext()
+
 
 class Pace(NamedTuple):
     """How long to wait, in seconds, for what an action has set off."""
@@ -51,6 +59,7 @@ class Tabs:
         """What has been typed into password fields, and what else the pages' user has named."""
         self.pace: Pace | None = None
         """What a spec has asked for."""
+        self.observer: Observer = unobserved
         self.timers: list[tuple[float, float]] = []
         """The delay and the due time, in ms, of each timer that the last `rest` left running."""
         self.traffic = Traffic()

@@ -3,8 +3,8 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -13,7 +13,7 @@ from playwright.sync_api import Locator
 
 from uiqa._checks import cover
 from uiqa._engines.playwright_internals.patching import around_each_action, expecting_within
-from uiqa._engines.tabs import Tabs
+from uiqa._engines.tabs import Observer, Tabs, unobserved
 from uiqa._errors import CheckError
 from uiqa._instance.instance import Instance
 
@@ -21,32 +21,27 @@ from uiqa._instance.instance import Instance
 _BY_KEYS = {"fill", "press", "select_option"}
 TYPING = {"fill", "insert_text", "press", "press_sequentially", "type"}
 
-Observer = Callable[[str, list[Any]], AbstractContextManager[object]]
-"""It is entered for each action, with the method's name, and its object and arguments."""
-
 
 @contextmanager
-def paced(instance: Instance, observer: Observer = lambda *_: nullcontext()) -> Iterator[None]:
+def paced(instance: Instance, observer: Observer = unobserved) -> Iterator[None]:
     """For one test, or one `uiqa.start`."""
     tabs = instance.tabs
+    tabs.observer = observer
     try:
-        action = partial(_action, instance, observer)
-        with around_each_action(action), expecting_within(tabs.timeout):
+        with around_each_action(partial(_action, instance)), expecting_within(tabs.timeout):
             yield
     finally:
-        tabs.pace = None
+        tabs.pace, tabs.observer = None, unobserved
 
 
 @contextmanager
-def _action(
-    instance: Instance, observer: Observer, name: str, arguments: list[Any]
-) -> Iterator[None]:
+def _action(instance: Instance, name: str, arguments: list[Any]) -> Iterator[None]:
     __tracebackhide__ = True
     tabs = instance.tabs
     if name in TYPING:
         for variable in _variables_in([each for each in arguments if isinstance(each, str)]):
             tabs.secrets.add(os.environ[variable], variable, everywhere=True)
-    with observer(name, arguments):
+    with tabs.observer(name, arguments):
         if tabs.pace and name in _BY_KEYS and isinstance(arguments[0], Locator):
             _await_uncovered(tabs, arguments[0])
         instance.events.mark()

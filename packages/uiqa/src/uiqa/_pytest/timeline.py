@@ -78,6 +78,7 @@ class Timeline:
         self._written: deque[Written] = deque(maxlen=_MOST)
         self._restores: list[float] = []
         self._actions: deque[_Action] = deque(maxlen=_MOST)
+        self._is_acting = False
         self._requests = Requests(tabs, lambda: services.url, lambda _: None)
         self._console = Console(tabs.secrets, lambda: services.url, lambda _: None)
         self._logs = {name: _Log(services.log(name)) for name in services.urls}
@@ -108,9 +109,16 @@ class Timeline:
     @contextlib.contextmanager
     def around_action(self, name: str, arguments: list[Any]) -> Iterator[None]:
         __tracebackhide__ = True
+        if self._is_acting:  # It is a part of one of `App`'s actions.
+            yield
+            return
         self._look()
         self._actions.append(action := _Action(time.time(), name, arguments))
-        yield
+        self._is_acting = True
+        try:
+            yield
+        finally:
+            self._is_acting = False
         action.has_failed = False
 
     def write(self, file: Path) -> list[str]:
@@ -163,15 +171,21 @@ class Timeline:
             yield _Entry(when, name, self._safe(line))
 
     def _worded(self, action: _Action) -> str:
-        target, *arguments = action.arguments
-        words = [self._safe(str(each)) for each in arguments if isinstance(each, str | Path)]
-        where = self._secrets.mask(described(target)) if isinstance(target, Locator) else ""
+        given = action.arguments
+        words = [self._word(str(each)) for each in given if isinstance(each, str | Path)]
+        places = (described(each) for each in given if isinstance(each, Locator))
+        where = self._secrets.mask(" to ".join(places))
         # What never reached a password field is not known to be a secret.
         names_one = credentials.is_credential(" ".join([where, *words[:-1]]))
         if action.name in TYPING - {"press"} and words and (action.has_failed or names_one):
             words[-1] = credentials.MASK
         shown = map(repr, words[:1] if action.name == "goto" else words)
         return " ".join(filter(None, [action.name, where, *shown, "(failed)" * action.has_failed]))
+
+    def _word(self, text: str) -> str:
+        """A short password is known only where it stands alone, as it does before an Enter."""
+        mask = self._secrets.mask_value
+        return self._safe("\n".join(map(mask, mask(text).split("\n"))))
 
     def _safe(self, text: str) -> str:
         text = credentials.mask(self._secrets.mask_value(text))
