@@ -221,6 +221,15 @@ def test_the_failure_of_a_handler_from_earlier_code_is_one_message(app):
     assert error.startswith("uiqa: a handler that `uiqa run` set up has failed during this step")
 
 
+def test_a_password_typed_key_by_key_is_a_secret_and_its_keys_are_not(app):
+    app.run("fill", "#pin", "Wrong-")
+    app.run("run", "page.locator('#pin').press_sequentially('x7-added8')")
+    app.run("run", "assert '7' + '8'")
+    typed, other = app.json("steps")["steps"][1:]
+    assert "os.environ" in typed
+    assert "os.environ" not in other
+
+
 def test_a_paused_clock_does_not_stop_the_waits_of_uiqa_itself(app):
     app.run("run", "page.clock.install(time=0); page.clock.pause_at(60)")
     veil = "<div id=veil style='position: fixed; inset: 0'></div>"

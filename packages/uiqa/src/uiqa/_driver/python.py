@@ -34,9 +34,10 @@ def execute(session: Session, snippet: Snippet, seconds: float) -> tuple[str, An
     variables = {name: session.caller.env.get(name) for name in snippet.variables}
 
     @contextlib.contextmanager
-    def marking(*_: object) -> Iterator[None]:
+    def marking(action: str, arguments: list[Any]) -> Iterator[None]:
         events.mark()  # As in a spec.
-        yield
+        with session.instance.tabs.typing(action, arguments):
+            yield
 
     try:
         with (

@@ -70,6 +70,7 @@ class Tabs:
         self.timeout = timeout
         """Seconds for an action or a check."""
         self._load_timeout = load_timeout
+        self._typed = ""
         self._sent = 0
         self._rested = 0
         self._downloads = 0
@@ -222,7 +223,22 @@ class Tabs:
 
     def _on_password(self, value: str, is_familiar: bool, keys: str) -> None:
         self.secrets.add(value, everywhere=not is_familiar)
-        self.secrets.add(keys, everywhere=False)
+        if not self._typed:
+            self.secrets.add(keys, everywhere=False)
+        elif self._typed in value:
+            self.secrets.add(self._typed, everywhere=not is_familiar)
+
+    @contextlib.contextmanager
+    def typing(self, action: str, arguments: list[Any]) -> Iterator[None]:
+        """If an action types a password key by key, its text is a secret, and not each key."""
+        __tracebackhide__ = True
+        texts = [each for each in arguments if isinstance(each, str)]
+        if action in ("type", "press_sequentially") and texts:
+            self._typed = texts[-1].rstrip("\n")
+        try:
+            yield
+        finally:
+            self._typed = ""
 
     def _on_download(self, _: object) -> None:
         self._downloads += 1

@@ -41,7 +41,7 @@ def _action(instance: Instance, name: str, arguments: list[Any]) -> Iterator[Non
     if name in TYPING:
         for variable in _variables_in([each for each in arguments if isinstance(each, str)]):
             tabs.secrets.add(os.environ[variable], variable, everywhere=True)
-    with tabs.observer(name, arguments):
+    with tabs.observer(name, arguments), tabs.typing(name, arguments):
         if tabs.pace and name in _BY_KEYS and isinstance(arguments[0], Locator):
             _await_uncovered(tabs, arguments[0])
         instance.events.mark()
