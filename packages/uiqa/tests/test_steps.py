@@ -230,6 +230,13 @@ def test_a_password_typed_key_by_key_is_a_secret_and_its_keys_are_not(app):
     assert "os.environ" not in other
 
 
+def test_a_dialog_goes_to_the_handler_that_code_has_set_up_as_in_a_spec(app):
+    app.run("run", "page.once('dialog', lambda dialog: dialog.accept())")
+    assert app.json("eval", "[confirm(), confirm()]")["value"] == [True, False]
+    app.run("run", "page.once('dialog', lambda dialog: None)")
+    assert app.json("eval", "confirm()")["value"] is False
+
+
 def test_a_paused_clock_does_not_stop_the_waits_of_uiqa_itself(app):
     app.run("run", "page.clock.install(time=0); page.clock.pause_at(60)")
     veil = "<div id=veil style='position: fixed; inset: 0'></div>"

@@ -12,6 +12,8 @@ from playwright.sync_api import BrowserContext, Dialog, Error, Page
 from uiqa._driver.console import UNCAUGHT, Console, Message
 from uiqa._driver.downloads import Downloads
 from uiqa._driver.requests import Exchange, Requests
+from uiqa._engines.playwright_internals.background import later
+from uiqa._engines.playwright_internals.patching import has_own_listener
 from uiqa._errors import UiqaError
 from uiqa._instance.instance import Instance
 from uiqa._instance.rows import RowWatch
@@ -19,6 +21,7 @@ from uiqa._secrets import credentials
 from uiqa._services.logs import Tracebacks
 
 _TRACEBACK_WAIT = 0.3  # A server sends its 500 first, and logs the reason afterwards.
+_HANDLER_WAIT = 1
 _MOST_OF_A_KIND = 10
 
 
@@ -76,12 +79,20 @@ class Aftermath:
     def _on_dialog(self, dialog: Dialog) -> None:
         planned, self.next_dialog = self.next_dialog, None
         accept, text = planned or (dialog.type == "beforeunload", None)
-        outcome = "accepted" if accept else "dismissed"
+        outcome, page = "accepted" if accept else "dismissed", dialog.page
+
+        def answer() -> None:
+            with contextlib.suppress(Error):  # Its page has gone, or it has had its answer.
+                dialog.accept(text) if accept else dialog.dismiss()
+
+        if planned is None and page and has_own_listener("dialog", page):
+            self._note("dialog", f"{dialog.type} {dialog.message!r} went to the handler of `run`")
+            later(page.context, answer, _HANDLER_WAIT)  # With no answer, the page would be stuck.
+            return
         if planned is None and dialog.type in ("confirm", "prompt"):
             outcome += "; to accept it, run `uiqa dialog accept` before the action"
         self._note("dialog", f"{dialog.type} {dialog.message!r} was {outcome}")
-        with contextlib.suppress(Error):  # Its page has gone.
-            dialog.accept(text) if accept else dialog.dismiss()
+        answer()
 
     def catch_up(self) -> None:
         """Let Playwright deliver what the browser has said since the last step."""

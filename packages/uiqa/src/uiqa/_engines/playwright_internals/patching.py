@@ -78,6 +78,11 @@ def override(target: object, **methods: Callable[..., Any]) -> None:
     vars(target).update(methods)
 
 
+def has_own_listener(event: str, page: Page) -> bool:
+    """Those of its context do not count."""
+    return bool(page._impl_obj.listeners(event))
+
+
 def count_listeners(event: str, page: Page) -> int:
     targets = page, page.context
     return sum(len(each._impl_obj.listeners(event)) for each in targets)
