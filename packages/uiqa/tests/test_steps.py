@@ -221,15 +221,6 @@ def test_the_failure_of_a_handler_from_earlier_code_is_one_message(app):
     assert error.startswith("uiqa: a handler that `uiqa run` set up has failed during this step")
 
 
-def test_a_password_typed_key_by_key_is_a_secret_and_its_keys_are_not(app):
-    app.run("fill", "#pin", "Wrong-")
-    app.run("run", "page.locator('#pin').press_sequentially('x7-added8')")
-    app.run("run", "assert '7' + '8'")
-    typed, other = app.json("steps")["steps"][1:]
-    assert "os.environ" in typed
-    assert "os.environ" not in other
-
-
 def test_a_dialog_goes_to_the_handler_that_code_has_set_up_as_in_a_spec(app):
     app.run("run", "page.once('dialog', lambda dialog: dialog.accept())")
     assert app.json("eval", "[confirm(), confirm()]")["value"] == [True, False]
@@ -321,6 +312,15 @@ expect(page.locator("#name")).to_have_value(f"Kind{n}")"""
         assert f"    {line}\n" in spec
     assert "hunter22" not in spec + done
     assert "tr0ub4dor" not in spec + done
+
+
+def test_a_password_typed_key_by_key_is_a_secret_and_its_keys_are_not(app):
+    app.run("fill", "#pin", "Wrong-")
+    app.run("run", "page.locator('#pin').press_sequentially('x7-added8')")
+    app.run("run", "assert '7' + '8'")
+    typed, other = app.json("steps")["steps"][1:]
+    assert "os.environ" in typed
+    assert "os.environ" not in other
 
 
 def test_a_device_reaches_the_page_and_is_refused_where_it_cannot(project):
