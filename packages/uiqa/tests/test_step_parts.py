@@ -155,3 +155,9 @@ def test_a_bad_setting_is_refused_as_the_file_is_read(tmp_path, line, message):
     (tmp_path / "uiqa.toml").write_text(f"[browser]\n{line}")
     with pytest.raises(UiqaError, match=message):
         load(None, tmp_path)
+
+
+def test_a_check_in_a_function_counts_only_if_the_code_uses_that_function():
+    defined = "def check():\n    assert page.title()\n"
+    assert not snippets.parse(defined).asserts
+    assert snippets.parse(f"{defined}check()").asserts

@@ -175,6 +175,7 @@ def test_a_second_user_has_the_browsers_settings_and_their_own_cookies(anywhere,
 def test_a_step_that_does_nothing_fails_and_is_not_recorded(app):
     for line, status, message in [
         ("type hello", 1, "takes no text"),
+        ("type e5", 2, "give the text"),
         ("drag #card #tray", 1, "did not accept the drop"),
         ("drag #done #tray", 1, "did nothing"),
         ("scroll #rows --up 5", 1, "top edge already"),

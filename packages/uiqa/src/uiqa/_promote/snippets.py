@@ -41,7 +41,10 @@ class Snippet(NamedTuple):
 
     @property
     def asserts(self) -> bool:
-        return any(map(_is_check, ast.walk(self.tree)))
+        """A function that it only defines checks nothing."""
+        used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+        run = (each for each in self.tree.body if getattr(each, "name", None) in {None, *used})
+        return any(_is_check(node) for each in run for node in ast.walk(each))
 
     @property
     def only_asserts(self) -> bool:

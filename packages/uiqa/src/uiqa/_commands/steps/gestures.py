@@ -1,5 +1,6 @@
 """The steps that take many small moves: typing, dragging and scrolling."""
 
+import re
 from typing import Any
 
 from uiqa._commands.steps.acting import ENV, TEXT, name_password, text_from
@@ -17,6 +18,10 @@ _SEARCH = 30
 def type_text(session: Session, target: str | None, text: str | None, env: str | None) -> Result:
     """Type at the caret, and keep the text that is there."""
     if text is None and env is None:
+        if target and re.fullmatch(r"(f\d+)?e\d+", target):
+            raise UiqaError(
+                f"give the text after {target}. To type that word, name the field first"
+            )
         target, text = None, target
     text = text_from(session, text, env)
     if target is None:
