@@ -78,6 +78,7 @@ PORTABLE = {
 }
 # uiqa's tests of its engines, which `old-playwright` runs again.
 ENGINES = ["test_browsers.py", "test_firefox.py", "test_playwright_internals.py", "test_windows.py"]
+ENGINES += ["test_shortcuts.py"]
 FRAME = [file.stem.removeprefix("test_") for file in sorted(ROOT.glob("tests/test_*.py"))]
 
 # nox's own --keywords would replace --sessions, rather than narrow it.
