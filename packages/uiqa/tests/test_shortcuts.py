@@ -106,3 +106,11 @@ def test_a_password_that_a_script_sets_between_two_snapshots_is_hidden(shell, sh
     show("<input value=plain><input id=secret type=password value=first-one>")
     shell.run("eval", "void (secret.value = 'second' + '-one')")
     assert "second-one" not in shell.run("snapshot").stdout
+
+
+def test_it_is_hidden_too_if_the_fields_name_has_a_colon_and_its_value_a_line_of_its_own(
+    shell, show
+):
+    show("<input id=secret type=password aria-label='Hint: a pet' placeholder=x value=third-one>")
+    shell.run("eval", "void (secret.value = 'fourth' + '-one')")
+    assert "fourth-one" not in shell.run("snapshot").stdout

@@ -17,9 +17,7 @@ _CONTROL = re.compile(
     r' "([^"\\\d]{1,30})"(?: \[[\w=]+\])*'
 )
 _LINK = re.compile(r"(\s*- /url: )(.*)")
-_FILLED_FIELD = re.compile(
-    r"- '?(?:textbox|searchbox|combobox|spinbutton)\b(?P<field>.*?):(?: |$)(?P<value>.*)", re.M
-)
+_FILLED_FIELD = re.compile(r"- '?(?:textbox|searchbox|combobox|spinbutton)\b.*:(?: .*)?$", re.M)
 _RESOLVE = """(element, links) => links.map((link) => {
   try {
     return new URL(link, element.baseURI).href;
@@ -77,12 +75,9 @@ def _for_goto(address: str, origin: str) -> str:
     return address.replace("{", "%7B").replace("}", "%7D")  # `goto` fills in placeholders.
 
 
-def _filled(tree: str) -> set[tuple[str, str]]:
-    """Each field that has a value, with that value. A value on a later line is empty here."""
-    return {
-        (found["field"].replace(" [active]", ""), found["value"])
-        for found in _FILLED_FIELD.finditer(tree)
-    }
+def _filled(tree: str) -> set[str]:
+    """The line of each field that has a value. It ends in a colon if the value comes below it."""
+    return {line.replace(" [active] [", " [", 1) for line in _FILLED_FIELD.findall(tree)}
 
 
 def without_secrets(page: Page, tree: str, earlier: str, secrets: Secrets) -> str:
@@ -91,8 +86,8 @@ def without_secrets(page: Page, tree: str, earlier: str, secrets: Secrets) -> st
     Only a value that the page's `earlier` tree did not have can be a password that is new to us.
     """
     fields = _filled(tree)
-    is_new = not (all(map(all, fields)) and (tree == earlier or fields <= _filled(earlier)))
-    for frame in page.frames if fields and is_new else ():
+    is_new = any(line.endswith(":") for line in fields) or not fields <= _filled(earlier)
+    for frame in page.frames if is_new else ():
         with contextlib.suppress(Error):
             for value in frame.evaluate(_PASSWORDS).split("\n") if frame.url else ():
                 secrets.add(value, everywhere=False)
