@@ -77,8 +77,13 @@ PORTABLE = {
     "uiqa": ["test_lifecycle.py", "test_services.py"],
 }
 # uiqa's tests of its engines, which `old-playwright` runs again.
-ENGINES = ["test_browsers.py", "test_firefox.py", "test_playwright_internals.py", "test_windows.py"]
-ENGINES += ["test_shortcuts.py"]
+ENGINES = [
+    "test_browsers.py",
+    "test_firefox.py",
+    "test_playwright_internals.py",
+    "test_shortcuts.py",
+    "test_windows.py",
+]
 FRAME = [file.stem.removeprefix("test_") for file in sorted(ROOT.glob("tests/test_*.py"))]
 
 # nox's own --keywords would replace --sessions, rather than narrow it.

@@ -1,7 +1,6 @@
 """`[databases]` without dbfixtures, `uiqa sql --expect`, and how its value is compared."""
 
 import datetime
-import threading
 from decimal import Decimal
 
 import pytest
@@ -65,16 +64,18 @@ def test_one_of_several_databases_is_chosen_by_its_name(project):
         assert app.state.sql("SELECT * FROM photos", database="main") == []
 
 
-def test_a_check_waits_for_its_value_and_cannot_write(project):
+def test_a_check_waits_for_its_value_and_cannot_write(project, monkeypatch):
     with start(project, DECLARED) as app:
         add = "INSERT INTO photos VALUES ('late') RETURNING 1"
         with pytest.raises(uiqa.UiqaError, match="readonly"):
             app.state.expect(add, 1)
         with pytest.raises(AssertionError, match=r'expected "late", but .* gives no rows'):
             app.state.expect("SELECT * FROM photos", "late", timeout=0.05)
-        (writer := threading.Timer(0.1, app.state.sql, [add])).start()
+        # The row comes while the check pauses after its first look.
+        monkeypatch.setattr(type(app._instance.tabs), "is_open", True)
+        monkeypatch.setattr(app._instance.tabs, "pause", lambda _: app.state.sql(add))
         app.state.expect("SELECT * FROM photos", "late")
-        writer.join()
+        monkeypatch.undo()
 
 
 def test_a_check_from_the_shell_is_promoted(project):

@@ -9,6 +9,7 @@ from typing import Any
 
 from playwright.sync_api import BrowserContext, Dialog, Error, Page
 
+from uiqa._driver.bodies import cut
 from uiqa._driver.console import UNCAUGHT, Console, Message
 from uiqa._driver.downloads import Downloads
 from uiqa._driver.requests import Exchange, Requests
@@ -62,7 +63,7 @@ class Aftermath:
 
     def _note(self, kind: str, text: str) -> None:
         text = text.replace(self._services.url + "/", "/")
-        self._notes.append(Note(kind, text if len(text) <= 2000 else text[:2000] + "…"))
+        self._notes.append(Note(kind, cut(text, 2000)))
 
     def _on_download(self, text: str, file: Path | None) -> None:
         self._notes.append(Note("download", text, {"file": str(file)} if file else {}))

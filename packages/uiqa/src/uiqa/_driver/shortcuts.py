@@ -14,6 +14,7 @@ from playwright.sync_api import Error, Locator, Page
 from playwright.sync_api import TimeoutError as Timeout
 
 from uiqa._checks import cover
+from uiqa._engines.interface import browser_name
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError
 
@@ -22,8 +23,7 @@ _PREPARE = files(__package__).joinpath("shortcuts.js").read_text("utf-8")
 
 def script_for(action: str, page: Page, tabs: Tabs) -> str:
     """The script that looks for a cover. If it also gives a `shortcut`, that must be taken."""
-    browser = page.context.browser
-    if tabs.traffic.pending or not (browser and browser.browser_type.name == "chromium"):
+    if tabs.traffic.pending or browser_name(page.context) != "chromium":
         return cover.SCRIPT
     return f"""async (element, question) => {{
       const found = await (\n{cover.SCRIPT})(element, question);

@@ -8,6 +8,11 @@ from playwright.sync_api import BrowserContext, Page
 Prepare = Callable[[BrowserContext], None]
 
 
+def browser_name(context: BrowserContext) -> str:
+    """Playwright's name for it: "chromium", "firefox" or "webkit"."""
+    return context.browser.browser_type.name if context.browser else ""
+
+
 class Engine(Protocol):
     """An engine that inherits from this class gets the defaults, which suit a browser."""
 

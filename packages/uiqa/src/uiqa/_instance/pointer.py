@@ -6,6 +6,7 @@ import time
 
 from playwright.sync_api import ElementHandle, Error, Locator, Page
 
+from uiqa._engines.interface import browser_name
 from uiqa._engines.tabs import Tabs
 from uiqa._errors import CheckError, UiqaError
 from uiqa._instance.reactions import SCRIPT, Watch, in_page, watching
@@ -68,7 +69,7 @@ def drag(
                 page.mouse.up()
             raise
         page.mouse.up()
-        if page.context.browser and page.context.browser.browser_type.name == "firefox":
+        if browser_name(page.context) == "firefox":
             at_source.end_drag(at_target)
         _require_effect(tabs, at_source, at_target, sent)
 

@@ -40,10 +40,14 @@ class Snippet(NamedTuple):
         return {str(node.value) for node in named if isinstance(node, ast.Constant)}
 
     @property
+    def names(self) -> set[str]:
+        return {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+
+    @property
     def asserts(self) -> bool:
         """A function that it only defines checks nothing."""
-        used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
-        run = (each for each in self.tree.body if getattr(each, "name", None) in {None, *used})
+        used = {None, *self.names}
+        run = (each for each in self.tree.body if getattr(each, "name", None) in used)
         return any(_is_check(node) for each in run for node in ast.walk(each))
 
     @property
@@ -66,7 +70,7 @@ class Snippet(NamedTuple):
         )
         # After `pass`, a string is no docstring, and so is written on one line.
         plain = ast.unparse(ast.Module([ast.Pass(), *self.tree.body], [])).removeprefix("pass\n")
-        used = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+        used = self.names
         lines = [f"{name} = {value}" for name, value in _IN_A_SPEC.items() if name in used]
         return "\n".join([*lines, plain if is_awkward else self.source])
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import BrowserContext, Error, Frame, Page, Route
 
+from uiqa._engines.interface import browser_name
 from uiqa._engines.tabs import Tabs
 
 EMPTY = "/__uiqa_storage__"
@@ -93,7 +94,7 @@ class Origins:
 
         if not self._outlast_contexts:
             self._visited.pop(self._tabs.user_of(context), None)
-        if _engine(context) == "webkit":
+        if browser_name(context) == "webkit":
             context.expose_function("__uiqaOpened", lambda name: self.unlisted_databases.add(name))
             context.add_init_script(_TELL_NAMES)
         context.on("page", follow)
@@ -136,7 +137,7 @@ class Origins:
         """Give a hidden frame that has this place's storage, if the page can hold one."""
         hosts = {urlsplit(url).hostname for url in (page.url, *place)}
         # Only WebKit keeps a frame's storage apart between the ports of one host.
-        by_host = len(hosts) == 1 and _engine(page.context) != "webkit"
+        by_host = len(hosts) == 1 and browser_name(page.context) != "webkit"
         if not (place.origin.startswith("http") and (by_host or place.top == origin_of(page.url))):
             yield None
             return
@@ -164,13 +165,9 @@ class Origins:
         return frame
 
 
-def _engine(context: BrowserContext) -> str:
-    return context.browser.browser_type.name if context.browser else ""
-
-
 def _stop_workers(page: Page) -> None:
     """Under a debugger, Chromium lets a service worker run on after it has been unregistered."""
-    if _engine(page.context) == "chromium":
+    if browser_name(page.context) == "chromium":
         session = page.context.new_cdp_session(page)
         try:
             session.send("ServiceWorker.enable")

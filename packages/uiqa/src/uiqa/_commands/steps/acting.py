@@ -17,7 +17,7 @@ ENV = argument("--env", "take the text from this variable, and never show it", m
 _AT = argument("--at", "pixels from the top left corner", type=point, metavar="X,Y")
 _MODIFIERS = {key.lower(): key for key in ("Shift", "Control", "Alt", "Meta", "ControlOrMeta")}
 _MODIFIERS |= {"ctrl": "Control", "cmd": "Meta"}
-_TOLD_WITHIN = 0.01
+TOLD_WITHIN = 0.01
 
 
 @takes(
@@ -118,6 +118,11 @@ def text_from(session: Session, text: str | None, env: str | None) -> str:
         raise UiqaError("give either the text or --env VAR")
     if env not in session.caller.env:
         raise UiqaError(f"--env: {env} is not set")
+    return keep_secret(session, env)
+
+
+def keep_secret(session: Session, env: str) -> str:
+    """Return the value of one of the caller's variables, which is hidden from now on."""
     session.journal.secrets[env] = text = session.caller.env[env]
     session.instance.tabs.secrets.add(text, env, everywhere=True)
     return text
@@ -139,7 +144,7 @@ def press(session: Session, target: str | None, key: str) -> Result:
             found.locator.press(key)
         code, result = found.code, Result(f"press: {found.code}", {"locator": found.code})
     if len(key) == 1:  # The page tells of a key that has gone into a password field.
-        session.instance.tabs.settle(_TOLD_WITHIN)
+        session.instance.tabs.settle(TOLD_WITHIN)
         if key in session.instance.tabs.secrets.values():
             key = variable(name_password(session, key))
     session.journal.add(call(f"uiqa_page.{code}.press", key), paced=True)
@@ -257,9 +262,8 @@ def _act(
         session.page, text, reach=reach, at=at, shortcut="click" if is_plain_click else None
     ) as target:
         method = pick(target.locator)
-        if (
-            target.reach.submits and method.__name__ == "click"
-        ):  # It must not race with an autosave.
+        # A submit must not race with an autosave.
+        if target.reach.submits and method.__name__ == "click":
             session.journal.need = session.pacer.drain(session.journal.need)
         session.app.events.mark()
         if target.reach.shortcut is not None:

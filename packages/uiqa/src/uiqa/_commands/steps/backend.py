@@ -60,9 +60,11 @@ def sql(
     values = [from_json("a parameter", param) for param in params]
     given = [values] if values else []
     if expect is not None:
-        wanted, options = _expected(expect), {"database": database, "timeout": timeout}
+        wanted = _expected(expect)
         session.app.state.expect(statement, wanted, values, database=database, timeout=timeout)
-        code = call("uiqa_state.expect", statement, wanted, *given, **options)
+        code = call(
+            "uiqa_state.expect", statement, wanted, *given, database=database, timeout=timeout
+        )
         session.journal.add(code, acts=False, asserts=True)
         return Result(f"ok: the query gives {to_json(wanted)}", {"value": wanted})
     if timeout:

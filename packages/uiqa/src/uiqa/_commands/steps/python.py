@@ -1,12 +1,10 @@
 """The step that runs any Playwright code."""
 
-from uiqa._commands.steps.acting import name_password
+from uiqa._commands.steps.acting import TOLD_WITHIN, keep_secret, name_password
 from uiqa._driver.session import Session
 from uiqa._errors import UiqaError
 from uiqa._protocol.command import argument, seconds, takes
 from uiqa._protocol.results import Result, plain, to_json
-
-_TOLD_WITHIN = 0.01
 
 
 @takes(
@@ -25,14 +23,13 @@ def run(session: Session, code: str, timeout: float) -> Result:
             raise UiqaError("the code is not UTF-8") from None
     snippet, journal, tabs = snippets.parse(code), session.journal, session.instance.tabs
     for name in snippet.variables & session.caller.env.keys():
-        journal.secrets[name] = session.caller.env[name]
-        tabs.secrets.add(session.caller.env[name], name, everywhere=True)
+        keep_secret(session, name)
     acts = not snippet.only_asserts
     if acts:
         session.app.events.mark()
     printed, value = execute(session, snippet, timeout)
     if tabs.is_open and tabs.pages:
-        tabs.settle(_TOLD_WITHIN)  # The page tells of what has gone into a password field.
+        tabs.settle(TOLD_WITHIN)  # The page tells of what has gone into a password field.
     texts, hidden = snippet.texts, dict[str, str]()
     for secret in tabs.secrets.values():  # The longest come first, and so before their beginnings.
         is_inside = tabs.secrets.is_everywhere(secret) and any(secret in each for each in texts)

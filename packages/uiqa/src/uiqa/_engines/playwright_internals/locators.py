@@ -5,8 +5,7 @@ from playwright.sync_api import Locator
 
 def described(locator: Locator) -> str:
     """Such as `role=button[name="Save"i]`."""
-    selector: str = locator._impl_obj._selector
-    return selector.replace("internal:", "")
+    return selector_of(locator).replace("internal:", "")
 
 
 def selector_of(locator: Locator) -> str:

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 
 from playwright.sync_api import Page
 
+from uiqa._engines.interface import browser_name
+
 
 @contextlib.contextmanager
 def without_page_cache(page: Page) -> Iterator[None]:
-    browser = page.context.browser
-    if browser and browser.browser_type.name == "webkit":
+    if browser_name(page.context) == "webkit":
         with page.route("uiqa://nothing", lambda route: route.fallback()):
             yield
     else:

@@ -79,9 +79,8 @@ class Comparison:
             found[name] = self._compare(name, old, new, gone, come, is_rewritten)
             if name in self._old.stale and (gone or self._written is None):
                 unsure.add(name)
-                unsure.add(name)
         for name in (unsure | unsearched) if strays else unsure:
-            if not {Remark(name, PARTLY), Remark(name, TOO_MUCH)} & _remarks(found[name]):
+            if not any(Remark(name, text) in found[name] for text in (PARTLY, TOO_MUCH)):
                 found[name].append(Remark(name, PARTLY))
         return [each for name in sorted(found) for each in found[name]]
 
@@ -203,7 +202,3 @@ def _cells(pages: btree.Pages, numbers: Iterable[int]) -> Cells:
     for number in sorted(numbers):
         found |= btree.cells(pages, number)
     return found
-
-
-def _remarks(found: list[Change | Remark]) -> set[Remark]:
-    return {each for each in found if isinstance(each, Remark)}

@@ -23,17 +23,16 @@ def changes(
 
     changed, olds, news = _matched(olds, news, identity)
     found = [
-        change(table, "added", len(news), [(None, row) for _, row in news], key),
-        change(table, "changed", len(changed), changed, key),
-        change(table, "removed", len(olds), [(row, None) for _, row in olds], key),
+        _change(table, "added", [(None, row) for _, row in news], key),
+        _change(table, "changed", changed, key),
+        _change(table, "removed", [(row, None) for _, row in olds], key),
     ]
     return [each for each in found if each.number]
 
 
-def change(
+def _change(
     table: str,
     verb: Literal["added", "changed", "removed"],
-    number: int,
     pairs: Sequence[_Pair],
     key: list[str],
 ) -> Change:
@@ -41,7 +40,7 @@ def change(
         Row({name: (after or before or {})[name] for name in key}, before, after)
         for before, after in pairs[:SAMPLES]
     ]
-    return Change(table, verb, number, rows)
+    return Change(table, verb, len(pairs), rows)
 
 
 def _matched(
