@@ -13,7 +13,7 @@ import pytest
 from devstack import http_server
 from devstack._engine.loops import LoopThread
 from devstack._engine.threads import run_blocking
-from devstack._internals.event_loops import frame_of, has_unseen_error, helpers_of
+from devstack._internals.event_loops import error_of, frame_of, has_unseen_error, helpers_of
 
 
 @pytest.mark.anyio
@@ -83,6 +83,7 @@ async def test_asyncio_still_tells_whether_an_error_has_been_seen():
 
     task = asyncio.create_task(fail())
     await asyncio.wait([task])
+    assert isinstance(error_of(task), OSError)
     assert has_unseen_error(task)
     task.exception()
     assert not has_unseen_error(task)

@@ -306,16 +306,16 @@ def test_the_plugin_imports_nothing_else():
     ]
 
 
-def test_shared_layers_are_replaced_after_one_was_rebuilt_under_another(run, notes):
+def test_shared_layers_that_an_outage_has_rebuilt_serve_the_next_test(run, notes):
     run(
         """
         def test_outage(stack):
             with stack.stopped("costly"): pass
-        def test_next(stack): pass
+        def test_next(stack): assert all(stack.health().values())
         """,
         fixture="stack = app.fixture(share=[loop])",
     ).assert_outcomes(passed=2)
-    assert notes(lambda note: note == "open costly") == ["open costly"] * 3
+    assert notes(lambda note: note == "open costly") == ["open costly"] * 2
 
 
 def test_sharing_never_starts_a_layer_that_every_test_fakes(run, notes):

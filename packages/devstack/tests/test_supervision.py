@@ -137,8 +137,9 @@ async def test_the_callers_task_factory_keeps_working_and_is_put_back(app):
     loop = asyncio.get_running_loop()
     loop.set_task_factory(factory)
     async with app.assemble():
-        assert loop.get_task_factory() is factory
-    assert "crash_when" in made
+        await asyncio.create_task(asyncio.sleep(0))
+    assert loop.get_task_factory() is factory
+    assert {"crash_when", "sleep"} <= set(made)
 
 
 def test_health_runs_each_layers_check(app, declare, monkeypatch):
@@ -173,7 +174,7 @@ def test_a_stopped_layer_closes_and_reopens_while_the_rest_runs_on(app, declare,
             assert events == ["close db"]
             assert stack.health()["db"].status == "stopped"
         assert stack.health()["db"].status == "ok"
-    assert events == ["close db", "open db", "close api", "close db"]
+    assert events == ["close db", "close api", "open db", "open api", "close api", "close db"]
 
 
 def test_a_layer_can_say_how_it_is_stopped_and_keep_its_value(app, declare, events):

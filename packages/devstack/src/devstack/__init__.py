@@ -28,6 +28,7 @@ __all__ = [
     "http_server",
     "jwt_auth",
     "process",
+    "resource",
     "scratch_dir",
 ]
 
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from devstack._layers.process.layer import process
     from devstack._layers.process.ready import Ready
     from devstack._layers.process.runner import ProcessError
+    from devstack._layers.resource import resource
     from devstack._layers.scratch import scratch_dir
     from devstack._model.declarations import Layer, Slot
     from devstack._model.errors import ConfigError, DevstackError, PlanError

@@ -1,28 +1,55 @@
-"""Noticing the tasks that a layer creates while it starts, so that they can be supervised.
+"""Noticing the tasks that layers create, so that they can be supervised.
 
 A layer calls plain `asyncio.create_task`. To see that, the loop has a task factory of ours for as
-long as any layer is starting on it; the factory that was there before still makes the tasks.
+long as any stack is open on it; the factory that was there before still makes the tasks.
+
+A task that a layer creates while it starts is the layer's own, and goes to that layer's watcher.
+Any other task inherits a context variable from its creator, which tells whose offspring it is.
 """
 
 import asyncio
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 Task: TypeAlias = "asyncio.Task[Any]"
+Watcher: TypeAlias = Callable[[Task], None]
+
+offspring_watcher: ContextVar[Watcher | None] = ContextVar("devstack_offspring", default=None)
 
 
-class _Factory:
-    def __init__(self, previous: Any) -> None:
-        self.previous = previous
-        self.watchers: dict[Task | None, Callable[[Task], None]] = {}
+class TaskFactory:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._previous: Any = loop.get_task_factory()
+        self._stacks = 0
+        self.watchers: dict[Task | None, Watcher] = {}
+        """By the task of each layer that is starting."""
+
+    @classmethod
+    def acquire(cls) -> "TaskFactory":
+        """Return the running loop's factory, for a stack that will `release` it."""
+        loop = asyncio.get_running_loop()
+        installed = loop.get_task_factory()
+        factory = installed if isinstance(installed, cls) else cls(loop)
+        factory._stacks += 1  # noqa: SLF001
+        loop.set_task_factory(factory)
+        return factory
+
+    def release(self) -> None:
+        self._stacks -= 1
+        if not self._stacks and self._loop.get_task_factory() is self:
+            self._loop.set_task_factory(self._previous)
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Task:
         task: Task
-        if self.previous is None:
+        if self._previous is None:
             task = asyncio.Task(coroutine, loop=loop, **options)
         else:
-            task = self.previous(loop, coroutine, **options)
-        if watcher := self.watchers.get(asyncio.current_task(loop)):
+            task = self._previous(loop, coroutine, **options)
+        context = options.get("context")
+        inherited = offspring_watcher.get() if context is None else context.get(offspring_watcher)
+        if watcher := self.watchers.get(asyncio.current_task(loop)) or inherited:
             watcher(task)
         return task
 
@@ -30,26 +57,24 @@ class _Factory:
 class NewTasks:
     """While entered, shows `watcher` each task that the current task creates."""
 
-    def __init__(self, watcher: Callable[[Task], None]) -> None:
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
 
     def __enter__(self) -> None:
-        installed = self._loop.get_task_factory()
-        self._factory = installed if isinstance(installed, _Factory) else _Factory(installed)
-        self._factory.watchers[asyncio.current_task(self._loop)] = self._watcher
-        self._loop.set_task_factory(self._factory)
+        # The stack holds a factory already, unless a layer has since installed one of its own.
+        self._factory = TaskFactory.acquire()
+        self._factory.watchers[asyncio.current_task()] = self._watcher
 
     def __exit__(self, *exception: object) -> None:
         watchers = self._factory.watchers
         for task in [task for task in watchers if watchers[task] is self._watcher]:
             del watchers[task]
-        if not self._factory.watchers and self._loop.get_task_factory() is self._factory:
-            self._loop.set_task_factory(self._factory.previous)
+        self._factory.release()
 
 
 def watch_children_too(task: Task) -> None:
     """Treat what `task` creates, while the current layer starts, as that layer's own."""
     factory = task.get_loop().get_task_factory()
-    if isinstance(factory, _Factory) and (watcher := factory.watchers.get(asyncio.current_task())):
-        factory.watchers[task] = watcher
+    if isinstance(factory, TaskFactory):  # noqa: SIM102
+        if watcher := factory.watchers.get(asyncio.current_task()):
+            factory.watchers[task] = watcher

@@ -36,6 +36,10 @@ async def result_of(name: str, call: "functools.partial[Any]", *, abandon: bool 
     return await value if inspect.iscoroutine(value) else value
 
 
+def yields(function: Callable[..., Any]) -> bool:
+    return _is(inspect.isgeneratorfunction, function) or _is(inspect.isasyncgenfunction, function)
+
+
 def _is(kind: Callable[[Any], bool], function: Callable[..., Any]) -> bool:
     return kind(function) or kind(inspect.unwrap(function)) or kind(type(function).__call__)
 

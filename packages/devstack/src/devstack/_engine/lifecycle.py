@@ -3,13 +3,21 @@
 import asyncio
 import contextlib
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from functools import partial
 
 from devstack._engine.loops import LoopThread
+from devstack._engine.offspring import GRACE
 from devstack._engine.supervisor import Supervisor
-from devstack._engine.threads import StuckLoopError, refuse_to_block, run_blocking, run_on
+from devstack._engine.threads import (
+    StuckLoopError,
+    refuse_to_block,
+    run_blocking,
+    run_on,
+    running_loop,
+)
 from devstack._model.errors import note
 from devstack._model.plan import Blueprint
 
@@ -94,6 +102,7 @@ class Lifecycle:
     def report(self, pending: BaseException | None) -> None:
         """Raise the layers' errors, unless that would hide one that is already on its way."""
         __tracebackhide__ = False  # pytest 9.0 crashes on a group whose frames are all hidden.
+        self._let_errors_be_handled()
         failures = self.supervisor.take_errors()
         errors = [error for errors in failures.values() for error in errors]
         if errors and pending is None:
@@ -101,6 +110,12 @@ class Lifecycle:
         for error in errors:
             if pending is not None and error is not pending:
                 note(pending, "also:\n" + "".join(traceback.format_exception(error)))
+
+    def _let_errors_be_handled(self) -> None:
+        loop, deadline = self._loop_if_open(), time.monotonic() + GRACE
+        if loop is not None and loop.is_running() and running_loop() is not loop:
+            while self.supervisor.in_doubt() and time.monotonic() < deadline:
+                time.sleep(0.005)
 
     def _check_unused(self) -> None:
         if self._loop is not None:

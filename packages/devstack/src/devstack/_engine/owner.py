@@ -12,6 +12,7 @@ Nothing here raises a layer's error. It is handed to a callback or kept in `erro
 """
 
 import asyncio
+import contextvars
 import logging
 import time
 from collections.abc import AsyncGenerator, Callable
@@ -19,7 +20,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from devstack._common.threads import resolve
-from devstack._engine.background import NewTasks, Task
+from devstack._engine.background import NewTasks, Task, offspring_watcher
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.functions import as_generator, result_of
 from devstack._internals.event_loops import has_unseen_error
@@ -36,7 +37,7 @@ _CANCEL_TIMEOUT = 0.1
 _ENDED = object()
 
 
-OnStart: TypeAlias = Callable[["Owner", BaseException | None], None]
+OnStart: TypeAlias = Callable[[BaseException | None], None]
 
 
 class Owner:
@@ -49,17 +50,20 @@ class Owner:
         call: "partial[Any]",
         deadlines: Deadlines,
         *,
+        errors: list[BaseException],
+        on_entry: Callable[[], None],
         on_start: OnStart,
         on_crash: Callable[[], None],
     ) -> None:
+        """`on_entry` is the first thing that runs in its task."""
         self.name = name
         self.recipe = recipe
         self.status: Status = "starting"
         self.value: Any = None
         self.seconds: float | None = None
         """How long the start took, once it has succeeded."""
-        self.errors: list[BaseException] = []
-        """Crashes and failures to close that have not been reported yet."""
+        self.errors = errors
+        """Where crashes and failures to close are put."""
         self.finished = False
         """Whether there is nothing more to wait for: it has ended, or has been given up on."""
 
@@ -72,11 +76,16 @@ class Owner:
         self._running = self._aborted = self._resumed = self._overdue = False
         self._loop = asyncio.get_running_loop()
         self._release: asyncio.Future[None] = self._loop.create_future()
-        self._task = self._loop.create_task(self._own(call), name=f"devstack layer {name}")
+        context = contextvars.copy_context()
+        context.run(offspring_watcher.set, None)  # The layer that has just started is no parent.
+        self._task = self._loop.create_task(
+            self._own(call, on_entry), name=f"devstack layer {name}", context=context
+        )
         deadlines.set(self, recipe.start_timeout, self._time_out)
 
-    async def _own(self, call: "partial[Any]") -> None:
+    async def _own(self, call: "partial[Any]", on_entry: Callable[[], None]) -> None:
         self._running = True
+        on_entry()
         try:
             if not self._aborted and (generator := await self._open(call)):
                 await self._hold(generator)
@@ -139,7 +148,7 @@ class Owner:
             self._deadlines.clear(self)
             if error is not None:
                 note(error, f"while starting layer {self.name!r}")
-            on_start(self, error)
+            on_start(error)
 
     def _time_out(self) -> None:
         self._started(
@@ -244,7 +253,7 @@ class Owner:
 
     async def health(self) -> Health:
         if self.status != "ok":
-            return Health(self.status, _summary(self._crashes[0]) if self._crashes else None)
+            return Health(self.status, summary(self._crashes[0]) if self._crashes else None)
         if (check := self.recipe.options.get("health")) is None:
             return Health("ok")
         try:
@@ -252,13 +261,15 @@ class Owner:
                 answer = await result_of(self.name, partial(check, self.value))
         except Exception as error:
             late = f"its health check did not answer within {HEALTH_TIMEOUT:g} s"
-            return Health("unhealthy", late if deadline.expired() else _summary(error))
+            return Health("unhealthy", late if deadline.expired() else summary(error))
+        if isinstance(answer, Health):
+            return answer
         if answer is None or answer:
             return Health("ok")
         return Health("unhealthy", "its health check failed")
 
 
-def _summary(error: BaseException) -> str:
+def summary(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     first_line = str(error).partition("\n")[0]

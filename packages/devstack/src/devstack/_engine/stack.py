@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, overload
 
 from devstack._engine.lifecycle import Lifecycle
+from devstack._engine.owner import Owner
 from devstack._engine.threads import run_blocking, run_on
 from devstack._model.declarations import Key, Layer, Slot, name_of
 from devstack._model.errors import DevstackError, unknown_layer
@@ -49,12 +50,15 @@ class Stack:
             raise _NoSuchLayerError(f"layer {step.name!r} is absent: {step.why}")
         if step.action == "override":
             return self._life.blueprint.overrides[step.name]
-        owner = self._life.supervisor.owner(step.name)
-        if owner is None or owner.seconds is None:
+        if (owner := self._started(step.name)) is None:
             raise RuntimeError(
                 f"layer {step.name!r} has not started; open the stack with `with` or `async with`"
             )
         return owner.value
+
+    def _started(self, name: str) -> Owner | None:
+        seat = self._life.supervisor.seats.get(name)
+        return seat.owner if seat and seat.owner and seat.owner.seconds is not None else None
 
     @overload
     def get(self, key: Layer[T] | Slot[T]) -> T | None: ...
@@ -75,7 +79,7 @@ class Stack:
         """Return the plan as a table, with the time that each layer took to start."""
         rows = []
         for name, step in self.plan.steps.items():
-            owner = self._life.supervisor.owner(name)
+            owner = self._started(name)
             seconds = None if owner is None else owner.seconds
             took = "" if seconds is None else f"{seconds * 1000:7.1f} ms"
             rows.append((name, took, remark(step)))
@@ -141,6 +145,15 @@ class Stack:
             raise RuntimeError(f"layer {step.name!r} cannot be stopped, as it is {remark(step)}")
         return Outage(self._life, step.name)
 
+    def reset(self) -> None:
+        """Reset each layer that has a way to, as a fixture does with its shared layers."""
+        loop = self._life.blockable_loop("stack.reset()", "`await stack.async_reset()`")
+        run_blocking(loop, self._life.supervisor.reset)
+
+    async def async_reset(self) -> None:
+        """Like `reset`, from async code."""
+        await self.async_call(self._life.supervisor.reset)
+
     def client(self, **options: Any) -> "httpx2.Client":
         """Return a client for the layer "http", which is an `HttpServer` or a `Process`."""
         client: httpx2.Client = self["http"].client(**options)
@@ -157,8 +170,8 @@ class Outage:
 
     def __init__(self, life: Lifecycle, name: str) -> None:
         self._life = life
-        self._stop = partial(life.supervisor.home(name).stop, name)
-        self._restart = partial(life.supervisor.home(name).restart, name)
+        self._stop = partial(life.supervisor.stop, name)
+        self._restart = partial(life.supervisor.resume, name)
 
     def __enter__(self) -> None:
         run_blocking(

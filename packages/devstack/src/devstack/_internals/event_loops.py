@@ -14,6 +14,11 @@ def has_unseen_error(task: "asyncio.Task[Any]") -> bool:
     return task._log_traceback
 
 
+def error_of(task: "asyncio.Task[Any]") -> BaseException | None:
+    """Return a task's error, without counting as somebody who has retrieved it."""
+    return task._exception
+
+
 def frame_of(loop: asyncio.AbstractEventLoop) -> FrameType | None:
     """Return the code that a loop's thread is running now."""
     return sys._current_frames().get(getattr(loop, "_thread_id", 0))

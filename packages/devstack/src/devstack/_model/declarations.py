@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, Generic, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from devstack._model.errors import PlanError
 from devstack._model.injection import RESERVED, parameters, takes_any_keyword
@@ -24,8 +24,28 @@ class LayerOptions(TypedDict, total=False):
     when: ConfigKey | None
     health: Callable[[Any], object] | None
     stopped: Callable[[Any], object] | None
+    reset: Callable[[Any], object] | None
     start_timeout: float
     close_timeout: float
+
+
+@dataclass(frozen=True)
+class _Conditional:
+    function: Callable[[Any], object]
+
+    def __call__(self, value: object) -> object:
+        return self.function(value)
+
+
+@dataclass(frozen=True)
+class IfValueHas(_Conditional):
+    """A ``stopped`` or a ``reset`` that a layer has only if its value has this method."""
+
+    method: str
+
+
+class AfterNeeds(_Conditional):
+    """A ``reset`` that runs only if a layer that this one needs, directly or not, is reset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +60,14 @@ class Recipe:
     """Each layer that comes first, and whether it is required."""
     start_timeout: float
     close_timeout: float
+
+    def hook(
+        self, option: Literal["stopped", "reset"], value: object
+    ) -> Callable[[Any], object] | None:
+        hook = self.options.get(option)
+        if isinstance(hook, IfValueHas):
+            return hook.function if callable(getattr(value, hook.method, None)) else None
+        return hook
 
 
 class Choice(TypedDict):
@@ -59,7 +87,8 @@ class Layer(Generic[T_co]):
     - ``when``: the layer is absent unless this config key, or function of the config, is set.
     - ``health``: a function of the value. It fails by raising, or by a false result but None.
     - ``stopped``: a generator function of the value that takes it away, yields and brings it back.
-      Without one, `Stack.stopped` closes the layer and builds it again.
+      Without one, `Stack.stopped` closes the layer, and then builds it and its dependants again.
+    - ``reset``: a function of the value that undoes what a test has done to a shared layer.
     - ``start_timeout`` (60), ``close_timeout`` (10): deadlines in seconds.
     """
 

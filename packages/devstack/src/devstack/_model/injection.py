@@ -12,9 +12,13 @@ RESERVED = ("config", "stack")
 
 def parameters(function: Callable[..., object]) -> dict[str, bool]:
     """Map each parameter that can be passed by name to whether it is required."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some that are written in C have none.
+        return {}
     return {
         name: parameter.default is parameter.empty
-        for name, parameter in inspect.signature(function).parameters.items()
+        for name, parameter in signature.parameters.items()
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     }
 

@@ -95,7 +95,11 @@ class StackFixture:
         )
         stack = assemble()
         if any(step_of(stack.plan, name).action == "build" for name in self.share):
-            stack = assemble(share=self._lender(request).lend(stack.config, faked))
+            lender = self._lender(request)
+            stack = assemble(share=lender.lend(stack.config, faked))
+            # This runs once the stack has closed, and also if it has failed to open.
+            request.addfinalizer(lender.take_back)
+        lifecycle_of(stack).supervisor.for_tests = True
         if request.scope == "function":
             request.node.stash.setdefault(OWN_STACKS, []).append(_watch(stack, request))
         return stack
@@ -136,11 +140,15 @@ class StackFixture:
                         f"layer {name!r} is shared and reads the config, which is made from "
                         "one test's fixtures; give it one for the run with shared_config="
                     )
+        lifecycle_of(stack).supervisor.for_tests = True
         return stack
 
 
 class _Lender:
-    """Holds the shared layers, and replaces them after a crash so that it fails only one test."""
+    """Holds the shared layers, and resets them after each test.
+
+    After a crash or a failed reset it replaces them instead, so that only one test fails.
+    """
 
     def __init__(self, plan: Callable[[Any, list[str]], Stack]) -> None:
         self._plan = plan
@@ -152,6 +160,15 @@ class _Lender:
         if self._stack is None:
             self._stack = self._plan(config, faked).__enter__()
         return self._stack
+
+    def take_back(self) -> None:
+        if self._stack is not None and not lifecycle_of(self._stack).supervisor.broken():
+            with contextlib.ExitStack() as on_failure:
+                on_failure.push(self._stack)
+                stack, self._stack = self._stack, None
+                stack.reset()
+                self._stack = stack
+                on_failure.pop_all()
 
     def close(self) -> None:
         stack, self._stack = self._stack, None
@@ -167,6 +184,8 @@ def _watch(stack: Stack, request: pytest.FixtureRequest) -> Watch:
 def _listed(stack: Stack, request: pytest.FixtureRequest) -> Iterator[None]:
     watches = request.config.stash.setdefault(OPEN_STACKS, [])
     watches.append(watch := _watch(stack, request))
+    if request.scope != "function":
+        watch.begin_test()  # Its first test then finds what the others do.
     try:
         yield
     finally:

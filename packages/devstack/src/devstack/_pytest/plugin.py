@@ -34,6 +34,12 @@ def _stacks_of(item: pytest.Item) -> "list[Watch]":
     return list(dict.fromkeys([*wider, *item.stash.get(OWN_STACKS, [])]))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    for watch in item.config.stash[OPEN_STACKS]:
+        watch.begin_test()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     __tracebackhide__ = True

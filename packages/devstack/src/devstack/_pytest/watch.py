@@ -23,6 +23,9 @@ class Watch:
         """Raise the layers' errors, or add them as notes to the error that is on its way."""
         lifecycle_of(self.stack).report(pending)
 
+    def begin_test(self) -> None:
+        lifecycle_of(self.stack).supervisor.begin_test()
+
     def log_sizes(self) -> dict[Path, int]:
         return {log.path: log.size() for _, log in self._logs()}
 
@@ -34,7 +37,6 @@ class Watch:
             add_section(report, f"devstack: the end of the log of {name!r}", tail)
 
     def _logs(self) -> Iterator[tuple[str, Log]]:
-        for name in self.stack.plan.steps:
-            owner = lifecycle_of(self.stack).supervisor.owner(name)
-            if owner is not None and isinstance(owner.value, Process):
-                yield name, runner_of(owner.value).log
+        for name, seat in lifecycle_of(self.stack).supervisor.seats.items():
+            if isinstance(seat.value, Process):
+                yield name, runner_of(seat.value).log

@@ -5,6 +5,7 @@ import socket
 from starlette.types import ASGIApp
 
 from devstack._common.ports import bind, http_url, reserve
+from devstack._engine.offspring import serving_requests
 from devstack._internals.uvicorn_server import Serving
 from devstack._layers.http.drain import Drain
 
@@ -28,7 +29,8 @@ class Listener:
         self._socket = self._socket or bind(*self._address)
         drain = Drain(app)
         self._serving = Serving(drain, self._socket, end_requests=drain.end)
-        await self._serving.start()
+        with serving_requests():
+            await self._serving.start()
 
     async def stop(self) -> None:
         serving, self._serving = self._serving, None

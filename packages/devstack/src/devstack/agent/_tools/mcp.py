@@ -164,40 +164,67 @@ def _value_of(result: "CallToolResult") -> Any:
     return [block.model_dump(by_alias=True, exclude_none=True) for block in result.content]
 
 
-async def _open(
-    config: AgentConfig, audit: Audit, catalog: Catalog
-) -> AsyncIterator[list[_Server]]:
+class _Servers:
+    """The configured servers, whose tools are in the catalog from `connect` to `disconnect`."""
+
+    def __init__(self, config: AgentConfig, catalog: Catalog) -> None:
+        self._config = config
+        self._catalog = catalog
+        self._stop = asyncio.Event()
+        self._listings: dict[_Server, asyncio.Future[list[tuple[Tool, Bind]]]] = {}
+        self._held: list[asyncio.Task[None]] = []
+
+    async def connect(self) -> None:
+        self._stop.clear()
+        self._listings = {_Server(*entry): asyncio.Future() for entry in self._config.mcp.items()}
+        self._held = [
+            asyncio.create_task(server.serve(listed, self._stop))
+            for server, listed in self._listings.items()
+        ]
+        for tools in await asyncio.gather(*self._listings.values()):
+            for tool, bind in tools:
+                self._catalog.add(tool, bind)
+        self._catalog.check_policies()
+
+    async def disconnect(self) -> None:
+        self._stop.set()
+        for task, listed in zip(self._held, self._listings.values(), strict=True):
+            if listed.cancel() or listed.cancelled():  # It is still starting.
+                task.cancel()
+        await asyncio.wait(self._held)
+        for name, tool in list(self._catalog.tools.items()):
+            if tool.source.startswith("mcp:"):
+                del self._catalog.tools[name], self._catalog.binders[name]
+
+    async def check(self) -> None:
+        for server in self._listings:
+            await server.check()
+
+    async def outage(self) -> AsyncIterator[None]:
+        """The layers that call the tools reach them through the catalog, and so can run on."""
+        await self.disconnect()
+        yield
+        await self.connect()
+
+
+async def _open(config: AgentConfig, audit: Audit, catalog: Catalog) -> AsyncIterator[_Servers]:
     for settings in config.mcp.values():
         audit.hide_secrets_of(settings.env)
         for value in settings.headers.values():
             audit.hide(value.get_secret_value().rpartition(" ")[2])
-    stop = asyncio.Event()
-    listings = {
-        _Server(*entry): asyncio.Future[list[tuple[Tool, Bind]]]() for entry in config.mcp.items()
-    }
-    held = [asyncio.create_task(server.serve(listed, stop)) for server, listed in listings.items()]
+    servers = _Servers(config, catalog)
     try:
-        for tools in await asyncio.gather(*listings.values()):
-            for tool, bind in tools:
-                catalog.add(tool, bind)
-        catalog.check_policies()
-        yield list(listings)
+        await servers.connect()
+        yield servers
     finally:
-        stop.set()
-        for task, listed in zip(held, listings.values(), strict=True):
-            if listed.cancel() or listed.cancelled():  # It is still starting.
-                task.cancel()
-        await asyncio.wait(held)
-        for name, tool in list(catalog.tools.items()):
-            if tool.source.startswith("mcp:"):
-                del catalog.tools[name], catalog.binders[name]
-
-
-async def _health(servers: list[_Server]) -> None:
-    for server in servers:
-        await server.check()
+        await servers.disconnect()
 
 
 mcp_layer = Layer(
-    "mcp", _open, when=lambda config: bool(config.mcp), health=_health, start_timeout=130
+    "mcp",
+    _open,
+    when=lambda config: bool(config.mcp),
+    health=_Servers.check,
+    stopped=_Servers.outage,
+    start_timeout=130,
 )

@@ -1,0 +1,73 @@
+"""Taking a layer away and bringing it back.
+
+A layer with its own way of being away keeps its value, and nothing else is disturbed. Any other
+layer is closed, and comes back as a new value. The layers that need it run on meanwhile, as they
+would in a real outage. They hold the old value, so they are built again when it returns.
+
+`family` gives the seats of all the open stacks that lend or borrow, each after its needs.
+"""
+
+from collections.abc import Sequence
+
+from devstack._engine.boot import Boot, begin_hook, end_hook
+from devstack._engine.owner import OnStart
+from devstack._engine.seat import Seat
+
+__tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+
+async def stop(seat: Seat) -> None:
+    if seat.away:
+        raise RuntimeError(f"layer {seat.name!r} is already stopped")
+    if seat.owner is None:
+        raise RuntimeError(f"layer {seat.name!r} has not started")
+    hook = None if seat.owner.finished else seat.recipe.hook("stopped", seat.value)
+    seat.away = True
+    if hook is None:
+        seat.stale = True
+        await seat.owner.aclose()
+        return
+    try:
+        await begin_hook(seat, hook)
+    except BaseException:
+        seat.away = False
+        raise
+
+
+async def resume(seat: Seat, family: Sequence[Seat]) -> None:
+    if seat.leaving:
+        return
+    try:
+        await end_hook(seat)
+    except BaseException:
+        seat.stale = True
+        raise
+    finally:
+        seat.away = False
+    await rebuild(family)
+
+
+async def rebuild(family: Sequence[Seat]) -> None:
+    """Build the stale layers again, and all that need them, unless they must wait for another."""
+    due: dict[Seat, None] = {}
+    cut_off: set[Seat] = set()
+    for seat in family:
+        needs = seat.needs.values()
+        seat.stale |= any(need in due for need in needs)
+        if (seat.away and seat.outage is None) or not cut_off.isdisjoint(needs):
+            cut_off.add(seat)
+        elif seat.stale and not (seat.away or seat.leaving):
+            due[seat] = None
+    for seat in reversed(due):
+        if seat.owner is not None:
+            await seat.owner.aclose()
+    if remaining := [seat for seat in due if not seat.leaving]:
+        await Boot(remaining, _build_again).run()
+
+
+def _build_again(seat: Seat, on_start: OnStart) -> None:
+    def started(error: BaseException | None) -> None:
+        seat.stale = error is not None
+        on_start(error)
+
+    seat.build(started)

@@ -1,0 +1,143 @@
+"""Any context manager as a layer, which is how other tools join a stack."""
+
+import contextlib
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar, Unpack, overload
+
+from devstack._engine.seat import current_seat
+from devstack._engine.threads import enter_in_thread
+from devstack._model.declarations import IfValueHas, Layer, LayerOptions, names_of
+from devstack._model.errors import ConfigError
+from devstack._model.injection import Setting, required_by, wanted_by
+
+__tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+T = TypeVar("T")
+
+
+@overload
+def resource(
+    name: str,
+    factory: Callable[..., AbstractAsyncContextManager[T]],
+    **options: Unpack[LayerOptions],
+) -> Layer[T]: ...
+@overload
+def resource(
+    name: str,
+    factory: Callable[..., Awaitable[AbstractAsyncContextManager[T]]],
+    **options: Unpack[LayerOptions],
+) -> Layer[T]: ...
+@overload
+def resource(
+    name: str, factory: Callable[..., AbstractContextManager[T]], **options: Unpack[LayerOptions]
+) -> Layer[T]: ...
+def resource(name: str, factory: Callable[..., Any], **options: Unpack[LayerOptions]) -> Layer[Any]:
+    """Return a layer that holds a context manager, sync or async, and whose value is what it gives.
+
+    ``factory`` returns the context manager, and its parameters name other layers or ``config``.
+    If the value has an ``outage()`` context manager, `Stack.stopped` uses that. If it has
+    ``reset()``, that runs between the tests that share it. The options are those of `Layer`.
+    """
+    if not callable(factory) or (_is_manager(factory) and not isinstance(factory, type)):
+        raise TypeError(
+            f"resource {name!r} takes a function that returns a context manager, so that each "
+            f"stack gets a new one, not {factory!r}. Leave out the call, or write `lambda:` first."
+        )
+    setting = Setting[Any](factory)
+    on_loop = _is_async(factory)
+
+    async def hold(**layers: Any) -> AsyncIterator[Any]:
+        seat = current_seat.get()
+        what = f"the factory of resource {name!r}"
+        async with _entered(name, what, partial(setting.resolve, layers), on_loop) as entered:
+            value, seat.may_own_tasks = entered
+            if not (seat.surroundings.for_tests and _is_persistent(value)):
+                yield value
+                return
+        raise ConfigError(_PERSISTENT.format(name=seat.name, use="a test must not use it"))
+
+    options["needs"] = [*names_of(options.get("needs", ())), *required_by(setting)]
+    options["optional"] = [*names_of(options.get("optional", ())), *wanted_by(setting)]
+    options.setdefault("stopped", IfValueHas(partial(_outage, name), "outage"))
+    options.setdefault("reset", IfValueHas(partial(_reset, name), "reset"))
+    return Layer(name, hold, **options)
+
+
+_PERSISTENT = (
+    "layer {name!r} keeps its data from one run to the next, so {use}. Give it its folder only in "
+    "the config or the assembly that `devstack up` runs."
+)
+
+
+def _is_persistent(value: object) -> bool:
+    return getattr(value, "persistent", False) is True
+
+
+async def _outage(name: str, value: Any) -> AsyncIterator[None]:
+    async with _entered(name, f"outage() of layer {name!r}", value.outage, _is_async(value.outage)):
+        yield
+
+
+def _reset(name: str, value: Any) -> object:
+    if _is_persistent(value):
+        raise ConfigError(_PERSISTENT.format(name=name, use="the stack does not reset it"))
+    return value.reset()
+
+
+def _is_manager(thing: object) -> bool:
+    return isinstance(thing, AbstractContextManager | AbstractAsyncContextManager)
+
+
+def _is_async(factory: Callable[..., Any]) -> bool:
+    """Whether it has to be called on the loop. Any other may block, so it gets a thread."""
+    while isinstance(factory, partial):
+        factory = factory.func
+    if isinstance(factory, type):
+        return issubclass(factory, AbstractAsyncContextManager)
+    function = inspect.unwrap(factory)
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+@dataclass(frozen=True)
+class _ForLoop:
+    """What a factory has made on a thread, and only the loop can enter."""
+
+    made: Any
+
+
+@contextlib.asynccontextmanager
+async def _entered(
+    name: str, what: str, make: Callable[[], Any], on_loop: bool
+) -> AsyncIterator[tuple[Any, bool]]:
+    """Give the context's value, and whether it lives on the loop. No error is thrown into it."""
+    async with contextlib.AsyncExitStack() as held:
+        if on_loop:
+            found: Any = _ForLoop(make())
+        else:
+            found = await held.enter_async_context(enter_in_thread(name, _if_blocking(make)))
+        if not isinstance(found, _ForLoop):
+            yield found, False
+            return
+        made = found.made
+        if inspect.isawaitable(made) and not _is_manager(made):
+            made = await made
+        if not _is_manager(made):
+            hint = " Declare it with @app.layer instead."
+            raise TypeError(f"{what} must return a context manager, not {made!r}.{hint}")
+        if not isinstance(made, AbstractAsyncContextManager):
+            made = enter_in_thread(name, made)
+        yield await held.enter_async_context(made), True
+
+
+@contextlib.contextmanager
+def _if_blocking(make: Callable[[], Any]) -> Iterator[Any]:
+    made = make()
+    if isinstance(made, AbstractAsyncContextManager) or not _is_manager(made):
+        yield _ForLoop(made)
+    else:
+        with made as value:
+            yield value
