@@ -43,6 +43,8 @@ class Job:
     """Descriptors that the program inherits."""
     user: tuple[int, int] | None = None
     """The ids of the user and the group that it runs as, if the owner is root."""
+    groups: Sequence[int] = ()
+    """The other groups of that user."""
     remove: Sequence[str] = ()
     """Files and folders to remove once the program has ended, however its owner fared."""
     remove_if_abandoned: Sequence[str] = ()
@@ -51,7 +53,11 @@ class Job:
     def order(self, **more: object) -> bytes:
         """Text goes as bytes, since the warden may have another encoding than we do."""
         job: dict[str, Any] = vars(self) | more
-        job |= {"fds": list(self.fds), "stop_signal": int(self.stop_signal)}
+        job |= {
+            "fds": list(self.fds),
+            "groups": list(self.groups),
+            "stop_signal": int(self.stop_signal),
+        }
         job["env"] = {os.fsencode(name): os.fsencode(value) for name, value in self.env.items()}
         job["cwd"] = None if self.cwd is None else os.fsencode(self.cwd)
         for field in ("argv", "remove", "remove_if_abandoned"):

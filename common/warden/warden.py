@@ -116,7 +116,9 @@ class Warden:
 
     def _become_the_program(self, job: "dict[str, Any]") -> None:
         os.setsid()
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+        # Python ignores the first two, and a shell's background job ignores SIGQUIT.
+        needed = {signal.SIGPIPE, signal.SIGXFSZ, job.get("stop_signal", signal.SIGTERM)}
+        for number in needed - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
         if job.get("errors_only"):
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
@@ -125,7 +127,7 @@ class Warden:
         if job.get("user") is not None:
             os.get_exec_path()  # It imports a module that the other user may be unable to read.
             user, group = job["user"]
-            os.setgroups([])
+            os.setgroups(job["groups"])
             os.setgid(group)
             os.setuid(user)
         self._family.prepare(job["env"])  # Last, because a change of user would undo it.

@@ -202,7 +202,7 @@ def test_a_timeout_says_what_was_last_seen_and_stops_the_program(app, alive):
         ({"argv": [__file__]}, "Permission denied"),
         ({"argv": ["true"], "cwd": "/no/such"}, "cannot start in '/no/such'"),
         ({"argv": ["true", "\0"]}, "NUL"),
-        ({"argv": ["true"], "ready": Ready.tcp()}, "but has none"),
+        ({"argv": ["true"], "ready": Ready.tcp()}, "but has no port"),
     ],
 )
 def test_a_program_that_cannot_run_gets_one_clear_error(app, options, message):

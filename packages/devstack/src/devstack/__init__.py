@@ -26,6 +26,7 @@ __all__ = [
     "current_identity",
     "environment",
     "http_server",
+    "job",
     "jwt_auth",
     "process",
     "resource",
@@ -41,10 +42,11 @@ if TYPE_CHECKING:
     from devstack._layers.http.layer import http_server
     from devstack._layers.http.server import HttpServer
     from devstack._layers.identity import Auth, AuthError, Identity, current_identity
+    from devstack._layers.process.errors import ProcessError
     from devstack._layers.process.handle import Process
+    from devstack._layers.process.job import job
     from devstack._layers.process.layer import process
     from devstack._layers.process.ready import Ready
-    from devstack._layers.process.runner import ProcessError
     from devstack._layers.resource import resource
     from devstack._layers.scratch import scratch_dir
     from devstack._model.declarations import Layer, Slot

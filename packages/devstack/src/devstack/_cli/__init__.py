@@ -1,1 +1,1 @@
-"""The command line: a module for each command, and the table of them in `main`."""
+"""The command line: a module for each command, the table of them in `main`, and `running/`."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from devstack._cli import target
 
 SUMMARY = "show the order, drivers and skips, and start nothing"
+EXAMPLES = ["plan shop.stack:app --skip cache --mermaid"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,13 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from devstack._assembly import Assembly
+from devstack._cli.errors import UsageError
 from devstack._engine.stack import Stack
 from devstack._layers.imports import import_target, split_target
-from devstack._model.errors import DevstackError
-
-
-class UsageError(DevstackError):
-    """The command cannot do what its arguments ask."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

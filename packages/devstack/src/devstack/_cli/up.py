@@ -1,14 +1,25 @@
 """`devstack up`. What is slow to import is imported late, as every command loads this module."""
 
 import argparse
+import contextlib
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from devstack._assembly import Assembly, declared_in
 from devstack._cli import target
+from devstack._cli.errors import UsageError, reported
+from devstack._cli.running import detach, registry
+from devstack._cli.running.output import Output
 from devstack._engine.stack import Stack
 from devstack._model.declarations import Layer, recipe_of
 
-SUMMARY = "run the stack until SIGTERM or Ctrl-C"
+SUMMARY = "run the stack until SIGTERM, Ctrl-C or `devstack down`"
+EXAMPLES = [
+    "up shop.stack:app --dev --detach",
+    "up shop.stack:app --dev --reload",
+    "up shop.stack:app --config shop.toml --host 0.0.0.0 --port 8000",
+]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,21 +29,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", type=_port, help="the port for the layer 'http'")
     add("--dev", action="store_true", help="allow dev or skipped auth; print the token")
     add("--reload", action="store_true", help="restart when code or config changes")
+    add("-d", "--detach", action="store_true", help="return once it is ready, and leave it running")
+    add("--name", help="what the other commands call it; by default module:app")
+    add("-q", "--quiet", action="store_true", help="leave the programs' output to `devstack logs`")
+    add("--show-secrets", action="store_true", help="do not mask passwords")
+    # `up` passes these to the `up` that it starts.
     add("--reloaded-on", type=_port, default=0, help=argparse.SUPPRESS)
+    add("--folder", type=Path, help=argparse.SUPPRESS)
     parser.set_defaults(only=[])
 
 
 def run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
-    if arguments.reload and not arguments.reloaded_on:
-        from devstack._cli.reload import run_reloading
+    if arguments.detach and arguments.folder is None:
+        return detach.launch(arguments, argv)
+    with contextlib.ExitStack() as held:
+        folder = arguments.folder if arguments.reloaded_on else _register(arguments, held)
+        output = Output(
+            folder, detached=arguments.detach, quiet=arguments.quiet, secrets=arguments.show_secrets
+        )
+        held.enter_context(output)
+        if arguments.detach and not arguments.reloaded_on:
+            output.follow(None, arguments.folder / "output", [], {})
+        # An error is reported in here, where its passwords are masked and the journal gets it.
+        status = reported(argv, lambda: _serve(arguments, argv, folder, output))
+        if not arguments.reloaded_on:
+            output.say(str(status), kind="exit")
+        return status
 
-        return run_reloading(argv, arguments.config)
-    from devstack._cli import foreground
+
+def _register(arguments: argparse.Namespace, held: contextlib.ExitStack) -> Path | None:
+    """A container may have nowhere to write, and its stack must still run."""
+    try:
+        folder = held.enter_context(registry.holding(arguments.folder))
+        held.enter_context(registry.registered(folder, registry.free_name(arguments)))
+    except OSError as error:
+        if arguments.detach:
+            raise
+        print(f"devstack: no other shell can reach this stack: {error}", file=sys.stderr)
+        return None
+    return folder
+
+
+def _serve(
+    arguments: argparse.Namespace, argv: Sequence[str], folder: Path | None, output: Output
+) -> int:
+    if arguments.reload and not arguments.reloaded_on:
+        from devstack._cli.running.reload import run_reloading
+
+        again = argv if folder is None else [*argv, f"--folder={folder}"]
+        return run_reloading(again, arguments.config, output)
+    from devstack._cli.running import foreground
 
     stack = target.assemble(_at_address(target.load(arguments.target), arguments), arguments)
     if not arguments.dev:
         _require_production_auth(stack)
-    return foreground.run(stack)
+    try:
+        return foreground.run(stack, output, folder, detached=arguments.detach)
+    finally:
+        output.flush()
 
 
 def _port(text: str) -> int:
@@ -47,7 +101,7 @@ def _at_address(assembly: Assembly, arguments: argparse.Namespace) -> Assembly:
     layer = declared_in(assembly).get("http")
     if not (isinstance(layer, Layer) and isinstance(layer.function, Serve)):
         if arguments.host is not None or arguments.port is not None:
-            raise target.UsageError("--host and --port need an http_server() layer named 'http'")
+            raise UsageError("--host and --port need an http_server() layer named 'http'")
         return assembly
     moved = Assembly(extends=assembly)
     serve = layer.function.at(arguments.host, arguments.port, arguments.reloaded_on)
@@ -59,7 +113,7 @@ def _require_production_auth(stack: Stack) -> None:
     step = stack.plan.steps.get("auth")
     if step is not None and (step.action == "absent" or step.driver == "dev"):
         state = f"is absent ({step.why})" if step.why else "uses the dev driver"
-        raise target.UsageError(
+        raise UsageError(
             f"the auth layer {state}, which lets anyone in. Set auth.jwks_url in the config for "
             "production, or pass --dev on your own machine."
         )

@@ -25,6 +25,7 @@ async def stop(seat: Seat) -> None:
     seat.away = True
     if hook is None:
         seat.stale = True
+        seat.record_lost_errors()
         await seat.owner.aclose()
         return
     try:
@@ -60,6 +61,7 @@ async def rebuild(family: Sequence[Seat]) -> None:
             due[seat] = None
     for seat in reversed(due):
         if seat.owner is not None:
+            seat.record_lost_errors()
             await seat.owner.aclose()
     if remaining := [seat for seat in due if not seat.leaving]:
         await Boot(remaining, _build_again).run()

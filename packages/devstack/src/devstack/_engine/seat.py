@@ -133,13 +133,17 @@ class Seat:
         # These lead back to the stack, and a cycle would keep every layer's value alive.
         self._given, self._kept, self.interrupt, self.on_new_test = {}, None, None, None
 
-    def take_errors(self) -> list[BaseException]:
-        lost = self.offspring.take() if self.offspring else []
-        for error in lost:
+    def record_lost_errors(self) -> None:
+        """Do this before the layer closes: to cancel a task that has failed hides its error."""
+        for error in self.offspring.take() if self.offspring else ():
             note(error, f"in a task of layer {self.name!r}, where nobody handled it")
+            self.errors.append(error)
+
+    def take_errors(self) -> list[BaseException]:
+        self.record_lost_errors()
         taken = self.errors[:]
         del self.errors[: len(taken)]
-        return taken + lost
+        return list({id(error): error for error in taken}.values())  # Closing may raise one again.
 
     async def health(self) -> Health:
         if self.away:

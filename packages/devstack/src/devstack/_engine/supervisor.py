@@ -102,7 +102,13 @@ class Supervisor:
             if seat.outage is not None:
                 seat.outage.errors = seat.errors
                 remaining.append(seat.outage)
-        self._once_settled(partial(self._close_next, remaining, then))
+
+        def begin() -> None:
+            for seat in self._own:
+                seat.record_lost_errors()
+            self._close_next(remaining, then)
+
+        self._once_settled(begin)
 
     def _once_settled(self, then: Callable[[], None], patience: int = 200) -> None:
         """Closing would cancel a task that is about to handle the error of another."""
@@ -124,7 +130,7 @@ class Supervisor:
             for seat in self._own
             if seat.offspring and seat.offspring.running and not self._may_use_others_tasks(seat)
             for task in seat.offspring.running
-            if task is not closer and task.cancel()
+            if task is not closer and not task.done() and task.cancel()
         ]
         if not tasks:
             return self._finish()

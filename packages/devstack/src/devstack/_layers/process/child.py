@@ -27,12 +27,17 @@ class AsyncChild(Child):
         if self.errno:
             raise OSError(self.errno, os.strerror(self.errno))
 
-    async def stop(self) -> None:
+    async def end(self) -> None:
         """Return once the program and all that it started are gone."""
         if self.fileno() >= 0:
             self.tell("leave")
+            await self._gone.wait()
+
+    async def stop(self) -> None:
+        """`end` the program and let go of it. If this is cancelled, the warden goes on alone."""
+        if self.fileno() >= 0:
             try:
-                await self._gone.wait()
+                await self.end()
             finally:
                 self._loop.remove_reader(self.fileno())
                 self.close(wait=self._gone.is_set())

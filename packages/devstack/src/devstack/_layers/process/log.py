@@ -1,11 +1,54 @@
 """The file that holds a program's output, over all of its runs."""
 
 import os
+import re
 from pathlib import Path
+from typing import TypeAlias
+
+Text: TypeAlias = str | re.Pattern[str]
 
 _TAIL_LINES = 30
 _TAIL_BYTES = 8192
-_LONGEST_LINE = 1 << 20
+_CHUNK = 1 << 20
+
+
+class Search:
+    """A look through a log for the lines that hold some text.
+
+    Each finished line is read once, so that a chatty program costs no more than its output.
+    """
+
+    def __init__(self, path: Path, text: Text, position: int) -> None:
+        self.wanted = text if isinstance(text, str) else text.pattern
+        self.at_end = False
+        """Whether the last look has seen all that there was."""
+        self._pattern = re.compile(re.escape(text) if isinstance(text, str) else text)
+        self._path = path
+        self._position = position
+        self._unfinished = b""
+
+    def next_line(self) -> str | None:
+        with self._path.open("rb") as log:
+            log.seek(self._position)
+            data = log.read(_CHUNK)
+        self.at_end = len(data) < _CHUNK
+        # A line can come in several writes, and a caller may want to read the rest of it.
+        *lines, self._unfinished = data.split(b"\n")
+        for line in lines:
+            self._position += len(line) + 1
+            if (found := self._match(line)) is not None:
+                return found
+        if not (lines or self.at_end):  # Of a line that is this long, only the end is searched.
+            self._position += _CHUNK // 2
+        return None
+
+    def problem(self) -> str:
+        almost = self._match(self._unfinished) is not None
+        hint = ", but for one that has no newline yet" if almost else ""
+        return f"no line of the log matches {self.wanted!r}{hint}"
+
+    def _match(self, data: bytes) -> str | None:
+        return next(filter(self._pattern.search, data.decode(errors="replace").splitlines()), None)
 
 
 class Log:
@@ -13,24 +56,17 @@ class Log:
         self.path = path
         self.last_tail = "(the log is gone)"
         """What `tail` gives once the file has been removed."""
-        self._offset, self._unfinished = 0, b""
+        self._beginning = 0
+        self._searches: dict[object, Search] = {}
         path.touch()
 
-    def begin_run(self) -> None:
-        self._offset, self._unfinished = self.size(), b""
+    def forget_the_past(self) -> None:
+        """Hide from every search what has been written so far, as a new run or test begins."""
+        self._beginning, self._searches = self.size(), {}
 
-    def read_on(self) -> tuple[bytes, bytes]:
-        """Return the lines that this run has finished since the last call, and what follows them.
-
-        Each byte is read once, so that a chatty program costs no more than its output.
-        """
-        with self.path.open("rb") as log:
-            log.seek(self._offset)
-            data = log.read(_LONGEST_LINE)
-        self._offset += len(data)
-        finished, _, rest = (self._unfinished + data).rpartition(b"\n")
-        self._unfinished = rest[-_LONGEST_LINE:]
-        return finished, rest
+    def search(self, asker: object, text: Text) -> Search:
+        """Return a search that goes on from where the asker's last one for this text has got to."""
+        return self._searches.setdefault((asker, text), Search(self.path, text, self._beginning))
 
     def size(self) -> int:
         try:

@@ -6,7 +6,7 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import psutil
@@ -14,8 +14,11 @@ import psutil
 from devstack._common import system
 from devstack._common.ports import http_url
 from devstack._engine.functions import result_of
+from devstack._layers.process.errors import NotReadyError
 from devstack._layers.process.handle import Process
-from devstack._layers.process.runner import Condition, NotReadyError, Runner
+from devstack._layers.process.log import Text
+from devstack._layers.process.program import MAIN
+from devstack._layers.process.runner import Condition, Runner
 
 _HTTP_TIMEOUT = 5.0
 # The listening addresses through which each loopback address can be reached.
@@ -32,16 +35,18 @@ class Ready:
         self._condition = condition
 
     @classmethod
-    def tcp(cls) -> "Ready":
-        """The program, or a descendant, accepts connections on its port."""
-        return cls(Condition(_listening, uses_port=True))
+    def tcp(cls, port: str | None = None) -> "Ready":
+        """The program, or a descendant, accepts connections on its port, or on the one named."""
+        return cls(on_all_ports([port or MAIN]))
 
     @classmethod
-    def http(cls, path: str = "/", *, status: int | None = None) -> "Ready":
+    def http(
+        cls, path: str = "/", *, status: int | None = None, port: str | None = None
+    ) -> "Ready":
         """As `tcp`, and a GET of ``path`` gives ``status``, by default any below 400."""
         if not path.startswith("/"):
             raise ValueError(f"Ready.http takes a path that starts with '/', not {path!r}")
-        return cls(Condition(partial(_answering, path, status), uses_port=True))
+        return cls(Condition(partial(_answering, path, status, port or MAIN), [port or MAIN]))
 
     @classmethod
     def log(cls, text: str | re.Pattern[str]) -> "Ready":
@@ -53,6 +58,14 @@ def condition_of(ready: Ready) -> Condition:
     return ready._condition  # noqa: SLF001
 
 
+def on_all_ports(names: Sequence[str]) -> Condition:
+    async def check(runner: Runner) -> None:
+        for name in reversed(names):  # The main port is last, and so decides the `host`.
+            runner.host = await _listening(runner, name)
+
+    return Condition(check, names)
+
+
 def by_function(function: Callable[[Process], object], process: Process) -> Condition:
     async def check(_: Runner) -> None:
         if not (answer := await result_of(process.name, partial(function, process))):
@@ -61,14 +74,14 @@ def by_function(function: Callable[[Process], object], process: Process) -> Cond
     return Condition(check)
 
 
-async def _listening(runner: Runner) -> None:
-    port = runner.required_port()
-    problem = f"nothing listens on port {port}"
+async def _listening(runner: Runner, name: str) -> str:
+    """Return the loopback address on which the program listens."""
+    port = runner.port(name)
+    problem = f"nothing listens on port {port}" + (name and f", its {{port:{name}}}")
     for host in _SERVED_BY:
         if await _accepts(host, port):
-            if _is_ours(runner, host):
-                runner.host = host
-                return
+            if _is_ours(runner, host, port):
+                return host
             if await _accepts(host, port):  # Or it was ours, and has just closed.
                 problem = f"port {port} is held by a process that is not ours"
     raise NotReadyError(problem)
@@ -84,14 +97,14 @@ async def _accepts(host: str, port: int) -> bool:
     return True
 
 
-def _is_ours(runner: Runner, host: str) -> bool:
+def _is_ours(runner: Runner, host: str, port: int) -> bool:
     for member in _family(runner):
         # One table at a time, as the kernel takes a while to list each.
         for table in ("tcp4", "tcp6"):
             with contextlib.suppress(psutil.Error):
                 if any(
                     connection.status == psutil.CONN_LISTEN
-                    and connection.laddr.port == runner.port
+                    and connection.laddr.port == port
                     and connection.laddr.ip in _SERVED_BY[host]
                     for connection in member.net_connections(table)
                 ):
@@ -111,12 +124,12 @@ def _family(runner: Runner) -> Iterator[psutil.Process]:
                     yield process
 
 
-async def _answering(path: str, status: int | None, runner: Runner) -> None:
+async def _answering(path: str, status: int | None, port: str, runner: Runner) -> None:
     import httpx2  # Slow to import, and most programs are ready by TCP.
 
-    await _listening(runner)
+    runner.host = await _listening(runner, port)
     timeout = httpx2.Timeout(_HTTP_TIMEOUT).as_dict()
-    url = http_url(runner.host, runner.required_port()) + path
+    url = http_url(runner.host, runner.port(port)) + path
     request = httpx2.Request("GET", url, extensions={"timeout": timeout})
     # A client would log each probe at INFO, among the application's own requests.
     async with httpx2.AsyncHTTPTransport(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)) as direct:
@@ -126,14 +139,7 @@ async def _answering(path: str, status: int | None, runner: Runner) -> None:
         raise NotReadyError(f"GET {path} answered {response.status_code}")
 
 
-async def _logged(text: str | re.Pattern[str], runner: Runner) -> None:
-    def matches(data: bytes) -> bool:
-        lines = data.decode(errors="replace").splitlines()
-        return any(text in line if isinstance(text, str) else text.search(line) for line in lines)
-
-    # A line can come in several writes, and a caller may want to read the rest of it.
-    finished, rest = runner.log.read_on()
-    if not matches(finished):
-        wanted = text if isinstance(text, str) else text.pattern
-        hint = ", but for one that has no newline yet" if matches(rest) else ""
-        raise NotReadyError(f"no line of the log matches {wanted!r}{hint}")
+async def _logged(text: Text, runner: Runner) -> None:
+    search = runner.log.search(Ready, text)
+    if search.next_line() is None:
+        raise NotReadyError(search.problem())

@@ -1,152 +1,149 @@
-"""Starting a program until it is ready, watching it, and bringing it back after an outage."""
+"""Starting a program until it is ready, noticing its death, and stopping it."""
 
 import asyncio
 import contextlib
 import os
-import re
 import shlex
 import signal
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from devstack._common.ports import free_port, is_free, reserve
-from devstack._common.warden.child import Job
-from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
+from devstack._layers.process.attendant import attendant
+from devstack._layers.process.child import AsyncChild
+from devstack._layers.process.errors import NotReadyError, ProcessError
 from devstack._layers.process.log import Log
-from devstack._model.errors import DevstackError
+from devstack._layers.process.program import MAIN, Program
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
-_PLACEHOLDER = re.compile(r"\{\{(port|dir)\}\}|\{(port|dir)\}")
 _PORT_ATTEMPTS = 3
-
-
-class ProcessError(DevstackError, RuntimeError):
-    """A program could not be run, did not become ready, or exited while its stack was open."""
-
-
-class NotReadyError(DevstackError):
-    """A check saw something else than a ready program. The message says what."""
 
 
 @dataclass(frozen=True)
 class Condition:
-    """When a program is ready. `check` raises until it is."""
+    """When a program is ready. `check` raises until it is, and connects to the `ports` named."""
 
     check: Callable[["Runner"], Awaitable[None]]
-    uses_port: bool = False
-
-
-@dataclass(frozen=True)
-class Program:
-    """What to run, with its placeholders still in it."""
-
-    argv: Sequence[str]
-    env: Mapping[str, str | None]
-    cwd: str | None
-    port: int | None
-    start_timeout: float
-    stop_timeout: float
-
-    def mentions_port(self) -> bool:
-        texts = [*self.argv, *filter(None, self.env.values())]
-        return any(found[2] == "port" for text in texts for found in _PLACEHOLDER.finditer(text))
+    ports: Sequence[str] = ()
 
 
 class Runner:
-    """The inside of a `Process`."""
+    """The inside of a `Process`. Its folder, log and ports last through all the program's runs."""
 
-    def __init__(self, name: str, folder: Path, program: Program) -> None:
+    program: Program
+    """As it was declared, with its placeholders."""
+    started_as: Program
+    child: AsyncChild
+    environment: dict[str, str]
+
+    def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.host = "127.0.0.1"
-        self.port = program.port
+        self.ports: dict[str, int] = {}
         self.dir = folder / "dir"
         self.log = Log(folder / "output.log")
-        self.child: AsyncChild
-        self._program = program
+        self.loop = asyncio.get_running_loop()
+        self.ready: Condition | None = None
+        self.is_job = self.closed = False
         self._folder = folder
-        self._picks_port = not program.port and program.mentions_port()
-        self._ready: Condition | None = None
         self._up = asyncio.Event()
+        self._reserved = contextlib.ExitStack()
         self.dir.mkdir(mode=0o700)
 
-    def required_port(self) -> int:
-        if self.port is None:
-            raise AttributeError(
-                f"process {self.name!r} has no port: use {{port}} in its argv or env, or pass port="
+    def close(self) -> None:
+        self.closed = True
+        self._reserved.close()
+
+    def prepare(self, program: Program) -> None:
+        self.program = program
+        earlier, self.ports = self.ports, {}
+        for name in program.port_names():
+            self.ports[name] = (
+                program.fixed_ports.get(name) or earlier.get(name) or self._new_port()
             )
-        return self.port
+        if (user := program.account()) is not None:
+            self._folder.chmod(0o711)
+            self.log.path.chmod(0o600)
+            for path in (self.dir, self.log.path):  # A program may open /dev/stderr again.
+                os.chown(path, user.pw_uid, user.pw_gid)
+
+    def _new_port(self) -> int:
+        while (port := free_port()) in self.ports.values():
+            pass
+        return port
+
+    def port(self, name: str = MAIN) -> int:
+        if name not in self.ports:
+            raise AttributeError(f"{self.program.title} has no {missing_port(name)}")
+        return self.ports[name]
+
+    # A program that keeps running
 
     @contextlib.asynccontextmanager
-    async def running(self, ready: Condition | None) -> AsyncIterator[None]:
-        self._ready = ready
-        # A port can be taken between our choosing it and the program's binding it.
-        for attempts_left in reversed(range(_PORT_ATTEMPTS)):
-            if self._picks_port:
-                self.port = free_port()
-            try:
-                await self._start()
-                break
-            except ProcessError:
-                if not (self._picks_port and attempts_left) or is_free(self.required_port()):
-                    raise
-        watcher = asyncio.create_task(self._watch())
+    async def running(self) -> AsyncIterator[None]:
+        """Run the program for the length of a block, in which its death is a crash."""
+
+        async def watch() -> None:
+            raise await self.death()
+
+        await self.launch()
+        watcher = asyncio.create_task(watch())
         try:
             yield
         finally:
             watcher.cancel()
-            await self._stop()
+            await self.stop()
 
-    @contextlib.asynccontextmanager
-    async def outage(self) -> AsyncIterator[None]:
-        await self._stop()
-        with (self.port and reserve(self.host, self.port)) or contextlib.nullcontext():
-            yield
-        await self._start()
+    async def launch(self) -> None:
+        """Start it for the first time. A port can be taken before the program has bound it."""
+        for attempts_left in reversed(range(_PORT_ATTEMPTS)):
+            try:
+                return await self.start()
+            except ProcessError:
+                picked = self.ports.keys() - self.program.fixed_ports.keys()
+                lost = [name for name in picked if not is_free(self.ports[name])]
+                if not (lost and attempts_left):
+                    raise
+                for name in lost:
+                    self.ports[name] = self._new_port()
 
-    async def probe(self) -> None:
-        if self._ready is not None and self._ready.uses_port:
-            await self._ready.check(self)
+    async def start(self) -> None:
+        async with self._spawned():
+            if self.ready is not None:
+                await self._wait_until(self.ready)
+        self._up.set()
 
-    async def _watch(self) -> None:
-        while await self._up.wait():
+    async def death(self) -> ProcessError:
+        """Wait until the program exits without having been asked to."""
+        while True:
+            await self._up.wait()
             child = self.child
             await child.exited.wait()
             if self._up.is_set() and child is self.child:
                 self._up.clear()
-                raise self._death()
+                return self._death()
 
-    async def _start(self) -> None:
-        job = self._job()
-        self.log.begin_run()
-        self.child = AsyncChild(job, self.log.path)
-        try:
-            try:
-                await self.child.started()
-            except OSError as error:
-                raise ProcessError(
-                    f"process {self.name!r} cannot run {job.argv[0]!r}: {error.strerror}. "
-                    "Is it installed, executable and on PATH?"
-                ) from None
-            if self._ready is not None:
-                await self._wait_until(self._ready)
-        except BaseException:
-            await self.child.stop()
-            raise
-        self._up.set()
-
-    async def _stop(self) -> None:
+    async def stop(self) -> None:
+        """End the program and all that it started, and hold its ports for its next start."""
         was_up = self._up.is_set()
         self._up.clear()
         await self.child.stop()
+        self._reserved.close()
+        for port in self.ports.values():
+            self._reserved.enter_context(reserve(self.host, port) or contextlib.nullcontext())
         self.log.last_tail = self.log.tail()  # For the report of a boot that failed further on.
-        if was_up and self.child.died:  # So lately that `_watch` has not heard.
+        if was_up and self.child.died:  # So lately that `death` has not heard.
             raise self._death()
 
+    async def probe(self) -> None:
+        if self.ready is not None and self.ready.ports:
+            await self.ready.check(self)
+
     def _death(self) -> ProcessError:
-        return self._error(f"{_ending(self.child)} while its stack was open")
+        return self.error(f"{self.ending()} while its stack was open")
 
     async def _wait_until(self, ready: Condition) -> None:
         last_seen = "its check has not returned"
@@ -161,10 +158,9 @@ class Runner:
                     last_seen = str(error)
                 except Exception as error:  # Such as a client's error, in a user's function.
                     last_seen = f"{type(error).__name__}: {error}"
-                # Notice a quick start at once, without spinning through a slow one.
-                await asyncio.sleep(min(0.05, max(0.001, (time.monotonic() - began) / 100)))
+                await asyncio.sleep(pause_after(time.monotonic() - began))
 
-        timeout = self._program.start_timeout
+        timeout = self.program.start_timeout
         polling = asyncio.create_task(poll())
         tasks = [polling, asyncio.create_task(self.child.exited.wait())]
         try:
@@ -174,50 +170,71 @@ class Runner:
                 task.cancel()
             await asyncio.wait(tasks)
         if self.child.exited.is_set():
-            raise self._error(f"{_ending(self.child)} before it was ready")
+            raise self.error(f"{self.ending()} before it was ready")
         if polling not in done:
-            raise self._error(f"was not ready within {timeout:g} s: {last_seen}")
+            raise self.error(f"was not ready within {timeout:g} s: {last_seen}")
         polling.result()
 
-    def _job(self) -> Job:
-        program = self._program
-        # Unbuffered, or a Python program's log would lag.
-        inherited = {"PYTHONUNBUFFERED": "1", **os.environ}
-        given = {name: value and self._fill(value) for name, value in program.env.items()}
-        env = {name: value for name, value in (inherited | given).items() if value is not None}
-        argv = [self._fill(argument) for argument in program.argv]
-        if any("\0" in text for text in (*argv, *env, *env.values())):
-            raise ProcessError(f"process {self.name!r} has a NUL character in its argv or env")
-        cwd = None if program.cwd is None else self._fill(program.cwd)
-        if cwd is not None and not Path(cwd).is_dir():
-            raise ProcessError(f"process {self.name!r} cannot start in {cwd!r}: no such folder")
-        return Job(
-            argv,
-            env,
-            cwd,
-            program.stop_timeout,
-            GRACE_IF_ABANDONED,
-            remove_if_abandoned=[str(self._folder)],
-        )
+    # A program that runs to its end
 
-    def _fill(self, text: str) -> str:
-        def replacement(found: re.Match[str]) -> str:
-            escaped, name = found.groups()
-            if escaped:
-                return f"{{{escaped}}}"
-            return str(self.dir if name == "dir" else self.required_port())
+    async def run_to_the_end(self) -> None:
+        timeout = self.program.start_timeout
+        async with self._spawned():
+            try:
+                await asyncio.wait_for(self.child.exited.wait(), timeout)
+            except TimeoutError:
+                late = f"did not finish within {timeout:g} s; raise its timeout if it needs longer"
+                raise self.error(late) from None
+            await self.stop()
+        if self.child.returncode:
+            raise self.error(self.ending())
 
-        return _PLACEHOLDER.sub(replacement, text)
+    # Both kinds
 
-    def _error(self, what: str) -> ProcessError:
-        command = shlex.join(self._fill(argument) for argument in self._program.argv)
+    @contextlib.asynccontextmanager
+    async def _spawned(self) -> AsyncIterator[None]:
+        """Start the program, and stop it if the block fails."""
+        self.started_as = self.program.filled(self.dir, self.ports)
+        job = self.started_as.as_job(remove_if_abandoned=self._folder)
+        self.environment = self.started_as.environment()
+        if (audience := attendant.get()) is not None:
+            audience.follow(self.name, self.log.path, job.argv, job.env)
+        self.log.forget_the_past()
+        self._reserved.close()
+        self.child = AsyncChild(job, self.log.path)
+        try:
+            try:
+                await self.child.started()
+            except OSError as error:
+                as_user = "" if job.user is None else f" as {self.program.user!r}"
+                raise ProcessError(
+                    f"{self.program.title} cannot run {job.argv[0]!r}{as_user}: {error.strerror}. "
+                    "Is it installed, executable and on PATH?"
+                ) from None
+            yield
+        except BaseException:
+            await self.stop()
+            raise
+
+    def ending(self) -> str:
+        code = self.child.returncode or 0
+        if code < 0:
+            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with status {code}"
+
+    def error(self, what: str) -> ProcessError:
         return ProcessError(
-            f"process {self.name!r} {what}\n$ {command}\nThe end of its log:\n{self.log.tail()}"
+            f"{self.program.title} {what}\n$ {shlex.join(self.started_as.argv)}\n"
+            f"The end of its log:\n{self.log.tail()}"
         )
 
 
-def _ending(child: AsyncChild) -> str:
-    code = child.returncode or 0
-    if code < 0:
-        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-    return f"exited with status {code}"
+def missing_port(name: str) -> str:
+    if name == MAIN:
+        return "port: use {port} in its argv or env, or pass port="
+    return f"port named {name!r}: use {{port:{name}}} in its argv or env, or pass ports="
+
+
+def pause_after(waited: float) -> float:
+    """Notice a quick event at once, without spinning through a long wait."""
+    return min(0.05, max(0.001, waited / 100))

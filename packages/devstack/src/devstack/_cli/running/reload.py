@@ -9,7 +9,8 @@ from pathlib import Path
 
 import watchfiles
 
-from devstack._cli.foreground import cancel_on_signal
+from devstack._cli.running.foreground import cancel_on_signal
+from devstack._cli.running.output import Output
 from devstack._common.ports import free_port
 from devstack._common.warden.child import Job
 from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
@@ -17,16 +18,16 @@ from devstack._layers.process.child import GRACE_IF_ABANDONED, AsyncChild
 _GRACE = 30.0
 
 
-def run_reloading(argv: Sequence[str], config: Path | None) -> int:
+def run_reloading(argv: Sequence[str], config: Path | None, output: Output) -> int:
     # A stack that would take any port is given the same one each time, for the browser's sake.
     command = [sys.executable, "-m", "devstack", *argv, f"--reloaded-on={free_port()}"]
     job = Job(command, os.environ, grace=_GRACE, grace_if_abandoned=GRACE_IF_ABANDONED)
     with contextlib.suppress(asyncio.CancelledError):
-        asyncio.run(_supervise(job, config and config.resolve()))
+        asyncio.run(_supervise(job, config and config.resolve(), output))
     return 0
 
 
-async def _supervise(job: Job, config: Path | None) -> None:
+async def _supervise(job: Job, config: Path | None, output: Output) -> None:
     cancel_on_signal()
     changed: asyncio.Queue[str] = asyncio.Queue()
 
@@ -45,10 +46,10 @@ async def _supervise(job: Job, config: Path | None) -> None:
             )
         while True:
             child = AsyncChild(job, log=None)
-            notice = watchers.create_task(_notice_exit(child))
+            notice = watchers.create_task(_notice_exit(child, output))
             try:
                 await child.started()
-                print(f"devstack: {await changed.get()} changed; reloading", flush=True)
+                output.say(f"devstack: {await changed.get()} changed; reloading")
             finally:
                 notice.cancel()
                 await child.stop()
@@ -56,9 +57,10 @@ async def _supervise(job: Job, config: Path | None) -> None:
                 changed.get_nowait()
 
 
-async def _notice_exit(child: AsyncChild) -> None:
+async def _notice_exit(child: AsyncChild, output: Output) -> None:
     await child.exited.wait()
-    print(f"devstack: exited with status {child.returncode}; waiting for a change", flush=True)
+    news = f"devstack: exited with status {child.returncode}; waiting for a change"
+    output.say(news, kind="failed")
 
 
 class _SourceFilter(watchfiles.PythonFilter):
