@@ -6,7 +6,7 @@ import pytest
 
 from jukebox.covers import LARGEST_IMAGE, CoverConfig
 from jukebox.samples import write_samples, write_wav
-from jukebox.stack import Config, app
+from jukebox.testing import Config, app
 from socksharness import Fault
 
 
@@ -36,9 +36,9 @@ def patience():
 
 
 @pytest.fixture
-def stack(database, socks_proxy, service, patience):
+def stack(engine, socks_proxy, service, patience):
     covers = CoverConfig("http://covers.test/front", socks_proxy.url, patience)
-    with app.assemble(Config(database_url=database.sqlalchemy_url(), covers=covers)) as stack:
+    with app.assemble(Config(engine=engine, covers=covers)) as stack:
         write_samples(stack["music"])
         yield stack
 

@@ -11,6 +11,19 @@ from sqlalchemy.exc import DatabaseError
 import dbfixtures
 from jukebox.database import open_database
 from jukebox.models import Base
+from jukebox.testing import GOLDENS
+
+
+@pytest.fixture
+def database(engine):
+    with GOLDENS[engine, "head"].clone() as clone:
+        yield clone
+
+
+@pytest.fixture
+def old_database(engine):
+    with GOLDENS[engine, "0001"].clone() as clone:
+        yield clone
 
 
 def differences_from_models(url):

@@ -4,14 +4,12 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-from sqlalchemy import event
-from sqlalchemy.exc import OperationalError
+import pytest
 
 import dbfixtures
 import jukebox
 from jukebox.bus import BACKLOG
 from jukebox.covers import CoverConfig
-from jukebox.database import open_database
 from jukebox.events import EventBus, ScanFinished, ScanProgress, capture, emit
 from jukebox.samples import write_wav
 from jukebox.worker import ScanWorker
@@ -46,15 +44,11 @@ def test_a_client_that_was_not_listening_can_ask(client, scan):
     assert client.get("/v1/scan").json() == {"latest": finished}
 
 
+@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
 def test_the_worker_outlives_a_database_outage(stack, music, scan):
-    def refuse(*_):
-        raise OperationalError(None, None, ConnectionError("the database is down"))
-
     write_wav(music / "tone.wav")
-    event.listen(stack["db"], "before_execute", refuse)
-    assert scan() == {"type": "scan.failed", "reason": "The database is unavailable"}
-
-    event.remove(stack["db"], "before_execute", refuse)
+    with stack.stopped("clone"):
+        assert scan() == {"type": "scan.failed", "reason": "The database is unavailable"}
     assert scan()["added"] == 1
 
 
@@ -76,7 +70,8 @@ def test_a_listener_that_has_left_gets_nothing():
     assert inbox.empty()
 
 
-def test_a_service_test_gets_the_events_with_no_server_and_no_page(database, tmp_path):
+@pytest.mark.devstack(only=["db"])
+def test_a_service_test_gets_the_events_with_no_server_and_no_page(stack, tmp_path):
     async def scan_once(db):
         worker = ScanWorker(db, tmp_path, EventBus(), CoverConfig())
         running = asyncio.create_task(worker.run())
@@ -85,8 +80,8 @@ def test_a_service_test_gets_the_events_with_no_server_and_no_page(database, tmp
         running.cancel()
 
     write_wav(tmp_path / "tone.wav")
-    with open_database(database.sqlalchemy_url()) as db, capture() as events:
-        asyncio.run(scan_once(db))
+    with capture() as events:
+        asyncio.run(scan_once(stack["db"]))
 
     assert [e.type for e in events] == ["scan.started", "scan.progress", "scan.finished"]
     assert events[-1] == ScanFinished(added=1)

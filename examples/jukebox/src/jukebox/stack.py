@@ -1,7 +1,7 @@
 """The whole application, declared once. Production, the demo and every test open `app`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from sqlalchemy import URL, Engine
 from starlette.applications import Starlette
 
-from devstack import Assembly, AuthConfig, http_server, jwt_auth, scratch_dir
+from devstack import Assembly, AuthConfig, http_server, jwt_auth, resource, scratch_dir
 from jukebox.api import create_api
 from jukebox.covers import CoverConfig
 from jukebox.database import open_database, ping
@@ -43,11 +43,12 @@ def music(config: Config, home: Path) -> Path:
     return folder
 
 
-@app.layer(health=ping)
-def db(config: Config, home: Path) -> Iterator[Engine]:
-    url = config.database_url or URL.create("sqlite", database=str(home / "jukebox.db"))
-    with open_database(url) as engine:
-        yield engine
+@app.layer
+def database_url(config: Config, home: Path) -> str | URL:
+    return config.database_url or URL.create("sqlite", database=str(home / "jukebox.db"))
+
+
+app.add(resource("db", lambda database_url: open_database(database_url), health=ping))
 
 
 @app.layer

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 _MASK = "***"
 _KEY = r"(?:password|passwd|secret|token|(?:api|secret|access|private)[_-]?key)"
-_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _FLAG = rf"--[\w-]{{0,40}}(?:{_KEY}|pass)"
 _IN_URL = re.compile(r'(://[^/\s:@"]*:)([^\s/"]+)(?=@)')
 _BY_ITS_PLACE = re.compile(

@@ -55,6 +55,11 @@ class Process:
         return {name: port for name, port in self._runner.ports.items() if name != MAIN}
 
     @property
+    def env(self) -> Mapping[str, str]:
+        """The program's whole environment, with its placeholders filled in."""
+        return dict(self._runner.environment)
+
+    @property
     def url(self) -> str:
         """The ``http://`` URL of the port."""
         return http_url(self.host, self.port)
