@@ -1,0 +1,93 @@
+import pytest
+
+from devstack import Layer
+
+
+def test_a_generator_runs_before_its_needs_are_reset_and_ends_after(app, declare, events):
+    def quiesce(value):
+        events.append(f"pause {value}")
+        yield
+        events.append(f"resume {value}")
+
+    async def refill(value):
+        events.append(f"refill {value}")
+
+    declare("db", reset=lambda value: events.append(f"empty {value}"))
+    declare("cache", "db", reset=refill)
+    declare("worker", "cache", reset=quiesce)
+    with app.assemble() as stack:
+        events.clear()
+        stack.reset()
+        assert events == ["pause worker", "empty db", "refill cache", "resume worker"]
+
+
+def test_a_failed_reset_names_its_layer_and_leaves_no_generator_half_run(app, declare, events):
+    def quiesce(value):
+        yield
+        events.append("resumed")
+
+    declare("db", reset=lambda value: 1 / 0)
+    declare("worker", "db", reset=quiesce)
+    with app.assemble() as stack:
+        with pytest.raises(ZeroDivisionError, match="while resetting layer 'db'"):
+            stack.reset()
+        assert events[-1] == "resumed"
+
+
+@pytest.mark.anyio
+async def test_a_reset_is_refused_during_an_outage(app):
+    app.add(Layer("db", list, reset=list.clear))
+    async with app.assemble() as stack, stack.stopped("db"):
+        with pytest.raises(RuntimeError, match="while layer 'db' is stopped"):
+            await stack.async_reset()
+
+
+SHARED = """
+import itertools, pytest, devstack
+
+app, lives = devstack.Assembly(), itertools.count()
+
+def empty(rows):
+    if "poison" in rows:
+        raise OSError("cannot empty it")
+    del rows[1:]
+
+@app.layer(reset=empty)
+def rows():
+    return [next(lives)]
+
+@app.layer(reset=lambda own: 1 / 0)
+def own(rows):
+    yield
+    rows.append("written while closing")
+
+stack = app.fixture(share=["rows"])
+"""
+
+
+def test_a_shared_layer_is_reset_after_each_test_and_no_other_is(pytester):
+    pytester.makeconftest(SHARED)
+    pytester.makepyfile(
+        """
+        import pytest
+        @pytest.mark.parametrize("passes", [True, False, True])
+        def test(stack, passes):
+            assert stack["rows"] == [0]
+            stack["rows"].append("left behind")
+            assert passes
+        """
+    )
+    pytester.runpytest("-pno:asyncio").assert_outcomes(passed=2, failed=1)
+
+
+def test_a_failed_reset_is_blamed_on_its_test_and_the_next_gets_new_layers(pytester):
+    pytester.makeconftest(SHARED)
+    pytester.makepyfile(
+        """
+        def test_first(stack): stack["rows"].append("poison")
+        def test_second(stack): assert stack["rows"] == [1]
+        """
+    )
+    result = pytester.runpytest("-pno:asyncio")
+    result.assert_outcomes(passed=2, errors=1)
+    result.stdout.fnmatch_lines(["*ERROR at teardown of test_first*", "*cannot empty it*"])
