@@ -7,12 +7,21 @@ from typing import Protocol
 
 
 class Database:
-    """A private copy of a golden, at ``url``. It lasts as long as its block or its fixture."""
+    """A private copy of a golden, at ``url``. It lasts as long as its block or its fixture.
+
+    If it is ``persistent``, it was opened with ``keep_in``, and its data stays in that folder.
+    """
 
     def __init__(
-        self, url: str, reset: Callable[[], None], sqlalchemy_url: Callable[[str | None], str]
+        self,
+        url: str,
+        reset: Callable[[], None],
+        sqlalchemy_url: Callable[[str | None], str],
+        *,
+        persistent: bool = False,
     ) -> None:
         self.url = url
+        self.persistent = persistent
         self._reset = reset
         self._sqlalchemy_url = sqlalchemy_url
 
@@ -20,7 +29,7 @@ class Database:
         """Restore the golden's content in place, under the same URL.
 
         Idle connections stay open, and see it. PostgreSQL ends those that are in a transaction or
-        hold a lock.
+        hold a lock, and all those of a persistent clone.
         """
         self._reset()
 
@@ -41,11 +50,11 @@ class Database:
 class SqliteDatabase(Database):
     """A clone in the file ``path``. Its ``url`` is ``sqlite:///`` and that path."""
 
-    def __init__(self, path: Path, reset: Callable[[], None]) -> None:
+    def __init__(self, path: Path, reset: Callable[[], None], *, persistent: bool = False) -> None:
         def url(driver: str | None) -> str:
             return f"sqlite+{driver}:///{path}" if driver else f"sqlite:///{path}"
 
-        super().__init__(url(None), reset, url)
+        super().__init__(url(None), reset, url, persistent=persistent)
         self.path = path
 
     def __repr__(self) -> str:
@@ -54,6 +63,8 @@ class SqliteDatabase(Database):
 
 class OnServer(Protocol):
     """What an engine does for a clone on a server, whichever role reaches it."""
+
+    persistent: bool
 
     def reset(self) -> None: ...
     def outage(self) -> AbstractContextManager[None]: ...
@@ -74,7 +85,7 @@ class PostgresDatabase(Database):
         sqlalchemy_url: Callable[[str | None], str],
         parameters: Mapping[str, str],
     ) -> None:
-        super().__init__(url, clone.reset, sqlalchemy_url)
+        super().__init__(url, clone.reset, sqlalchemy_url, persistent=clone.persistent)
         self._clone = clone
         self.name = parameters["dbname"]
         self.host = parameters["host"]

@@ -3,17 +3,22 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from dbfixtures._engines.database import Database
 from dbfixtures._engines.reader import Reader
+from dbfixtures._engines.residence import Residence
 from dbfixtures._engines.storage import Label
 
 D_co = TypeVar("D_co", bound=Database, covariant=True)
 
 
-class Clone(Protocol[D_co]):
-    """A clone, as its owner holds it."""
+Refill: TypeAlias = Callable[[Callable[[Path], None]], None]
+"""Copies the golden as it is now into a draft, and calls a function that puts that in place."""
+
+
+class Opened(Protocol[D_co]):
+    """A clone of either kind, as its owner holds it."""
 
     @property
     def database(self) -> D_co:
@@ -23,10 +28,14 @@ class Clone(Protocol[D_co]):
     def address(self) -> Path | str:
         """What a builder or an opener is given."""
 
+    def close(self) -> None: ...
+
+
+class Clone(Opened[D_co], Protocol[D_co]):
+    """A clone that is thrown away when it is closed."""
+
     def keep(self, folder: Path) -> None:
         """Save the content as evidence."""
-
-    def close(self) -> None: ...
 
 
 class Source(Protocol[D_co]):
@@ -68,11 +77,27 @@ class Engine(Protocol[D_co]):
     def obtain(self, order: Order) -> Source[D_co]: ...
 
 
+class PersistentEngine(Protocol[D_co]):
+    """What an engine does for a clone that lives in a folder of the user's."""
+
+    @property
+    def builder(self) -> Engine[D_co]:
+        """The engine by which the golden is built."""
+
+    def admit(self, residence: Residence) -> None:
+        """Raise if this engine cannot use the folder, or the data in it."""
+
+    def copy_golden(self, order: Order, draft: Path) -> None: ...
+    def open(self, residence: Residence, refill: Refill) -> Opened[D_co]: ...
+
+
 class Driver(NamedTuple):
     """All that the other parts know of one kind of database. Its module calls it `DRIVER`."""
 
     engine: Callable[..., Engine[Any]]
     """Takes the options of a golden that are this engine's own."""
+    persistent: Callable[..., PersistentEngine[Any]]
+    """Takes the same options."""
     reading: Callable[..., AbstractContextManager[Reader]]
     """Takes an address, and the keywords `watch_writers` and `sequences`."""
     kept: Callable[[Path], AbstractContextManager[Path | str] | None]

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from dbfixtures._engines.database import Database
 from dbfixtures._engines.interface import Clone, D_co, Engine, Source
 from dbfixtures._engines.table import driver
 from dbfixtures._errors import GoldenError
-from dbfixtures._goldens import evidence
+from dbfixtures._goldens import evidence, persistent
 from dbfixtures._goldens.order import BuildOrder, note_unwatched
 from dbfixtures._goldens.recipe import Recipe
 from dbfixtures._proofs.checks import schema_version
@@ -45,19 +46,43 @@ class Declaration(Generic[D_co]):
 
     @contextlib.contextmanager
     def lend(self) -> Iterator[Clone[D_co]]:
-        runner, is_current = harness.current(), self.superseded is None
-        runner.admit(self.name, is_current=is_current)
+        runner = self._admitted()
+        with (
+            contextlib.closing(self._obtain().clone()) as clone,
+            self._on_loan(
+                runner, clone.database, functools.partial(evidence.keep, clone, self.name)
+            ),
+        ):
+            yield clone
+
+    @contextlib.contextmanager
+    def open_in(self, folder: str | os.PathLike[str]) -> Iterator[D_co]:
+        """Give the persistent clone that lives in a folder."""
+        runner, engine = self._admitted(), driver(self.engine).persistent(**self.settings)
+        order = functools.partial(self.order, engine.builder, is_persistent=True)
+        with persistent.opened(folder, engine, self.name, order) as (clone, path):
+            where = f"the database of {self.name!r} stays in {path}"
+            with self._on_loan(runner, clone.database, lambda _: where):
+                yield clone.database
+
+    def _admitted(self) -> harness.Harness:
+        runner = harness.current()
+        runner.admit(self.name, is_current=self.superseded is None)
         note_unwatched(f"used golden {self.name!r}")
-        with contextlib.closing(self._obtain().clone()) as clone:
-            keep = functools.partial(evidence.keep, clone, self.name)
-            try:
-                with runner.lending(harness.Loan(clone.database, self.name, is_current, keep)):
-                    yield clone
-            except BaseException as error:
-                if evidence.is_failure(error):
-                    with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
-                        error.add_note(keep(type(error).__name__))
-                raise
+        return runner
+
+    @contextlib.contextmanager
+    def _on_loan(
+        self, runner: harness.Harness, database: Database, keep: Callable[[str], str]
+    ) -> Iterator[None]:
+        try:
+            with runner.lending(harness.Loan(database, self.name, self.superseded is None, keep)):
+                yield
+        except BaseException as error:
+            if evidence.is_failure(error):
+                with contextlib.suppress(AttributeError):  # A frozen error takes no notes.
+                    error.add_note(keep(type(error).__name__))
+            raise
 
     def _obtain(self) -> Source[D_co]:
         with self._lock:
@@ -70,18 +95,27 @@ class Declaration(Generic[D_co]):
                 self._source = engine.obtain(self.order(engine))
             return self._source
 
-    def order(self, engine: Engine[Any]) -> BuildOrder:
+    def order(self, engine: Engine[Any], *, is_persistent: bool = False) -> BuildOrder:
+        """A persistent clone's order is apart from the run's: it starts from the present files."""
+        blamed = functools.partial(self._blamed, remember=not is_persistent)
+
         def build(address: Path | str) -> None:
-            with self._blamed("building"):
+            with blamed("building"):
                 call_with(self.recipe.builder, address)
 
-        parent = None if self.parent is None else self.parent.order(engine)
-        return BuildOrder(self.recipe, engine, build, parent, self._inspect)
+        def check(draft: Source[Database]) -> None:
+            with blamed("validating"):
+                self._inspect(draft)
+
+        parent = self.parent and self.parent.order(engine, is_persistent=is_persistent)
+        order = BuildOrder(self.recipe, engine, build, parent, check)
+        order.is_always_watched = is_persistent
+        return order
 
     def _inspect(self, draft: Source[Database]) -> None:
         if self.superseded is None and self.validate is None:
             return
-        with self._blamed("validating"), contextlib.closing(draft.clone()) as copy:
+        with contextlib.closing(draft.clone()) as copy:
             if self.superseded is not None:
                 found = schema_version(copy.address, table=self.version_table)
                 if str(found) != str(self.superseded):
@@ -93,14 +127,15 @@ class Declaration(Generic[D_co]):
                 raise GoldenError(f"golden {self.name!r} failed its validation")
 
     @contextlib.contextmanager
-    def _blamed(self, activity: str) -> Iterator[None]:
+    def _blamed(self, activity: str, *, remember: bool) -> Iterator[None]:
         """Remember a user's error, so that each test sees it without another slow build."""
         try:
             yield
         except Exception as error:
             with contextlib.suppress(AttributeError):
                 error.add_note(f"dbfixtures: while {activity} golden {self.name!r}")
-            self._run, self._failure = runs.current(), (error, error.__traceback__)
+            if remember:
+                self._run, self._failure = runs.current(), (error, error.__traceback__)
             raise
 
 

@@ -1,6 +1,7 @@
 """A golden database, as its user holds it."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, Literal, TypeAlias
 
@@ -21,10 +22,19 @@ class Golden(Generic[D_co]):
         self._declaration = declaration
 
     @contextlib.contextmanager
-    def clone(self) -> Iterator[D_co]:
-        """Give a private copy. If the block raises, the copy is kept and the error says where."""
-        with self._declaration.lend() as clone:
-            yield clone.database
+    def clone(self, *, keep_in: str | os.PathLike[str] | None = None) -> Iterator[D_co]:
+        """Give a private copy. If the block raises, the copy is kept and the error says where.
+
+        With ``keep_in``, the copy is persistent: it lives in that folder. The first use fills the
+        folder from the golden, and each later use opens the data as it was left. Only ``reset()``
+        replaces that data.
+        """
+        if keep_in is None:
+            with self._declaration.lend() as clone:
+                yield clone.database
+        else:
+            with self._declaration.open_in(keep_in) as database:
+                yield database
 
     def fixture(self, *, scope: Scope = "function") -> Any:
         """Return a pytest fixture that gives a clone, to be assigned in conftest.py."""

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from dbfixtures._engines.interface import Engine, Source
 from dbfixtures._engines.storage import Label
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens import cache
-from dbfixtures._goldens.recipe import Key, Recipe
+from dbfixtures._goldens.recipe import Key, Recipe, digest_of
 from dbfixtures._goldens.usage.facts import Present, Record
 from dbfixtures._goldens.usage.memo import Memo
 from dbfixtures._goldens.usage.watch.causes import alone, tell
@@ -42,6 +43,10 @@ class BuildOrder:
         self.is_refused: Callable[[Label], bool] | None = None
         """Tells the stored builds that must not serve, although nothing has changed."""
         self.quiet = False
+        self.is_always_watched = False
+        """Whether the build is recorded even if the golden is not to be kept for later runs."""
+        self.used = ""
+        """What the chosen build used, packed, as far as that was recorded."""
         self.chosen: Label | None = None
         self.kept_key = recipe.preferred_key
         """A run keeps the build that it began with, though a file is edited meanwhile."""
@@ -68,7 +73,7 @@ class BuildOrder:
             if self.is_refused is not None and self.is_refused(label):
                 continue
             if not label.record:
-                if label.key == self._key_for(str(recipe.file)):
+                if not self.is_always_watched and label.key == self._key_for(str(recipe.file)):
                     return self._choose(label)
             elif label.key == self.kept_key or not (cause := self.difference(label.record)):
                 return self._choose(label)
@@ -88,6 +93,7 @@ class BuildOrder:
     def _choose(self, label: Label) -> Label:
         self.chosen, self.kept_key = label, label.key
         self._recipe.chosen_key = label.key
+        self.used = label.record or self.used
         return label
 
     def _present(self) -> Present:
@@ -107,13 +113,35 @@ class BuildOrder:
         present.memo.save()
         return cause
 
+    def edit_since(self, packed: str) -> str | None:
+        """Say which of the project's files has changed since a build, if one has.
+
+        Unlike `difference`, this passes over what rarely shapes a database and often changes: the
+        variables, the installed packages, and where the project lies.
+        """
+        if (record := Record.unpack(packed)) is None:
+            return None
+        if self.parent is not None and (cause := self.parent.edit_since(record.parent)):
+            return cause
+        project, parts = self._recipe.project, self.key.parts
+        facts = {
+            kind: {name: was for name, was in record.facts[kind].items() if name.startswith("./")}
+            for kind in record.facts.keys() & {"file", "listing", "glob"}
+        }
+        # A listing's hash is salted with the key that the recipe had then.
+        present = Present(project, self._present().memo, None, digest_of(record.recipe))
+        edited = {part: record.recipe[part] for part in ("inputs", "source")}
+        return present.difference(replace(record, facts=facts)) or self._recipe.difference(
+            self.key, parts | edited
+        )
+
     def _key_for(self, variant: str) -> str:
         return (self.key.recipe + hashlib.sha256(variant.encode()).hexdigest())[:32]
 
     def fill(self, address: Path | str) -> None:
         if self._cause is not None:
             self._tell(f"rebuilding golden {self.name!r}: {self._cause}")
-        if self.key.may_last:
+        if self.key.may_last or self.is_always_watched:
             from dbfixtures._goldens.usage.recorder import Recorder
 
             self.recorder = Recorder(self._present(), self._recipe.files)
@@ -143,6 +171,11 @@ class BuildOrder:
     def _finish(self, recorder: "Recorder") -> str:
         """Return the packed record, or nothing if the golden must not outlast the run."""
         recorder.finish(" ".join(self.addresses))
+        self.used = Record(
+            self.key.parts, recorder.facts, self.parent.used if self.parent else ""
+        ).pack()
+        if not self.key.may_last:
+            return ""
         inherited = self.parent.chosen.record if self.parent and self.parent.chosen else ""
         if recorder.unsteady:
             obstacle = f"{recorder.unsteady[0]} was edited after it had been read"
@@ -154,13 +187,15 @@ class BuildOrder:
         elif self.parent is not None and not inherited:
             obstacle = f"so is golden {self.parent.name!r}, which it extends"
         else:
-            return Record(self.key.parts, recorder.facts, inherited).pack()
+            return self.used
         self._tell(f"golden {self.name!r} is kept for this run only: {obstacle}")
         return ""
 
     def built(self) -> Label:
         recipe, run = self._recipe, runs.current().id
-        key = self._key_for(self._record or str(recipe.file))
+        # A build that was made only to be watched does not replace the one that the run is using.
+        variant = self.used if self.is_always_watched else self._record
+        key = self._key_for(variant or str(recipe.file))
         file, now = str(recipe.file), clock.now()
         return self._choose(
             Label(key, self.name, self._engine, file, recipe.family, run, now, self._record)

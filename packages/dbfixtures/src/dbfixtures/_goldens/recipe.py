@@ -100,7 +100,7 @@ class Recipe:
             "inputs": inputs.hashes,
             "packages": {name: _version_of(name) for name in self._packages},
         }
-        return Key(_hash(parts)[:RECIPE_DIGITS], may_last, inputs, parts)
+        return Key(digest_of(parts), may_last, inputs, parts)
 
     def difference(self, key: Key, earlier: Mapping[str, Any]) -> str | None:
         """Say how a key differs from the parts of an earlier one."""
@@ -112,6 +112,11 @@ class Recipe:
         if key.parts["engine"] != earlier["engine"]:
             return "the database engine has changed"
         return None if key.parts == earlier else "its builder or its options have changed"
+
+
+def digest_of(parts: Mapping[str, Any]) -> str:
+    """Return the `Key.recipe` of some `Key.parts`."""
+    return _hash(parts)[:RECIPE_DIGITS]
 
 
 def listed(given: StrPath | Iterable[StrPath]) -> list[str]:

@@ -7,6 +7,7 @@ can take that lock alone removes the folder: the last to leave or, after a kill,
 import atexit
 import contextlib
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Callable
@@ -18,6 +19,8 @@ from dbfixtures._run.harness import log
 
 RUN_PREFIX = "dbfixtures-run-"
 SERVER_PREFIX = "dbfixtures-pg-"
+TEMPORARY = re.compile(rf".*/({RUN_PREFIX}|{SERVER_PREFIX})[0-9a-f]{{10}}(/.*)?", re.DOTALL)
+"""Matches the path of a run's or a server's folder, and of all that is in one."""
 
 
 class Run:

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from dbfixtures._engines.database import PostgresDatabase
-from dbfixtures._engines.interface import Driver, Engine
+from dbfixtures._engines.interface import Driver, Engine, PersistentEngine
 from dbfixtures._engines.postgres.address import Address, configured_url
 from dbfixtures._engines.postgres.handle import DUMP_FILE, ON_SERVER_FILE, Login
 from dbfixtures._engines.postgres.programs import client_program, server_programs
@@ -37,6 +37,25 @@ def _engine(
     from dbfixtures._engines.postgres.private.engine import PrivateEngine
 
     return PrivateEngine(server_programs(), server_settings, reuse, vacuum, login)
+
+
+def _persistent(
+    server_settings: Mapping[str, object],
+    *,
+    role: str | None,
+    role_password: str | None,
+    **_: object,
+) -> PersistentEngine[PostgresDatabase]:
+    """The data has to be in the folder, so a shared server plays no part, even in the build."""
+    from dbfixtures._engines.postgres.persistent.engine import PersistentPostgres
+    from dbfixtures._engines.postgres.private.engine import PrivateEngine
+
+    try:
+        programs = server_programs(may_be_shared=False)
+    except DatabaseError as error:
+        raise DatabaseError(f"a clone with keep_in runs a server of its own, but {error}") from None
+    login = None if role is None else Login(role, role_password)
+    return PersistentPostgres(PrivateEngine(programs, server_settings, False, True, login))
 
 
 def _kept(folder: Path) -> AbstractContextManager[str] | None:
@@ -69,4 +88,4 @@ def _shell(address: str, sql: str | None) -> int:
     return interact([client_program("psql"), "-d", url, *query], env)
 
 
-DRIVER = Driver(_engine, reading, _kept, _copy_of, _shell)
+DRIVER = Driver(_engine, _persistent, reading, _kept, _copy_of, _shell)

@@ -36,6 +36,8 @@ class Login(NamedTuple):
 
 
 class Handle(ABC):
+    persistent = False
+
     def __init__(self, server: Address, name: str) -> None:
         self._server = server
         self._lock = threading.RLock()

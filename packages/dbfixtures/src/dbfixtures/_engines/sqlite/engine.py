@@ -33,11 +33,11 @@ class SqliteEngine:
     def obtain(self, order: Order) -> "_Source":
         # A copy of our own, which a neighbour's eviction or rebuild cannot take away.
         file = runs.run_folder() / _FILE
-        _fetch(order, file)
+        fetch(order, file)
         return _Source(file)
 
 
-def _fetch(order: Order, destination: Path) -> None:
+def fetch(order: Order, destination: Path) -> None:
     with order.in_cache(partial(_build, order)) as folder:
         shutil.copyfile(folder / _FILE, destination)
 
@@ -48,7 +48,7 @@ def _build(order: Order, folder: Path) -> None:
     draft = workshop / "draft.sqlite3"
     try:
         if order.parent is not None:
-            _fetch(order.parent, draft)
+            fetch(order.parent, draft)
         with _connections_held():
             order.fill(draft)
             unfinished = draft.exists() and _is_unfinished(draft)
@@ -116,6 +116,31 @@ def _leave_wal_mode(path: Path) -> None:
                 raise
 
 
+def restore(golden: Path, clone: Path, *, durably: bool = False) -> None:
+    """Give a live database the golden's content, in one transaction."""
+    with looking.explained(clone):
+        try:
+            _back_up(golden, clone, durably)
+        except sqlite3.DatabaseError as error:
+            if not looking.is_corrupt(error):
+                raise
+            os.truncate(clone, 0)  # By name: closing a descriptor would drop locks.
+            _back_up(golden, clone, durably)
+
+
+def _back_up(golden: Path, clone: Path, durably: bool) -> None:
+    with (
+        contextlib.closing(sqlite3.connect(f"{golden.as_uri()}?immutable=1", uri=True)) as source,
+        contextlib.closing(looking.connect(clone, "rwc")) as target,
+    ):
+        # A backup brings the golden's journal mode along, except into a database in WAL mode.
+        if not _is_in_wal_mode(golden):
+            _leave_wal_mode(clone)
+        if not durably:
+            target.execute("PRAGMA synchronous = OFF")  # Any sooner, it would hold the WAL open.
+        looking.back_up(source, target)
+
+
 class _Source:
     def __init__(self, file: Path) -> None:
         self._file = file
@@ -128,33 +153,10 @@ class _Source:
 
 class _Clone:
     def __init__(self, golden: Path, folder: Path) -> None:
-        self._golden = golden
         self.address = folder / "database.sqlite3"
-        self.database = SqliteDatabase(self.address, self._reset)
+        self.database = SqliteDatabase(self.address, partial(restore, golden, self.address))
         folder.mkdir()
         shutil.copyfile(golden, self.address)
-
-    def _reset(self) -> None:
-        with looking.explained(self.address):
-            try:
-                self._restore()
-            except sqlite3.DatabaseError as error:
-                if not looking.is_corrupt(error):
-                    raise
-                os.truncate(self.address, 0)  # By name: closing a descriptor would drop locks.
-                self._restore()
-
-    def _restore(self) -> None:
-        uri = f"{self._golden.as_uri()}?immutable=1"
-        with (
-            contextlib.closing(sqlite3.connect(uri, uri=True)) as golden,
-            contextlib.closing(looking.connect(self.address, "rwc")) as clone,
-        ):
-            # A backup brings the golden's journal mode along, except into a database in WAL mode.
-            if not _is_in_wal_mode(self._golden):
-                _leave_wal_mode(self.address)
-            clone.execute("PRAGMA synchronous = OFF")  # Any sooner, it would hold the WAL open.
-            looking.back_up(golden, clone)
 
     def keep(self, folder: Path) -> None:
         copy_database(self.address, folder / KEPT_FILE)

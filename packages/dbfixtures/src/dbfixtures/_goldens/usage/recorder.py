@@ -23,7 +23,6 @@ from dbfixtures._goldens.usage.watch.reads import matches
 from dbfixtures._run import runs
 from dbfixtures._run.harness import STARTED
 
-_OURS = re.compile(rf".*/({runs.RUN_PREFIX}|{runs.SERVER_PREFIX})[0-9a-f]{{10}}(/.*)?", re.DOTALL)
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 
@@ -148,7 +147,7 @@ class Recorder:
 
     def _is_left_out(self, path: str) -> bool:
         return (
-            bool(_OURS.fullmatch(path))
+            bool(runs.TEMPORARY.fullmatch(path))
             or path.startswith(_PACKAGE)
             or is_pythons_own(path)
             or self._project.ignores(path)
@@ -250,4 +249,4 @@ def _without_handed_copies(logged: Iterable[Any]) -> list[Event]:
 def _is_among(socket: str, addresses: str) -> bool:
     if socket.isdigit():
         return bool(re.search(rf"[:=]{socket}\b", addresses))
-    return os.path.dirname(socket) in addresses or bool(_OURS.fullmatch(socket))
+    return os.path.dirname(socket) in addresses or bool(runs.TEMPORARY.fullmatch(socket))

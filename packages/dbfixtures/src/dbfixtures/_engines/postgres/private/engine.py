@@ -52,7 +52,7 @@ class PrivateEngine:
         return f"{version_of(self.programs)} {sorted(map(str, self.settings.items()))}"
 
     def obtain(self, order: Order) -> Pool:
-        pool = self._pool(partial(self._stored, order), self.login, reuse=self.reuse)
+        pool = self._pool(partial(self.stored, order), self.login, reuse=self.reuse)
         runs.current().at_end(pool.close)
         pool.warm()
         return pool
@@ -60,13 +60,13 @@ class PrivateEngine:
     def _pool(self, stored: Stored, login: Login | None, *, reuse: bool) -> Pool:
         return Pool(partial(Host, self.programs, self.settings, stored, reuse=reuse), login)
 
-    def _stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
+    def stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
         return order.in_cache(partial(self._build, order))
 
     def _server_with(self, order: Order | None) -> PrivateServer:
         if order is None:
             return PrivateServer(self.programs, self.settings, None)
-        with self._stored(order) as folder:
+        with self.stored(order) as folder:
             return PrivateServer(self.programs, self.settings, folder / "data")
 
     def _build(self, order: Order, folder: Path) -> None:

@@ -29,11 +29,11 @@ import psycopg
 from dbfixtures._common.folders import remove
 from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.private import early, mirror
+from dbfixtures._engines.postgres.private.door import SET_PASSWORD
 from dbfixtures._engines.postgres.private.surroundings import Surroundings
 from dbfixtures._engines.postgres.private.suspects import Suspects
 from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.reader import quoted
-from dbfixtures._errors import DatabaseError
 from dbfixtures._run import harness
 from dbfixtures._run.harness import log
 
@@ -55,8 +55,6 @@ SELECT current_setting('shared_preload_libraries') <> '',
     NOT current_setting('autovacuum')::bool AND current_setting('bgwriter_lru_maxpages') = '0'
         AND current_setting('io_method', true) IS DISTINCT FROM 'worker'
 """
-_PASSWORD = "SELECT rolpassword FROM pg_authid WHERE rolname::text = $1"
-_SET_PASSWORD = "UPDATE pg_authid SET rolpassword = %s WHERE rolname::text = %s"
 
 
 class Host:
@@ -163,28 +161,12 @@ class Host:
         self._aside.replace(self._base / str(self._oid))
 
     def password_for(self, role: str, own: str | None) -> str:
-        """Return a password with which the role can log in, and which is its `own` if it has that.
-
-        Otherwise the role has the server's password while this clone lasts.
-        """
-        door = self.server.door
-        if own is not None and self._own_passwords.get(role) is not None:
-            raise DatabaseError(
-                f"the role {role!r} has the server's password for as long as this clone lasts, "
-                "because it was first asked for without its own. Give its password every time, "
-                "also as role_password, or never."
-            )
-        for (stored,) in self.server.admin.ask(_PASSWORD, role):
-            if stored != door.verifier:
-                if own is not None and stored is not None:
-                    return own
-                self._own_passwords[role] = stored
-                self._set_password(role, door.verifier)
-        return door.address.parameters["password"]
+        door, admin = self.server.door, self.server.admin
+        return door.password_for(admin, role, own, self._own_passwords, self._set_password)
 
     def _set_password(self, role: str, stored: str | None) -> None:
         with self._surroundings.excusing(self._oid):
-            self.server.admin.run(_SET_PASSWORD, stored, role)
+            self.server.admin.run(SET_PASSWORD, stored, role)
 
     def reset(self, name: str) -> bool:
         """Restore the clone. Return whether all the connections that were open are still good."""

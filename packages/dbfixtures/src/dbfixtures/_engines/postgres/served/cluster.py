@@ -1,12 +1,11 @@
 """The server, and what is done to it from outside its database."""
 
-import contextlib
 import re
 import time
 
 from dbfixtures._common.folders import remove
 from dbfixtures._engines.postgres.address import Connection
-from dbfixtures._engines.postgres.admin import Properties, UnreachableError
+from dbfixtures._engines.postgres.admin import Properties
 from dbfixtures._engines.postgres.private import dumps
 from dbfixtures._engines.postgres.private.server import PrivateServer
 from dbfixtures._engines.postgres.programs import server_programs
@@ -68,15 +67,9 @@ class Cluster:
         return self._server.admin.address.connect(self._name, **settings)
 
     def reconnect(self) -> None:
-        """After a session has crashed, the server takes a moment to come back."""
-        admin, deadline = self._server.admin, clock.steady() + _RECOVERS_WITHIN
-        while not admin.is_connected():
-            if not self._server.is_running or clock.steady() > deadline:
-                raise DatabaseError("the server has died. A restore or a fresh restart starts anew")
-            with contextlib.suppress(UnreachableError):
-                admin.reconnect()
-                return
-            time.sleep(0.01)
+        self._server.reachable_admin(
+            "the server has died. A restore or a fresh restart starts anew"
+        )
 
     def has_database(self) -> bool:
         try:

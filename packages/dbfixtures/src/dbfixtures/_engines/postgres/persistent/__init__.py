@@ -1,0 +1,1 @@
+"""A clone whose data stays in a folder of the user's, with a durable server of its own."""
