@@ -171,6 +171,27 @@ def test_what_is_released_in_the_end_raises_no_alarm(run, beside):
     assert result.ret == 0
 
 
+def test_a_wider_fixture_holds_an_event_loop_but_not_what_the_loop_watches(run):
+    result = run("""
+        import asyncio, os, pytest
+
+        @pytest.fixture(scope="session")
+        def loops():
+            yield (loops := [])
+            loops[0].close()
+
+        def test_held(loops):
+            loops.append(asyncio.new_event_loop())
+
+        def test_watched(loops):
+            loops[0].add_reader(open(os.pipe()[0]), int)
+
+        def test_last(loops): pass
+    """)
+    assert blamed(result) == [("test_watched", "test test_it.py::test_watched")]
+    assert result.stdout.str().count("  file pipe:") == 2
+
+
 def test_a_wider_fixture_holds_a_bare_descriptor_through_the_block_that_opened_it(run):
     result = run("""
         import contextlib, os, pytest

@@ -3,7 +3,7 @@
 A pool starts its threads and opens its connections on first use, so within some test. They are the
 fixture's if references lead to them from its value, its locals, its finalizers, its test class, or
 the globals that its code names. The search stops at whatever leads everywhere, such as a module or
-an event loop.
+an event loop, of which it takes only the descriptors that the loop needs for itself.
 """
 
 import asyncio
@@ -11,6 +11,8 @@ import contextvars
 import gc
 import inspect
 import logging
+import selectors
+import socket
 from collections import deque
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
@@ -25,7 +27,7 @@ from dbfixtures._leaks.resources import Resource
 _MOST_OBJECTS = 200_000
 _HUBS = (
     *(type, ModuleType, CodeType, FrameType, TracebackType, str, bytes, int, float),
-    *(asyncio.AbstractEventLoop, contextvars.Context),
+    contextvars.Context,
 )
 _FRAMEWORK = ("_pytest.", "pluggy.", "dbfixtures._leaks.")
 
@@ -90,9 +92,20 @@ def _reachable(roots: Iterable[object]) -> Iterator[object]:
         yield found
         if kind is FunctionType:
             queue.extend(getattr(found, "__closure__", None) or ())
+        elif issubclass(kind, asyncio.AbstractEventLoop):
+            yield from _parts_of(found)
         elif issubclass(kind, logging.Logger):  # Its manager leads to every other.
             queue.append(vars(found).get("handlers"))
         elif str(kind.__module__).partition(".")[0] == "trio":
             queue.extend(trio.held_by(found))
         else:
             queue.extend(gc.get_referents(found))
+
+
+def _parts_of(loop: object) -> Iterator[object]:
+    """Give the pair of sockets by which a loop is woken, and its epoll or kqueue."""
+    for part in list(getattr(loop, "__dict__", {}).values()):
+        if issubclass(type(part), socket.socket):
+            yield part
+        elif issubclass(type(part), selectors.BaseSelector):
+            yield from list(vars(part).values())
