@@ -95,6 +95,7 @@ class Handle(ABC):
             self._had_an_outage = True
         try:
             with self._in_use():
+                self._leave_the_database()
                 self._admin().allow_connections(self.name, False)
                 self._admin().end_sessions(self.name)
             yield
@@ -143,6 +144,9 @@ class Handle(ABC):
 
     def close(self) -> None:
         self._open = False
+
+    def _leave_the_database(self) -> None:  # noqa: B027
+        """Close the sessions that we keep in it, if there are any."""
 
     @abstractmethod
     def _admin(self) -> Admin: ...

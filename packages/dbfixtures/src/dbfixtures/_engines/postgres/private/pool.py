@@ -144,6 +144,9 @@ class _Clone(Handle):
     def _address_of(self, role: str, password: str | None) -> Address:
         return self._server.as_role(role, self._host.password_for(role, password))
 
+    def _leave_the_database(self) -> None:
+        self._host.leave_the_database()
+
     def _reset(self) -> bool:
         self._admin()
         return self._host.reset(self.name)

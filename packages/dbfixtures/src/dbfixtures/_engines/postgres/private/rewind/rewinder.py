@@ -22,6 +22,7 @@ from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.internals import buffers, relation_cache
 from dbfixtures._engines.postgres.private import mirror
 from dbfixtures._engines.postgres.private.rewind.catalogs import Catalogs, has_temporary_schema
+from dbfixtures._engines.postgres.private.rewind.columns import Columns, of_other_processes
 from dbfixtures._engines.postgres.private.rewind.pages import Pages, Written
 from dbfixtures._engines.postgres.private.rewind.probe import Probe
 from dbfixtures._engines.postgres.private.server import PrivateServer
@@ -124,9 +125,12 @@ class Rewinder:
         written = self._files - mirror.untouched_in(self._folder)
         catalogs = Catalogs(self._inside, written, self._files)
         catalogs.forget_the_tests_rows(around.first_transaction)
+        columns = Columns(self._inside) if catalogs.had_ddl else None
         self._restore_all_files()
         if catalogs.forget_the_goldens_rows():
             self._restore_all_files()
+        if columns is not None and columns.have_changed():
+            self._sessions.end(of_other_processes(self._outside, self._sessions.used()))
         self._pages = self._pages or Pages(self._inside, self._template, self._folder)
         self._end_holders_of_numbers(self._pages, written)
         self._probe.most_wal = self._pages.most_wal
