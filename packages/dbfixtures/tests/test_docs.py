@@ -13,7 +13,7 @@ DOCS = ROOT / "docs" / "dbfixtures"
     "page",
     [
         DOCS / f"{name}.md"
-        for name in ("apps", "postgres", "cache", "upgrades", "leaks", "hermetic")
+        for name in ("apps", "postgres", "development", "cache", "upgrades", "leaks", "hermetic")
     ],
     ids=lambda page: page.name,
 )

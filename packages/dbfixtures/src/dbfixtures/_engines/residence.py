@@ -100,8 +100,7 @@ def occupied(given: str | os.PathLike[str], engine: str, golden: str) -> Iterato
                 _check_owner(residence, engine, golden)
             else:
                 residence.note(format=_FORMAT, engine=engine, golden=golden)
-            if not (path / ".gitignore").exists():
-                (path / ".gitignore").write_text("# A database that dbfixtures keeps.\n*\n")
+            _hide_from_git(path / ".gitignore")
             residence.tidy()
         yield residence
 
@@ -172,6 +171,13 @@ def _check_owner(residence: Residence, engine: str, golden: str) -> None:
             f"{path} holds the database of golden {record['golden']!r}, and not of {golden!r}. "
             f"{way_out} If you have only renamed the golden, change its name in {_RECORD} too."
         )
+
+
+def _hide_from_git(file: Path) -> None:
+    rules = file.read_bytes() if file.exists() else b""
+    if b"*" not in rules.splitlines():
+        with file.open("ab") as end:
+            end.write(b"\n" * bool(rules) + b"# A database that dbfixtures keeps.\n*\n")
 
 
 @contextlib.contextmanager

@@ -107,7 +107,7 @@ class Declaration(Generic[D_co]):
             with blamed("validating"):
                 self._inspect(draft)
 
-        parent = self.parent and self.parent.order(engine, is_persistent=is_persistent)
+        parent = self.parent.order(engine, is_persistent=is_persistent) if self.parent else None
         order = BuildOrder(self.recipe, engine, build, parent, check)
         order.is_always_watched = is_persistent
         return order

@@ -96,10 +96,10 @@ class BuildOrder:
         self.used = label.record or self.used
         return label
 
-    def _present(self) -> Present:
+    def _present(self, salt: str = "") -> Present:
         project = self._recipe.project
         memo = Memo(cache.memo_file(project.root))
-        return Present(project, memo, self._recipe.framework, self.key.recipe)
+        return Present(project, memo, self._recipe.framework, salt or self.key.recipe)
 
     def difference(self, packed: str) -> str | None:
         if (record := Record.unpack(packed)) is None:
@@ -113,27 +113,26 @@ class BuildOrder:
         present.memo.save()
         return cause
 
-    def edit_since(self, packed: str) -> str | None:
-        """Say which of the project's files has changed since a build, if one has.
+    def edit_since(self, packed: str) -> tuple[str | None, str]:
+        """Say which of the project's files has changed since a record, and bring that up to date.
 
         Unlike `difference`, this passes over what rarely shapes a database and often changes: the
         variables, the installed packages, and where the project lies.
         """
         if (record := Record.unpack(packed)) is None:
-            return None
-        if self.parent is not None and (cause := self.parent.edit_since(record.parent)):
-            return cause
-        project, parts = self._recipe.project, self.key.parts
+            return None, packed
+        cause, inherited = self.parent.edit_since(record.parent) if self.parent else (None, "")
+        edited = self.key.parts | {part: record.recipe[part] for part in ("inputs", "source")}
         facts = {
             kind: {name: was for name, was in record.facts[kind].items() if name.startswith("./")}
             for kind in record.facts.keys() & {"file", "listing", "glob"}
         }
         # A listing's hash is salted with the key that the recipe had then.
-        present = Present(project, self._present().memo, None, digest_of(record.recipe))
-        edited = {part: record.recipe[part] for part in ("inputs", "source")}
-        return present.difference(replace(record, facts=facts)) or self._recipe.difference(
-            self.key, parts | edited
-        )
+        then, now = self._present(digest_of(record.recipe)), self._present()
+        cause = cause or then.difference(replace(record, facts=facts))
+        cause = cause or self._recipe.difference(self.key, edited)
+        facts = {kind: {name: now.value(kind, name) for name in facts[kind]} for kind in facts}
+        return cause, Record(self.key.parts, facts, inherited).pack()
 
     def _key_for(self, variant: str) -> str:
         return (self.key.recipe + hashlib.sha256(variant.encode()).hexdigest())[:32]

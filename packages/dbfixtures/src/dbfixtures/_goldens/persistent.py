@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dbfixtures._engines.interface import D_co, Opened, PersistentEngine
-from dbfixtures._engines.residence import occupied
+from dbfixtures._engines.residence import explained, occupied
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.order import BuildOrder
 from dbfixtures._run.harness import log
@@ -29,29 +29,29 @@ def opened(
             with residence.draft() as draft:
                 engine.copy_golden(order, draft)
                 install(draft)
-                residence.note(built_from=order.used)
+                residence.note(inputs=order.used)
 
         engine.admit(residence)
-        change = None
         if not residence.is_filled:
             refill(residence.install)
-        elif built_from := residence.record.get("built_from"):
-            change = _edit_since(built_from, new_order)
+        change, inputs = _edit_since(residence.record.get("inputs", ""), new_order)
+        if change is not None:  # Before the opening, which that change may cause to fail.
+            log.warning(
+                "golden %r has changed (%s), and its database in %s stays as it is. To start "
+                "afresh, remove that folder while the database is closed, or call its reset().",
+                golden,
+                change,
+                residence.path,
+            )
         with contextlib.closing(engine.open(residence, refill)) as clone:
             if change is not None:
-                log.warning(
-                    "golden %r has changed since its database in %s was made (%s). The data is "
-                    "opened as it is. To start afresh, call reset() on the database, or remove "
-                    "that folder while it is closed.",
-                    golden,
-                    residence.path,
-                    change,
-                )
+                with explained(residence.path):
+                    residence.note(inputs=inputs)  # So that each change is told once.
             yield clone, residence.path
 
 
-def _edit_since(built_from: str, new_order: Callable[[], BuildOrder]) -> str | None:
+def _edit_since(inputs: str, new_order: Callable[[], BuildOrder]) -> tuple[str | None, str]:
     try:
-        return new_order().edit_since(built_from)
+        return new_order().edit_since(inputs)
     except GoldenError as error:  # An input is gone, say. The data does not depend on it.
-        return str(error)
+        return str(error), inputs

@@ -4,6 +4,8 @@ import contextlib
 import re
 from pathlib import Path
 
+import psycopg
+
 from dbfixtures._engines.interface import Order, Refill
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
@@ -99,7 +101,8 @@ class _Clone(Handle):
         self._postgres.start()
         admin = self._postgres.admin
         # A golden allows none, and nor does a clone whose owner was killed during an outage.
-        admin.allow_connections(self.name, True)
+        with contextlib.suppress(psycopg.errors.InvalidCatalogName):  # The user has dropped it.
+            admin.allow_connections(self.name, True)
         admin.run(_GIVE_PASSWORDS_BACK)
         roles, self._own_passwords = self._own_passwords, {}
         for role in roles:

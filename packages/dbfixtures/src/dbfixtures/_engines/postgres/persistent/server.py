@@ -29,7 +29,7 @@ from dbfixtures._run import clock, runs
 
 _STOPS_WITHIN = 60.0
 _DURABLE = {"fsync": "on", "full_page_writes": "on", "synchronous_commit": "on"}
-"""These overrule a golden's `server_settings`, which were chosen for clones that are thrown away."""
+"""These overrule a golden's `server_settings`, which were chosen for throwaway clones."""
 
 
 class DurableServer(Server):
