@@ -6,7 +6,7 @@ BOOTSTRAP := $(filter .tools/%,$(UV))
 NOX := $(UV) tool run --quiet --python '>=3.11' --constraints constraints.txt nox
 export ONLY_PACKAGE := $(PACKAGE)
 GATES := lint types skill-check bindings-check common matrix portable old-playwright ui-test e2e \
-	wagtail stress install flake workflow release-check
+	shop wagtail stress install flake workflow release-check
 
 DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
 	pgbouncer postgresql python3-venv redis-server
@@ -50,6 +50,9 @@ ui-test: | $(BOOTSTRAP) ## Run the example app's component tests, with no backen
 
 e2e: | $(BOOTSTRAP) ## Run its specs in Chromium, and in its own WebKitGTK window
 	$(NOX) --sessions e2e -- $(ARGS)
+
+shop: | $(BOOTSTRAP) ## Test the example of PostgreSQL, Redis, an API, a Celery worker and a stub
+	$(NOX) --sessions shop -- $(ARGS)
 
 wagtail: | $(BOOTSTRAP) ## Have uiqa drive a real Wagtail site
 	$(NOX) --sessions wagtail -- $(ARGS)

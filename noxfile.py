@@ -63,16 +63,17 @@ PACKAGES = [
 TOOLS = [package for package in PACKAGES if package.is_tool]
 JUKEBOX = next(package for package in PACKAGES if package.name == "jukebox")
 UIQA = next(package for package in PACKAGES if package.name == "uiqa")
-POSTGRES_FOR_UIQA = ("--reinstall-package=dbfixtures", "./packages/dbfixtures[postgres]")
+SHOP = sorted(map(str, ROOT.glob("examples/shop/shop*.py")))
+WITH_POSTGRES = ("--reinstall-package=dbfixtures", "./packages/dbfixtures[postgres]")
 # Programs that belong to no package, by the package whose venv can check their types.
 BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
-    "jukebox": ["examples/jukebox/demo.py", "examples/notes/notes.py", "scripts"],
+    "jukebox": ["examples/jukebox/demo.py", "examples/notes/notes.py", "scripts", *SHOP],
 }
 # The tests that `portable` runs again, since they rest on how processes and leaks are found.
 PORTABLE = {
     "dbfixtures": ["test_*leak*.py", "test_crashes.py", "test_servers.py"],
-    "devstack": ["test_process.py", "test_http_closing.py", "agent/test_mcp.py"],
+    "devstack": ["test_process*.py", "test_jobs.py", "test_http_closing.py", "agent/test_mcp.py"],
     "socksharness": ["test_cli.py"],
     "uiqa": ["test_lifecycle.py", "test_services.py"],
 }
@@ -236,7 +237,7 @@ def old_playwright(session: nox.Session) -> None:
 def wagtail(session: nox.Session) -> None:
     """Have uiqa drive a real Wagtail site."""
     prepare(session, UIQA, "test", "wagtail")
-    session.install(*CONSTRAINTS, *POSTGRES_FOR_UIQA, log=False)
+    session.install(*CONSTRAINTS, *WITH_POSTGRES, log=False)
     session.run("pytest", "-q", UIQA.folder / "tests" / "wagtail", *session.posargs)
 
 
@@ -249,6 +250,13 @@ def e2e(session: nox.Session) -> None:
         options = [f"--uiqa-config={JUKEBOX.folder / config}", f"--ignore={specs / other}"]
         session.run("pytest", "-q", specs, *options, *JUKEBOX.checks, *session.posargs)
     session.run("pytest", "-q", "examples/notes", *JUKEBOX.checks, *session.posargs)
+
+
+@nox.session
+def shop(session: nox.Session) -> None:
+    """Test the example of PostgreSQL, Redis, an API, a Celery worker and a stub."""
+    prepare(session, JUKEBOX, "test", "shop")
+    session.run("pytest", "-q", "examples/shop", "-Werror", *JUKEBOX.checks, *session.posargs)
 
 
 @nox.session(name="ui-test")
@@ -315,7 +323,7 @@ def fmt(session: nox.Session) -> None:
 @each(PACKAGES)
 def types(session: nox.Session, package: Package) -> None:
     """Check a package's source with strict mypy, as for Linux and as for macOS."""
-    prepare(session, package, "test", "types")
+    prepare(session, package, "test", "types", *["shop"] * (package is JUKEBOX))
     sources = [package.folder / "src", *BESIDE_SOURCE.get(package.name, ())]
     for platform in ("linux", "darwin"):
         cache = session.cache_dir / f"{package.name}-{platform}"
@@ -387,9 +395,10 @@ def frame(session: nox.Session, part: str) -> None:
 @each(TOOLS)
 def bench(session: nox.Session, package: Package) -> None:
     """Measure a tool beside its peers, and fail if it misses a target."""
-    prepare(session, package, "bench", "wagtail", compiled=True)
-    if package is UIQA:
-        session.install(*CONSTRAINTS, "--compile-bytecode", *POSTGRES_FOR_UIQA, log=False)
+    with_shop = package.name == "devstack"
+    prepare(session, package, "bench", "shop" if with_shop else "wagtail", compiled=True)
+    if package is UIQA or with_shop:
+        session.install(*CONSTRAINTS, "--compile-bytecode", *WITH_POSTGRES, log=False)
     if (peers := package.folder / "benchmarks" / "package.json").exists():
         folder = Path(shutil.copy(peers, session.create_tmp())).parent.absolute()
         session.run("npm", "install", "--silent", "--prefix", folder, external=True)

@@ -17,6 +17,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from importlib.metadata import version
 from pathlib import Path
+from xml.etree import ElementTree
 
 import dishka
 import mirakuru
@@ -199,6 +200,21 @@ def plugin_cost(folder):
     return medians(40, lambda: run() - run("-p", "no:devstack"))[0]
 
 
+def whole_tests(folder):
+    """Set-up, call and teardown. The first test of a side also pays for what the run shares."""
+    report, shop = folder / "junit.xml", Path(__file__).parents[3] / "examples" / "shop"
+    tests = Path(__file__).with_name("whole_test.py").absolute()
+    options = ["-q", "-c", shop / "pytest.toml", "--noconftest", f"--junitxml={report}"]
+
+    def median(side):
+        command = [sys.executable, "-m", "pytest", *options, f"{tests}::test_{side}"]
+        subprocess.run(command, cwd=shop, check=True, stdout=subprocess.DEVNULL)
+        times = [float(case.get("time")) for case in ElementTree.parse(report).iter("testcase")]
+        return statistics.median(times[1:]) * 1000
+
+    return median("devstack"), median("mirakuru")
+
+
 def main():
     peers = ", ".join(f"{name} {version(name)}" for name in ("dishka", "uvicorn", "mirakuru"))
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores; {peers}\n")
@@ -221,6 +237,7 @@ def main():
         row("The same on SQLite (uvicorn)", servers(agent_runtime("sqlite"), "/readyz"), 4)
         row("Ready-lag and stop (mirakuru)", processes(Path(name), whole=False), 10)
         row("Launch, ready and stop (mirakuru)", processes(Path(name), whole=True))
+        row("A test of five services (mirakuru)", whole_tests(Path(name)), 50)
         cost = plugin_cost(Path(name))
     print(f"{'Added to the start of pytest':<38}{cost:>8.2f} ms{'':>21}under 10 ms")
     if cost >= 10:

@@ -1,6 +1,7 @@
 """Checked by mypy and never run. Under --strict, an ignore that is not needed is an error."""
 
 from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import assert_type
 
@@ -14,8 +15,10 @@ from devstack import (
     Slot,
     Step,
     http_server,
+    job,
     jwt_auth,
     process,
+    resource,
     scratch_dir,
 )
 from devstack.agent import (
@@ -59,9 +62,17 @@ async def count(text: str) -> int:
     return len(text)
 
 
+@asynccontextmanager
+async def open_pool() -> AsyncIterator[set[int]]:
+    yield set()
+
+
 store = app.add(Slot[list[int]]("store", default="memory"))
 home = app.add(scratch_dir("home"))
 cache = app.add(process("cache", lambda home: ["x", home], ready=Ready.log("up")))
+migrate = app.add(job("migrate", ["x"], env=lambda cache: {"PORT": cache.port}))
+stub = app.add(resource("stub", lambda home: nullcontext(1j), reset=print))
+pool = app.add(resource("pool", open_pool, needs=migrate))
 auth = app.add(jwt_auth(audience=lambda config: config.name))
 http = app.add(http_server({"/": plain}, port=lambda config: config.port))
 
@@ -73,6 +84,10 @@ with app.assemble(skip=[cache, "auth"], override={plain: 2}) as stack:
     assert_type(stack[store], list[int])
     assert_type(stack[home], Path)
     assert_type(stack[cache].port, int)
+    assert_type(stack[cache].ports["admin"], int)
+    assert_type(stack[migrate].wait_for_log("done"), str)
+    assert_type(stack[stub], complex)
+    assert_type(stack[pool], set[int])
     assert_type(stack[auth].mint(user="u"), str)
     assert_type(stack[http].url, str)
     assert_type(stack.client(), httpx2.Client)

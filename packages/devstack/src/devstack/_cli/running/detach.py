@@ -30,13 +30,13 @@ def launch(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
             unless_ready.callback(up.terminate)
             outcome = _relay(up, folder, arguments)
             if outcome == "ready":
+                unless_ready.pop_all()
+                up.returncode = 0  # It outlives us, so there is nothing to wait for.
                 print(
                     f"It runs in the background, with pid {up.pid}. "
                     "Try `devstack status`, `devstack logs -f` and `devstack down`.",
                     flush=True,
                 )
-                unless_ready.pop_all()
-                up.returncode = 0  # It outlives us, so there is nothing to wait for.
                 return 0
         problem = "the stack could not start"
         if outcome is None:  # It had no time to put its last words in the journal.
