@@ -92,8 +92,9 @@ app.add(
         cwd=HERE,
         ready=Ready.log("ready."),
         reset=finish_jobs,
+        reconnects=True,
         restart="on-failure",
         watch="shop_worker.py",
     )
 )
-app.add(process("http", API, env=settings, cwd=HERE, watch="shop_api.py"))
+app.add(process("http", API, env=settings, cwd=HERE, reconnects=True, watch="shop_api.py"))

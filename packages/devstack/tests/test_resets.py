@@ -1,6 +1,6 @@
 import pytest
 
-from devstack import Layer
+from devstack import Layer, job, resource
 
 
 def test_a_generator_runs_before_its_needs_are_reset_and_ends_after(app, declare, events):
@@ -40,6 +40,51 @@ async def test_a_reset_is_refused_during_an_outage(app):
     async with app.assemble() as stack, stack.stopped("db"):
         with pytest.raises(RuntimeError, match="while layer 'db' is stopped"):
             await stack.async_reset()
+
+
+class Database:
+    """Its resets end every connection, as some of dbfixtures' do."""
+
+    def __enter__(self):
+        self.connections = []
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def on_disconnect(self, callback):
+        self.tell = callback
+
+    def reset(self):
+        self.connections.clear()
+        self.tell()
+
+
+@pytest.mark.parametrize("reconnects", [False, True])
+def test_an_outage_leaves_no_dead_connection_after_a_reset(app, declare, events, reconnects):
+    declare("db", stopped=lambda value: (yield))
+    declare("api", "db", reconnects=reconnects)
+    with app.assemble() as stack:
+        with stack.stopped("db"):
+            events.clear()
+        assert events == []
+        stack.reset()
+        stack.reset()
+        assert events == ([] if reconnects else ["close api", "open api"])
+
+
+def test_a_reset_that_ends_connections_rebuilds_their_holders_after_the_migration(app, tmp_path):
+    app.add(resource("db", Database))
+    app.add(job("migrate", ["sh", "-c", "printf x >> runs"], cwd=tmp_path, needs="db"))
+
+    @app.layer(needs="migrate", reset=lambda connection: connection.append("reset"))
+    def connection(db):
+        db.connections.append([(tmp_path / "runs").read_text()])
+        return db.connections[-1]
+
+    with app.assemble() as stack:
+        stack.reset()
+        assert stack["db"].connections == [stack["connection"]] == [["xx", "reset"]]
 
 
 SHARED = """

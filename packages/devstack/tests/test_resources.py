@@ -59,7 +59,7 @@ async def awaited_first():
 @pytest.mark.parametrize("factory", [Store, AsyncStore, lambda: AsyncStore(), awaited_first])
 def test_a_values_own_outage_and_reset_are_used(app, declare, events, factory):
     app.add(resource("store", factory))
-    declare("api", "store")
+    declare("api", "store", reconnects=True)
     with pytest.raises(ZeroDivisionError), app.assemble() as stack:  # noqa: PT012
         store = stack["store"]
         with stack.stopped("store"):

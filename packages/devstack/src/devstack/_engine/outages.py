@@ -28,6 +28,7 @@ async def stop(seat: Seat) -> None:
         seat.record_lost_errors()
         await seat.owner.aclose()
         return
+    seat.has_cut_connections = True
     try:
         await begin_hook(seat, hook)
     except BaseException:

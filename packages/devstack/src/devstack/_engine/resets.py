@@ -3,13 +3,18 @@
 The order is that of closing and starting. A generator function runs up to its yield before the
 layers that it needs are reset, so that a worker can finish its jobs first. The rest of it, or the
 whole of a plain function, runs after them, so that a cache can be filled again.
+
+An outage, and some resets, end a layer's connections. A dead connection must not reach the next
+test, so the layers that may hold one are built again.
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
+from devstack._engine import outages
 from devstack._engine.boot import begin_hook, end_hook
 from devstack._engine.functions import result_of, yields
 from devstack._engine.seat import Seat
@@ -18,19 +23,23 @@ from devstack._model.errors import note
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
+log = logging.getLogger("devstack")
 
-async def reset(seats: Sequence[Seat]) -> None:
+_CUT_OFF = (
+    "starting layer %r again, as layer %r has ended its connections. If it makes new ones by "
+    "itself, reconnects=True saves that time"
+)
+
+
+async def reset(seats: Sequence[Seat], family: Sequence[Seat]) -> None:
     """Go on after an error, so that no generator is left half run, and then raise the first."""
     for seat in seats:
         if seat.away or seat.stale:
             raise RuntimeError(f"the stack cannot be reset while layer {seat.name!r} is stopped")
-    hooks: dict[Seat, Callable[[Any], object]] = {}
     for seat in seats:
-        hook = seat.recipe.hook("reset", seat.value)
-        if isinstance(hook, AfterNeeds):
-            hook = None if seat.all_needs().isdisjoint(hooks) else hook.function
-        if hook is not None:
-            hooks[seat] = hook
+        _mark_if_cut_off(seat)
+    await _renew(seats, family)
+    hooks = _hooks_of(seats)
     errors: list[BaseException] = []
 
     async def attempt(seat: Seat, step: Awaitable[None]) -> None:
@@ -42,15 +51,49 @@ async def reset(seats: Sequence[Seat]) -> None:
             note(error, f"while resetting layer {seat.name!r}")
             errors.append(error)
 
-    for seat, hook in reversed(hooks.items()):
-        if yields(hook):
-            await attempt(seat, begin_hook(seat, hook))
-    for seat, hook in hooks.items():
-        await attempt(seat, end_hook(seat) if yields(hook) else _call(seat, hook))
+    for seat in reversed(hooks):
+        if yields(hooks[seat]):
+            await attempt(seat, begin_hook(seat, hooks[seat]))
+    postponed = []
+    for seat in seats:
+        _mark_if_cut_off(seat)
+        if seat in hooks and yields(hooks[seat]):
+            await attempt(seat, end_hook(seat))
+        elif seat in hooks and not seat.stale:
+            await attempt(seat, _call(seat, hooks[seat]))
+        elif seat in hooks and not isinstance(hooks[seat], AfterNeeds):
+            postponed.append(seat)
+    if not errors:
+        await _renew(seats, family)
+        for seat in postponed:
+            await attempt(seat, _call(seat, hooks[seat]))
     for error in errors[1:]:
         note(errors[0], f"also: {error!r} {' '.join(getattr(error, '__notes__', ()))}")
     if errors:
         raise errors[0]
+
+
+def _hooks_of(seats: Sequence[Seat]) -> dict[Seat, Callable[[Any], object]]:
+    hooks: dict[Seat, Callable[[Any], object]] = {}
+    for seat in seats:
+        hook = seat.recipe.hook("reset", seat.value)
+        if hook and not (isinstance(hook, AfterNeeds) and seat.all_needs().isdisjoint(hooks)):
+            hooks[seat] = hook
+    return hooks
+
+
+def _mark_if_cut_off(seat: Seat) -> None:
+    for need in seat.needs.values():
+        if need.has_cut_connections and not seat.recipe.options.get("reconnects"):
+            log.info(_CUT_OFF, seat.name, need.name)
+            seat.stale = True
+        seat.stale |= need.stale
+
+
+async def _renew(seats: Sequence[Seat], family: Sequence[Seat]) -> None:
+    for seat in seats:
+        seat.has_cut_connections = False
+    await outages.rebuild(family)
 
 
 async def _call(seat: Seat, hook: Callable[[Any], object]) -> None:

@@ -41,6 +41,8 @@ class Seat:
     """Holds the layer's own way of being away. Without one, the layer was closed."""
     stale = False
     """Whether it has to be built again before it can be trusted."""
+    has_cut_connections = False
+    """Whether it has ended its dependants' connections since the last reset."""
     leaving = False
     """Whether its stack is closing."""
     interrupt: Callable[[], None] | None = None

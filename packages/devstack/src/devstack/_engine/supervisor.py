@@ -204,4 +204,4 @@ class Supervisor:
 
     async def reset(self) -> None:
         async with self._family.lock:
-            await resets.reset(list(self.seats.values()))
+            await resets.reset(list(self.seats.values()), self._family.seats())

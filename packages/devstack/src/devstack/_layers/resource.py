@@ -56,6 +56,10 @@ def resource(name: str, factory: Callable[..., Any], **options: Unpack[LayerOpti
         async with _entered(name, what, partial(setting.resolve, layers), on_loop) as entered:
             value, seat.may_own_tasks = entered
             if not (seat.surroundings.for_tests and _is_persistent(value)):
+                if all(
+                    inspect.ismethod(getattr(value, m, None)) for m in ("reset", "on_disconnect")
+                ):
+                    value.on_disconnect(partial(setattr, seat, "has_cut_connections", True))
                 yield value
                 return
         raise ConfigError(_PERSISTENT.format(name=seat.name, use="a test must not use it"))

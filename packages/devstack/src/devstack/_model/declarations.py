@@ -25,6 +25,7 @@ class LayerOptions(TypedDict, total=False):
     health: Callable[[Any], object] | None
     stopped: Callable[[Any], object] | None
     reset: Callable[[Any], object] | None
+    reconnects: bool
     start_timeout: float
     close_timeout: float
 
@@ -89,6 +90,7 @@ class Layer(Generic[T_co]):
     - ``stopped``: a generator function of the value that takes it away, yields and brings it back.
       Without one, `Stack.stopped` closes the layer, and then builds it and its dependants again.
     - ``reset``: a function of the value that undoes what a test has done to a shared layer.
+    - ``reconnects``: it replaces connections that its needs end, so a reset need not rebuild it.
     - ``start_timeout`` (60), ``close_timeout`` (10): deadlines in seconds.
     """
 

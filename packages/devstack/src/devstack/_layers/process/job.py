@@ -7,7 +7,7 @@ from devstack._layers.environment import Variables
 from devstack._layers.process.command import Argv, Command, User
 from devstack._layers.process.handle import Process, runner_of
 from devstack._layers.scratch import StrPath
-from devstack._model.declarations import AfterNeeds, ConfigKey, Keys, Layer
+from devstack._model.declarations import AfterNeeds, ConfigKey, Keys, Layer, LayerOptions
 from devstack._model.health import Health
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
@@ -39,7 +39,8 @@ def job(
         return handle
 
     options = command.layer_options(needs)
-    options.update({"when": when, "health": _health, "reset": AfterNeeds(_run) if rerun else None})
+    again = AfterNeeds(_run) if rerun else None
+    options |= LayerOptions(when=when, health=_health, reset=again, reconnects=True)
     return Layer(name, run, **options)
 
 

@@ -14,7 +14,7 @@ from devstack._layers.process.minder import Policy, Restart
 from devstack._layers.process.ready import Ready, by_function, condition_of, on_all_ports
 from devstack._layers.process.runner import Condition, missing_port
 from devstack._layers.scratch import StrPath
-from devstack._model.declarations import ConfigKey, Keys, Layer
+from devstack._model.declarations import ConfigKey, Keys, Layer, LayerOptions
 from devstack._model.health import Health
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
@@ -33,6 +33,7 @@ def process(
     ports: Mapping[str, int | None] | Callable[..., Mapping[str, int | None]] | None = None,
     when: ConfigKey | None = None,
     reset: Callable[[Process], object] | None = None,
+    reconnects: bool = False,
     start_timeout: float = 30.0,
     stop_signal: int | str = signal.SIGTERM,
     stop_timeout: float = 5.0,
@@ -83,7 +84,9 @@ def process(
             yield handle
 
     options = command.layer_options(needs)
-    options.update({"when": when, "reset": reset, "health": _health, "stopped": _outage})
+    options |= LayerOptions(
+        when=when, reset=reset, reconnects=reconnects, health=_health, stopped=_outage
+    )
     return Layer(name, run, **options)
 
 
