@@ -260,3 +260,34 @@ def test_a_task_that_a_lifespan_starts_is_supervised(app, until):
         until(lambda: not stack.health()["http"])
         with pytest.raises(ExceptionGroup, match="http"):
             stack.check()
+
+
+@pytest.mark.anyio
+async def test_a_rebuilt_server_keeps_its_port_and_its_clients(app, accepts):
+    names = iter(["first", "second"])
+    app.add(Layer("db", lambda: next(names)))
+    app.add(http_server({"/": app.add(Layer("api", lambda db: named(db)))}))
+    async with app.assemble() as stack:
+        server, client, async_client = stack["http"], stack.client(), stack.async_client()
+        assert (await async_client.get("/")).text == "first "
+        async with stack.stopped("db"):
+            pass
+        assert stack["http"] is server
+        assert (await async_client.get("/")).text == "second "
+        assert (await asyncio.to_thread(client.get, "/")).text == "second "
+    assert client.is_closed
+    assert async_client.is_closed
+    assert not accepts(server.port)
+
+
+def test_a_server_that_fails_to_come_back_frees_its_port_at_close(app):
+    apps = iter([named("first"), failing_at("startup")])
+    api = app.add(Layer("api", lambda: next(apps)))
+    app.add(http_server({"/": api}))
+    with app.assemble() as stack:
+        client, port = stack.client(), stack["http"].port
+        with pytest.raises(LookupError, match="startup"), stack.stopped("api"):
+            pass
+    assert client.is_closed
+    with socket.socket() as again:
+        again.bind(("127.0.0.1", port))

@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any
 
 from devstack._common.ports import is_loopback
+from devstack._engine.seat import current_seat
 from devstack._engine.stack import Stack
 from devstack._layers.environment import Variables, applied, as_text
 from devstack._layers.http.existing import own_copies
 from devstack._layers.http.gate import Gate, serve_as
-from devstack._layers.http.listener import Listener
 from devstack._layers.http.mounts import mounted
 from devstack._layers.http.probes import probe
 from devstack._layers.http.replies import local_only
-from devstack._layers.http.server import HttpServer, Site, site_of
+from devstack._layers.http.server import HttpServer, holding_port, site_of
 from devstack._layers.identity import DEV_IDENTITY, Auth
 from devstack._layers.imports import import_target, split_target
 from devstack._model.declarations import Keys, Layer, Slot, names_of
@@ -133,16 +133,20 @@ class Serve:
                 f"refusing to serve on {host!r}: with the auth layer skipped or on its dev driver, "
                 "only loopback is allowed. Set auth.jwks_url to serve beyond it."
             )
+        port = self.port.resolve(layers) or self.spare_port
+        # The port and the clients last until the stack closes, also if this layer is built again.
+        seat = current_seat.get()
+        server = seat.keep(
+            (host, port), partial(holding_port, host, port, self.drain_timeout, self.probes)
+        )
+        site = site_of(server)
         async with contextlib.AsyncExitStack() as held:
-            port = self.port.resolve(layers) or self.spare_port
-            listener = Listener(host, port, self.drain_timeout)
-            held.callback(listener.close)
             app = await held.enter_async_context(mounted(self._apps(layers, held)))
             if auth is not None:
                 app = Gate(
                     app,
                     auth,
-                    port=listener.port,
+                    port=server.port,
                     public=self.public,
                     preflight=self.public_preflight,
                 )
@@ -153,10 +157,13 @@ class Serve:
                 app = partial(probe, stack, details, app)
             if unguarded:
                 app = partial(local_only, app)
-            site = Site(listener, app, auth, self.probes)
-            held.push_async_callback(site.close)
-            await listener.start(app)
-            yield HttpServer(site)
+            site.app, site.auth = app, auth
+            held.push_async_callback(site.listener.stop)
+            await site.listener.start(app)
+            yield server
+            await site.listener.stop()
+            if seat.leaving:
+                await site.aclose()
 
     def _apps(self, layers: Mapping[str, Any], held: contextlib.AsyncExitStack) -> dict[str, Any]:
         env = as_text(self.env.resolve(layers))

@@ -16,9 +16,12 @@ log = logging.getLogger("devstack")
 
 
 @contextlib.asynccontextmanager
-async def lifespan(app: ASGIApp, prefix: str) -> AsyncIterator[dict[str, Any]]:
-    """Give the app's lifespan state. Unlike uvicorn's runner, raise the app's own errors."""
-    run = _Run(app, prefix)
+async def lifespan(app: ASGIApp, prefix: str, *, nested: bool) -> AsyncIterator[dict[str, Any]]:
+    """Give the app's lifespan state. Unlike uvicorn's runner, raise the app's own errors.
+
+    A `nested` app may never have been meant to get anything but requests.
+    """
+    run = _Run(app, prefix, nested)
     try:
         # An app that ends without an answer does not speak this protocol, and is served anyway.
         supported = await run.ask("startup")
@@ -39,10 +42,12 @@ async def lifespan(app: ASGIApp, prefix: str) -> AsyncIterator[dict[str, Any]]:
 
 
 class _Run:
-    def __init__(self, app: ASGIApp, prefix: str) -> None:
+    def __init__(self, app: ASGIApp, prefix: str, nested: bool) -> None:
         self.state: dict[str, Any] = {}
         self.started = False
         self._prefix = prefix
+        self._nested = nested
+        self._answered = False
         self.error: BaseException | None = None
         self._questions: asyncio.Queue[Message] = asyncio.Queue()
         self._answers: asyncio.Queue[Message | None] = asyncio.Queue()
@@ -56,7 +61,7 @@ class _Run:
             "state": self.state,
         }
         try:
-            await app(scope, self._questions.get, self._answers.put)
+            await app(scope, self._receive, self._send)
         except BaseException as error:
             note(error, f"in the lifespan of the app at {self._prefix or '/'!r}")
             if self.started:
@@ -64,6 +69,15 @@ class _Run:
             self.error = error
         finally:
             self._answers.put_nowait(None)
+
+    async def _receive(self) -> Message:
+        if self._nested and self._questions.empty() and not self._answered:
+            self._answers.put_nowait(None)  # It has ignored the question, and waits for a body.
+        return await self._questions.get()
+
+    async def _send(self, message: Message) -> None:
+        self._answered = True
+        self._answers.put_nowait(message)
 
     async def ask(self, phase: str) -> bool:
         self._questions.put_nowait({"type": f"lifespan.{phase}"})

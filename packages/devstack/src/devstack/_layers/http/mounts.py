@@ -7,7 +7,8 @@ from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from devstack._layers.http.lifespan import lifespan
+from devstack._internals.starlette_routes import STATES, core_of
+from devstack._layers.http.nested import lifespans
 from devstack._layers.http.replies import problem
 from devstack._layers.http.wsgi import WsgiApp
 
@@ -16,15 +17,13 @@ from devstack._layers.http.wsgi import WsgiApp
 async def mounted(apps: Mapping[str, Any]) -> AsyncIterator[ASGIApp]:
     """Start the apps, which are keyed by prefix without its last slash, and give their router."""
     async with contextlib.AsyncExitStack() as running:
-        started: dict[int, tuple[ASGIApp, dict[str, Any]]] = {}
-        for prefix, app in apps.items():
-            if id(app) in started:
-                continue
-            if _is_wsgi(app, prefix):
+        asgi = {prefix: app for prefix, app in apps.items() if not _is_wsgi(app, prefix)}
+        states = await running.enter_async_context(lifespans(asgi))
+        started = {id(app): (app, states[id(core_of(app))]) for app in asgi.values()}
+        for app in apps.values():
+            if id(app) not in started:
                 wsgi = await running.enter_async_context(contextlib.aclosing(WsgiApp(app)))
                 started[id(app)] = wsgi, {}
-            else:
-                started[id(app)] = app, await running.enter_async_context(lifespan(app, prefix))
         routes = [(prefix, *started[id(apps[prefix])]) for prefix in sorted(apps, reverse=True)]
 
         async def route(scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,7 +31,7 @@ async def mounted(apps: Mapping[str, Any]) -> AsyncIterator[ASGIApp]:
                 if f"{scope['path']}/".startswith(f"{prefix}/"):
                     # In ASGI the path keeps its prefix, and root_path says how much of it that is.
                     inner = {**scope, "root_path": prefix, "state": {**state, **scope["state"]}}
-                    return await app(inner, receive, send)
+                    return await app({**inner, STATES: states}, receive, send)
             reply = problem(404, "not_found", "no app is mounted at this path")
             return await reply(scope, receive, send)
 

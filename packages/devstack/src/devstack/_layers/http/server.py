@@ -1,7 +1,9 @@
 """What an `http_server` layer gives to its users: its address, and clients for it."""
 
 import asyncio
+import contextlib
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -19,22 +21,25 @@ if TYPE_CHECKING:
 _IDENTITY = ("tenant", "user", "session", "scopes", "claims")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Site:
-    """The inside of an `HttpServer`, which its layer starts and stops."""
+    """The inside of an `HttpServer`. Each build of the layer gives it an app, and starts it."""
 
     listener: Listener
-    app: ASGIApp
-    auth: Auth | None
     probes: bool
+    app: ASGIApp = field(init=False)
+    auth: Auth | None = None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     clients: "weakref.WeakSet[httpx2.Client]" = field(default_factory=weakref.WeakSet)
     async_clients: "weakref.WeakSet[httpx2.AsyncClient]" = field(default_factory=weakref.WeakSet)
 
-    async def close(self) -> None:
-        await self.listener.stop()
+    def close(self) -> None:
+        self.listener.close()
         for client in list(self.clients):
             client.close()
+
+    async def aclose(self) -> None:
+        self.close()
         for async_client in list(self.async_clients):
             await async_client.aclose()
 
@@ -106,6 +111,13 @@ class HttpServer:
 
     def __repr__(self) -> str:
         return f"<HttpServer at {self.url}>"
+
+
+@contextlib.contextmanager
+def holding_port(host: str, port: int, drain_timeout: float, probes: bool) -> Iterator[HttpServer]:
+    """Give a server that has its port, and does not serve yet."""
+    with contextlib.closing(Site(Listener(host, port, drain_timeout), probes)) as site:
+        yield HttpServer(site)
 
 
 def site_of(server: HttpServer) -> Site:
