@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from devstack import Layer, http_server
+from devstack import ConfigError, Layer, http_server
 
 MAIN = """
 from fastapi import FastAPI
@@ -55,7 +55,9 @@ def test_each_stack_gets_an_app_that_has_read_its_own_environment(app, target):
 def test_two_open_stacks_have_an_app_each(app, target):
     declare_shop(app, target)
     with app.assemble("first") as first:
-        assert visit(app, "second") == ["second", 1]
+        assert visit(app, "first") == ["first", 1]
+        with pytest.raises(ConfigError, match="SHOP_DATABASE_URL"):
+            visit(app, "second")
         assert first.client().get("/").json() == ["first", 1]
     assert visit(app, "third") == ["third", 1]
 
@@ -67,13 +69,13 @@ def test_a_test_that_imports_the_app_gets_the_one_being_served(app, target):
         assert sys.modules[target.partition(":")[0]].visits == [1]
 
 
-def test_an_app_that_was_imported_too_early_is_set_aside(app, target):
+def test_an_app_that_was_imported_too_early_runs_again_meanwhile(app, target):
     name = target.partition(":")[0]
     __import__(name)
-    early = sys.modules[name]
+    early = sys.modules[name].app
     declare_shop(app, target)
     assert visit(app, "first") == ["first", 1]
-    assert sys.modules[name] is early
+    assert sys.modules[name].app is early
 
 
 def test_a_package_that_was_imported_earlier_stays_shared(app, pytester):
@@ -91,7 +93,9 @@ def test_a_package_that_was_imported_earlier_stays_shared(app, pytester):
 
 def test_reimporting_can_be_turned_off(app, target):
     declare_shop(app, target, reimport=False)
-    assert [visit(app, "first"), visit(app, "second")] == [["first", 1], ["first", 2]]
+    assert [visit(app, "first"), visit(app, "first")] == [["first", 1], ["first", 2]]
+    with pytest.raises(ConfigError, match=r"settings' read SHOP_DATABASE_URL.*leave reimport on"):
+        visit(app, "second")
 
 
 def test_a_misspelt_attribute_gets_the_nearest_match(app, target):
@@ -150,16 +154,27 @@ def test_an_app_that_cannot_be_imported_twice_is_told_the_way_out(app, pytester,
         visit(app, "second")
 
 
-def test_django_is_never_served_with_an_earlier_stacks_settings(tmp_path, python):
+@pytest.mark.parametrize(
+    ("before", "served"),
+    [("import site1.settings", ["first", "first"]), ("import site1.wsgi", [])],
+    ids=["settings imported", "started"],
+)
+def test_django_is_never_served_with_other_settings(tmp_path, python, before, served):
     subprocess.run([sys.executable, "-m", "django", "startproject", "site1", tmp_path], check=True)
-    code = """
+    with (tmp_path / "site1/settings.py").open("a") as settings:
+        settings.write("import os\nSHOP = os.environ.get('DATABASE')\n")
+    code = f"""
+        {before}
         import devstack
+        from django.conf import settings
         app = devstack.Assembly()
-        app.add(devstack.http_server({"/": "site1.wsgi:application"}, env=lambda config: config))
-        for database in ("first", "first", "second"):
-            with app.assemble({"DATABASE": database}):
-                print(database)
+        app.add(devstack.environment(lambda config: config))
+        app.add(devstack.http_server({{"/": "site1.wsgi:application"}}, needs=["env"]))
+        for other, database in enumerate(["first", "first", "second"]):
+            with app.assemble({{"DATABASE": database, "UNREAD": other}}) as stack:
+                assert stack.client().get("/admin/").status_code == 302
+                print(settings.SHOP)
         """
     run = subprocess.run(python(code), cwd=tmp_path, text=True, capture_output=True)
-    assert run.stdout.split() == ["first", "first"]
-    assert "Django has read its settings already" in run.stderr
+    assert run.stdout.split() == served, run.stderr
+    assert "Django has read its settings already, and module 'site1.settings'" in run.stderr

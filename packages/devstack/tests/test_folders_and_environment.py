@@ -2,11 +2,12 @@ import os
 import signal
 import stat
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from devstack import Assembly, Layer, environment, scratch_dir
+from devstack import Assembly, ConfigError, Layer, environment, http_server, scratch_dir
 
 
 def test_a_folder_that_we_made_is_private_and_is_removed(app):
@@ -76,11 +77,87 @@ def test_variables_are_set_from_other_layers_and_restored_exactly(app, monkeypat
     assert read() == ["before", None, ""]
 
 
-def test_variables_are_restored_when_stacks_close_out_of_order(monkeypatch):
+def test_variables_are_restored_when_stacks_close_out_of_order(app, monkeypatch):
     monkeypatch.setenv("WHOSE", "nobody's")
-    app = Assembly()
-    app.add(environment(lambda config: {"WHOSE": config}))
-    with app.assemble("first") as first, app.assemble("second"):
+    app.add(environment({"WHOSE": "ours"}))
+    with app.assemble() as first, app.assemble():
         first.close()
-        assert os.environ["WHOSE"] == "second"
+        assert os.environ["WHOSE"] == "ours"
     assert os.environ["WHOSE"] == "nobody's"
+
+
+@pytest.mark.parametrize("value", ["secret two", None])
+@pytest.mark.parametrize(
+    "layer", [partial(environment, name="other"), lambda env: http_server(name="other", env=env)]
+)
+def test_a_second_stack_with_another_value_is_refused(app, layer, value):
+    app.add(environment({"WHOSE": "secret one"}))
+    second = Assembly()
+    second.add(layer({"UNTOUCHED": "set", "WHOSE": value}))
+    with app.assemble():
+        before = dict(os.environ)
+        with pytest.raises(ConfigError, match=r"'other'.*WHOSE.*'env'.*process\(") as caught:
+            second.assemble().__enter__()
+        assert "secret" not in str(caught.value)
+        assert os.environ == before
+    assert "WHOSE" not in os.environ
+
+
+def test_a_later_layer_overrides_an_earlier_one_also_if_that_is_shared(app):
+    app.add(environment({"WHOSE": "shared"}))
+    app.add(environment(lambda config: {"WHOSE": config}, name="own", needs=["env"]))
+    with app.assemble(only=["env"]) as shared:
+        with app.assemble("first", share=shared):
+            assert os.environ["WHOSE"] == "first"
+            with pytest.raises(ConfigError, match="WHOSE"), app.assemble("second", share=shared):
+                pass
+        assert os.environ["WHOSE"] == "shared"
+
+
+@pytest.fixture
+def with_dotenv(pytester):
+    """Declare an app that loads a .env file, and answers with the variable WHOSE."""
+    pytest.importorskip("dotenv")
+    pytester.syspathinsert()
+
+    def with_dotenv(name, value, override=False, **options):
+        (pytester.path / f"{name}.env").write_text(f'WHOSE="{value}"  # a comment\n')
+        code = f"""
+            import os, dotenv
+            dotenv.load_dotenv("{name}.env", override={override})
+            def app(environ, start_response):
+                start_response("200 OK", [])
+                return [os.environ["WHOSE"].encode()]
+            """
+        pytester.makepyfile(**{name: code})
+        assembly = Assembly()
+        assembly.add(http_server({"/": f"{name}:app"}, name=name, **options))
+        return assembly.assemble()
+
+    return with_dotenv
+
+
+@pytest.mark.parametrize("reimport", [True, False])
+@pytest.mark.parametrize("override", [False, True])
+def test_two_dotenv_files_that_disagree_are_refused(with_dotenv, override, reimport):
+    with with_dotenv("one", "first") as first:
+        second = with_dotenv("two", "second", override, reimport=reimport)
+        with pytest.raises(ConfigError, match=r"'two'.*WHOSE.*'one'"), second:
+            pass
+        assert first["one"].client().get("/").text == "first"
+
+
+def test_a_value_of_two_dotenv_files_lasts_until_both_stacks_close(with_dotenv):
+    with with_dotenv("one", "same") as first, with_dotenv("two", "same") as second:
+        first.close()
+        assert second["two"].client().get("/").text == "same"
+    assert "WHOSE" not in os.environ
+
+
+def test_a_dotenv_file_gives_way_to_the_stack_or_is_refused(with_dotenv):
+    with with_dotenv("one", "the developer's", env={"WHOSE": "ours"}) as stack:
+        assert stack["one"].client().get("/").text == "ours"
+    overriding = with_dotenv("two", "the developer's", override=True, env={"WHOSE": "ours"})
+    with pytest.raises(ConfigError, match="without override=True"), overriding:
+        pass
+    assert "WHOSE" not in os.environ

@@ -9,10 +9,13 @@ import threading
 import anyio.to_thread
 import httpx2
 import pytest
+from fastapi import APIRouter, Depends, FastAPI
+from starlette.middleware.gzip import GZipMiddleware
 
 from devstack import http_server
 from devstack._engine.loops import LoopThread
 from devstack._engine.threads import run_blocking
+from devstack._internals import starlette_routes as routes
 from devstack._internals.event_loops import error_of, frame_of, has_unseen_error, helpers_of
 
 
@@ -109,3 +112,22 @@ def test_asyncios_wait_for_a_child_still_names_its_loop():
 
     with contextlib.closing(LoopThread()) as ours, contextlib.closing(LoopThread()) as other:
         assert run_blocking(ours.loop, look) == (1, 0)
+
+
+def test_fastapi_still_shows_an_apps_lifespans_mounts_and_handlers():
+    @contextlib.asynccontextmanager
+    async def own(app):
+        yield
+
+    included, needed, endpoint = (lambda app: own(app)), (lambda: 1), (lambda: 2)
+    router = APIRouter(lifespan=included)
+    router.get("/", dependencies=[Depends(needed)])(endpoint)
+    api = FastAPI(lifespan=own)
+    api.include_router(router)
+    api.mount("/inner", inner := FastAPI())
+    assert routes.lifespans_of(api.router) == [own, included]
+    assert routes.lifespans_of(inner.router) == []
+    assert [mount.app for mount in routes.mounts_of(api)] == [inner]
+    assert routes.core_of(GZipMiddleware(api)) is api
+    assert all(each in routes.handlers_of(api) for each in (needed, endpoint, inner))
+    assert routes.generator_of(own(api)).ag_code is own.__wrapped__.__code__

@@ -54,11 +54,10 @@ def mounts_of(core: Any) -> Iterator[Mount | Host]:
     for route in router.routes:
         if isinstance(route, Mount | Host):
             yield route
-        elif expand is not None and hasattr(route, "original_router"):
-            if originals := list(mounts_of(route.original_router)):
-                copies = (context._effective_route for context in expand([route]))
-                yield from (copy for copy in copies if isinstance(copy, Mount | Host))
-                yield from originals
+        elif expand and (originals := list(mounts_of(getattr(route, "original_router", None)))):
+            copies = (context._effective_route for context in expand([route]))
+            yield from (copy for copy in copies if isinstance(copy, Mount | Host))
+            yield from originals
 
 
 def pass_state_through(route: Mount | Host) -> None:
@@ -127,3 +126,25 @@ def generator_of(manager: object) -> Any:
     """Return the generator of an `asynccontextmanager`, or None for another context manager."""
     generator = getattr(manager, "gen", None)
     return generator if inspect.isasyncgen(generator) else None
+
+
+def handlers_of(app: Any, seen: set[int] | None = None) -> Iterator[Any]:
+    """Yield an app, and the endpoints, dependencies and lifespans in it. Flask's views count."""
+    seen = set() if seen is None else seen
+    if id(app) in seen:
+        return
+    seen.add(id(app))
+    yield app
+    yield from getattr(app, "__dict__", {}).get("view_functions", {}).values()
+    if (router := router_of(core_of(app))) is None:
+        return
+    yield from lifespans_of(router)
+    for route in router.routes:
+        dependants = [route.dependant] if hasattr(route, "dependant") else []
+        for dependant in dependants:
+            dependants += dependant.dependencies
+            yield dependant.call
+        for name in ("original_router", "endpoint", "app"):
+            if (inner := getattr(route, name, None)) is not None:
+                yield from handlers_of(inner, seen)
+                break

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,15 +11,16 @@ from typing import Any
 from devstack._common.ports import is_loopback
 from devstack._engine.seat import current_seat
 from devstack._engine.stack import Stack
-from devstack._layers.environment import Variables, applied, as_text
-from devstack._layers.http.existing import own_copies
+from devstack._layers.claims import Claimant, claimed
+from devstack._layers.environment import Variables, as_text
 from devstack._layers.http.gate import Gate, serve_as
 from devstack._layers.http.mounts import mounted
 from devstack._layers.http.probes import probe
 from devstack._layers.http.replies import local_only
 from devstack._layers.http.server import HttpServer, holding_port, site_of
 from devstack._layers.identity import DEV_IDENTITY, Auth
-from devstack._layers.imports import import_target, split_target
+from devstack._layers.imports import split_target
+from devstack._layers.loading.apps import Made, loaded_apps
 from devstack._model.declarations import Keys, Layer, Slot, names_of
 from devstack._model.errors import ConfigError, PlanError
 from devstack._model.injection import Setting, required_by, wanted_by
@@ -44,7 +46,8 @@ def http_server(
 
     - ``mount`` maps path prefixes to layers, to ``"pkg.main:app"`` strings or to apps.
     - ``env`` is set before those strings are imported, and restored at close. Each stack imports
-      its own copy of them, unless ``reimport`` is off.
+      its own copy of them, unless ``reimport`` is off. An app that would keep an earlier value of
+      a variable is refused with `ConfigError`.
     - ``env``, ``host`` and ``port`` may be functions of other layers or ``config``.
     - ``public`` lists the paths that need no token; ``*`` matches anything. ``public_preflight``
       lets through CORS preflight requests, which never carry one.
@@ -89,7 +92,8 @@ def _checked_mounts(mount: Mapping[str, Any]) -> dict[str, Any]:
             raise PlanError(f"two apps are mounted at {path!r}")
         if isinstance(app, str):
             split_target(app)
-        mounts[path.rstrip("/")] = app
+        is_made = not isinstance(app, str | Layer | Slot)
+        mounts[path.rstrip("/")] = Made(app, dict(os.environ)) if is_made else app
     return mounts
 
 
@@ -97,7 +101,7 @@ def _checked_mounts(mount: Mapping[str, Any]) -> dict[str, Any]:
 class Serve:
     """The layer's function. It is data, so that the command line can give it another address."""
 
-    mounts: Mapping[str, Any]
+    mounts: Mapping[str, str | Made | Layer[Any] | Slot[Any]]
     env: Setting[Variables]
     host: Setting[str]
     port: Setting[int]
@@ -166,20 +170,14 @@ class Serve:
                 await site.aclose()
 
     def _apps(self, layers: Mapping[str, Any], held: contextlib.AsyncExitStack) -> dict[str, Any]:
-        env = as_text(self.env.resolve(layers))
-        held.enter_context(applied(env))
-        targets = [app for app in self.mounts.values() if isinstance(app, str)]
-        if targets and self.reimport:
-            imported = held.enter_context(own_copies(targets, env))
-        else:
-            imported = [import_target(target) for target in targets]
-        apps = {}
-        for prefix, app in self.mounts.items():
-            if isinstance(app, str):
-                apps[prefix] = imported[targets.index(app)]
-            else:
-                apps[prefix] = layers[app.name] if isinstance(app, Layer | Slot) else app
-        return apps
+        claimant = Claimant.current(layers["stack"])
+        mounts = [
+            Made(layers[app.name], dict(os.environ)) if isinstance(app, Layer | Slot) else app
+            for app in self.mounts.values()
+        ]
+        held.enter_context(claimed(as_text(self.env.resolve(layers)), claimant))
+        apps = held.enter_context(loaded_apps(mounts, claimant, reimport=self.reimport))
+        return dict(zip(self.mounts, apps, strict=True))
 
 
 async def _outage(server: HttpServer) -> AsyncIterator[None]:

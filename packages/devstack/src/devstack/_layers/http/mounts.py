@@ -19,7 +19,9 @@ async def mounted(apps: Mapping[str, Any]) -> AsyncIterator[ASGIApp]:
     async with contextlib.AsyncExitStack() as running:
         asgi = {prefix: app for prefix, app in apps.items() if not _is_wsgi(app, prefix)}
         states = await running.enter_async_context(lifespans(asgi))
-        started = {id(app): (app, states[id(core_of(app))]) for app in asgi.values()}
+        started: dict[int, tuple[ASGIApp, dict[str, Any]]] = {
+            id(app): (app, states[id(core_of(app))]) for app in asgi.values()
+        }
         for app in apps.values():
             if id(app) not in started:
                 wsgi = await running.enter_async_context(contextlib.aclosing(WsgiApp(app)))

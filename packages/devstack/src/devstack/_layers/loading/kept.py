@@ -1,0 +1,207 @@
+"""What a loaded module has kept: from its import, and in the caches of its functions."""
+
+import ast
+import contextlib
+import enum
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import PurePath
+from types import FunctionType, ModuleType
+from typing import Any
+
+from devstack._layers.loading.reads import (
+    MISSING,
+    Reads,
+    Use,
+    attribute,
+    reads_of,
+    reads_of_call,
+    unwrapped,
+)
+from devstack._layers.loading.sources import (
+    Function,
+    dotted,
+    is_foreign,
+    is_test,
+    loaded,
+    namespace_of,
+    source_in,
+)
+
+_PLAIN = (str, bytes, int, float, type(None), PurePath)
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A place that a function fills at its first call, such as an `lru_cache` or a global."""
+
+    reads: Reads
+    prepare: Callable[[], Callable[[], None] | None]
+    """Empties it if that is safe. If it is empty then, returns what will empty it again."""
+
+
+@dataclass(frozen=True)
+class Kept:
+    at_import: Reads
+    caches: list[Cache]
+
+
+_known: "weakref.WeakKeyDictionary[ModuleType, dict[str, Kept]]" = weakref.WeakKeyDictionary()
+
+
+def kept_by(module: ModuleType, own: str) -> Kept:
+    known = _known.setdefault(module, {})
+    if own not in known or module.__name__ == "__main__":
+        namespace = namespace_of(module)
+        source = source_in(namespace)
+        body = _part_that_has_run(source.tree.body if source else [], namespace)
+        known[own] = Kept(reads_of(body, namespace, own), list(_caches(namespace, own)))
+    return known[own]
+
+
+def _part_that_has_run(body: list[ast.stmt], namespace: dict[str, Any]) -> list[ast.AST]:
+    if not is_test(namespace["__name__"]):
+        return list(body)
+    # A script is still running, and nothing keeps what a test's annotations name.
+    nodes: list[ast.AST] = []
+    for node in body:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            nodes += [*node.decorator_list, *node.args.defaults]
+        elif namespace["__name__"] != "__main__":
+            nodes.append(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            nodes += [node] if getattr(target, "id", None) in namespace else []
+    return nodes
+
+
+def _caches(namespace: dict[str, Any], own: str) -> Iterator[Cache]:
+    name = namespace["__name__"]
+    for path, value in _callables(namespace, own):
+        owner = namespace[path[0]] if len(path) > 1 else MISSING
+        reads = partial(reads_of_call, value, owner, own)
+        if _cache_clear(value) is not None:
+            yield Cache(reads(), partial(_clear, Use(name, path)))
+        if type(function := unwrapped(value)) is not FunctionType:
+            continue
+        source = source_in(function.__globals__)
+        node = source and source.functions.get(function.__code__.co_firstlineno)
+        memos = _memos_in(node) if node else set()
+        if type(value) is cached_property:
+            memos.add(("self", path[-1]))
+        for memo in memos:
+            if memo[0] in ("self", "cls") and len(path) > 1 and len(memo) > 1:
+                yield Cache(reads(), partial(_prepare_memo, Use(name, (path[0], *memo[1:]))))
+            elif memo[0] in namespace and memo[0] not in function.__code__.co_varnames:
+                yield Cache(reads(), partial(_prepare_memo, Use(name, memo)))
+
+
+def _callables(namespace: dict[str, Any], own: str) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield what a module defines, and the methods of its classes and of its objects."""
+    source = source_in(namespace)
+    imported = {binding.name for binding in source.bindings} if source else set()
+    for name, value in list(namespace.items()):
+        if name in imported or name.startswith("__"):
+            continue
+        home = unwrapped(value).__globals__ if type(unwrapped(value)) is FunctionType else namespace
+        if home is namespace or _cache_clear(value):
+            yield (name,), value
+        for kind in (value if issubclass(type(value), type) else type(value)).__mro__:
+            if not is_foreign(namespace_of(loaded(kind.__module__)), own):
+                yield from (((name, key), method) for key, method in list(vars(kind).items()))
+
+
+def _memos_in(function: Function) -> set[tuple[str, ...]]:
+    """Return the places that a function fills only if they are empty, as in ``if x is None``."""
+    tested: set[str] = set()
+    stored: set[tuple[str, ...]] = set()
+    declared: set[str] = set()
+    for node in ast.walk(function):
+        if isinstance(node, ast.Global):
+            declared.update(node.names)
+        elif isinstance(node, ast.If | ast.IfExp | ast.BoolOp | ast.Try):
+            guards = node.body[:1] if isinstance(node, ast.Try) else [getattr(node, "test", node)]
+            tested.update(dotted(each)[-1] for guard in guards for each in ast.walk(guard))
+        elif isinstance(node, ast.Call) and (path := dotted(node.func))[-1] == "setdefault":
+            tested.update(path)
+            stored.add(path[:-1])
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            path = dotted(node.value if isinstance(node, ast.Subscript) else node)
+            if not isinstance(node, ast.Name) or node.id in declared:
+                stored.add(path)
+    for node in ast.walk(function):  # As in: found = cache.get(key); if found is None: ...
+        if isinstance(node, ast.Assign) and dotted(node.targets[0])[-1] in tested:
+            tested.update(dotted(each)[-1] for each in ast.walk(node.value))
+    return {path for path in stored if path and path[0] and path[-1] in tested}
+
+
+def _cache_clear(value: Any) -> Callable[[], None] | None:
+    if issubclass(type(value), staticmethod | classmethod):
+        value = value.__func__
+    return None if attribute(value, "cache_clear") is MISSING else value.cache_clear
+
+
+def _clear(place: Use) -> Callable[[], None]:
+    clear = _cache_clear(_at(place)) or (lambda: None)
+    clear()
+    return clear
+
+
+def _prepare_memo(place: Use) -> Callable[[], None] | None:
+    value, owner = _at(place), _at(Use(place.module, place.path[:-1]))
+    if type(value) in (dict, list, set):
+        return None if value else value.clear
+    if value is None or value is False:
+        return partial(setattr, owner, place.path[-1], value)
+    if value is MISSING or "property" in type(value).__name__:
+        return partial(_forget, owner, place.path[-1], value)
+    return None
+
+
+def _forget(owner: Any, name: str, empty: Any) -> None:
+    if attribute(owner, name) is not empty:
+        with contextlib.suppress(AttributeError):
+            delattr(owner, name)
+
+
+def _at(use: Use) -> Any:
+    value: Any = loaded(use.module) or MISSING
+    for name in use.path:
+        value = attribute(value, name)
+    return value
+
+
+def value_of(use: Use) -> Any:
+    """Return the plain value that a use leads to, or else the first object that is no module."""
+    value: Any = loaded(use.module) or MISSING
+    first = MISSING
+    for name in use.path:
+        value = attribute(value, name)
+        if _is_plain(value):
+            return value
+        if first is MISSING and not issubclass(type(value), ModuleType):
+            first = value
+    if first is MISSING and issubclass(type(value), ModuleType):
+        return _Contents(value)
+    return first
+
+
+class _Contents:
+    """A module that is handed on whole, as in ``app.config.from_object(settings)``."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self.values = {n: v for n, v in namespace_of(module).items() if not n.startswith("_")}
+
+
+def is_same(old: Any, new: Any) -> bool:
+    if type(old) is _Contents and type(new) is _Contents:
+        return all(is_same(value, new.values.get(name)) for name, value in old.values.items())
+    return old is new or (_is_plain(old) and _is_plain(new) and old == new)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (tuple, frozenset):
+        return all(map(_is_plain, value))
+    return issubclass(type(value), _PLAIN) and not issubclass(type(value), enum.Enum)

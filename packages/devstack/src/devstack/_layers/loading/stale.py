@@ -1,0 +1,134 @@
+"""Finding the loaded modules that hold values of another environment, and mending them."""
+
+import contextlib
+import os
+import sys
+import traceback
+from collections.abc import Container, Iterable
+from types import FunctionType
+
+from devstack._layers.claims import changed_since_loading
+from devstack._layers.loading.graph import Order
+from devstack._layers.loading.kept import Kept, is_same, kept_by, value_of
+from devstack._layers.loading.reads import Reads, Use
+from devstack._layers.loading.rerun import Reruns
+from devstack._layers.loading.sources import is_test, loaded, namespace_of
+from devstack._model.errors import ConfigError
+
+
+def wrong_variables(name: str, own: str, held: contextlib.ExitStack | None) -> list[str]:
+    """Return the variables of which a module has kept an old value.
+
+    With `held`, a cache that can be emptied does not count. It is emptied now and when that closes.
+    """
+    if (module := loaded(name)) is None or not (changed := changed_since_loading(module)):
+        return []
+    kept = kept_by(module, own)
+    wrong = kept.at_import.among(changed)
+    for cache in kept.caches:
+        if variables := cache.reads.among(changed):
+            if held is None or (empty := cache.prepare()) is None:
+                wrong = wrong or variables
+            else:
+                held.callback(empty)
+    return wrong
+
+
+class Mending:
+    """Runs again, each after those that it needs, the modules that would mislead an app."""
+
+    def __init__(self, modules: Iterable[str], own: str, held: contextlib.ExitStack) -> None:
+        self.reruns = Reruns()
+        self._own = own
+        self._held = held
+        self._modules = {name: module for name in modules if (module := loaded(name))}
+        self._kept: dict[str, Kept] = {}
+        self._before: dict[Use, object] = {}
+
+    def run(self, app: Container[str], fresh: Container[str], fixed: Container[str]) -> None:
+        """`app` holds the app's own modules, `fresh` must run again, and `fixed` must not."""
+        self._kept = {name: kept_by(module, self._own) for name, module in self._modules.items()}
+        for kept in self._kept.values():
+            for reads in (kept.at_import, *(cache.reads for cache in kept.caches)):
+                self._before |= {use: value_of(use) for use in reads.uses}
+        for group in Order(self._modules).groups():
+            names = [name for name in group if not is_test(name) and name not in fixed]
+            reasons = [reason for name in names if (reason := self._reason(name, name in app))]
+            if reasons or any(name in fresh for name in names):
+                self._rerun(names, reasons)
+            for name in group:
+                self.reruns.rebind(name)
+        for name in self._modules:
+            self.reruns.rebind(name)
+        for name in filter(is_test, self._modules):
+            self._check_test(name, name in app)
+        self._check_running_tests()
+
+    def _reason(self, name: str, in_app: bool) -> str | None:
+        if in_app and (variables := wrong_variables(name, self._own, self._held)):
+            return f"module {name!r} read {', '.join(variables)} before this stack set it"
+        kept = self._kept[name]
+        changed = self._changed(kept.at_import)
+        for cache in kept.caches:
+            if not changed and (uses := self._changed(cache.reads)):
+                if (empty := cache.prepare()) is None:
+                    changed = uses
+                else:
+                    self._held.callback(empty)
+        if changed:
+            return f"module {name!r} has kept {changed[0]}, which is another value in this stack"
+        return None
+
+    def _changed(self, reads: Reads) -> list[Use]:
+        uses = reads.uses if self.reruns.done else ()
+        return sorted((u for u in uses if not is_same(self._before[u], value_of(u))), key=str)
+
+    def _rerun(self, names: list[str], reasons: list[str]) -> None:
+        try:
+            self.reruns.run(names)
+        except Exception as error:
+            if not reasons:
+                raise
+            raise ConfigError(
+                f"{reasons[0]}, and importing it again failed with {type(error).__name__}. Move "
+                "what cannot be loaded twice to a module that uses no settings, and import that "
+                "one in conftest.py; or run the app with process()."
+            ) from error
+
+    def _check_test(self, name: str, in_app: bool) -> None:
+        """A test's module cannot run again, so it must not have built on an old value."""
+        if in_app and (variables := wrong_variables(name, self._own, self._held)):
+            raise ConfigError(
+                f"module {name!r} read {', '.join(variables)} before this stack set it, and the "
+                "app imports it. Move those settings to a module that is no test or script."
+            )
+        if not _may_be_running(name):
+            return
+        for use in self._changed(self._kept[name].at_import):
+            if use.module != name and type(self._before[use]) is not FunctionType:
+                raise ConfigError(
+                    f"module {name!r} used {use} when it was imported, but this stack has its own "
+                    f"copy of {use.module!r}, so the test and the app would use different values. "
+                    "Move that use into the test, or into a fixture that needs the stack."
+                )
+
+    def _check_running_tests(self) -> None:
+        """A local variable cannot be pointed at a new value, as a module's name can."""
+        old = self.reruns.left_behind()
+        for innermost in sys._current_frames().values() if old else ():  # noqa: SLF001
+            for frame, _ in traceback.walk_stack(innermost):
+                if is_test(module := frame.f_globals.get("__name__", "")):
+                    for name, value in list(frame.f_locals.items()):
+                        if id(value) in old:
+                            raise ConfigError(
+                                f"{name!r} in module {module!r} holds {old[id(value)]} from before "
+                                "the stack opened, but the app will use a new one. Import it at "
+                                "the top of the file, or once the stack is open."
+                            )
+
+
+def _may_be_running(name: str) -> bool:
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]
+    if not test or name.rpartition(".")[2] in ("conftest", "__main__"):
+        return True
+    return str(namespace_of(loaded(name)).get("__file__")).endswith(test.lstrip("./"))

@@ -1,0 +1,328 @@
+"""Apps whose modules were imported before the stack set their variables, as at collection."""
+
+import importlib
+import os
+import sys
+import textwrap
+from unittest import mock
+
+import pytest
+
+from devstack import Assembly, ConfigError, Layer, environment, http_server
+
+SETTINGS = "import os\nNAME = 'kiosk'\nDATABASE = os.environ.get('KIOSK_DB', 'developer')\n"
+PYDANTIC = """
+from pydantic_settings import BaseSettings
+class Settings(BaseSettings):
+    model_config = {"env_prefix": "kiosk_"}
+    db: str = "developer"
+"""
+MAIN = """
+{imports}
+def app(environ, start_response):
+    start_response("200 OK", [])
+    return [str({answer}).encode()]
+"""
+ONCE = "import sys\nsys.lives.pop()\n"
+
+
+@pytest.fixture
+def write(pytester, monkeypatch):
+    """Write the package `kiosk` and import some of it. pytester forgets the modules afterwards."""
+    pytester.syspathinsert()
+    monkeypatch.setattr(sys, "lives", [1], raising=False)
+
+    def write(imports, answer, early=(), **modules):
+        main = MAIN.format(imports=imports, answer=answer)
+        files = {"__init__": "", "settings": SETTINGS, "main": main, **modules}
+        if any("pydantic_settings" in text for text in files.values()):
+            pytest.importorskip("pydantic_settings")
+        pytester.makepyfile(**{f"kiosk/{name}": text for name, text in files.items()})
+        importlib.invalidate_caches()
+        return [importlib.import_module(f"kiosk.{name}") for name in early]
+
+    return write
+
+
+def serving(database, app="kiosk.main:app", **options):
+    assembly = Assembly()
+    assembly.add(http_server({"/": app}, env={"KIOSK_DB": database}, **options))
+    return assembly.assemble()
+
+
+def answer(database, *arguments, **options):
+    with serving(database, *arguments, **options) as stack:
+        return stack.client().get("/").text
+
+
+KEEPERS = {
+    "constant": SETTINGS + "def get(): return DATABASE",
+    "copy": "from kiosk.settings import DATABASE\nURL = DATABASE + ''\ndef get(): return URL",
+    "imported name": "from .settings import DATABASE\ndef get(): return DATABASE",
+    "star": "from .settings import *\nURL = DATABASE\ndef get(): return URL",
+    "default argument": "from kiosk import settings\ndef get(url=settings.DATABASE): return url",
+    "engine": """
+import sqlalchemy, kiosk.settings
+engine = sqlalchemy.create_engine(f"sqlite:///{kiosk.settings.DATABASE}")
+def get(): return engine.url.database""",
+    "helper": """
+from os import getenv
+def read(name): return getenv(f"KIOSK_{name}", "developer")
+URL = read("DB")
+def get(): return URL""",
+    "all variables": """
+import os
+ALL = dict(os.environ)
+def get(): return ALL.get("KIOSK_DB", "developer")""",
+    "object": """
+import os
+class Database:
+    def __init__(self): self.url = self.read()
+    def read(self): return os.getenv("KIOSK_DB", "developer")
+database = Database()
+def get(): return database.url""",
+    "dataclass": """
+import dataclasses, os
+@dataclasses.dataclass
+class Settings:
+    db: str = dataclasses.field(default_factory=lambda: os.getenv("KIOSK_DB", "developer"))
+settings = Settings()
+def get(): return settings.db""",
+    "starlette": """
+from starlette.config import Config
+URL = Config()("KIOSK_DB", default="developer")
+def get(): return URL""",
+    "pydantic": PYDANTIC + "settings = Settings()\ndef get(): return settings.db",
+    "lru_cache": PYDANTIC
+    + """
+import functools
+@functools.lru_cache
+def settings(): return Settings()
+def get(): return settings().db""",
+    "global": """
+from kiosk import settings
+_url = None
+def get():
+    global _url
+    if _url is None:
+        _url = settings.DATABASE
+    return _url""",
+    "attribute": """
+import os
+class Lazy:
+    url = None
+    def get(self):
+        if not self.url:
+            self.url = os.getenv("KIOSK_DB", "developer")
+        return self.url
+lazy = Lazy()
+def get(): return lazy.get()""",
+}
+
+
+@pytest.mark.parametrize("called", [False, True])
+@pytest.mark.parametrize("keeper", KEEPERS)
+def test_each_stack_sees_its_own_value_however_it_was_kept(write, keeper, called):
+    (db,) = write("from kiosk.db import get", "get()", ["db"], db=KEEPERS[keeper])
+    if called:
+        assert db.get() == "developer"
+    assert [answer("first"), answer("second")] == ["first", "second"]
+    assert db.get() == "developer"
+
+
+@pytest.mark.parametrize("folder", ["", "elsewhere/", "site-packages/"])
+def test_settings_in_another_package_are_read_again(write, pytester, folder):
+    files = {"common/__init__": "from common.settings import DATABASE", "common/settings": SETTINGS}
+    pytester.makepyfile(**{folder + name: text for name, text in files.items()})
+    pytester.syspathinsert(pytester.path / folder)
+    write("import common", "common.DATABASE")
+    common = importlib.import_module("common")
+    try:
+        assert [answer("first"), answer("second")] == ["first", "second"]
+        assert common.DATABASE == "developer"
+    finally:
+        del sys.modules["common"], sys.modules["common.settings"]
+
+
+def test_modules_that_import_each_other_run_again_together(write):
+    core = SETTINGS + "views = []\nfrom kiosk import pages"
+    pages = "from kiosk.core import DATABASE, views\nviews.append(DATABASE)"
+    write("from kiosk.core import views", "views", ["core"], core=core, pages=pages)
+    assert answer("first") == "['first']"
+
+
+@pytest.mark.parametrize("needed", [True, False])
+def test_an_environment_layer_reaches_the_app_or_is_refused_as_too_late(app, write, needed):
+    write("from kiosk.settings import DATABASE", "DATABASE", ["settings"])
+    app.add(http_server({"/": "kiosk.main:app"}, needs=["env"] if needed else []))
+    app.add(Layer("db", lambda: "first"))
+    app.add(environment(lambda db: {"KIOSK_DB": db}))
+    if needed:
+        with app.assemble() as stack:
+            assert stack.client().get("/").text == "first"
+    else:
+        with pytest.raises(ConfigError, match="Add 'env' to the needs of"), app.assemble():
+            pass
+
+
+def test_two_servers_of_one_stack_each_keep_their_value(app, write):
+    write("from kiosk.db import get", "get()", ["db"], db=KEEPERS["imported name"])
+    app.add(http_server({"/": "kiosk.main:app"}, name="a", env={"KIOSK_DB": "a"}))
+    app.add(http_server({"/": "kiosk.main:app"}, name="b", env={"KIOSK_DB": "b"}, needs=["a"]))
+    with app.assemble() as stack:
+        assert [stack[name].client().get("/").text for name in "ab"] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "",
+        "import os\nOTHER = os.environ.get('KIOSK_OTHER')",
+        "import os\ndef database(): return os.environ['KIOSK_DB']",
+        "from kiosk.settings import NAME\nPREFIX = NAME.upper()",
+        "from kiosk import settings\ndef database(): return settings.DATABASE",
+    ],
+)
+@pytest.mark.parametrize("early", [["once"], ["once", "main"]])
+def test_a_module_that_keeps_no_changed_value_is_not_run_again(write, code, early):
+    imports = "from kiosk import once, settings"
+    conftest = "import kiosk.once"
+    write(imports, "settings.DATABASE", [*early, "conftest"], once=ONCE + code, conftest=conftest)
+    assert [answer("first"), answer("second")] == ["first", "second"]
+
+
+def test_a_module_that_must_run_again_and_cannot_is_named(write):
+    (once,) = write("import kiosk.once", "1", ["once"], once=ONCE + SETTINGS)
+    with pytest.raises(ConfigError, match=r"'kiosk.once' read KIOSK_DB.*process\(\)"):
+        answer("first")
+    assert once.DATABASE == "developer"
+    assert "KIOSK_DB" not in os.environ
+
+
+def test_a_value_that_was_set_before_the_import_needs_no_second_one(write, monkeypatch):
+    monkeypatch.setenv("KIOSK_DB", "first")
+    write("from kiosk.once import DATABASE", "DATABASE", ["once"], once=ONCE + SETTINGS)
+    assert answer("first") == "first"
+
+
+def test_tables_stay_on_shared_metadata_when_the_app_was_imported(write):
+    base = "import sqlalchemy\nmetadata = sqlalchemy.MetaData()"
+    models = "import sqlalchemy\nfrom .base import metadata\nt = sqlalchemy.Table('t', metadata)"
+    modules = {"base": base, "models": models, "test_it": "from kiosk.base import metadata"}
+    write("from kiosk import models, settings", "settings.DATABASE", ["main", "test_it"], **modules)
+    assert answer("first") == "first"
+
+
+def test_what_only_an_imported_app_has_loaded_is_new_in_each_stack(write):
+    write("from kiosk.store import rows", "rows.append(1) or rows", ["main"], store="rows = []")
+    assert [answer("first"), answer("first")] == ["[1]", "[1]"]
+
+
+@pytest.mark.parametrize("mail", ["", "from kiosk.settings import DATABASE\nSENDER = DATABASE\n"])
+@pytest.mark.parametrize("early", [[], ["main"]])
+def test_a_test_and_the_app_use_one_outbox(write, mail, early):
+    test = "from kiosk.mail import outbox\nfrom kiosk.settings import DATABASE"
+    modules = {"mail": mail + "outbox = []", "test_it": test}
+    *_, test = write(
+        "from kiosk.mail import outbox", "outbox.append(1)", [*early, "test_it"], **modules
+    )
+    with serving("first") as stack:
+        stack.client().get("/")
+        assert (test.outbox, test.DATABASE) == ([1], "first")
+    assert test.DATABASE == "developer"
+
+
+def test_a_conftest_that_has_built_on_an_old_value_is_refused(write):
+    conftest = "from kiosk import settings\nURL = 'sqlite:///' + settings.DATABASE"
+    write("import kiosk.settings", "1", ["conftest"], conftest=conftest)
+    with pytest.raises(ConfigError, match=r"'kiosk.conftest' used kiosk.settings.DATABASE"):
+        answer("first")
+
+
+def test_a_local_variable_that_holds_an_old_outbox_is_refused(write):
+    outbox = write("import kiosk.mail", "1", ["mail"], mail=SETTINGS + "outbox = []")[0].outbox
+    with pytest.raises(ConfigError, match=r"'outbox' in .* holds kiosk.mail.outbox"):
+        answer("first")
+    assert sys.modules["kiosk.mail"].outbox is outbox
+
+
+def test_a_mock_survives_when_its_module_runs_again(write):
+    write("from kiosk import mail", "mail.send()", ["mail"], mail=SETTINGS + "def send(): 1 / 0")
+    with mock.patch("kiosk.mail.send", return_value="mocked"):
+        assert answer("first") == "mocked"
+
+
+def test_a_suite_that_imports_at_the_top_gets_the_served_app(pytester):
+    main = """
+        from fastapi import Depends, FastAPI
+        from kiosk.settings import DATABASE
+        app = FastAPI()
+        def user(): return "real"
+        @app.get("/")
+        def index(user=Depends(user)): return [DATABASE, user]
+        """
+    conftest = """
+        from devstack import Assembly, http_server
+        from kiosk import settings
+        app = Assembly()
+        app.add(http_server({"/": "kiosk.main:app"}, env={"KIOSK_DB": "clone"}))
+        stack = app.fixture()
+        """
+    served = """
+        from kiosk.main import app, user
+        def test(stack):
+            app.dependency_overrides[user] = lambda: "fake"
+            assert stack.client().get("/").json() == ["clone", "fake"]
+        """
+    unserved = """
+        from kiosk.main import app
+        OVERRIDES = app.dependency_overrides
+        def test(): assert OVERRIDES is app.dependency_overrides and not OVERRIDES
+        """
+    files = {"kiosk/__init__": "", "kiosk/settings": SETTINGS, "kiosk/main": main}
+    pytester.makepyfile(conftest=conftest, test_a=served, test_b=unserved, **files)
+    pytester.runpytest("-p", "no:asyncio").assert_outcomes(passed=2)
+
+
+def test_an_app_object_that_holds_an_old_value_is_refused(write):
+    (main,) = write("from kiosk.settings import DATABASE", "DATABASE", ["main"])
+    with pytest.raises(ConfigError, match=r"'kiosk.settings' read KIOSK_DB.*'package.module:app'"):
+        answer("first", main.app)
+
+
+@pytest.mark.parametrize("as_layer", [False, True])
+def test_an_app_whose_factory_read_the_variable_is_refused(app, write, as_layer):
+    body = MAIN.format(imports="url = os.getenv('KIOSK_DB')", answer="url") + "return app"
+    code = "import os\ndef create():" + textwrap.indent(body, "    ")
+    (factory,) = write("", "1", ["factory"], factory=code)
+    made = app.add(Layer("api", factory.create)) if as_layer else factory.create()
+    app.add(http_server({"/": made}, env={"KIOSK_DB": "first"}))
+    with pytest.raises(ConfigError, match=r"kiosk.factory.create read KIOSK_DB"), app.assemble():
+        pass
+    assert answer("first", "kiosk.factory:create()") == "first"
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+def test_an_app_that_reads_late_needs_no_second_import(write, as_object):
+    main = """
+        import contextlib, os
+        from fastapi import Depends, FastAPI
+        from kiosk.db import get
+
+        @contextlib.asynccontextmanager
+        async def lifespan(app):
+            app.state.url = os.environ["KIOSK_DB"]
+            yield
+
+        def create():
+            app = FastAPI(lifespan=lifespan)
+            @app.get("/")
+            def index(cached=Depends(get)):
+                return len({cached, app.state.url, os.environ["KIOSK_DB"]})
+            return app
+
+        app = create()
+        """
+    (main,) = write("", "1", ["main"], main=main, db=KEEPERS["lru_cache"])
+    app = main.app if as_object else "kiosk.main:app"
+    assert [answer(each, app, reimport=False) for each in ("first", "second")] == ["1", "1"]
