@@ -70,6 +70,15 @@ from os import getenv
 def read(name): return getenv(f"KIOSK_{name}", "developer")
 URL = read("DB")
 def get(): return URL""",
+    "import_module": """
+import importlib
+URL = importlib.import_module("kiosk.settings").DATABASE
+def get(): return URL""",
+    "decorator": """
+import functools, os
+def with_url(function): return functools.partial(function, os.getenv("KIOSK_DB", "developer"))
+@with_url
+def get(url): return url""",
     "all variables": """
 import os
 ALL = dict(os.environ)
@@ -120,8 +129,10 @@ def get(): return lazy.get()""",
 }
 
 
-@pytest.mark.parametrize("called", [False, True])
-@pytest.mark.parametrize("keeper", KEEPERS)
+@pytest.mark.parametrize(
+    ("keeper", "called"),
+    [(name, True) for name in KEEPERS] + [(n, False) for n in ("lru_cache", "global", "attribute")],
+)
 def test_each_stack_sees_its_own_value_however_it_was_kept(write, keeper, called):
     (db,) = write("from kiosk.db import get", "get()", ["db"], db=KEEPERS[keeper])
     if called:

@@ -23,6 +23,7 @@ from devstack._layers.loading.sources import (
     is_builtin,
     is_foreign,
     loaded,
+    module_imported_by,
     namespace_of,
     outside_functions,
     source_in,
@@ -35,7 +36,16 @@ _READERS = re.compile(r"env|config", re.IGNORECASE)
 """Any call like ``env.str("NAME")`` or ``config("NAME")`` is taken to read that variable."""
 _WRITERS = {"setenv", "delenv", "putenv", "unsetenv", "update"}
 _READS_ALL = {"Dynaconf", "expandvars", "from_prefixed_env"}
-_READ_BY_LIBRARY = {"boto3": "AWS_*", "aioboto3": "AWS_*", "psycopg": "PG*", "psycopg2": "PG*"}
+_READ_BY_LIBRARY = {
+    "aioboto3": "AWS_*",
+    "anthropic": "ANTHROPIC_*",
+    "boto3": "AWS_*",
+    "openai": "OPENAI_*",
+    "psycopg": "PG*",
+    "psycopg2": "PG*",
+    "sentry_sdk": "SENTRY_*",
+}
+"""These read their variables in C, or too indirectly to follow."""
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "model_post_init")
 
 
@@ -168,6 +178,8 @@ class _Walk:
         for node in nodes:
             if node in done:
                 continue
+            for decorator in getattr(node, "decorator_list", ()):
+                self.follow(scope.find(dotted(decorator)), MISSING, [], {})
             if isinstance(node, ast.Call) and _is_devstacks(scope.find(dotted(node.func)[:1])):
                 done.update(ast.walk(node))
             elif isinstance(node, ast.Expr) and dotted(_callee(node))[-1] == "setdefault":
@@ -205,6 +217,8 @@ class _Walk:
             self._read(arguments[0], scope)
             if b"prefix" in scope.source.text:
                 self._read(f"*_{arguments[0]}", scope)
+        if name := module_imported_by(call):
+            self.reads.uses.add(Use(name, ()))
         if path[-1] in _READS_ALL:
             self._read("*", scope)
         root = scope.find(path[:1])

@@ -85,6 +85,8 @@ class Source:
                 for alias in node.names:
                     module = alias.name if alias.asname else top_of(alias.name)
                     found.append(Binding(alias.asname or module, module, None, alias.name))
+            elif name := module_imported_by(node):
+                found.append(Binding("", name, None, name))
             elif isinstance(node, ast.ImportFrom):
                 with contextlib.suppress(ImportError):
                     relative = "." * node.level + (node.module or "")
@@ -93,6 +95,13 @@ class Source:
                         Binding(a.asname or a.name, module, a.name, module) for a in node.names
                     ]
         return found
+
+
+def module_imported_by(node: ast.AST) -> str | None:
+    """Return the name in a call such as ``import_module("settings")``."""
+    if isinstance(node, ast.Call) and dotted(node.func)[-1] in _IMPORTERS:
+        return next(filter(loaded, _modules_named(node.args[:1], ".")), None)
+    return None
 
 
 def _modules_named(nodes: Iterable[ast.AST], suffix: str) -> Iterator[str]:
