@@ -155,6 +155,27 @@ def test_settings_in_another_package_are_read_again(write, pytester, folder):
         del sys.modules["common"], sys.modules["common.settings"]
 
 
+def test_a_package_may_name_its_settings_object_like_the_module(write):
+    settings = SETTINGS + "settings = {'db': DATABASE}"
+    modules = {"__init__": "from .settings import settings", "settings": settings}
+    write("from kiosk import settings", "settings['db']", ["settings"], **modules)
+    assert [answer("first"), answer("second")] == ["first", "second"]
+    assert sys.modules["kiosk"].settings == {"db": "developer"}
+
+
+def test_no_old_route_stays_on_a_router_of_another_module(write):
+    views = """
+        from kiosk.core import app
+        from kiosk.settings import DATABASE
+        @app.get("/")
+        def index(database=DATABASE): return database
+        """
+    core = "import fastapi\napp = fastapi.FastAPI()"
+    main = "import kiosk.views\nfrom kiosk.core import app"
+    write("", "", ["views"], core=core, views=views, main=main)
+    assert [answer("first"), answer("second")] == ['"first"', '"second"']
+
+
 def test_modules_that_import_each_other_run_again_together(write):
     core = SETTINGS + "views = []\nfrom kiosk import pages"
     pages = "from kiosk.core import DATABASE, views\nviews.append(DATABASE)"

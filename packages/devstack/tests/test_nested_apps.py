@@ -216,3 +216,8 @@ def test_two_middlewares_around_one_app_start_it_once(app, api, events):
     mount = {"/a": GZipMiddleware(inner), "/b": partial(GZipMiddleware(inner))}
     assert owners(app, mount, "/a", "/b") == ["inner", "inner"]
     assert events == ["start inner", "stop inner"]
+
+
+def test_an_app_starts_although_a_middleware_at_another_prefix_keeps_the_lifespan(app, api):
+    inner = api("inner")
+    assert owners(app, {"/a": only_requests(inner), "/b": inner}, "/a", "/b") == ["inner", "inner"]

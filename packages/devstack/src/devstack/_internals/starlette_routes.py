@@ -106,6 +106,15 @@ def observing(router: Router, tell: Callable[[Any], None]) -> Iterator[None]:
             router.lifespan_context = observed.lifespan
 
 
+@contextlib.contextmanager
+def without_lifespan(router: Router) -> Iterator[None]:
+    lifespan, router.lifespan_context = router.lifespan_context, lambda _: contextlib.nullcontext()
+    try:
+        yield
+    finally:
+        router.lifespan_context = lifespan
+
+
 def lifespans_of(router: Router) -> list[Any]:
     """Return the functions that the user gave a router for starting up, its own first."""
 

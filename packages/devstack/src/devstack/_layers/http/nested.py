@@ -30,6 +30,7 @@ from devstack._internals.starlette_routes import (
     observing,
     pass_state_through,
     router_of,
+    without_lifespan,
 )
 from devstack._layers.http.lifespan import lifespan
 
@@ -42,6 +43,8 @@ class _App:
     path: str
     served_directly: bool
     containers: dict[int, Any] = field(default_factory=dict)
+    others: dict[int, Any] = field(default_factory=dict)
+    """Other middleware around it that the server serves directly. Each may have a lifespan too."""
 
 
 @dataclass
@@ -71,9 +74,13 @@ async def lifespans(apps: Mapping[str, Any]) -> AsyncIterator[dict[int, dict[str
             if app.containers and _is_running(app, seen):
                 states[key] = seen.states.get(key, {})
                 continue
-            with _watching(seen, [each for each in waiting if each.containers]):
+            with _watching(seen, [each for each in waiting if each.containers or each.others]):
                 start = partial(lifespan, prefix=app.path, nested=not app.served_directly)
                 states[key] = await running.enter_async_context(start(app.outermost))
+                for other in app.others.values():
+                    router = router_of(app.core) if key in seen.states else None
+                    with without_lifespan(router) if router else contextlib.nullcontext():
+                        states[key] |= await running.enter_async_context(start(other))
                 if app.containers and app.core is not app.outermost and key not in seen.states:
                     # The middleware has not passed the lifespan on.
                     states[key] |= await running.enter_async_context(start(app.core))
@@ -86,7 +93,9 @@ def _find(apps: Mapping[str, Any]) -> list[_App]:
     found: dict[int, _App] = {}
     for prefix, app in apps.items():
         core = core_of(app)
-        found.setdefault(id(core), _App(app, core, prefix, served_directly=True))
+        first = found.setdefault(id(core), _App(app, core, prefix, served_directly=True))
+        if app is not first.outermost:
+            first.others[id(app)] = app
 
     def look_into(outer: _App, around: dict[int, Any]) -> None:
         around = {**around, id(outer.core): outer.core}

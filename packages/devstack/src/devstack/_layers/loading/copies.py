@@ -52,7 +52,7 @@ def own_copy(targets: Sequence[str], *, check: bool) -> Iterator[None]:
             app |= modules_of([os.environ.get(SETTINGS, ""), *(set(packages) - app)], own)
             app = {name for name in app if loaded(name)}
         set_aside = _take(_of_other_servers(app, targets, own))
-        held.callback(sys.modules.update, set_aside)
+        held.callback(_put_back, set_aside)
         app -= set_aside.keys()
         copy = _Copy(targets)
         _open.append(copy)
@@ -126,6 +126,13 @@ def _take(names: Iterable[str]) -> dict[str, ModuleType]:
         if namespace_of(loaded(parent)).get(child) is module:
             delattr(sys.modules[parent], child)
     return taken
+
+
+def _put_back(modules: dict[str, ModuleType]) -> None:
+    sys.modules.update(modules)
+    for name, module in modules.items():
+        parent, _, child = name.rpartition(".")
+        namespace_of(loaded(parent)).setdefault(child, module)
 
 
 class _Project:

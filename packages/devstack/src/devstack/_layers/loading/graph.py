@@ -139,7 +139,11 @@ class Order:
 
 def imported_by(name: str) -> set[str]:
     source = source_of(name)
-    return {
-        inner if (inner := f"{each.loads}.{each.attribute}") in sys.modules else each.loads
-        for each in (source.bindings if source else ())
-    }
+    names = set()
+    for each in source.bindings if source else ():
+        inner = loaded(f"{each.loads}.{each.attribute}")
+        is_module = (
+            inner and namespace_of(loaded(each.loads)).get(each.attribute or "", inner) is inner
+        )
+        names.add(f"{each.loads}.{each.attribute}" if is_module else each.loads)
+    return names

@@ -27,10 +27,13 @@ from devstack._layers.loading.sources import (
     is_test,
     loaded,
     namespace_of,
+    outside_functions,
     source_in,
+    source_of,
 )
 
 _PLAIN = (str, bytes, int, float, type(None), PurePath)
+_REGISTRY_SIGNS = ("routes", "view_functions", "metadata")
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,30 @@ def _at(use: Use) -> Any:
     for name in use.path:
         value = attribute(value, name)
     return value
+
+
+def registries_of(name: str) -> set[str]:
+    """Return the modules on whose routers or table metadata a module has put its own things."""
+    if (source := source_of(name)) is None:
+        return set()
+    found = set()
+    for node in outside_functions(source.tree.body):
+        for each in [*getattr(node, "decorator_list", ()), *getattr(node, "bases", ())]:
+            root = dotted(each.func if isinstance(each, ast.Call) else each)[0]
+            value = _at(Use(name, (root,)))
+            if any(attribute(value, sign) is not MISSING for sign in _REGISTRY_SIGNS):
+                found.add(_home_of(name, root))
+    return found - {name}
+
+
+def _home_of(module: str, name: str) -> str:
+    for _ in range(10):
+        source = source_of(module)
+        binding = next((b for b in (source.bindings if source else ()) if b.name == name), None)
+        if binding is None or binding.attribute is None:
+            break
+        module, name = binding.module, binding.attribute
+    return module
 
 
 def value_of(use: Use) -> Any:

@@ -35,6 +35,12 @@ class Reruns:
             for key in list(namespace):
                 if not key.startswith("__") and f"{name}.{key}" not in sys.modules:
                     del namespace[key]
+        # An import binds a module in its package, which may use that name for something else.
+        places = [name.rpartition(".") for name in names]
+        packages = [(namespace_of(loaded(package)), child) for package, _, child in places]
+        bound = [
+            (package, child, package[child]) for package, child in packages if child in package
+        ]
         sys.meta_path.insert(0, finder)
         try:
             for name in names:
@@ -42,6 +48,8 @@ class Reruns:
         finally:
             sys.meta_path.remove(finder)
             sys.modules.update(modules)
+            for package, child, value in bound:
+                package[child] = value
         for name in names:
             module, old, _ = self.done[name]
             new = namespace_of(module)
@@ -85,6 +93,8 @@ class Reruns:
                         del namespace[key]
                 namespace.update(old)
                 note_as_loaded(module, under)
+        for record in (self.done, self._replaced, self._rebound):
+            record.clear()
 
 
 def _is_patch(value: Any) -> bool:

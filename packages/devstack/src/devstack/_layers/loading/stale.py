@@ -4,12 +4,12 @@ import contextlib
 import os
 import sys
 import traceback
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from types import FunctionType
 
 from devstack._layers.claims import changed_since_loading
 from devstack._layers.loading.graph import Order
-from devstack._layers.loading.kept import Kept, is_same, kept_by, value_of
+from devstack._layers.loading.kept import Kept, is_same, kept_by, registries_of, value_of
 from devstack._layers.loading.reads import Reads, Use
 from devstack._layers.loading.rerun import Reruns
 from devstack._layers.loading.sources import is_test, loaded, namespace_of
@@ -45,24 +45,34 @@ class Mending:
         self._kept: dict[str, Kept] = {}
         self._before: dict[Use, object] = {}
 
-    def run(self, app: Container[str], fresh: Container[str], fixed: Container[str]) -> None:
+    def run(self, app: set[str], fresh: set[str], fixed: set[str]) -> None:
         """`app` holds the app's own modules, `fresh` must run again, and `fixed` must not."""
         self._kept = {name: kept_by(module, self._own) for name, module in self._modules.items()}
         for kept in self._kept.values():
             for reads in (kept.at_import, *(cache.reads for cache in kept.caches)):
                 self._before |= {use: value_of(use) for use in reads.uses}
-        for group in Order(self._modules).groups():
-            names = [name for name in group if not is_test(name) and name not in fixed]
-            reasons = [reason for name in names if (reason := self._reason(name, name in app))]
-            if reasons or any(name in fresh for name in names):
-                self._rerun(names, reasons)
-            for name in group:
-                self.reruns.rebind(name)
+        while registries := self._try(app, fresh, fixed):
+            self.reruns.undo(keep=set())
+            fresh = fresh | registries
         for name in self._modules:
             self.reruns.rebind(name)
         for name in filter(is_test, self._modules):
             self._check_test(name, name in app)
         self._check_running_tests()
+
+    def _try(self, app: set[str], fresh: set[str], fixed: set[str]) -> set[str]:
+        """Stop at a module whose old routes would stay on a shared router; return where that is."""
+        for group in Order(self._modules).groups():
+            names = [name for name in group if not is_test(name) and name not in fixed]
+            reasons = [reason for name in names if (reason := self._reason(name, name in app))]
+            registries = {each for name in names if reasons for each in registries_of(name)}
+            if shared := (registries & app).difference(names, fresh, fixed, self.reruns.done):
+                return shared
+            if reasons or not fresh.isdisjoint(names):
+                self._rerun(names, reasons)
+            for name in group:
+                self.reruns.rebind(name)
+        return set()
 
     def _reason(self, name: str, in_app: bool) -> str | None:
         if in_app and (variables := wrong_variables(name, self._own, self._held)):
