@@ -23,6 +23,7 @@ def app(environ, start_response):
     start_response("200 OK", [])
     return [str({answer}).encode()]
 """
+READ = "import os\ndef read(): return os.getenv('KIOSK_DB', 'developer')\n"
 ONCE = "import sys\nsys.lives.pop()\n"
 
 
@@ -35,8 +36,6 @@ def write(pytester, monkeypatch):
     def write(imports, answer, early=(), **modules):
         main = MAIN.format(imports=imports, answer=answer)
         files = {"__init__": "", "settings": SETTINGS, "main": main, **modules}
-        if any("pydantic_settings" in text for text in files.values()):
-            pytest.importorskip("pydantic_settings")
         pytester.makepyfile(**{f"kiosk/{name}": text for name, text in files.items()})
         importlib.invalidate_caches()
         return [importlib.import_module(f"kiosk.{name}") for name in early]
@@ -97,6 +96,67 @@ class Settings:
     db: str = dataclasses.field(default_factory=lambda: os.getenv("KIOSK_DB", "developer"))
 settings = Settings()
 def get(): return settings.db""",
+    "table of loaders": READ + "URL = {'env': read}['env']()\ndef get(): return URL",
+    "loop of loaders": READ + "for each in [read]: URL = each()\ndef get(): return URL",
+    "callback": READ + "URL, = map(lambda _: read(), [1])\ndef get(): return URL",
+    "passed on": READ + "def call(f): return f()\nURL = call(read)\ndef get(): return URL",
+    "mapped": """
+import os
+URL, = map(os.getenv, ["KIOSK_DB"], ["developer"])
+def get(): return URL""",
+    "chosen class": """
+import os
+class Local:
+    def url(self): return os.getenv("KIOSK_DB", "developer")
+def choose(): return Local()
+def load():
+    source = choose()
+    return source.url()
+URL = load()
+def get(): return URL""",
+    "getattr": """
+import os
+class Fields:
+    def db(self): return os.getenv("KIOSK_DB", "developer")
+URL = getattr(Fields(), "db")()
+def get(): return URL""",
+    "descriptor": """
+import os
+class Variable:
+    def __set_name__(self, owner, name): self.value = os.getenv(name, "developer")
+    def __get__(self, instance, owner): return self.value
+class Settings:
+    KIOSK_DB = Variable()
+def get(): return Settings.KIOSK_DB""",
+    "dynamic attribute": """
+import os
+class Lazy:
+    def __getattr__(self, name): return os.getenv(f"KIOSK_{name}", "developer")
+lazy = Lazy()
+URL = lazy.DB
+def get(): return URL""",
+    "metaclass": """
+import os
+class Filled(type):
+    def __init__(cls, *_): cls.url = os.getenv("KIOSK_DB", "developer")
+class Settings(metaclass=Filled): pass
+def get(): return Settings.url""",
+    "subclass hook": """
+import os
+class Filled:
+    def __init_subclass__(cls): cls.url = os.getenv("KIOSK_DB", "developer")
+class Settings(Filled): pass
+def get(): return Settings.url""",
+    "validator": """
+import os, pydantic
+class Settings(pydantic.BaseModel):
+    db: str = ""
+    @pydantic.model_validator(mode="after")
+    def fill(self):
+        self.db = os.getenv("KIOSK_DB", "developer")
+        return self
+settings = Settings()
+def get(): return settings.db""",
     "starlette": """
 from starlette.config import Config
 URL = Config()("KIOSK_DB", default="developer")
@@ -153,6 +213,14 @@ def test_settings_in_another_package_are_read_again(write, pytester, folder):
         assert common.DATABASE == "developer"
     finally:
         del sys.modules["common"], sys.modules["common.settings"]
+
+
+def test_a_path_in_the_home_folder_follows_the_stacks_home(app, write, tmp_path):
+    paths = "import pathlib\nDATA = pathlib.Path.home() / 'data'"
+    write("from kiosk.paths import DATA", "DATA", ["paths"], paths=paths)
+    app.add(http_server({"/": "kiosk.main:app"}, env={"HOME": tmp_path}))
+    with app.assemble() as stack:
+        assert stack.client().get("/").text == str(tmp_path / "data")
 
 
 def test_a_package_may_name_its_settings_object_like_the_module(write):
@@ -213,6 +281,9 @@ def test_two_servers_of_one_stack_each_keep_their_value(app, write):
         "import os\ndef database(): return os.environ['KIOSK_DB']",
         "from kiosk.settings import NAME\nPREFIX = NAME.upper()",
         "from kiosk import settings\ndef database(): return settings.DATABASE",
+        READ + "import fastapi\ndef view(url=fastapi.Depends(read)): pass",
+        READ + "import sqlalchemy\nurl = sqlalchemy.Column('url', default=lambda: read())",
+        READ + "class Client:\n    def url(self): return read()\nclient = Client()",
     ],
 )
 @pytest.mark.parametrize("early", [["once"], ["once", "main"]])

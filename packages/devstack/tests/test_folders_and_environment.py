@@ -117,7 +117,6 @@ def test_a_later_layer_overrides_an_earlier_one_also_if_that_is_shared(app):
 @pytest.fixture
 def with_dotenv(pytester):
     """Declare an app that loads a .env file, and answers with the variable WHOSE."""
-    pytest.importorskip("dotenv")
     pytester.syspathinsert()
 
     def with_dotenv(name, value, override=False, **options):

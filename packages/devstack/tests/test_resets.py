@@ -136,3 +136,28 @@ def test_a_failed_reset_is_blamed_on_its_test_and_the_next_gets_new_layers(pytes
     result = pytester.runpytest("-pno:asyncio")
     result.assert_outcomes(passed=2, errors=1)
     result.stdout.fnmatch_lines(["*ERROR at teardown of test_first*", "*cannot empty it*"])
+
+
+def test_the_summary_says_what_made_the_resets_slow_and_how_to_save_that(pytester):
+    pytester.makepyfile(
+        """
+        import pytest, devstack
+        app = devstack.Assembly()
+        app.add(devstack.Layer("db", list, reset=list.clear, stopped=lambda db: (yield)))
+        app.add(devstack.job("migrate", ["true"], needs="db"))
+        app.add(devstack.Layer("api", lambda db, migrate: db))
+        stack = app.fixture(share=["api"])
+
+        @pytest.mark.parametrize("outage", [True, False, True])
+        def test(stack, outage):
+            if outage:
+                with stack.stopped("db"): pass
+        """
+    )
+    result = pytester.runpytest("-pno:asyncio")
+    result.stdout.fnmatch_lines(
+        [
+            "*after 3 tests, job 'migrate'*rerun=False*",
+            "*after 2 tests, layer 'api'*reconnects=True*",
+        ]
+    )

@@ -31,7 +31,7 @@ class Lifecycle:
         self.blueprint = blueprint
         self.supervisor: Supervisor = Supervisor(blueprint, lender.supervisor if lender else None)
         self.closed = False
-        self._lender = lender
+        self.lender = lender
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: LoopThread | None = None
         self._close_lock = threading.Lock()
@@ -39,11 +39,11 @@ class Lifecycle:
     def open(self, stack: object) -> None:
         """Start the layers. `stack` is what their parameter of that name receives."""
         self._check_unused()
-        if self._lender is None:
+        if self.lender is None:
             self._thread = LoopThread()
             self._loop = self._thread.loop
         else:
-            self._loop = self._lender.blockable_loop("`with`", "`async with`")
+            self._loop = self.lender.blockable_loop("`with`", "`async with`")
         patience = max((r.start_timeout for r in self.blueprint.built().values()), default=None)
         try:
             run_blocking(self._loop, partial(self.supervisor.open, stack), stuck_after=patience)
@@ -53,7 +53,7 @@ class Lifecycle:
 
     async def aopen(self, stack: object) -> None:
         self._check_unused()
-        self._loop = self._lender.open_loop() if self._lender else asyncio.get_running_loop()
+        self._loop = self.lender.open_loop() if self.lender else asyncio.get_running_loop()
         try:
             await run_on(self._loop, partial(self.supervisor.open, stack))
         except BaseException as error:

@@ -9,7 +9,6 @@ test, so the layers that may hold one are built again.
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
@@ -23,11 +22,9 @@ from devstack._model.errors import note
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
-log = logging.getLogger("devstack")
-
 _CUT_OFF = (
-    "starting layer %r again, as layer %r has ended its connections. If it makes new ones by "
-    "itself, reconnects=True saves that time"
+    "layer {layer!r} was started again, as layer {need!r} had ended its connections. If it makes "
+    "new ones by itself, reconnects=True saves that time."
 )
 
 
@@ -79,13 +76,15 @@ def _hooks_of(seats: Sequence[Seat]) -> dict[Seat, Callable[[Any], object]]:
         hook = seat.recipe.hook("reset", seat.value)
         if hook and not (isinstance(hook, AfterNeeds) and seat.all_needs().isdisjoint(hooks)):
             hooks[seat] = hook
+            if isinstance(hook, AfterNeeds):
+                seat.slow_steps += (hook.advice,)
     return hooks
 
 
 def _mark_if_cut_off(seat: Seat) -> None:
     for need in seat.needs.values():
         if need.has_cut_connections and not seat.recipe.options.get("reconnects"):
-            log.info(_CUT_OFF, seat.name, need.name)
+            seat.slow_steps += (_CUT_OFF.format(layer=seat.name, need=need.name),)
             seat.stale = True
         seat.stale |= need.stale
 

@@ -43,6 +43,8 @@ class Seat:
     """Whether it has to be built again before it can be trusted."""
     has_cut_connections = False
     """Whether it has ended its dependants' connections since the last reset."""
+    slow_steps: tuple[str, ...] = ()
+    """What has cost time since the last test, each with the way to avoid it."""
     leaving = False
     """Whether its stack is closing."""
     interrupt: Callable[[], None] | None = None

@@ -32,7 +32,7 @@ class Claimant:
     @classmethod
     def current(cls, stack: Stack) -> "Claimant":
         stacks = [lifecycle_of(stack)]
-        while (lender := stacks[-1]._lender) is not None:  # noqa: SLF001
+        while (lender := stacks[-1].lender) is not None:
             stacks.append(lender)
         return cls(current_seat.get().name, tuple(stacks))
 

@@ -1,16 +1,14 @@
 """Setting environment variables for the life of a layer."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 from devstack._engine.stack import Stack
 from devstack._layers.claims import Claimant, claimed
 from devstack._layers.loading.apps import check_apps_that_started_earlier
+from devstack._layers.variables import Variables, as_text
 from devstack._model.declarations import Keys, Layer, names_of
 from devstack._model.injection import Setting, required_by, wanted_by
-
-Variables: TypeAlias = Mapping[str, object]
-"""A value becomes text with `str`; None unsets the variable."""
 
 
 def environment(
@@ -36,7 +34,3 @@ def environment(
         needs=[*names_of(needs), *required_by(setting)],
         optional=wanted_by(setting),
     )
-
-
-def as_text(variables: Variables) -> dict[str, str | None]:
-    return {name: None if value is None else str(value) for name, value in variables.items()}

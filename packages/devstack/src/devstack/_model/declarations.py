@@ -45,8 +45,12 @@ class IfValueHas(_Conditional):
     method: str
 
 
+@dataclass(frozen=True)
 class AfterNeeds(_Conditional):
     """A ``reset`` that runs only if a layer that this one needs, directly or not, is reset."""
+
+    advice: str
+    """Tells the user that it has run, and how to save that time."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """The pytest plugin. It loads in every run, so it imports nothing else until a test has a stack."""
 
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,8 @@ OWN_STACKS = pytest.StashKey["list[Watch]"]()
 
 _LOG_SIZES = pytest.StashKey[dict[Path, int]]()
 """On a test: how long each process's log was when it began."""
+
+_SLOW_STEPS = "devstack_slow_steps"
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -70,5 +73,16 @@ def pytest_runtest_makereport(
         for watch in _stacks_of(item):
             watch.add_evidence(report, item.stash.get(_LOG_SIZES, {}))
     if report.when == "teardown" and OWN_STACKS in item.stash:
+        # An attribute of the report travels with it from an xdist worker.
+        steps = [step for watch in item.stash[OWN_STACKS] for step in watch.take_slow_steps()]
+        vars(report)[_SLOW_STEPS] = steps
         del item.stash[OWN_STACKS]  # pytest keeps every item until the run ends.
     return report
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = terminalreporter.stats.get("", ())
+    steps = Counter(step for report in reports for step in getattr(report, _SLOW_STEPS, ()))
+    for step, count in steps.items():
+        if count > 1:
+            terminalreporter.write_line(f"devstack: after {count} tests, {step}")

@@ -26,6 +26,11 @@ class Watch:
     def begin_test(self) -> None:
         lifecycle_of(self.stack).supervisor.begin_test()
 
+    def take_slow_steps(self) -> Iterator[str]:
+        for seat in lifecycle_of(self.stack).supervisor.seats.values():
+            steps, seat.slow_steps = seat.slow_steps, ()
+            yield from steps
+
     def log_sizes(self) -> dict[Path, int]:
         return {log.path: log.size() for _, log in self._logs()}
 

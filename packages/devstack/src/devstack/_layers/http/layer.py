@@ -12,7 +12,6 @@ from devstack._common.ports import is_loopback
 from devstack._engine.seat import current_seat
 from devstack._engine.stack import Stack
 from devstack._layers.claims import Claimant, claimed
-from devstack._layers.environment import Variables, as_text
 from devstack._layers.http.gate import Gate, serve_as
 from devstack._layers.http.mounts import mounted
 from devstack._layers.http.probes import probe
@@ -21,6 +20,7 @@ from devstack._layers.http.server import HttpServer, holding_port, site_of
 from devstack._layers.identity import DEV_IDENTITY, Auth
 from devstack._layers.imports import split_target
 from devstack._layers.loading.apps import Made, loaded_apps
+from devstack._layers.variables import Variables, as_text
 from devstack._model.declarations import Keys, Layer, Slot, names_of
 from devstack._model.errors import ConfigError, PlanError
 from devstack._model.injection import Setting, required_by, wanted_by

@@ -6,6 +6,8 @@ Nothing was watching then, so their source tells us what they did:
     sources    where a module is, and what it imports
     graph      which modules make up an app that is named by a string
     objects    which modules lie behind an app object
+    scope      what the names in some code stand for
+    lookups    the forms in which code reads a variable
     reads      which variables, and which values of other modules, some code reads
     kept       which of those a module has kept, from its import or in a cache
     stale      which of an app's loaded modules therefore hold wrong values

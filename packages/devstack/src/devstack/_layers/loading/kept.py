@@ -11,15 +11,8 @@ from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
 
-from devstack._layers.loading.reads import (
-    MISSING,
-    Reads,
-    Use,
-    attribute,
-    reads_of,
-    reads_of_call,
-    unwrapped,
-)
+from devstack._layers.loading.reads import Reads, reads_of, reads_of_call
+from devstack._layers.loading.scope import MISSING, Use, attribute, unwrapped
 from devstack._layers.loading.sources import (
     Function,
     dotted,

@@ -6,7 +6,8 @@ from typing import Any
 
 from devstack._internals.starlette_routes import closure_of, core_of, handlers_of
 from devstack._layers.loading.graph import loaded_in, modules_of
-from devstack._layers.loading.reads import MISSING, Reads, reads_of_call, unwrapped
+from devstack._layers.loading.reads import Reads, reads_of_call
+from devstack._layers.loading.scope import MISSING, unwrapped
 from devstack._layers.loading.sources import (
     is_builtin,
     is_foreign,

@@ -3,25 +3,30 @@
 We walk the code that ran when it was imported. The module is loaded, so the name in a call leads
 to the real function or class, and we follow it there. What a function reads only when a request
 calls it is not kept, unless the function caches it.
+
+Where the app's code does not show what it calls, we assume the most. A function that is handed
+around may be called, and a call on an unknown object may reach any method of that name. A needless
+second import costs some time, but a missed one leaves the app on the developer's own database.
 """
 
 import ast
 import fnmatch
-import functools
 import inspect
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
 from typing import Any
 
+from devstack._layers.loading.lookups import is_environ, lookup, read_by_call, variables_of_settings
+from devstack._layers.loading.scope import MISSING, Scope, Use, attribute, module_of, unwrapped
 from devstack._layers.loading.sources import (
-    Binding,
-    Source,
     dotted,
     is_builtin,
     is_foreign,
+    is_test,
     loaded,
     module_imported_by,
     namespace_of,
@@ -30,34 +35,10 @@ from devstack._layers.loading.sources import (
     top_of,
 )
 
-MISSING = object()
-
-_READERS = re.compile(r"env|config", re.IGNORECASE)
-"""Any call like ``env.str("NAME")`` or ``config("NAME")`` is taken to read that variable."""
-_WRITERS = {"setenv", "delenv", "putenv", "unsetenv", "update"}
-_READS_ALL = {"Dynaconf", "expandvars", "from_prefixed_env"}
-_READ_BY_LIBRARY = {
-    "aioboto3": "AWS_*",
-    "anthropic": "ANTHROPIC_*",
-    "boto3": "AWS_*",
-    "openai": "OPENAI_*",
-    "psycopg": "PG*",
-    "psycopg2": "PG*",
-    "sentry_sdk": "SENTRY_*",
-}
-"""These read their variables in C, or too indirectly to follow."""
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "model_post_init")
-
-
-@dataclass(frozen=True)
-class Use:
-    """A value that code took from a module, such as ``("settings", "database")`` of ``config``."""
-
-    module: str
-    path: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return ".".join((self.module, *self.path))
+_IMPLICIT = re.compile(r"__(?!call__)\w+__")
+"""The methods that Python calls without any code naming them. A request may come to `__call__`."""
+_HOOKS = ("__init_subclass__", "__class_getitem__")
 
 
 @dataclass
@@ -75,87 +56,14 @@ def reads_of(nodes: Iterable[ast.AST], namespace: dict[str, Any], own: str) -> R
     """Follow some statements of a module. `own` is the app's package, which is no library."""
     walk = _Walk(own)
     if (source := source_in(namespace)) is not None:
-        walk.run(list(nodes), _Scope(source, namespace))
-    return walk.reads
+        walk.run(list(nodes), Scope(source, namespace))
+    return walk.finish()
 
 
 def reads_of_call(function: Any, owner: Any, own: str) -> Reads:
     walk = _Walk(own)
     walk.follow(function, owner, [], {})
-    return walk.reads
-
-
-def attribute(owner: Any, name: str) -> Any:
-    """Look an attribute up without running any of its owner's code."""
-    return MISSING if owner is MISSING else inspect.getattr_static(owner, name, MISSING)
-
-
-def unwrapped(value: Any) -> Any:
-    """Return what lies under a function's decorators."""
-    for _ in range(20):
-        if issubclass(type(value), staticmethod | classmethod):
-            value = value.__func__
-        elif type(value) is property:
-            value = value.fget
-        elif type(value) in (functools.cached_property, functools.partial):
-            value = value.func
-        elif callable(value) and callable(inner := attribute(value, "__wrapped__")):
-            value = inner
-        else:
-            break
-    return value
-
-
-@dataclass
-class _Scope:
-    source: Source
-    namespace: dict[str, Any]
-    values: dict[str, Any] = field(default_factory=dict)
-    """Local names. An argument that is text stands here as a pattern."""
-    imports: dict[str, Binding] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.imports = {binding.name: binding for binding in self.source.bindings}
-
-    def use(self, path: tuple[str, ...]) -> Use | None:
-        if not path[0] or path[0] in self.values:
-            return None
-        if (binding := self.imports.get(path[0])) is None:
-            for each in self.source.bindings:
-                if each.name == "*" and path[0] in namespace_of(loaded(each.module)):
-                    return Use(each.module, path)
-            return Use(self.namespace.get("__name__", ""), path)
-        return Use(binding.module, (*filter(None, [binding.attribute]), *path[1:]))
-
-    def find(self, path: tuple[str, ...]) -> Any:
-        value = self.values.get(path[0], self.namespace.get(path[0], MISSING))
-        if path[0] in self.imports and (use := self.use(path)) is not None:
-            value, path = loaded(use.module) or MISSING, ("", *use.path)
-        for name in path[1:]:
-            value = attribute(value, name)
-        return value
-
-    def local(self, node: ast.AST) -> Any:
-        """Return what is known of a value that a function gives a name."""
-        if isinstance(node, ast.Call) and issubclass(
-            type(kind := self.find(dotted(node.func))), type
-        ):
-            return kind  # It has the methods of its instance.
-        return self.find(dotted(node)) if (text := self.pattern(node)) == "*" else text
-
-    def pattern(self, node: ast.AST | None) -> str:
-        if isinstance(node, ast.Constant):
-            return str(node.value)
-        if isinstance(node, ast.JoinedStr):
-            return "".join(map(self.pattern, node.values))
-        if isinstance(node, ast.FormattedValue):
-            return self.pattern(node.value)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            return self.pattern(node.left) + self.pattern(node.right)
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            return self.pattern(node.func.value) if node.func.attr == "upper" else "*"
-        value = self.find(dotted(node)) if node else None
-        return value if type(value) is str else "*"
+    return walk.finish()
 
 
 class _Walk:
@@ -163,28 +71,53 @@ class _Walk:
         self.reads = Reads()
         self._own = own
         self._followed: set[tuple[object, ...]] = set()
+        self._classes: dict[type, None] = {}
+        """The app's classes, of which the code may have had an instance."""
+        self._unknown_methods: set[str] = set()
+
+    def finish(self) -> Reads:
+        """Follow every method that a call on an unknown object may have reached."""
+        while methods := [
+            (method, kind)
+            for kind in list(self._classes)
+            for name, method in list(vars(kind).items())
+            if {name, "*"} & self._unknown_methods and self._is_new(id(kind), name)
+        ]:
+            for method, kind in methods:
+                self._may_call(method, kind)
+        return self.reads
 
     def _is_library(self, namespace: dict[str, Any]) -> bool:
         return is_foreign(namespace, self._own)
 
-    def _read(self, pattern: str, scope: _Scope) -> None:
+    def _read(self, pattern: str, scope: Scope) -> None:
         # Libraries go through all variables for many reasons, and rarely to configure an app.
         if pattern.strip("*_") or not self._is_library(scope.namespace):
             self.reads.variables.add(pattern)
 
-    def run(self, body: list[ast.AST], scope: _Scope) -> None:
+    def run(self, body: list[ast.AST], scope: Scope) -> None:
         nodes = list(outside_functions(body))
         done: set[ast.AST] = set()
+        is_apps = not (self._is_library(scope.namespace) or is_test(scope.namespace["__name__"]))
+        for node in self._handed_around(nodes, scope) if is_apps else ():
+            if isinstance(node, ast.Lambda):
+                self.run([node.body], scope)
+            elif (value := scope.find(dotted(node))) is os.getenv:
+                self._read("*", scope)
+            else:
+                self._may_call(value, scope.find(dotted(node)[:-1] or ("",)))
         for node in nodes:
             if node in done:
                 continue
             for decorator in getattr(node, "decorator_list", ()):
                 self.follow(scope.find(dotted(decorator)), MISSING, [], {})
+            if isinstance(node, ast.ClassDef) and is_apps:
+                self._define(scope.find((node.name,)))
             if isinstance(node, ast.Call) and _is_devstacks(scope.find(dotted(node.func)[:1])):
                 done.update(ast.walk(node))
             elif isinstance(node, ast.Expr) and dotted(_callee(node))[-1] == "setdefault":
                 done.update([node.value, *ast.walk(_callee(node))])  # It only sets a variable.
-            elif (found := _lookup(node, scope)) is not None:
+            elif (found := lookup(node, scope)) is not None:
                 done.update(ast.walk(found[0]))
                 if found[1] is not None:
                     self._read(scope.pattern(found[1]), scope)
@@ -197,40 +130,79 @@ class _Walk:
                 done.update(ast.walk(node))
                 self._name(path, scope, stored=isinstance(node.ctx, ast.Store))
 
-    def _name(self, path: tuple[str, ...], scope: _Scope, *, stored: bool) -> None:
+    def _handed_around(self, nodes: list[ast.AST], scope: Scope) -> Iterator[ast.AST]:
+        """Yield the names and lambdas that are used as values, and so may be called later.
+
+        A type is not called, and a library keeps what it is given for a request or a query.
+        """
+        other: set[ast.AST] = set()
+        for node in nodes:
+            parts = [getattr(node, name, None) for name in ("annotation", "slice")]
+            parts += [*getattr(node, "bases", ()), *getattr(node, "decorator_list", ())]
+            if isinstance(node, ast.Call):
+                other.add(node.func)
+                root = scope.find(_root_of(node.func))
+                home = root if type(root) is ModuleType else loaded(module_of(root))
+                is_installed = self._is_library(namespace_of(home)) and not _is_pythons(home)
+                if is_installed or root is isinstance:
+                    parts += [*node.args, *node.keywords]
+            other.update(inner for part in parts if part for inner in ast.walk(part))
+            if isinstance(node, ast.Attribute):
+                other.add(node.value)
+            is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+            is_value = isinstance(node, ast.Name | ast.Attribute | ast.Lambda) and not is_stored
+            if is_value and node not in other:
+                yield node
+
+    def _may_call(self, value: Any, owner: Any) -> None:
+        target = unwrapped(value)
+        is_code = issubclass(type(target), type | FunctionType)
+        home = namespace_of(loaded(module_of(target)))
+        if is_code and not self._is_library(home) and not _is_async(target):
+            self.follow(value, owner, [], {})
+
+    def _define(self, kind: Any) -> None:
+        """Follow what a class statement calls."""
+        if issubclass(type(kind), type):
+            self._may_call(type(kind), MISSING)
+            for base in kind.__mro__[1:]:
+                for name in _HOOKS:
+                    self._may_call(vars(base).get(name), base)
+
+    def _name(self, path: tuple[str, ...], scope: Scope, *, stored: bool) -> None:
         if stored and len(path) == 1:
             return
-        if _is_environ(path, scope) or _is_environ(path[:-1], scope):
+        if is_environ(path, scope) or is_environ(path[:-1], scope):
             self._read("*", scope)
         elif not self._is_library(scope.namespace) and (use := scope.use(path)) is not None:
             self.reads.uses.add(use)
         for end in range(2, len(path) + 1):
+            if scope.find(path[:end]) is MISSING and not self._is_library(scope.namespace):
+                holder = scope.find(path[: end - 1])
+                self._may_call(attribute(holder, "__getattr__"), holder)
             if "property" in type(value := scope.find(path[:end])).__name__:
                 self.follow(value, scope.find(path[: end - 1]), [], {})
 
-    def _call(self, call: ast.Call, scope: _Scope, around: list[ast.AST]) -> None:
+    def _call(self, call: ast.Call, scope: Scope, around: list[ast.AST]) -> None:
         path = dotted(call.func)
         arguments = [scope.pattern(each) for each in call.args]
         keywords = {each.arg: scope.pattern(each.value) for each in call.keywords if each.arg}
-        named = arguments and arguments[0].isupper() and path[-1] not in _WRITERS
-        if named and _is_reader(call.func, scope) and not self._is_library(scope.namespace):
-            self._read(arguments[0], scope)
-            if b"prefix" in scope.source.text:
-                self._read(f"*_{arguments[0]}", scope)
+        for pattern in read_by_call(call, scope, in_library=self._is_library(scope.namespace)):
+            self._read(pattern, scope)
         if name := module_imported_by(call):
             self.reads.uses.add(Use(name, ()))
-        if path[-1] in _READS_ALL:
-            self._read("*", scope)
-        root = scope.find(path[:1])
-        home = attribute(root, "__name__") if type(root) is ModuleType else _module_of(root)
-        if pattern := _READ_BY_LIBRARY.get(top_of(str(home))):
-            self._read(pattern, scope)
         owner = scope.find(path[:-1]) if len(path) > 1 else MISSING
         if isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
             owner = scope.find(dotted(call.func.value.func))  # As in Settings().url().
-            self.follow(attribute(owner, path[-1]), owner, arguments, keywords)
+            callee = attribute(owner, path[-1])
         else:
-            self.follow(scope.find(path), owner, arguments, keywords)
+            callee = scope.find(path)
+        self.follow(callee, owner, arguments, keywords)
+        if callee is MISSING and not self._is_library(scope.namespace):
+            if isinstance(call.func, ast.Attribute):
+                self._unknown_methods.add(call.func.attr)
+            elif path == ("getattr",) and len(arguments) > 1:
+                self._unknown_methods.add(arguments[1])
         for node in around if len(path) == 1 and path[0] in scope.values else ():
             if isinstance(node, ast.FunctionDef) and node.name == path[0] and self._is_new(node):
                 self.run(list(node.body), scope)
@@ -255,7 +227,7 @@ class _Walk:
 
     def _construct(self, kind: type, arguments: list[str], keywords: dict[str, str]) -> None:
         if any(base.__name__ == "BaseSettings" for base in kind.__mro__):
-            self.reads.variables.update(_variables_of_settings(kind))
+            self.reads.variables.update(variables_of_settings(kind))
         for base in kind.__mro__:
             namespace = namespace_of(loaded(base.__module__))
             for name in _CONSTRUCTORS:
@@ -263,6 +235,10 @@ class _Walk:
                     self._enter(function, [kind, *arguments], keywords)
             if self._is_library(namespace):
                 continue
+            self._classes[base] = None
+            for name, method in list(vars(base).items()):
+                if name not in _CONSTRUCTORS and (_IMPLICIT.fullmatch(name) or _validates(method)):
+                    self._may_call(method, kind)
             fields = [vars(base).get(n) for n in ("__dataclass_fields__", "__pydantic_fields__")]
             for each in [one for some in fields if isinstance(some, dict) for one in some.values()]:
                 if callable(factory := each.default_factory) and self._is_new(id(factory)):
@@ -287,64 +263,43 @@ class _Walk:
         values |= zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
         values |= (function.__kwdefaults__ or {}) | dict(zip(positional, given, strict=False))
         values |= {name: keywords[name] for name in keywords if name in values}
-        scope = _Scope(source, namespace, values)
+        scope = Scope(source, namespace, values)
         for binding in source.bindings_in(outside_functions(body)):
             scope.values.pop(binding.name, None)
             scope.imports[binding.name] = binding
         self.run(body, scope)
 
 
+def _root_of(node: ast.AST) -> tuple[str]:
+    """Return the first name in an expression such as ``app.get("/")``."""
+    while isinstance(node, ast.Call | ast.Attribute):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return (dotted(node)[0],)
+
+
+def _is_pythons(module: ModuleType | None) -> bool:
+    return top_of(namespace_of(module).get("__name__", "builtins")) in sys.stdlib_module_names
+
+
+def _is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _validates(method: Any) -> bool:
+    """Whether a method has a decorator such as pydantic's, by which making an object calls it."""
+    if type(function := unwrapped(method)) is not FunctionType:
+        return False
+    source = source_in(function.__globals__)
+    node = source and source.functions.get(function.__code__.co_firstlineno)
+    decorators = map(ast.unparse, getattr(node, "decorator_list", ()))
+    return any(re.search(r"validat|\.default$", each) for each in decorators)
+
+
 def _callee(statement: ast.Expr) -> ast.AST:
     return statement.value.func if isinstance(statement.value, ast.Call) else statement
-
-
-def _is_reader(callee: ast.AST, scope: _Scope) -> bool:
-    kind = type(scope.find(dotted(callee)[:1]))
-    return bool(_READERS.search(f"{kind.__name__} {ast.unparse(callee)}"))
-
-
-def _module_of(value: Any) -> str:
-    kind = value if issubclass(type(value), type | FunctionType) else type(value)
-    return str(kind.__module__)
 
 
 def _is_devstacks(value: Any) -> bool:
     if type(value) is ModuleType:
         return value.__name__ == "devstack"
-    return top_of(_module_of(value)) == "devstack"
-
-
-def _is_environ(path: tuple[str, ...], scope: _Scope) -> bool:
-    return bool(path) and scope.find(path) is os.environ
-
-
-def _lookup(node: ast.AST, scope: _Scope) -> tuple[ast.AST, ast.AST | None] | None:
-    """If a node uses one variable, return the part that is `os.environ`, and any name it reads."""
-    if isinstance(node, ast.Subscript) and _is_environ(dotted(node.value), scope):
-        return node.value, node.slice if isinstance(node.ctx, ast.Load) else None
-    if isinstance(node, ast.Compare) and _is_environ(dotted(node.comparators[0]), scope):
-        return node.comparators[0], node.left
-    if isinstance(node, ast.Call):
-        path = dotted(node.func)
-        if _is_environ(path[:-1], scope) and path[-1] == "update":
-            return node.func, None
-        asks = _is_environ(path[:-1], scope) and path[-1] in ("get", "pop", "setdefault")
-        if asks or scope.find(path) is os.getenv:
-            return node.func, next(iter([*node.args, *(k.value for k in node.keywords)]), None)
-    return None
-
-
-def _variables_of_settings(kind: Any) -> Iterator[str]:
-    """Yield the variables of a pydantic-settings class."""
-    if not hasattr(kind, "model_fields"):
-        yield "*"
-        return
-    prefix = kind.model_config.get("env_prefix", "")
-    delimiter = kind.model_config.get("env_nested_delimiter")
-    for name, info in kind.model_fields.items():
-        aliases = getattr(info.validation_alias, "choices", [info.validation_alias])
-        names = [str(getattr(alias, "path", [alias])[0]) for alias in aliases if alias]
-        for each in [*names, *(prefix + one for one in [name, *names])]:
-            yield each
-            if delimiter:
-                yield f"{each}{delimiter}*"
+    return top_of(module_of(value)) == "devstack"

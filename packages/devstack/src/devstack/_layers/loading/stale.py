@@ -10,8 +10,9 @@ from types import FunctionType
 from devstack._layers.claims import changed_since_loading
 from devstack._layers.loading.graph import Order
 from devstack._layers.loading.kept import Kept, is_same, kept_by, registries_of, value_of
-from devstack._layers.loading.reads import Reads, Use
+from devstack._layers.loading.reads import Reads
 from devstack._layers.loading.rerun import Reruns
+from devstack._layers.loading.scope import Use
 from devstack._layers.loading.sources import is_test, loaded, namespace_of
 from devstack._model.errors import ConfigError
 

@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 
 from devstack._common import folders
 from devstack._engine.seat import Seat, current_seat
-from devstack._layers.environment import Variables, as_text
 from devstack._layers.process.attendant import attendant
 from devstack._layers.process.handle import Process, runner_of
 from devstack._layers.process.minder import Minder
 from devstack._layers.process.program import MAIN, Program
 from devstack._layers.process.runner import Runner
 from devstack._layers.scratch import PREFIX, StrPath
+from devstack._layers.variables import Variables, as_text
 from devstack._model.declarations import Keys, LayerOptions, names_of
 from devstack._model.injection import Setting, required_by, wanted_by
 

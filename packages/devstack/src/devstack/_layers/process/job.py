@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from devstack._layers.environment import Variables
 from devstack._layers.process.command import Argv, Command, User
 from devstack._layers.process.handle import Process, runner_of
 from devstack._layers.scratch import StrPath
+from devstack._layers.variables import Variables
 from devstack._model.declarations import AfterNeeds, ConfigKey, Keys, Layer, LayerOptions
 from devstack._model.health import Health
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+_RAN_AGAIN = (
+    "job {name!r} ran again after a reset. If the reset leaves its work in place, as a golden that "
+    "holds the schema does, rerun=False saves that time."
+)
 
 
 def job(
@@ -35,17 +40,16 @@ def job(
     async def run(**layers: Any) -> Process:
         handle = command.prepare(layers)
         runner_of(handle).is_job = True
-        await _run(handle)
+        await runner_of(handle).run_to_the_end()
         return handle
 
+    async def run_again(handle: Process) -> None:
+        await runner_of(handle).run_to_the_end()
+
     options = command.layer_options(needs)
-    again = AfterNeeds(_run) if rerun else None
+    again = AfterNeeds(run_again, _RAN_AGAIN.format(name=name)) if rerun else None
     options |= LayerOptions(when=when, health=_health, reset=again, reconnects=True)
     return Layer(name, run, **options)
-
-
-async def _run(handle: Process) -> None:
-    await runner_of(handle).run_to_the_end()
 
 
 async def _health(handle: Process) -> Health:

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, get_args
 
 from devstack._engine.seat import current_seat
-from devstack._layers.environment import Variables
 from devstack._layers.process.command import Argv, Command, User
 from devstack._layers.process.errors import ProcessError
 from devstack._layers.process.handle import Process, minder_of, runner_of
@@ -14,6 +13,7 @@ from devstack._layers.process.minder import Policy, Restart
 from devstack._layers.process.ready import Ready, by_function, condition_of, on_all_ports
 from devstack._layers.process.runner import Condition, missing_port
 from devstack._layers.scratch import StrPath
+from devstack._layers.variables import Variables
 from devstack._model.declarations import ConfigKey, Keys, Layer, LayerOptions
 from devstack._model.health import Health
 
