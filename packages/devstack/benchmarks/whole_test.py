@@ -72,7 +72,7 @@ def client(cluster, stub, request):
         "PAYMENTS_URL": stub.url_for("/"),
         "PYTHONUNBUFFERED": "1",
     }
-    of_the_app = {"cwd": str(shop.HERE), "envvars": env, "stderr": subprocess.STDOUT}
+    of_the_app = {"cwd": str(shop.HERE), "envvars": env}
 
     def on(port, argv):
         return [argument.replace("{port}", str(port)) for argument in argv]
@@ -83,7 +83,9 @@ def client(cluster, stub, request):
             postgres, "127.0.0.1", db, cwd=data, stop_signal=signal.SIGINT, popen_kwargs=AS_USER
         ),
         mirakuru.TCPExecutor(on(redis, shop.REDIS), "127.0.0.1", redis),
-        mirakuru.OutputExecutor(shop.WORKER, r".* ready\.", **of_the_app),
+        mirakuru.OutputExecutor(
+            shop.WORKER, r".* ready\.", stdout=None, stderr=subprocess.PIPE, **of_the_app
+        ),
         mirakuru.TCPExecutor(on(api, shop.API), "127.0.0.1", api, **of_the_app),
     ]
     with contextlib.ExitStack() as running:

@@ -1,8 +1,11 @@
 """Nothing builds up from stack to stack. In a process of its own, where the counts are exact."""
 
+import asyncio
+import gc
 import json
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -27,3 +30,20 @@ def test_two_thousand_stacks_leave_nothing_and_memory_stays_flat():
 def test_the_soak_notices_a_leak():
     growth = soak("20", "--leak")
     assert min(growth["threads"], growth["descriptors"], growth["objects"]) >= 20
+
+
+@pytest.mark.anyio
+async def test_a_closed_stack_frees_its_values_without_the_garbage_collector(app):
+    @app.layer
+    async def value():
+        yield asyncio.Event()
+
+    gc.disable()
+    try:
+        async with app.assemble() as stack:
+            held = weakref.ref(stack["value"])
+        del stack
+        await asyncio.sleep(0)
+        assert held() is None
+    finally:
+        gc.enable()

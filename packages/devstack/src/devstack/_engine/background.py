@@ -30,10 +30,9 @@ class TaskFactory:
     def acquire(cls) -> "TaskFactory":
         """Return the running loop's factory, for a stack that will `release` it."""
         loop = asyncio.get_running_loop()
-        installed = loop.get_task_factory()
-        factory = installed if isinstance(installed, cls) else cls(loop)
-        factory._stacks += 1  # noqa: SLF001
-        loop.set_task_factory(factory)
+        if not isinstance(factory := loop.get_task_factory(), cls):
+            loop.set_task_factory(factory := cls(loop))
+        factory._stacks += 1
         return factory
 
     def release(self) -> None:

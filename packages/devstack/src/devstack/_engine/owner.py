@@ -78,7 +78,7 @@ class Owner:
         self._release: asyncio.Future[None] = self._loop.create_future()
         context = contextvars.copy_context()
         context.run(offspring_watcher.set, None)  # The layer that has just started is no parent.
-        self._task = self._loop.create_task(
+        self._task: Task | None = self._loop.create_task(
             self._own(call, on_entry), name=f"devstack layer {name}", context=context
         )
         deadlines.set(self, recipe.start_timeout, self._time_out)
@@ -92,6 +92,7 @@ class Owner:
             if self._background:
                 await self._end_background()
         finally:
+            self._task = None  # Its context leads back here. A cycle would keep the value alive.
             self._finish()
 
     async def _open(self, call: "partial[Any]") -> AsyncGenerator[Any, None] | None:
@@ -214,7 +215,7 @@ class Owner:
         if self.status == "starting" and not self._aborted:
             self._aborted, self._on_start = True, None
             self._deadlines.clear(self)
-            if self._running:
+            if self._running and self._task is not None:
                 self._task.cancel()
 
     def close(self, then: Callable[[], None]) -> None:
@@ -239,7 +240,7 @@ class Owner:
         self._overdue = True
         late = TimeoutError(f"layer {self.name!r} did not close within {self._patience():g} s")
         self._record(late, "closing")
-        for task in (self._task, *self._background):
+        for task in filter(None, (self._task, *self._background)):
             task.cancel()
         self._deadlines.set(self, _CANCEL_TIMEOUT, self._finish)
 
