@@ -9,7 +9,8 @@ Any other task inherits a context variable from its creator, which tells whose o
 
 import asyncio
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
+from functools import partial
 from typing import Any, TypeAlias
 
 Task: TypeAlias = "asyncio.Task[Any]"
@@ -22,6 +23,9 @@ class TaskFactory:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
         self._previous: Any = loop.get_task_factory()
+        self._make: Callable[..., Any] = (
+            partial(self._previous, loop) if self._previous else partial(asyncio.Task, loop=loop)
+        )
         self._stacks = 0
         self.watchers: dict[Task | None, Watcher] = {}
         """By the task of each layer that is starting."""
@@ -41,15 +45,19 @@ class TaskFactory:
             self._loop.set_task_factory(self._previous)
 
     def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Task:
-        task: Task
-        if self._previous is None:
-            task = asyncio.Task(coroutine, loop=loop, **options)
-        else:
-            task = self._previous(loop, coroutine, **options)
+        task: Task = self._make(coroutine, **options)
         context = options.get("context")
         inherited = offspring_watcher.get() if context is None else context.get(offspring_watcher)
         if watcher := self.watchers.get(asyncio.current_task(loop)) or inherited:
             watcher(task)
+        return task
+
+    def unwatched(self, coroutine: Any, name: str, context: Context) -> Task:
+        """Make a task that is no layer's child, as the one that holds a layer is not."""
+        if self._previous is None:
+            return asyncio.Task(coroutine, loop=self._loop, name=name, context=context)
+        task: Task = self._make(coroutine, context=context)
+        task.set_name(name)
         return task
 
 
@@ -66,8 +74,9 @@ class NewTasks:
 
     def __exit__(self, *exception: object) -> None:
         watchers = self._factory.watchers
-        for task in [task for task in watchers if watchers[task] is self._watcher]:
-            del watchers[task]
+        for task, watcher in watchers.copy().items():
+            if watcher is self._watcher:
+                del watchers[task]
         self._factory.release()
 
 

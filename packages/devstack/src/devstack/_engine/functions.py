@@ -8,6 +8,7 @@ import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager
+from types import FunctionType
 from typing import Any
 
 from devstack._engine.threads import call_in_thread, enter_in_thread
@@ -17,7 +18,8 @@ __tracebackhide__ = True  # pytest then shows the layer's own frames, and not th
 
 def as_generator(name: str, call: "functools.partial[Any]") -> AsyncGenerator[Any, None]:
     """Return an async generator that yields what `call` returns or yields, and then resumes it."""
-    if inspect.isasyncgenfunction(call.func):
+    # This is the commonest shape, and `inspect` would take a tenth of such a layer's time.
+    if type(call.func) is FunctionType and call.func.__code__.co_flags & inspect.CO_ASYNC_GENERATOR:
         generator: AsyncGenerator[Any, None] = call()
         return generator
     if _is(inspect.isasyncgenfunction, call.func):

@@ -20,7 +20,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from devstack._common.threads import resolve
-from devstack._engine.background import NewTasks, Task, offspring_watcher
+from devstack._engine.background import NewTasks, Task, TaskFactory
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.functions import as_generator, result_of
 from devstack._internals.event_loops import has_unseen_error
@@ -49,13 +49,13 @@ class Owner:
         recipe: Recipe,
         call: "partial[Any]",
         deadlines: Deadlines,
+        tasks: TaskFactory,
         *,
         errors: list[BaseException],
-        on_entry: Callable[[], None],
+        context: contextvars.Context,
         on_start: OnStart,
         on_crash: Callable[[], None],
     ) -> None:
-        """`on_entry` is the first thing that runs in its task."""
         self.name = name
         self.recipe = recipe
         self.status: Status = "starting"
@@ -76,16 +76,12 @@ class Owner:
         self._running = self._aborted = self._resumed = self._overdue = False
         self._loop = asyncio.get_running_loop()
         self._release: asyncio.Future[None] = self._loop.create_future()
-        context = contextvars.copy_context()
-        context.run(offspring_watcher.set, None)  # The layer that has just started is no parent.
-        self._task: Task | None = self._loop.create_task(
-            self._own(call, on_entry), name=f"devstack layer {name}", context=context
-        )
+        title = f"devstack layer {name}"
+        self._task: Task | None = tasks.unwatched(self._own(call), title, context)
         deadlines.set(self, recipe.start_timeout, self._time_out)
 
-    async def _own(self, call: "partial[Any]", on_entry: Callable[[], None]) -> None:
+    async def _own(self, call: "partial[Any]") -> None:
         self._running = True
-        on_entry()
         try:
             if not self._aborted and (generator := await self._open(call)):
                 await self._hold(generator)

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from devstack._engine.background import Task, offspring_watcher
+from devstack._engine.background import Task, TaskFactory, offspring_watcher
 from devstack._engine.deadlines import Deadlines
 from devstack._engine.offspring import Offspring
 from devstack._engine.owner import OnStart, Owner, summary
@@ -29,6 +29,7 @@ class Surroundings:
     """What all the seats of one stack have in common."""
 
     deadlines: Deadlines
+    tasks: TaskFactory
     on_crash: Callable[[], None]
     for_tests: bool
 
@@ -79,9 +80,10 @@ class Seat:
         return None if self.owner is None else self.owner.value
 
     def build(self, on_start: OnStart) -> None:
-        arguments = self._given | {
-            name: need.value for name, need in self.needs.items() if name in self.recipe.arguments
-        }
+        arguments = self._given.copy()
+        for name in self.recipe.arguments:
+            if name in self.needs:
+                arguments[name] = self.needs[name].value
         if self.offspring is not None:
             self.offspring.forget_crashes()
         self._life += 1
@@ -99,13 +101,16 @@ class Seat:
     def _own(
         self, recipe: Recipe, call: "partial[Any]", errors: list[BaseException], on_start: OnStart
     ) -> Owner:
+        context = copy_context()
+        context.run(self._enter)
         return Owner(
             self.name,
             recipe,
             call,
             self.surroundings.deadlines,
+            self.surroundings.tasks,
             errors=errors,
-            on_entry=self._enter,
+            context=context,
             on_start=on_start,
             on_crash=self.surroundings.on_crash,
         )

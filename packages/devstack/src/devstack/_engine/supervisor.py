@@ -23,11 +23,11 @@ class _Family:
     """The open stacks that lend to one another, and the lock under which their layers change."""
 
     def __init__(self) -> None:
-        self.stacks: list[list[Seat]] = []
+        self.stacks: dict[Supervisor, list[Seat]] = {}
         self.lock = asyncio.Lock()
 
     def seats(self) -> list[Seat]:
-        return [seat for seats in self.stacks for seat in seats]
+        return [seat for seats in self.stacks.values() for seat in seats]
 
 
 class Supervisor:
@@ -43,14 +43,16 @@ class Supervisor:
         self._lender = lender
         self._family: _Family = lender._family if lender else _Family()  # noqa: SLF001
         self._own: list[Seat] = []
+        self._surroundings: Surroundings | None = None
         self._closed: asyncio.Event | None = None
 
     async def open(self, stack: object) -> None:
         """Start each layer as soon as its needs are up. Raise the first failure."""
         if self._closed is not None:
             return
-        self._deadlines = Deadlines()
-        surroundings = Surroundings(self._deadlines, self.crashed.set, self.for_tests)
+        tasks = TaskFactory.acquire()
+        self._surroundings = Surroundings(Deadlines(), tasks, self.crashed.set, self.for_tests)
+        self._family.stacks[self] = self._own
         values = {**self._blueprint.overrides, "config": self._blueprint.config, "stack": stack}
         for name, step in self._plan.steps.items():
             if step.action == "share" and self._lender is not None:
@@ -59,13 +61,11 @@ class Supervisor:
                 recipe = self._blueprint.recipes[name]
                 needs = {need: self.seats[need] for need in step.needs if need in self.seats}
                 given = {key: values[key] for key in recipe.arguments if key in values}
-                self.seats[name] = Seat(name, recipe, needs, given, surroundings)
+                self.seats[name] = Seat(name, recipe, needs, given, self._surroundings)
                 self._own.append(self.seats[name])
         if self._lender is not None:
             self.begin_test()
         if self._own:
-            self._family.stacks.append(self._own)
-            self._factory = TaskFactory.acquire()
             await Boot(self._own, Seat.build).run()
 
     def begin_test(self) -> None:
@@ -149,10 +149,10 @@ class Supervisor:
     def _finish(self, *_: Any) -> None:
         assert self._closed is not None
         try:
-            if self._own:
-                self._family.stacks.remove(self._own)
-                self._factory.release()
-                self._deadlines.close()
+            if self._surroundings is not None:
+                del self._family.stacks[self]
+                self._surroundings.tasks.release()
+                self._surroundings.deadlines.close()
             for seat in reversed(self._own):
                 seat.release()
         finally:
