@@ -4,10 +4,10 @@ from devstack import Layer, ProcessError, job, scratch_dir
 
 
 def test_a_dependant_starts_once_the_job_has_succeeded(app):
-    app.add(job("build", ["sh", "-c", "sleep 0.05; echo built | tee result"], cwd="{dir}"))
+    app.add(job("build", ["sh", "-c", "sleep 0.05; printf built | tee result"], cwd="{dir}"))
     app.add(Layer("site", lambda build: (build.dir / "result").read_text()))
     with app.assemble() as stack:
-        assert stack["site"] == "built\n"
+        assert stack["site"] == "built"
         assert stack["build"].wait_for_log("built") == "built"
         assert all(stack.health().values())
 

@@ -106,7 +106,7 @@ class Process:
             )
         has_exited = runner.child.died  # Asked first, so that its last words are then in the log.
         search = runner.log.search(self, text)
-        if (line := search.next_line()) is not None:
+        if (line := search.next_line(ended=has_exited)) is not None:
             return line
         if has_exited and search.at_end:
             raise runner.error(f"{runner.ending()}, and {search.problem()}")

@@ -27,15 +27,16 @@ class Search:
         self._position = position
         self._unfinished = b""
 
-    def next_line(self) -> str | None:
+    def next_line(self, *, ended: bool = False) -> str | None:
+        """If the program has `ended`, its last line needs no newline."""
         with self._path.open("rb") as log:
             log.seek(self._position)
-            data = log.read(_CHUNK)
+            data, end = log.read(_CHUNK), log.tell()
         self.at_end = len(data) < _CHUNK
         # A line can come in several writes, and a caller may want to read the rest of it.
         *lines, self._unfinished = data.split(b"\n")
-        for line in lines:
-            self._position += len(line) + 1
+        for line in [*lines, self._unfinished] if ended and self.at_end else lines:
+            self._position = min(self._position + len(line) + 1, end)
             if (found := self._match(line)) is not None:
                 return found
         if not (lines or self.at_end):  # Of a line that is this long, only the end is searched.
