@@ -1,3 +1,4 @@
+import json
 import string
 import time
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from devstack._cli.running.masking import Masks
     [
         ("on postgresql://app:pw@db:5432/x", "on postgresql://app:***@db:5432/x"),
         ("redis://:p@ss@[::1]:6379", "redis://:***@[::1]:6379"),
+        ("amqp://app:Ab/c+9==@mq/x", "amqp://app:***@mq/x"),
         ("host=db password=pw user=app", "host=db password=*** user=app"),
         ("password='two words' user=app", "password='***' user=app"),
         ("GET /?access_token=abc&page=2", "GET /?access_token=***&page=2"),
@@ -31,6 +33,7 @@ def test_what_stands_in_a_passwords_place_is_masked(line, shown):
     "line",
     [
         "http://localhost:8000/users/me@example.test",
+        "http://[::1]:80/users/me@example.test",
         '{"url":"http://localhost:80","mail":"me@example.test"}',
         'FATAL: password authentication failed for user "postgres"',
         "SyntaxError: Unexpected token: }",
@@ -62,3 +65,16 @@ def test_a_huge_line_does_not_take_for_ever(piece):
     began = time.process_time()
     Masks().apply(piece * 50_000)
     assert time.process_time() - began < 10
+
+
+PIECES = ['"', "'", "\\", " ", "password=", "password: ", "token=", "://a:b@", "é", "\n", "{"]
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_a_line_of_json_stays_valid_and_is_masked_inside_its_strings(text):
+    inner = json.dumps({"password": "hunter2"})
+    line = json.dumps({"message": text, "more": [inner, 'password="hunter2"'], "n": 1})
+    shown = Masks().apply(line)
+    assert json.loads(shown)["n"] == 1
+    assert "hunter2" not in shown

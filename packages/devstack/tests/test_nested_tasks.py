@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from devstack import http_server
+from devstack import Layer, http_server
 from devstack._engine import lifecycle, offspring
 
 
@@ -105,3 +105,24 @@ def test_an_error_that_a_request_loses_is_raised_but_leaves_the_server_ready(app
         assert stack.client().get("/readyz").status_code == 200
         with pytest.raises(ExceptionGroup, match="http"):
             stack.check()
+
+
+def test_a_borrowers_leftover_ends_with_it_unless_a_shared_value_holds_it(app):
+    class Pool:
+        def __init__(self):
+            self.queue, self.tasks = asyncio.Queue(), []
+
+    async def use(pool):
+        pool.tasks.append(asyncio.create_task(asyncio.Event().wait()))
+        return asyncio.create_task(pool.queue.get())
+
+    app.add(Layer("pool", Pool))
+
+    @app.layer
+    async def consumer(pool):
+        return await asyncio.create_task(use(pool))
+
+    with app.assemble(only="pool") as lender:
+        with app.assemble(share=lender) as stack:
+            leftover = stack["consumer"]
+        assert (leftover.cancelled(), lender["pool"].tasks[0].done()) == (True, False)

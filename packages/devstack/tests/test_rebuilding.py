@@ -69,3 +69,16 @@ def test_a_rebuilt_process_keeps_its_port_and_folder(app, tcp_server, also_stopp
                     pass
         assert (stack["api"], api.port) == (api, port)
         assert (api.dir / "runs").read_text() == "on 0\non 1\n"
+
+
+@pytest.mark.usefixtures("numbered")
+def test_an_error_in_closing_on_a_closed_need_fails_no_test_but_a_real_one_does(app, caplog):
+    @app.layer
+    def session(db):
+        yield
+        raise OSError(f"cannot commit to {db}")
+
+    with pytest.raises(ExceptionGroup) as caught, app.assemble() as stack, stack.stopped("db"):
+        pass
+    assert [str(error) for error in caught.value.exceptions] == ["cannot commit to 1"]
+    assert "cannot commit to 0" in caplog.text

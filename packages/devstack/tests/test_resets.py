@@ -161,3 +161,13 @@ def test_the_summary_says_what_made_the_resets_slow_and_how_to_save_that(pyteste
             "*after 2 tests, layer 'api'*reconnects=True*",
         ]
     )
+
+
+def test_a_holder_that_is_rebuilt_is_reset_before_the_job_that_fills_it(app, tmp_path):
+    seed = tmp_path / "seed"
+    app.add(resource("db", Database))
+    app.add(Layer("cache", lambda db: seed, reset=lambda seed: seed.unlink()))
+    app.add(job("seed", ["touch", seed], needs="cache"))
+    with app.assemble() as stack:
+        stack.reset()
+        assert seed.exists()

@@ -1,11 +1,13 @@
 import asyncio
 import contextlib
+import socket
 import sqlite3
 import threading
 
 import pytest
+from redis import Redis
 
-from devstack import ConfigError, Layer, resource
+from devstack import ConfigError, Layer, process, resource
 
 
 class Store:
@@ -122,8 +124,9 @@ def test_a_factory_that_returns_no_context_is_named(app):
         pass
 
 
-def test_a_persistent_value_is_not_reset(app):
-    app.add(resource("store", type("Kept", (Store,), {"persistent": True})))
+@pytest.mark.parametrize("options", [{}, {"reset": Store.reset}])
+def test_a_persistent_value_is_not_reset(app, options):
+    app.add(resource("store", type("Kept", (Store,), {"persistent": True}), **options))
     with app.assemble() as stack:
         with pytest.raises(ConfigError, match="does not reset it"):
             stack.reset()
@@ -145,3 +148,23 @@ def test_a_fixture_refuses_a_persistent_value(pytester, share):
     result = pytester.runpytest("-pno:asyncio")
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines(["*layer 'db' keeps its data*a test must not use it*"])
+
+
+def test_a_shared_redis_client_stays_in_its_own_database(app, program):
+    argv = [program("redis-server"), "--bind", "127.0.0.1", "--port", "{port}", "--dir", "{dir}"]
+    app.add(process("server", argv))
+    app.add(resource("cache", lambda server: Redis(server.host, server.port, db=9)))
+    with app.assemble() as stack:
+        stack.reset()
+        assert stack["cache"].client_info()["db"] == 9
+
+
+def test_a_server_that_has_died_is_unhealthy(app):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        store = Store()
+        store.host, store.port = server.getsockname()
+        app.add(resource("db", lambda: store))
+        with app.assemble() as stack:
+            assert stack.health()["db"].ok
+            server.close()
+            assert "ConnectionRefusedError" in stack.health()["db"].detail

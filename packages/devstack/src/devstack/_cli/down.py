@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from devstack._cli.errors import UsageError
 from devstack._cli.running import journal, registry
-from devstack._common import folders
 
 SUMMARY = "close the stack that is up, and wait until it has gone"
 EXAMPLES = ["down"]
@@ -33,6 +32,7 @@ def run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
     except registry.NotRunningError as error:
         if arguments.name is not None:
             raise
+        registry.sweep()
         print(f"devstack: {error}")
         return 0
     closing: list[journal.Entry] = []
@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
                 raise UsageError(f"{running.name}, with pid {running.pid}, is suspended or stuck")
             if time.monotonic() > deadline:
                 running.signal(signal.SIGKILL)
-    folders.remove_if_unused(running.folder)
+    registry.sweep()
     status = next((entry.text for entry in closing if entry.kind == "exit"), None)
     if status is None and time.monotonic() > deadline:
         print(f"devstack: {running.name} did not close in {arguments.timeout:g} s, and was killed")

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
+    _fill_closed_streams()
     if arguments.detach and arguments.folder is None:
         return detach.launch(arguments, argv)
     with contextlib.ExitStack() as held:
@@ -55,6 +57,15 @@ def run(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
         if not arguments.reloaded_on:
             output.say(str(status), kind="exit")
         return status
+
+
+def _fill_closed_streams() -> None:
+    """Under `up >&-`, the first file that we opened would otherwise get our output."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or os.fdopen(1, "w")
+    sys.stderr = sys.stderr or os.fdopen(2, "w")
 
 
 def _register(arguments: argparse.Namespace, held: contextlib.ExitStack) -> Path | None:
@@ -80,7 +91,11 @@ def _serve(
         return run_reloading(again, arguments.config, output)
     from devstack._cli.running import foreground
 
-    stack = target.assemble(_at_address(target.load(arguments.target), arguments), arguments)
+    try:
+        assembly = target.load(arguments.target)
+    except SystemExit as stop:  # Python would print its message when nothing masks it any more.
+        raise UsageError(f"{arguments.target} exited while it was imported: {stop.code}") from None
+    stack = target.assemble(_at_address(assembly, arguments), arguments)
     if not arguments.dev:
         _require_production_auth(stack)
     try:

@@ -7,13 +7,16 @@ would in a real outage. They hold the old value, so they are built again when it
 `family` gives the seats of all the open stacks that lend or borrow, each after its needs.
 """
 
+import logging
 from collections.abc import Sequence
 
 from devstack._engine.boot import Boot, begin_hook, end_hook
-from devstack._engine.owner import OnStart
+from devstack._engine.owner import OnStart, summary
 from devstack._engine.seat import Seat
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
+
+log = logging.getLogger("devstack")
 
 
 async def stop(seat: Seat) -> None:
@@ -61,11 +64,23 @@ async def rebuild(family: Sequence[Seat]) -> None:
         elif seat.stale and not (seat.away or seat.leaving):
             due[seat] = None
     for seat in reversed(due):
-        if seat.owner is not None:
-            seat.record_lost_errors()
-            await seat.owner.aclose()
+        await _close_to_rebuild(seat)
     if remaining := [seat for seat in due if not seat.leaving]:
         await Boot(remaining, _build_again).run()
+
+
+async def _close_to_rebuild(seat: Seat) -> None:
+    """What it needs is closed or has cut it off, so an error in closing is no fault of its own."""
+    if seat.owner is not None and not seat.owner.finished:
+        seat.record_lost_errors()
+        errors: list[BaseException] = []
+        seat.owner.errors = errors
+        await seat.owner.aclose()
+        for error in errors:
+            if seat.leaving or isinstance(error, TimeoutError):  # It may still be running.
+                seat.errors.append(error)
+            else:
+                log.warning("layer %r did not close cleanly: %s", seat.name, summary(error))
 
 
 def _build_again(seat: Seat, on_start: OnStart) -> None:

@@ -9,6 +9,7 @@ test, so the layers that may hold one are built again.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
@@ -18,10 +19,14 @@ from devstack._engine.boot import begin_hook, end_hook
 from devstack._engine.functions import result_of, yields
 from devstack._engine.seat import Seat
 from devstack._model.declarations import AfterNeeds
-from devstack._model.errors import note
+from devstack._model.errors import ConfigError, note
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
 
+PERSISTENT = (
+    "layer {name!r} keeps its data from one run to the next, so {use}. Give it its folder only in "
+    "the config or the assembly that `devstack up` runs."
+)
 _CUT_OFF = (
     "layer {layer!r} was started again, as layer {need!r} had ended its connections. If it makes "
     "new ones by itself, reconnects=True saves that time."
@@ -29,13 +34,32 @@ _CUT_OFF = (
 
 
 async def reset(seats: Sequence[Seat], family: Sequence[Seat]) -> None:
-    """Go on after an error, so that no generator is left half run, and then raise the first."""
     for seat in seats:
         if seat.away or seat.stale:
             raise RuntimeError(f"the stack cannot be reset while layer {seat.name!r} is stopped")
+    for seat in _hooks_of(seats):
+        if is_persistent(seat.value):
+            raise ConfigError(PERSISTENT.format(name=seat.name, use="the stack does not reset it"))
+    await reconnect(seats, family)
+    due = seats
+    while due:  # Those that a reset has cut off are built again, and then have their turn.
+        await _run_hooks(due)
+        due = [seat for seat in due if seat.stale]
+        await _renew(seats, family)
+
+
+async def reconnect(seats: Sequence[Seat], family: Sequence[Seat]) -> None:
     for seat in seats:
         _mark_if_cut_off(seat)
     await _renew(seats, family)
+
+
+def is_persistent(value: object) -> bool:
+    return getattr(value, "persistent", False) is True
+
+
+async def _run_hooks(seats: Sequence[Seat]) -> None:
+    """Go on after an error, so that no generator is left half run, and then raise the first."""
     hooks = _hooks_of(seats)
     errors: list[BaseException] = []
 
@@ -51,19 +75,17 @@ async def reset(seats: Sequence[Seat], family: Sequence[Seat]) -> None:
     for seat in reversed(hooks):
         if yields(hooks[seat]):
             await attempt(seat, begin_hook(seat, hooks[seat]))
-    postponed = []
     for seat in seats:
         _mark_if_cut_off(seat)
-        if seat in hooks and yields(hooks[seat]):
-            await attempt(seat, end_hook(seat))
-        elif seat in hooks and not seat.stale:
-            await attempt(seat, _call(seat, hooks[seat]))
-        elif seat in hooks and not isinstance(hooks[seat], AfterNeeds):
-            postponed.append(seat)
-    if not errors:
-        await _renew(seats, family)
-        for seat in postponed:
-            await attempt(seat, _call(seat, hooks[seat]))
+        if (hook := hooks.get(seat)) is None:
+            continue
+        if seat.stale:
+            with contextlib.suppress(Exception):  # Its connections are dead, and it will run anew.
+                await end_hook(seat)
+            continue
+        await attempt(seat, end_hook(seat) if yields(hook) else _call(seat, hook))
+        if isinstance(hook, AfterNeeds):
+            seat.slow_steps += (hook.advice,)
     for error in errors[1:]:
         note(errors[0], f"also: {error!r} {' '.join(getattr(error, '__notes__', ()))}")
     if errors:
@@ -76,8 +98,6 @@ def _hooks_of(seats: Sequence[Seat]) -> dict[Seat, Callable[[Any], object]]:
         hook = seat.recipe.hook("reset", seat.value)
         if hook and not (isinstance(hook, AfterNeeds) and seat.all_needs().isdisjoint(hooks)):
             hooks[seat] = hook
-            if isinstance(hook, AfterNeeds):
-                seat.slow_steps += (hook.advice,)
     return hooks
 
 

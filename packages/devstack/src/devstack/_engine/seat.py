@@ -52,8 +52,6 @@ class Seat:
     """Ends the boot that is waiting for it."""
     on_new_test: Callable[[], None] | None = None
     """A layer that outlives a test may set this."""
-    may_own_tasks = True
-    """Whether its value could start a task for its own use, when another layer calls it."""
     offspring: Offspring | None = None
     _kept: tuple[dict[Hashable, Any], contextlib.ExitStack] | None = None
 

@@ -9,6 +9,7 @@ from devstack._engine import outages, resets
 from devstack._engine.background import Task, TaskFactory
 from devstack._engine.boot import Boot
 from devstack._engine.deadlines import Deadlines
+from devstack._engine.holdings import tasks_held_by
 from devstack._engine.owner import Owner
 from devstack._engine.seat import Seat, Surroundings
 from devstack._model.health import Health
@@ -125,26 +126,17 @@ class Supervisor:
 
     def _end_leftovers(self, closer: "Task | None") -> None:
         """Cancel what the layers' tasks have started and left running."""
-        tasks = [
-            task
-            for seat in self._own
-            if seat.offspring and seat.offspring.running and not self._may_use_others_tasks(seat)
-            for task in seat.offspring.running
-            if task is not closer and not task.done() and task.cancel()
-        ]
+        running = (task for seat in self._own if seat.offspring for task in seat.offspring.running)
+        tasks = {task for task in running if task is not closer and not task.done()}
+        if tasks:
+            shared = [seat.value for seat in self.seats.values() if seat not in self._own]
+            tasks -= tasks_held_by([*shared, *self._blueprint.overrides.values()])
+        for task in tasks:
+            task.cancel()
         if not tasks:
             return self._finish()
         self._ending = asyncio.create_task(asyncio.wait(tasks, timeout=_LEFTOVER_TIMEOUT))
         self._ending.add_done_callback(self._finish)
-
-    def _may_use_others_tasks(self, seat: Seat) -> bool:
-        """A pool that outlives this stack may have started its own task at this layer's call."""
-        needs = seat.all_needs()
-        return any(need.may_own_tasks for need in needs.difference(self._own)) or any(
-            need in self._blueprint.overrides
-            for each in (seat, *needs)
-            for need in each.recipe.needs
-        )
 
     def _finish(self, *_: Any) -> None:
         assert self._closed is not None
@@ -201,6 +193,11 @@ class Supervisor:
         async with self._family.lock:
             self.seats[name].stale = True
             await outages.rebuild(self._family.seats())
+
+    async def reconnect(self) -> None:
+        """Build again the layers that may hold a connection which an outage has ended."""
+        async with self._family.lock:
+            await resets.reconnect(list(self.seats.values()), self._family.seats())
 
     async def reset(self) -> None:
         async with self._family.lock:

@@ -1,5 +1,6 @@
 """Any context manager as a layer, which is how other tools join a stack."""
 
+import asyncio
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -8,9 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
+from devstack._common.ports import is_loopback
+from devstack._engine.resets import PERSISTENT, is_persistent
 from devstack._engine.seat import current_seat
 from devstack._engine.threads import enter_in_thread
-from devstack._model.declarations import IfValueHas, Layer, LayerOptions, names_of
+from devstack._model.declarations import IfValue, Layer, LayerOptions, names_of
 from devstack._model.errors import ConfigError
 from devstack._model.injection import Setting, required_by, wanted_by
 
@@ -53,43 +56,46 @@ def resource(name: str, factory: Callable[..., Any], **options: Unpack[LayerOpti
     async def hold(**layers: Any) -> AsyncIterator[Any]:
         seat = current_seat.get()
         what = f"the factory of resource {name!r}"
-        async with _entered(name, what, partial(setting.resolve, layers), on_loop) as entered:
-            value, seat.may_own_tasks = entered
-            if not (seat.surroundings.for_tests and _is_persistent(value)):
-                if all(
-                    inspect.ismethod(getattr(value, m, None)) for m in ("reset", "on_disconnect")
-                ):
+        async with _entered(name, what, partial(setting.resolve, layers), on_loop) as value:
+            if not (seat.surroundings.for_tests and is_persistent(value)):
+                if _has_reset(value) and inspect.ismethod(getattr(value, "on_disconnect", None)):
                     value.on_disconnect(partial(setattr, seat, "has_cut_connections", True))
                 yield value
                 return
-        raise ConfigError(_PERSISTENT.format(name=seat.name, use="a test must not use it"))
+        raise ConfigError(PERSISTENT.format(name=seat.name, use="a test must not use it"))
 
     options["needs"] = [*names_of(options.get("needs", ())), *required_by(setting)]
     options["optional"] = [*names_of(options.get("optional", ())), *wanted_by(setting)]
-    options.setdefault("stopped", IfValueHas(partial(_outage, name), "outage"))
-    options.setdefault("reset", IfValueHas(partial(_reset, name), "reset"))
+    options.setdefault("stopped", IfValue(partial(_outage, name), _has_outage))
+    options.setdefault("reset", IfValue(lambda value: value.reset(), _has_reset))
+    options.setdefault("health", _health)
     return Layer(name, hold, **options)
 
 
-_PERSISTENT = (
-    "layer {name!r} keeps its data from one run to the next, so {use}. Give it its folder only in "
-    "the config or the assembly that `devstack up` runs."
-)
+def _has_outage(value: object) -> bool:
+    return callable(getattr(value, "outage", None))
 
 
-def _is_persistent(value: object) -> bool:
-    return getattr(value, "persistent", False) is True
+def _has_reset(value: object) -> bool:
+    """A Redis client's `reset` clears no data. It moves the client to database 0."""
+    method = getattr(value, "reset", None)
+    library = str(getattr(method, "__module__", "")).partition(".")[0]
+    return callable(method) and library not in ("redis", "valkey")
+
+
+async def _health(value: Any) -> None:
+    """A value that can have an outage is a server, which must answer if it is on this machine."""
+    if _has_outage(value):
+        host, port = getattr(value, "host", None), getattr(value, "port", None)
+        if isinstance(host, str) and isinstance(port, int) and is_loopback(host):
+            _, connection = await asyncio.open_connection(host, port)
+            connection.close()
+            await connection.wait_closed()
 
 
 async def _outage(name: str, value: Any) -> AsyncIterator[None]:
     async with _entered(name, f"outage() of layer {name!r}", value.outage, _is_async(value.outage)):
         yield
-
-
-def _reset(name: str, value: Any) -> object:
-    if _is_persistent(value):
-        raise ConfigError(_PERSISTENT.format(name=name, use="the stack does not reset it"))
-    return value.reset()
 
 
 def _is_manager(thing: object) -> bool:
@@ -116,15 +122,15 @@ class _ForLoop:
 @contextlib.asynccontextmanager
 async def _entered(
     name: str, what: str, make: Callable[[], Any], on_loop: bool
-) -> AsyncIterator[tuple[Any, bool]]:
-    """Give the context's value, and whether it lives on the loop. No error is thrown into it."""
+) -> AsyncIterator[Any]:
+    """Give the context's value. No error is thrown into it."""
     async with contextlib.AsyncExitStack() as held:
         if on_loop:
             found: Any = _ForLoop(make())
         else:
             found = await held.enter_async_context(enter_in_thread(name, _if_blocking(make)))
         if not isinstance(found, _ForLoop):
-            yield found, False
+            yield found
             return
         made = found.made
         if inspect.isawaitable(made) and not _is_manager(made):
@@ -134,7 +140,7 @@ async def _entered(
             raise TypeError(f"{what} must return a context manager, not {made!r}.{hint}")
         if not isinstance(made, AbstractAsyncContextManager):
             made = enter_in_thread(name, made)
-        yield await held.enter_async_context(made), True
+        yield await held.enter_async_context(made)
 
 
 @contextlib.contextmanager

@@ -39,10 +39,10 @@ class _Conditional:
 
 
 @dataclass(frozen=True)
-class IfValueHas(_Conditional):
-    """A ``stopped`` or a ``reset`` that a layer has only if its value has this method."""
+class IfValue(_Conditional):
+    """A ``stopped`` or a ``reset`` that a layer has only if its value is fit for it."""
 
-    method: str
+    is_fit: Callable[[object], bool]
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,8 @@ class Recipe:
         self, option: Literal["stopped", "reset"], value: object
     ) -> Callable[[Any], object] | None:
         hook = self.options.get(option)
-        if isinstance(hook, IfValueHas):
-            return hook.function if callable(getattr(value, hook.method, None)) else None
+        if isinstance(hook, IfValue):
+            return hook.function if hook.is_fit(value) else None
         return hook
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from devstack._cli.errors import UsageError, described
 from devstack._cli.running import overview
 from devstack._cli.running.output import Output
+from devstack._engine.owner import summary
 from devstack._engine.seat import Seat
 from devstack._engine.stack import Stack, lifecycle_of
 from devstack._layers.http.server import HttpServer
@@ -94,7 +95,7 @@ class Control:
         return {"restarted": list(dict.fromkeys([layer, *(each.name for each in rebuilt)]))}
 
     async def _restart(self, seat: Seat) -> None:
-        """Keep the layer's value where that is possible, so that its dependants can run on."""
+        """Keep the layer's value where that is possible, and with it its address and data."""
         value = seat.value
         intact = not seat.stale and seat.owner is not None and seat.owner.status == "ok"
         minder = minder_of(value) if isinstance(value, Process) else None
@@ -102,12 +103,18 @@ class Control:
             return await minder.restart()
         self._output.say("starting it again, as was asked", seat.name)
         if intact and minder is not None:
-            return await runner_of(value).run_to_the_end()
+            await runner_of(value).run_to_the_end()
+            return self._output.say("finished", seat.name)
         # A server's own outage would neither import its app again nor run its lifespan.
         keeps_value = seat.recipe.hook("stopped", value) and not isinstance(value, HttpServer)
         if intact and keeps_value and (await seat.health()).status != "crashed":
-            await self._supervisor.stop(seat.name)
-            return await self._supervisor.resume(seat.name)
+            try:
+                await self._supervisor.stop(seat.name)
+            except Exception as error:  # Its server may have died.
+                self._output.say(f"{summary(error)}; building it anew", seat.name)
+            else:
+                await self._supervisor.resume(seat.name)
+                return await self._supervisor.reconnect()
         return await self._supervisor.rebuild(seat.name)
 
     async def env(self, layer: str | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from devstack._cli.errors import UsageError
 from devstack._cli.running import journal, registry
+from devstack._cli.running.masking import Masks
 
 
 def launch(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
@@ -19,7 +20,7 @@ def launch(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
             signal.signal(number, signal.default_int_handler)
     with registry.holding() as folder, (folder / "output").open("ab") as output:
         up = subprocess.Popen(
-            [sys.executable, "-m", "devstack", *argv, f"--folder={folder}"],
+            [sys.executable, "-P", "-m", "devstack", *argv, f"--folder={folder}"],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -41,6 +42,8 @@ def launch(arguments: argparse.Namespace, argv: Sequence[str]) -> int:
         problem = "the stack could not start"
         if outcome is None:  # It had no time to put its last words in the journal.
             last_words = (folder / "output").read_text(errors="replace")[-2000:]
+            if not arguments.show_secrets:
+                last_words = Masks().apply(last_words)
             problem += f", and ended with status {up.returncode}\n{last_words}".rstrip()
         raise UsageError(problem)
 

@@ -46,14 +46,15 @@ class Output:
 
     def __enter__(self) -> Self:
         self._streams = sys.stdout, sys.stderr
-        sys.stdout, sys.stderr = (Tee(stream, self._take) for stream in self._streams)
+        self._tees = sys.stdout, sys.stderr = [Tee(each, self._take) for each in self._streams]
         self._pump.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        sys.stdout, sys.stderr = self._streams
+        for name, tee, stream in zip(("stdout", "stderr"), self._tees, self._streams, strict=True):
+            getattr(sys, name).flush()
+            if getattr(sys, name) is tee:  # A stream of the application's own stays.
+                setattr(sys, name, stream)
         self._closing.set()
         self._pump.join()
         self._catch_up()

@@ -54,13 +54,17 @@ def _parent() -> Path:
     return Path("/tmp" if os.access("/tmp", os.W_OK) else tempfile.gettempdir())
 
 
+def sweep() -> None:
+    """Remove the folders of the stacks that were killed."""
+    folders.sweep(_PREFIX, _parent())
+
+
 @contextlib.contextmanager
 def holding(folder: Path | None = None) -> Iterator[Path]:
     """Hold a stack's folder, by default a new one. The last process to let go removes it."""
     if folder is None:
-        parent = _parent()
-        folders.sweep(_PREFIX, parent)
-        folder = parent / f"{_PREFIX}{os.urandom(5).hex()}"
+        sweep()
+        folder = _parent() / f"{_PREFIX}{os.urandom(5).hex()}"
     try:
         with folders.held(folder):
             yield folder

@@ -20,7 +20,7 @@ _GRACE = 30.0
 
 def run_reloading(argv: Sequence[str], config: Path | None, output: Output) -> int:
     # A stack that would take any port is given the same one each time, for the browser's sake.
-    command = [sys.executable, "-m", "devstack", *argv, f"--reloaded-on={free_port()}"]
+    command = [sys.executable, "-P", "-m", "devstack", *argv, f"--reloaded-on={free_port()}"]
     job = Job(command, os.environ, grace=_GRACE, grace_if_abandoned=GRACE_IF_ABANDONED)
     with contextlib.suppress(asyncio.CancelledError):
         asyncio.run(_supervise(job, config and config.resolve(), output))

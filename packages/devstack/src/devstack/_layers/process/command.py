@@ -78,7 +78,6 @@ class Command:
         seat = current_seat.get()
         handle = seat.keep(Process, lambda: _new_process(seat))
         runner_of(handle).prepare(program)
-        seat.may_own_tasks = False
         seat.on_new_test = runner_of(handle).log.forget_the_past
         return handle
 
