@@ -7,6 +7,7 @@ import textwrap
 from unittest import mock
 
 import pytest
+import sqlalchemy.orm
 
 from devstack import Assembly, ConfigError, Layer, environment, http_server
 
@@ -24,6 +25,20 @@ def app(environ, start_response):
     return [str({answer}).encode()]
 """
 READ = "import os\ndef read(): return os.getenv('KIOSK_DB', 'developer')\n"
+TOOLS = """
+class Single(type):
+    made = {}
+    def __call__(cls):
+        if cls not in cls.made: cls.made[cls] = super().__call__()
+        return cls.made[cls]
+def memoize(function):
+    result = None
+    def remembering():
+        nonlocal result
+        if result is None: result = function()
+        return result
+    return remembering
+"""
 ONCE = "import sys\nsys.lives.pop()\n"
 
 
@@ -157,6 +172,37 @@ class Settings(pydantic.BaseModel):
         return self
 settings = Settings()
 def get(): return settings.db""",
+    "singleton": """
+import os
+from kiosk.tools import Single
+class Settings(metaclass=Single):
+    def __init__(self): self.url = os.getenv("KIOSK_DB", "developer")
+def get(): return Settings().url""",
+    "memoize": """
+import os
+from kiosk.tools import memoize
+@memoize
+def get(): return os.getenv("KIOSK_DB", "developer")""",
+    "many calls": READ
+    + "def same(text): return text\n"
+    + "".join(f"same('{number}')\n" for number in range(2100))
+    + "URL = read()\ndef get(): return URL",
+    "recursion": SETTINGS
+    + """
+def pad(text): return text if len(text) > 3 else pad(text + " ")
+pad("")
+def get(): return DATABASE""",
+    "odd objects": SETTINGS
+    + """
+from django.conf import settings
+from flask import current_app
+class Expression(type):
+    def __eq__(cls, other): raise TypeError
+    def __bool__(cls): raise TypeError
+    def __getattr__(cls, name): raise KeyError(name)
+class Column(metaclass=Expression): pass
+ALL = [Column(), Column, current_app, settings]
+def get(): return DATABASE""",
     "starlette": """
 from starlette.config import Config
 URL = Config()("KIOSK_DB", default="developer")
@@ -194,7 +240,7 @@ def get(): return lazy.get()""",
     [(name, True) for name in KEEPERS] + [(n, False) for n in ("lru_cache", "global", "attribute")],
 )
 def test_each_stack_sees_its_own_value_however_it_was_kept(write, keeper, called):
-    (db,) = write("from kiosk.db import get", "get()", ["db"], db=KEEPERS[keeper])
+    (db,) = write("from kiosk.db import get", "get()", ["db"], db=KEEPERS[keeper], tools=TOOLS)
     if called:
         assert db.get() == "developer"
     assert [answer("first"), answer("second")] == ["first", "second"]
@@ -242,6 +288,92 @@ def test_no_old_route_stays_on_a_router_of_another_module(write):
     main = "import kiosk.views\nfrom kiosk.core import app"
     write("", "", ["views"], core=core, views=views, main=main)
     assert [answer("first"), answer("second")] == ['"first"', '"second"']
+
+
+@pytest.mark.parametrize("early", [[], ["main"]])
+@pytest.mark.parametrize(
+    "adding",
+    [
+        "app.get('/')(view)",
+        "router = fastapi.APIRouter(); router.get('/')(view); app.include_router(router)",
+        "fastapi.FastAPI.add_api_route(app, '/', view)",
+    ],
+)
+def test_no_old_route_stays_on_an_app_that_a_test_has_imported(write, adding, early):
+    main = f"""
+        import fastapi
+        from kiosk.core import app
+        from kiosk.settings import DATABASE
+        def view(database=DATABASE): return database
+        {adding}
+        """
+    core = "import fastapi\napp = fastapi.FastAPI()"
+    write("", "", [*early, "test_it"], core=core, main=main, test_it="from kiosk.core import app")
+    assert [answer("first"), answer("second")] == ['"first"', '"second"']
+
+
+@pytest.mark.parametrize("adding", ["urls.setdefault(0, DATABASE)", "urls[len(urls)] = DATABASE"])
+def test_no_old_value_stays_in_a_dict_of_another_module(write, adding):
+    wiring = f"from kiosk.core import urls\nfrom kiosk.settings import DATABASE\n{adding}"
+    write("from kiosk.wiring import urls", "urls[0]", ["wiring"], core="urls = {}", wiring=wiring)
+    assert [answer("first"), answer("second")] == ["first", "second"]
+    assert sys.modules["kiosk.core"].urls == {0: "developer"}
+
+
+@pytest.mark.parametrize("early", ["db", "main"])
+def test_a_function_that_keeps_its_first_argument_gets_each_stacks(write, early):
+    db = "url = None\ndef connect(to):\n    global url\n    if url is None: url = to"
+    imports = "from kiosk import db, settings\ndb.connect(settings.DATABASE)"
+    write(imports, "db.url", [early, "test_it"], db=db, test_it="from kiosk import db")
+    assert [answer("first"), answer("second")] == ["first", "second"]
+
+
+def test_an_app_without_variables_is_served_whatever_a_test_has_imported(app, write):
+    core = "import flask\napp = flask.Flask('kiosk')"
+    main = "from kiosk.core import app\n@app.get('/')\ndef index(): return 'served'"
+    conftest = "import kiosk.main\nfrom kiosk.core import app\nclient = app.test_client()"
+    write("", "", ["conftest"], core=core, main=main, conftest=conftest)
+    app.add(http_server({"/": "kiosk.main:app"}))
+    for _ in range(2):
+        with app.assemble() as stack:
+            assert stack.client().get("/").text == "served"
+
+
+def test_settings_that_another_open_stack_uses_are_not_changed(app, write):
+    write("from kiosk import settings", "settings.DATABASE", ["settings"])
+    app.add(http_server({"/": "kiosk.main:app"}))
+    with app.assemble() as first:
+        with pytest.raises(ConfigError, match="'http' of another open stack uses it too"):
+            answer("second")
+        assert first.client().get("/").text == "developer"
+
+
+@pytest.mark.parametrize("started", [False, True])
+@pytest.mark.parametrize("place", ["NAME", "options.mail", "Options.mail"])
+def test_a_patched_setting_survives_when_its_module_runs_again(
+    write, monkeypatch, request, place, started
+):
+    settings = SETTINGS + "class Options: mail = 'on'\noptions = Options()"
+    write("from kiosk import settings", f"settings.{place}", ["settings"], settings=settings)
+    if started:
+        patch = mock.patch(f"kiosk.settings.{place}", "off")
+        patch.start()
+        request.addfinalizer(patch.stop)
+    else:
+        monkeypatch.setattr(f"kiosk.settings.{place}", "off")
+    assert answer("first") == "off"
+
+
+@pytest.fixture
+def session(write):
+    (db,) = write("import kiosk.db", "1", ["db"], db=KEEPERS["engine"])
+    return sqlalchemy.orm.Session(db.engine)
+
+
+@pytest.mark.usefixtures("session")
+def test_a_fixture_that_holds_an_old_engine_is_refused():
+    with pytest.raises(ConfigError, match=r"fixture 'session' holds kiosk.db.engine.*need the"):
+        answer("first")
 
 
 def test_modules_that_import_each_other_run_again_together(write):

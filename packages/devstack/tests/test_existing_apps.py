@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import weakref
 
 import pytest
 
@@ -72,10 +73,10 @@ def test_a_test_that_imports_the_app_gets_the_one_being_served(app, target):
 def test_an_app_that_was_imported_too_early_runs_again_meanwhile(app, target):
     name = target.partition(":")[0]
     __import__(name)
-    early = sys.modules[name].app
+    early = weakref.ref(sys.modules[name].app)
     declare_shop(app, target)
     assert visit(app, "first") == ["first", 1]
-    assert sys.modules[name].app is early
+    assert sys.modules[name].app is early()
 
 
 def test_a_package_that_was_imported_earlier_stays_shared(app, pytester):

@@ -10,6 +10,7 @@ Nothing was watching then, so their source tells us what they did:
     lookups    the forms in which code reads a variable
     reads      which variables, and which values of other modules, some code reads
     kept       which of those a module has kept, from its import or in a cache
+    registries which other modules a module adds routes, tables or items to
     stale      which of an app's loaded modules therefore hold wrong values
     rerun      running those again in place, and pointing other modules' names at the new values
     copies     forgetting the modules that a stack has loaded

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from devstack._engine.seat import Seat, current_seat
-from devstack._layers.claims import Claimant, Values, declared_variables, held_by_own_stack
+from devstack._layers.claims import Claimant, Values, held_by_own_stack
 from devstack._layers.imports import import_target, split_target
 from devstack._layers.loading.copies import own_copy
 from devstack._layers.loading.django import check_django, check_django_without_module
@@ -60,7 +60,7 @@ def _import(
     with watching_import(claimant, held, undo=reimport):
         try:
             if reimport:
-                held.enter_context(own_copy(modules, check=bool(declared_variables())))
+                held.enter_context(own_copy(modules, claimant))
             apps = {target: import_target(target) for target in targets}
         except Exception as error:
             if reimport and again and not isinstance(error, ConfigError):

@@ -8,8 +8,10 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
+from devstack._layers.claims import Claimant, declared_variables, held_by_own_stack
 from devstack._layers.loading.django import SETTINGS, check_django, modules_held_by_django
 from devstack._layers.loading.graph import Order, imported_by, loaded_in, modules_of, users_of
+from devstack._layers.loading.registries import registries_of
 from devstack._layers.loading.sources import (
     is_test,
     loaded,
@@ -19,12 +21,15 @@ from devstack._layers.loading.sources import (
     top_of,
 )
 from devstack._layers.loading.stale import Mending, wrong_variables
+from devstack._model.errors import ConfigError
 
 _open: list["_Copy"] = []
 
 
 class _Copy:
-    def __init__(self, targets: Sequence[str]) -> None:
+    def __init__(self, targets: Sequence[str], claimant: Claimant) -> None:
+        self.targets = targets
+        self.claimant = claimant
         self.project = _Project({top_of(name) for name in targets})
         self.shared = set(sys.modules)
         self.reran: Container[str] = ()
@@ -34,27 +39,28 @@ class _Copy:
 
 
 @contextlib.contextmanager
-def own_copy(targets: Sequence[str], *, check: bool) -> Iterator[None]:
+def own_copy(targets: Sequence[str], claimant: Claimant) -> Iterator[None]:
     """Make the next import of these modules a fresh one, and forget on leaving what was loaded.
 
     An app reads its environment, and makes its engines and caches, when it is imported. Kept in
     `sys.modules`, it would carry the first test's database into every later test.
-
-    With `check`, what is loaded already is searched for old values of variables.
     """
     own = top_of(targets[0])
     with contextlib.ExitStack() as held:
         app: set[str] = set()
-        if check or any(name in sys.modules for name in targets):
+        later: set[str] = set()
+        if declared_variables() or any(name in sys.modules for name in targets):
             app = modules_of(targets, own)
             check_django(app, held)
             packages = [name for target in targets for name in loaded_in(top_of(target))]
             app |= modules_of([os.environ.get(SETTINGS, ""), *(set(packages) - app)], own)
-            app = {name for name in app if loaded(name)}
+            later = {name for name in app if not loaded(name)}
+            app -= later
         set_aside = _take(_of_other_servers(app, targets, own))
         held.callback(_put_back, set_aside)
         app -= set_aside.keys()
-        copy = _Copy(targets)
+        _refuse_to_change_other_stacks(app, claimant, own)
+        copy = _Copy(targets, claimant)
         _open.append(copy)
         held.callback(_open.remove, copy)
         users = set(users_of(app)) if app and not set_aside else set()
@@ -62,7 +68,10 @@ def own_copy(targets: Sequence[str], *, check: bool) -> Iterator[None]:
         copy.reran = mending.reruns.done
         try:
             fixed = modules_held_by_django()
-            fresh = _unshared(targets, app, users, copy.project) - fixed
+            fresh = _unshared(targets, app, users, copy.project)
+            for name in later if held_by_own_stack(claimant) else ():
+                fresh |= registries_of(name, only_routers=True) & app
+            fresh -= fixed
             if fresh or any(wrong_variables(name, own, held) for name in app - fixed):
                 mending.run(app, fresh, fixed)
             yield
@@ -86,6 +95,18 @@ def _of_other_servers(app: set[str], targets: Sequence[str], own: str) -> list[s
         for name in list(sys.modules)
         if not is_test(name) and any(f"{name}.".startswith(f"{each}.") for each in theirs)
     ]
+
+
+def _refuse_to_change_other_stacks(app: set[str], claimant: Claimant, own: str) -> None:
+    for copy in _open:
+        if app and not claimant.shares_stack_with(copy.claimant):
+            for name in sorted(app & modules_of(copy.targets, own)):
+                if variables := wrong_variables(name, own, None):
+                    raise ConfigError(
+                        f"module {name!r} read {', '.join(variables)} before this stack set it, "
+                        f"and layer {copy.claimant.layer!r} of another open stack uses it too. "
+                        "Close that stack first, or run one of the apps with process(env=...)."
+                    )
 
 
 def _unshared(

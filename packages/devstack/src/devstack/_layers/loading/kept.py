@@ -15,18 +15,17 @@ from devstack._layers.loading.reads import Reads, reads_of, reads_of_call
 from devstack._layers.loading.scope import MISSING, Use, attribute, unwrapped
 from devstack._layers.loading.sources import (
     Function,
+    definition_of,
     dotted,
     is_foreign,
     is_test,
     loaded,
+    memos_in,
     namespace_of,
-    outside_functions,
     source_in,
-    source_of,
 )
 
 _PLAIN = (str, bytes, int, float, type(None), PurePath)
-_REGISTRY_SIGNS = ("routes", "view_functions", "metadata")
 
 
 @dataclass(frozen=True)
@@ -80,18 +79,31 @@ def _caches(namespace: dict[str, Any], own: str) -> Iterator[Cache]:
         reads = partial(reads_of_call, value, owner, own)
         if _cache_clear(value) is not None:
             yield Cache(reads(), partial(_clear, Use(name, path)))
-        if type(function := unwrapped(value)) is not FunctionType:
+        if (node := definition_of(function := unwrapped(value))) is None:
             continue
-        source = source_in(function.__globals__)
-        node = source and source.functions.get(function.__code__.co_firstlineno)
-        memos = _memos_in(node) if node else set()
-        if type(value) is cached_property:
-            memos.add(("self", path[-1]))
+        memos = memos_in(node) | ({("self", path[-1])} if type(value) is cached_property else set())
         for memo in memos:
             if memo[0] in ("self", "cls") and len(path) > 1 and len(memo) > 1:
-                yield Cache(reads(), partial(_prepare_memo, Use(name, (path[0], *memo[1:]))))
+                place = Use(name, (path[0], *memo[1:]))
             elif memo[0] in namespace and memo[0] not in function.__code__.co_varnames:
-                yield Cache(reads(), partial(_prepare_memo, Use(name, memo)))
+                place = Use(name, memo)
+            else:
+                continue
+            given = _is_filled_from_argument(memo, node) and path[-1] != "__init__"
+            yield Cache(Reads({"*"}) if given else reads(), partial(_prepare_memo, place))
+
+
+def _is_filled_from_argument(memo: tuple[str, ...], function: Function) -> bool:
+    """As in ``if engine is None: engine = connect(url)``, which keeps its first caller's value."""
+    parameters = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+    return any(
+        getattr(each, "id", None) in parameters - {"self", "cls"}
+        for branch in ast.walk(function)
+        if isinstance(branch, ast.If) and memo in map(dotted, ast.walk(branch.test))
+        for node in ast.walk(function)
+        if isinstance(node, ast.Assign) and dotted(node.targets[0]) == memo
+        for each in ast.walk(node.value)
+    )
 
 
 def _callables(namespace: dict[str, Any], own: str) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -107,30 +119,6 @@ def _callables(namespace: dict[str, Any], own: str) -> Iterator[tuple[tuple[str,
         for kind in (value if issubclass(type(value), type) else type(value)).__mro__:
             if not is_foreign(namespace_of(loaded(kind.__module__)), own):
                 yield from (((name, key), method) for key, method in list(vars(kind).items()))
-
-
-def _memos_in(function: Function) -> set[tuple[str, ...]]:
-    """Return the places that a function fills only if they are empty, as in ``if x is None``."""
-    tested: set[str] = set()
-    stored: set[tuple[str, ...]] = set()
-    declared: set[str] = set()
-    for node in ast.walk(function):
-        if isinstance(node, ast.Global):
-            declared.update(node.names)
-        elif isinstance(node, ast.If | ast.IfExp | ast.BoolOp | ast.Try):
-            guards = node.body[:1] if isinstance(node, ast.Try) else [getattr(node, "test", node)]
-            tested.update(dotted(each)[-1] for guard in guards for each in ast.walk(guard))
-        elif isinstance(node, ast.Call) and (path := dotted(node.func))[-1] == "setdefault":
-            tested.update(path)
-            stored.add(path[:-1])
-        elif isinstance(getattr(node, "ctx", None), ast.Store):
-            path = dotted(node.value if isinstance(node, ast.Subscript) else node)
-            if not isinstance(node, ast.Name) or node.id in declared:
-                stored.add(path)
-    for node in ast.walk(function):  # As in: found = cache.get(key); if found is None: ...
-        if isinstance(node, ast.Assign) and dotted(node.targets[0])[-1] in tested:
-            tested.update(dotted(each)[-1] for each in ast.walk(node.value))
-    return {path for path in stored if path and path[0] and path[-1] in tested}
 
 
 def _cache_clear(value: Any) -> Callable[[], None] | None:
@@ -169,37 +157,13 @@ def _at(use: Use) -> Any:
     return value
 
 
-def registries_of(name: str) -> set[str]:
-    """Return the modules on whose routers or table metadata a module has put its own things."""
-    if (source := source_of(name)) is None:
-        return set()
-    found = set()
-    for node in outside_functions(source.tree.body):
-        for each in [*getattr(node, "decorator_list", ()), *getattr(node, "bases", ())]:
-            root = dotted(each.func if isinstance(each, ast.Call) else each)[0]
-            value = _at(Use(name, (root,)))
-            if any(attribute(value, sign) is not MISSING for sign in _REGISTRY_SIGNS):
-                found.add(_home_of(name, root))
-    return found - {name}
-
-
-def _home_of(module: str, name: str) -> str:
-    for _ in range(10):
-        source = source_of(module)
-        binding = next((b for b in (source.bindings if source else ()) if b.name == name), None)
-        if binding is None or binding.attribute is None:
-            break
-        module, name = binding.module, binding.attribute
-    return module
-
-
 def value_of(use: Use) -> Any:
     """Return the plain value that a use leads to, or else the first object that is no module."""
     value: Any = loaded(use.module) or MISSING
     first = MISSING
     for name in use.path:
         value = attribute(value, name)
-        if _is_plain(value):
+        if is_plain(value):
             return value
         if first is MISSING and not issubclass(type(value), ModuleType):
             first = value
@@ -218,10 +182,10 @@ class _Contents:
 def is_same(old: Any, new: Any) -> bool:
     if type(old) is _Contents and type(new) is _Contents:
         return all(is_same(value, new.values.get(name)) for name, value in old.values.items())
-    return old is new or (_is_plain(old) and _is_plain(new) and old == new)
+    return old is new or (is_plain(old) and is_plain(new) and old == new)
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if type(value) in (tuple, frozenset):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return issubclass(type(value), _PLAIN) and not issubclass(type(value), enum.Enum)

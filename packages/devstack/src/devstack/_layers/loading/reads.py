@@ -15,6 +15,7 @@ import inspect
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import FunctionType, ModuleType
@@ -23,11 +24,13 @@ from typing import Any
 from devstack._layers.loading.lookups import is_environ, lookup, read_by_call, variables_of_settings
 from devstack._layers.loading.scope import MISSING, Scope, Use, attribute, module_of, unwrapped
 from devstack._layers.loading.sources import (
+    definition_of,
     dotted,
     is_builtin,
     is_foreign,
     is_test,
     loaded,
+    memos_in,
     module_imported_by,
     namespace_of,
     outside_functions,
@@ -39,6 +42,10 @@ _CONSTRUCTORS = ("__new__", "__init__", "__post_init__", "model_post_init")
 _IMPLICIT = re.compile(r"__(?!call__)\w+__")
 """The methods that Python calls without any code naming them. A request may come to `__call__`."""
 _HOOKS = ("__init_subclass__", "__class_getitem__")
+_MOST_CALLS = 500
+"""A function that is called with more different arguments than this is taken to get any."""
+_DEEPEST = 50
+"""A function that calls itself with ever longer texts would otherwise exhaust the stack."""
 
 
 @dataclass
@@ -70,8 +77,10 @@ class _Walk:
     def __init__(self, own: str) -> None:
         self.reads = Reads()
         self._own = own
+        self._depth = 0
         self._followed: set[tuple[object, ...]] = set()
-        self._classes: dict[type, None] = {}
+        self._calls: Counter[ast.AST] = Counter()
+        self._classes: dict[int, type] = {}
         """The app's classes, of which the code may have had an instance."""
         self._unknown_methods: set[str] = set()
 
@@ -79,7 +88,7 @@ class _Walk:
         """Follow every method that a call on an unknown object may have reached."""
         while methods := [
             (method, kind)
-            for kind in list(self._classes)
+            for kind in list(self._classes.values())
             for name, method in list(vars(kind).items())
             if {name, "*"} & self._unknown_methods and self._is_new(id(kind), name)
         ]:
@@ -110,7 +119,12 @@ class _Walk:
             if node in done:
                 continue
             for decorator in getattr(node, "decorator_list", ()):
-                self.follow(scope.find(dotted(decorator)), MISSING, [], {})
+                self.follow(function := scope.find(dotted(decorator)), MISSING, [], {})
+                if is_apps and self._remembers(function):  # As with @singleton or @memoize.
+                    inner = [each for each in ast.walk(node) if isinstance(each, ast.FunctionDef)]
+                    self.run(
+                        [line for each in inner if self._is_new(each) for line in each.body], scope
+                    )
             if isinstance(node, ast.ClassDef) and is_apps:
                 self._define(scope.find((node.name,)))
             if isinstance(node, ast.Call) and _is_devstacks(scope.find(dotted(node.func)[:1])):
@@ -165,9 +179,16 @@ class _Walk:
         """Follow what a class statement calls."""
         if issubclass(type(kind), type):
             self._may_call(type(kind), MISSING)
+            if self._remembers(attribute(type(kind), "__call__")):  # It makes singletons.
+                self._may_call(kind, MISSING)
             for base in kind.__mro__[1:]:
                 for name in _HOOKS:
                     self._may_call(vars(base).get(name), base)
+
+    def _remembers(self, function: Any) -> bool:
+        """Whether one of the app's functions keeps a result in a place that we cannot empty."""
+        node = definition_of(function)
+        return bool(node and not self._is_library(function.__globals__) and memos_in(node))
 
     def _name(self, path: tuple[str, ...], scope: Scope, *, stored: bool) -> None:
         if stored and len(path) == 1:
@@ -208,7 +229,7 @@ class _Walk:
                 self.run(list(node.body), scope)
 
     def _is_new(self, *key: object) -> bool:
-        new = key not in self._followed and len(self._followed) < 2000
+        new = key not in self._followed
         self._followed.add(key)
         return new
 
@@ -235,7 +256,7 @@ class _Walk:
                     self._enter(function, [kind, *arguments], keywords)
             if self._is_library(namespace):
                 continue
-            self._classes[base] = None
+            self._classes[id(base)] = base
             for name, method in list(vars(base).items()):
                 if name not in _CONSTRUCTORS and (_IMPLICIT.fullmatch(name) or _validates(method)):
                     self._may_call(method, kind)
@@ -250,10 +271,15 @@ class _Walk:
             return
         if self._is_library(namespace) and not re.search(rb"os\.(environ|getenv)", source.text):
             return
-        texts = tuple(each if type(each) is str else id(each) for each in given)
-        node = source.functions.get(function.__code__.co_firstlineno)
-        if node is None or not self._is_new(node, texts, *keywords.items()):
+        if (node := source.functions.get(function.__code__.co_firstlineno)) is None:
             return
+        if self._calls[node] > _MOST_CALLS:
+            given = ["*" if type(each) is str else each for each in given]
+            keywords = dict.fromkeys(keywords, "*")
+        texts = tuple(each if type(each) is str else id(each) for each in given)
+        if self._depth > _DEEPEST or not self._is_new(node, texts, *keywords.items()):
+            return
+        self._calls[node] += 1
         body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
         code = function.__code__
         positional = code.co_varnames[: code.co_argcount]
@@ -267,7 +293,9 @@ class _Walk:
         for binding in source.bindings_in(outside_functions(body)):
             scope.values.pop(binding.name, None)
             scope.imports[binding.name] = binding
+        self._depth += 1
         self.run(body, scope)
+        self._depth -= 1
 
 
 def _root_of(node: ast.AST) -> tuple[str]:
@@ -287,11 +315,7 @@ def _is_async(function: Any) -> bool:
 
 def _validates(method: Any) -> bool:
     """Whether a method has a decorator such as pydantic's, by which making an object calls it."""
-    if type(function := unwrapped(method)) is not FunctionType:
-        return False
-    source = source_in(function.__globals__)
-    node = source and source.functions.get(function.__code__.co_firstlineno)
-    decorators = map(ast.unparse, getattr(node, "decorator_list", ()))
+    decorators = map(ast.unparse, getattr(definition_of(unwrapped(method)), "decorator_list", ()))
     return any(re.search(r"validat|\.default$", each) for each in decorators)
 
 

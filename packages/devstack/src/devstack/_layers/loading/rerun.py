@@ -6,15 +6,18 @@ values. The names that other modules have imported from it are pointed at the ne
 
 import copy
 import importlib
+import inspect
 import sys
-from collections import deque
 from collections.abc import Sequence
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
 from typing import Any
 
+from devstack._internals.running_test import patched_attributes
 from devstack._layers.claims import Values, note_as_loaded
+from devstack._layers.loading.kept import is_plain
+from devstack._layers.loading.scope import MISSING
 from devstack._layers.loading.sources import is_test, loaded, namespace_of, source_of
 
 
@@ -50,10 +53,17 @@ class Reruns:
             sys.modules.update(modules)
             for package, child, value in bound:
                 package[child] = value
+        patched = patched_attributes()
         for name in names:
             module, old, _ = self.done[name]
             new = namespace_of(module)
             new.update({key: value for key, value in old.items() if _is_patch(value)})
+            for owner, attribute in patched:
+                if owner is module and attribute in old:
+                    new[attribute] = old[attribute]
+                for key in old.keys() & new.keys():
+                    if old[key] is owner and new[key] is not owner:
+                        _copy_attribute(owner, new[key], attribute)
             self._replaced |= {(name, key): (old[key], new[key]) for key in old.keys() & new.keys()}
 
     def rebind(self, name: str) -> None:
@@ -71,14 +81,14 @@ class Reruns:
                     self._rebound.append((name, namespace, key, old, new))
 
     def left_behind(self) -> dict[int, str]:
-        """Name, by id, the old lists, dicts and sets in whose place there are new ones."""
+        """Name, by id, the old objects in whose place there are new ones."""
         return {
             id(old): f"{module}.{key}"
             for (module, key), (old, new) in self._replaced.items()
             if module in self.done
             and old is not new
             and not key.startswith("__")
-            and issubclass(type(old), list | dict | set | deque)
+            and not (is_plain(old) or issubclass(type(old), type | FunctionType | ModuleType))
         }
 
     def undo(self, keep: set[str]) -> None:
@@ -95,6 +105,11 @@ class Reruns:
                 note_as_loaded(module, under)
         for record in (self.done, self._replaced, self._rebound):
             record.clear()
+
+
+def _copy_attribute(old: Any, new: Any, name: str) -> None:
+    if (value := inspect.getattr_static(old, name, MISSING)) is not MISSING:
+        setattr(new, name, value if issubclass(type(old), type) else getattr(old, name))
 
 
 def _is_patch(value: Any) -> bool:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 Function: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -127,6 +127,30 @@ def outside_functions(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             yield from outside_functions(ast.iter_child_nodes(node))
 
 
+def memos_in(function: ast.AST) -> set[tuple[str, ...]]:
+    """Return the places that a function fills only if they are empty, as in ``if x is None``."""
+    tested: set[str] = set()
+    stored: set[tuple[str, ...]] = set()
+    declared: set[str] = set()
+    for node in ast.walk(function):
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            declared.update(node.names)
+        elif isinstance(node, ast.If | ast.IfExp | ast.BoolOp | ast.Try):
+            guards = node.body[:1] if isinstance(node, ast.Try) else [getattr(node, "test", node)]
+            tested.update(dotted(each)[-1] for guard in guards for each in ast.walk(guard))
+        elif isinstance(node, ast.Call) and (path := dotted(node.func))[-1] == "setdefault":
+            tested.update(path)
+            stored.add(path[:-1])
+        elif isinstance(getattr(node, "ctx", None), ast.Store):
+            path = dotted(node.value if isinstance(node, ast.Subscript) else node)
+            if not isinstance(node, ast.Name) or node.id in declared:
+                stored.add(path)
+    for node in ast.walk(function):  # As in: found = cache.get(key); if found is None: ...
+        if isinstance(node, ast.Assign) and dotted(node.targets[0])[-1] in tested:
+            tested.update(dotted(each)[-1] for each in ast.walk(node.value))
+    return {path for path in stored if path and path[0] and path[-1] in tested}
+
+
 def dotted(node: ast.AST) -> tuple[str, ...]:
     """Return the parts of ``a.b.c``. The first is empty if the expression begins with no name."""
     if isinstance(node, ast.Attribute):
@@ -172,6 +196,12 @@ def source_of(name: str) -> Source | None:
 
 def source_in(namespace: dict[str, Any]) -> Source | None:
     return _source_at(namespace.get("__file__"), namespace.get("__package__"))
+
+
+def definition_of(function: object) -> Function | None:
+    if type(function) is FunctionType and (source := source_in(function.__globals__)):
+        return source.functions.get(function.__code__.co_firstlineno)
+    return None
 
 
 def _source_at(path: object, package: str | None) -> Source | None:

@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-import sys
-import traceback
 from collections.abc import Iterable
-from types import FunctionType
+from types import FunctionType, ModuleType
 
+from devstack._internals.running_test import fixture_values, running_frames
 from devstack._layers.claims import changed_since_loading
 from devstack._layers.loading.graph import Order
-from devstack._layers.loading.kept import Kept, is_same, kept_by, registries_of, value_of
+from devstack._layers.loading.kept import Kept, is_same, kept_by, value_of
 from devstack._layers.loading.reads import Reads
+from devstack._layers.loading.registries import registries_of
 from devstack._layers.loading.rerun import Reruns
 from devstack._layers.loading.scope import Use
 from devstack._layers.loading.sources import is_test, loaded, namespace_of
@@ -45,6 +45,8 @@ class Mending:
         self._modules = {name: module for name in modules if (module := loaded(name))}
         self._kept: dict[str, Kept] = {}
         self._before: dict[Use, object] = {}
+        self._found_old_value = False
+        """If there is none, the old copy is configured like the new one, and a test may use it."""
 
     def run(self, app: set[str], fresh: set[str], fixed: set[str]) -> None:
         """`app` holds the app's own modules, `fresh` must run again, and `fixed` must not."""
@@ -59,17 +61,18 @@ class Mending:
             self.reruns.rebind(name)
         for name in filter(is_test, self._modules):
             self._check_test(name, name in app)
-        self._check_running_tests()
+        if self._found_old_value:
+            self._check_running_tests()
 
     def _try(self, app: set[str], fresh: set[str], fixed: set[str]) -> set[str]:
         """Stop at a module whose old routes would stay on a shared router; return where that is."""
         for group in Order(self._modules).groups():
             names = [name for name in group if not is_test(name) and name not in fixed]
             reasons = [reason for name in names if (reason := self._reason(name, name in app))]
-            registries = {each for name in names if reasons for each in registries_of(name)}
-            if shared := (registries & app).difference(names, fresh, fixed, self.reruns.done):
-                return shared
             if reasons or not fresh.isdisjoint(names):
+                registries = {each for name in names for each in registries_of(name)}
+                if shared := (registries & app).difference(names, fresh, fixed, self.reruns.done):
+                    return shared
                 self._rerun(names, reasons)
             for name in group:
                 self.reruns.rebind(name)
@@ -77,6 +80,7 @@ class Mending:
 
     def _reason(self, name: str, in_app: bool) -> str | None:
         if in_app and (variables := wrong_variables(name, self._own, self._held)):
+            self._found_old_value = True
             return f"module {name!r} read {', '.join(variables)} before this stack set it"
         kept = self._kept[name]
         changed = self._changed(kept.at_import)
@@ -113,7 +117,7 @@ class Mending:
                 f"module {name!r} read {', '.join(variables)} before this stack set it, and the "
                 "app imports it. Move those settings to a module that is no test or script."
             )
-        if not _may_be_running(name):
+        if not (self._found_old_value and _may_be_running(name)):
             return
         for use in self._changed(self._kept[name].at_import):
             if use.module != name and type(self._before[use]) is not FunctionType:
@@ -124,18 +128,34 @@ class Mending:
                 )
 
     def _check_running_tests(self) -> None:
-        """A local variable cannot be pointed at a new value, as a module's name can."""
+        """A local variable or a fixture cannot be pointed at a new value, as a global can."""
         old = self.reruns.left_behind()
-        for innermost in sys._current_frames().values() if old else ():  # noqa: SLF001
-            for frame, _ in traceback.walk_stack(innermost):
-                if is_test(module := frame.f_globals.get("__name__", "")):
-                    for name, value in list(frame.f_locals.items()):
-                        if id(value) in old:
-                            raise ConfigError(
-                                f"{name!r} in module {module!r} holds {old[id(value)]} from before "
-                                "the stack opened, but the app will use a new one. Import it at "
-                                "the top of the file, or once the stack is open."
-                            )
+        for name, value in fixture_values().items() if old else ():
+            inside = _attribute_values(value)
+            if found := next((old[id(each)] for each in [value, *inside] if id(each) in old), None):
+                raise ConfigError(
+                    f"fixture {name!r} holds {found} from before the stack opened, but the app "
+                    "will use a new one. Make that fixture need the stack's fixture."
+                )
+        for frame in running_frames() if old else ():
+            if is_test(module := frame.f_globals.get("__name__", "")):
+                for name, value in list(frame.f_locals.items()):
+                    if id(value) in old:
+                        raise ConfigError(
+                            f"{name!r} in module {module!r} holds {old[id(value)]} from before "
+                            "the stack opened, but the app will use a new one. Import it at "
+                            "the top of the file, or once the stack is open."
+                        )
+
+
+def _attribute_values(value: object) -> list[object]:
+    """As the engine of a session. This runs none of the object's code."""
+    if issubclass(type(value), type | ModuleType):
+        return []
+    try:
+        return list(object.__getattribute__(value, "__dict__").values())
+    except Exception:
+        return []
 
 
 def _may_be_running(name: str) -> bool:
