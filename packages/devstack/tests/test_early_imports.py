@@ -187,10 +187,13 @@ def get(): return os.getenv("KIOSK_DB", "developer")""",
     + "def same(text): return text\n"
     + "".join(f"same('{number}')\n" for number in range(2100))
     + "URL = read()\ndef get(): return URL",
+    "long chain of calls": READ
+    + "".join(f"def f{number}(): return f{number + 1}()\n" for number in range(400))
+    + "def f400(): return read()\nURL = f0()\ndef get(): return URL",
     "recursion": SETTINGS
     + """
-def pad(text): return text if len(text) > 3 else pad(text + " ")
-pad("")
+def pad(text): return text if len(text) > 3 else pad(text + text)
+pad("a")
 def get(): return DATABASE""",
     "odd objects": SETTINGS
     + """
@@ -200,8 +203,11 @@ class Expression(type):
     def __eq__(cls, other): raise TypeError
     def __bool__(cls): raise TypeError
     def __getattr__(cls, name): raise KeyError(name)
-class Column(metaclass=Expression): pass
-ALL = [Column(), Column, current_app, settings]
+class Column(metaclass=Expression):
+    def __init__(self): self.url = os.getenv("KIOSK_DB")
+    def cache_clear(self): pass
+column = Column()
+ALL = [column, Column, current_app, settings]
 def get(): return DATABASE""",
     "starlette": """
 from starlette.config import Config
@@ -465,6 +471,15 @@ def test_a_test_and_the_app_use_one_outbox(write, mail, early):
         stack.client().get("/")
         assert (test.outbox, test.DATABASE) == ([1], "first")
     assert test.DATABASE == "developer"
+
+
+def test_a_name_that_a_test_has_imported_through_a_helper_leads_to_the_new_value(write, pytester):
+    write("from kiosk.settings import DATABASE", "DATABASE")
+    helper = "from kiosk.settings import DATABASE\nURL = 'sqlite:///' + DATABASE"
+    pytester.makepyfile(helper=helper, test_helped="from helper import DATABASE, URL")
+    test = importlib.import_module("test_helped")
+    with serving("first"):
+        assert (test.DATABASE, test.URL) == ("first", "sqlite:///first")
 
 
 def test_a_conftest_that_has_built_on_an_old_value_is_refused(write):

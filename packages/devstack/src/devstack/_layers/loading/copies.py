@@ -63,7 +63,7 @@ def own_copy(targets: Sequence[str], claimant: Claimant) -> Iterator[None]:
         copy = _Copy(targets, claimant)
         _open.append(copy)
         held.callback(_open.remove, copy)
-        users = set(users_of(app)) if app and not set_aside else set()
+        users = users_of(app) if app and not set_aside else set()
         mending = Mending(app | users, own, held)
         copy.reran = mending.reruns.done
         try:

@@ -3,7 +3,7 @@
 import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from devstack._layers.claims import declared_variables
 from devstack._layers.loading.sources import (
@@ -96,21 +96,28 @@ def loaded_in(package: str) -> list[str]:
     return [name for name in list(sys.modules) if top_of(name) == package and not is_test(name)]
 
 
-def users_of(modules: set[str]) -> Iterator[str]:
-    """Yield the other loaded modules, such as tests, that may import any of these."""
-    tops = {top_of(name) for name in modules}
-    for name in list(sys.modules):
-        if name in modules or is_builtin(name):
-            continue
-        path = str(namespace_of(loaded(name)).get("__file__"))
-        if top_of(name) not in tops and is_installed(path):
-            continue
-        source = source_of(name)
-        if source is None:
-            continue
-        may = top_of(name) in tops or any(top.encode() in source.text for top in tops)
-        if may and not source.imports.isdisjoint(modules):
-            yield name
+def users_of(modules: set[str]) -> set[str]:
+    """Return the other loaded modules, such as tests, that may import these at any remove."""
+    own = {top_of(name) for name in modules}
+    others = {
+        name: source
+        for name in list(sys.modules)
+        if name not in modules and not is_builtin(name)
+        if top_of(name) in own or not is_installed(str(namespace_of(loaded(name)).get("__file__")))
+        if (source := source_of(name)) is not None
+    }
+    users: set[str] = set()
+    new = modules
+    while new:
+        tops = {top_of(name) for name in new}
+        new = {
+            name
+            for name, source in others.items()
+            if top_of(name) in tops or any(top.encode() in source.text for top in tops)
+            if name not in users and not source.imports.isdisjoint(new)
+        }
+        users |= new
+    return users
 
 
 class Order:

@@ -6,7 +6,7 @@ import enum
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any
@@ -76,7 +76,7 @@ def _caches(namespace: dict[str, Any], own: str) -> Iterator[Cache]:
     name = namespace["__name__"]
     for path, value in _callables(namespace, own):
         owner = namespace[path[0]] if len(path) > 1 else MISSING
-        reads = partial(reads_of_call, value, owner, own)
+        reads = cache(partial(reads_of_call, value, owner, own))
         if _cache_clear(value) is not None:
             yield Cache(reads(), partial(_clear, Use(name, path)))
         if (node := definition_of(function := unwrapped(value))) is None:
@@ -85,6 +85,9 @@ def _caches(namespace: dict[str, Any], own: str) -> Iterator[Cache]:
         for memo in memos:
             if memo[0] in ("self", "cls") and len(path) > 1 and len(memo) > 1:
                 place = Use(name, (path[0], *memo[1:]))
+                is_shared = issubclass(type(attribute(owner, memo[1])), dict | list | set)
+                if memo[0] == "self" and issubclass(type(owner), type) and not is_shared:
+                    continue  # It fills an instance, which its own module answers for.
             elif memo[0] in namespace and memo[0] not in function.__code__.co_varnames:
                 place = Use(name, memo)
             else:
@@ -124,7 +127,8 @@ def _callables(namespace: dict[str, Any], own: str) -> Iterator[tuple[tuple[str,
 def _cache_clear(value: Any) -> Callable[[], None] | None:
     if issubclass(type(value), staticmethod | classmethod):
         value = value.__func__
-    return None if attribute(value, "cache_clear") is MISSING else value.cache_clear
+    is_cache = attribute(value, "cache_clear") is not MISSING and not issubclass(type(value), type)
+    return value.cache_clear if is_cache else None
 
 
 def _clear(place: Use) -> Callable[[], None]:
@@ -135,7 +139,7 @@ def _clear(place: Use) -> Callable[[], None]:
 
 def _prepare_memo(place: Use) -> Callable[[], None] | None:
     value, owner = _at(place), _at(Use(place.module, place.path[:-1]))
-    if type(value) in (dict, list, set):
+    if any(type(value) is kind for kind in (dict, list, set)):
         return None if value else value.clear
     if value is None or value is False:
         return partial(setattr, owner, place.path[-1], value)
@@ -186,6 +190,6 @@ def is_same(old: Any, new: Any) -> bool:
 
 
 def is_plain(value: Any) -> bool:
-    if type(value) in (tuple, frozenset):
+    if type(value) is tuple or type(value) is frozenset:
         return all(map(is_plain, value))
     return issubclass(type(value), _PLAIN) and not issubclass(type(value), enum.Enum)

@@ -44,8 +44,6 @@ _IMPLICIT = re.compile(r"__(?!call__)\w+__")
 _HOOKS = ("__init_subclass__", "__class_getitem__")
 _MOST_CALLS = 500
 """A function that is called with more different arguments than this is taken to get any."""
-_DEEPEST = 50
-"""A function that calls itself with ever longer texts would otherwise exhaust the stack."""
 
 
 @dataclass
@@ -77,24 +75,25 @@ class _Walk:
     def __init__(self, own: str) -> None:
         self.reads = Reads()
         self._own = own
-        self._depth = 0
+        self._waiting: list[tuple[list[ast.AST], Scope]] = []
+        """The bodies of called functions. A long chain of calls would exhaust Python's stack."""
         self._followed: set[tuple[object, ...]] = set()
-        self._calls: Counter[ast.AST] = Counter()
+        self._calls: Counter[FunctionType] = Counter()
         self._classes: dict[int, type] = {}
         """The app's classes, of which the code may have had an instance."""
         self._unknown_methods: set[str] = set()
 
     def finish(self) -> Reads:
-        """Follow every method that a call on an unknown object may have reached."""
-        while methods := [
-            (method, kind)
-            for kind in list(self._classes.values())
-            for name, method in list(vars(kind).items())
-            if {name, "*"} & self._unknown_methods and self._is_new(id(kind), name)
-        ]:
-            for method, kind in methods:
-                self._may_call(method, kind)
-        return self.reads
+        """Follow every call, and every method that a call on an unknown object may have reached."""
+        while True:
+            while self._waiting:
+                self.run(*self._waiting.pop())
+            for kind in list(self._classes.values()):
+                for name, method in list(vars(kind).items()):
+                    if {name, "*"} & self._unknown_methods and self._is_new(id(kind), name):
+                        self._may_call(method, kind)
+            if not self._waiting:
+                return self.reads
 
     def _is_library(self, namespace: dict[str, Any]) -> bool:
         return is_foreign(namespace, self._own)
@@ -249,12 +248,12 @@ class _Walk:
     def _construct(self, kind: type, arguments: list[str], keywords: dict[str, str]) -> None:
         if any(base.__name__ == "BaseSettings" for base in kind.__mro__):
             self.reads.variables.update(variables_of_settings(kind))
+        is_new = self._is_new(id(kind), _CONSTRUCTORS)
         for base in kind.__mro__:
-            namespace = namespace_of(loaded(base.__module__))
             for name in _CONSTRUCTORS:
                 if type(function := unwrapped(vars(base).get(name))) is FunctionType:
                     self._enter(function, [kind, *arguments], keywords)
-            if self._is_library(namespace):
+            if not is_new or self._is_library(namespace_of(loaded(base.__module__))):
                 continue
             self._classes[id(base)] = base
             for name, method in list(vars(base).items()):
@@ -266,6 +265,13 @@ class _Walk:
                     self.follow(factory, MISSING, [], {})
 
     def _enter(self, function: FunctionType, given: list[Any], keywords: dict[str, str]) -> None:
+        if self._calls[function] > _MOST_CALLS:
+            given = ["*" if type(each) is str else each for each in given]
+            keywords = dict.fromkeys(keywords, "*")
+        texts = tuple(each if type(each) is str else id(each) for each in given)
+        if not self._is_new(function, texts, *keywords.items()):
+            return
+        self._calls[function] += 1
         namespace = function.__globals__
         if is_builtin(namespace.get("__name__", "")) or not (source := source_in(namespace)):
             return
@@ -273,13 +279,6 @@ class _Walk:
             return
         if (node := source.functions.get(function.__code__.co_firstlineno)) is None:
             return
-        if self._calls[node] > _MOST_CALLS:
-            given = ["*" if type(each) is str else each for each in given]
-            keywords = dict.fromkeys(keywords, "*")
-        texts = tuple(each if type(each) is str else id(each) for each in given)
-        if self._depth > _DEEPEST or not self._is_new(node, texts, *keywords.items()):
-            return
-        self._calls[node] += 1
         body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
         code = function.__code__
         positional = code.co_varnames[: code.co_argcount]
@@ -293,9 +292,7 @@ class _Walk:
         for binding in source.bindings_in(outside_functions(body)):
             scope.values.pop(binding.name, None)
             scope.imports[binding.name] = binding
-        self._depth += 1
-        self.run(body, scope)
-        self._depth -= 1
+        self._waiting.append((body, scope))
 
 
 def _root_of(node: ast.AST) -> tuple[str]:

@@ -10,6 +10,8 @@ from typing import Any
 from devstack._layers.loading.sources import Binding, Source, dotted, loaded, namespace_of
 
 MISSING = object()
+_LONGEST_NAME = 200
+"""A function that calls itself may make ever longer texts, which are no variable's name."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def unwrapped(value: Any) -> Any:
             value = value.__func__
         elif type(value) is property:
             value = value.fget
-        elif type(value) in (functools.cached_property, functools.partial):
+        elif type(value) is functools.cached_property or type(value) is functools.partial:
             value = value.func
         elif callable(value) and callable(inner := attribute(value, "__wrapped__")):
             value = inner
@@ -90,11 +92,11 @@ class Scope:
         if isinstance(node, ast.Constant):
             return str(node.value)
         if isinstance(node, ast.JoinedStr):
-            return "".join(map(self.pattern, node.values))
+            return "".join(map(self.pattern, node.values))[:_LONGEST_NAME]
         if isinstance(node, ast.FormattedValue):
             return self.pattern(node.value)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            return self.pattern(node.left) + self.pattern(node.right)
+            return (self.pattern(node.left) + self.pattern(node.right))[:_LONGEST_NAME]
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             return self.pattern(node.func.value) if node.func.attr == "upper" else "*"
         value = self.find(dotted(node)) if node else None
