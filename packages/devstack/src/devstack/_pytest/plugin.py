@@ -80,7 +80,7 @@ def pytest_runtest_makereport(
     return report
 
 
-def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter") -> None:
     reports = terminalreporter.stats.get("", ())
     steps = Counter(step for report in reports for step in getattr(report, _SLOW_STEPS, ()))
     for step, count in steps.items():
