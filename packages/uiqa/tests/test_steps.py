@@ -218,7 +218,8 @@ def test_code_gives_its_value_or_a_clear_error_and_cannot_hang(app):
 
 def test_the_failure_of_a_handler_from_earlier_code_is_one_message(app):
     app.run("run", "page.on('request', lambda request: request.nothing)")
-    error = app.run("click", "text=Load", status=1).stderr
+    # This step waits for its request. A click may return before the handler has heard of one.
+    error = app.run("eval", "fetch('/api/notes').then(() => 1)", status=1).stderr
     assert error.startswith("uiqa: a handler that `uiqa run` set up has failed during this step")
 
 
