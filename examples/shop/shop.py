@@ -17,18 +17,8 @@ from devstack import Assembly, Process, Ready, process, resource
 HERE = Path(__file__).parent
 REDIS = ["redis-server", "--bind", "127.0.0.1", "--port", "{port}", "--save", ""]
 API = [sys.executable, "-m", "uvicorn", "shop_api:api", "--port", "{port}"]
-WORKER = [
-    sys.executable,
-    "-m",
-    "celery",
-    "-A",
-    "shop_worker",
-    "worker",
-    "--pool=solo",
-    "-l",
-    "INFO",
-]
-WORKER += ["--without-mingle", "--without-gossip"]  # There are no other workers to wait for.
+CELERY = [sys.executable, "-m", "celery", "-A", "shop_worker"]
+WORKER = [*CELERY, "worker", "--pool=solo", "-l", "INFO", "--without-mingle", "--without-gossip"]
 QUEUE = Celery()
 
 
@@ -82,7 +72,7 @@ def settings(db: dbfixtures.Database, redis: Process, payments: HTTPServer) -> d
 
 app = Assembly(config=Config)
 app.add(resource("db", lambda config: shop.clone(keep_in=config.data)))
-app.add(process("redis", REDIS, reset=empty))
+app.add(process("redis", REDIS, cwd="{dir}", reset=empty))
 app.add(resource("payments", payment_stub, reset=accept_all))
 app.add(
     process(
