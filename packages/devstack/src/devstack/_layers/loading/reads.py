@@ -307,7 +307,9 @@ def _is_pythons(module: ModuleType | None) -> bool:
 
 
 def _is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    # `inspect` would look up attributes, and so run the code of a class's metaclass.
+    flags = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+    return type(function) is FunctionType and bool(function.__code__.co_flags & flags)
 
 
 def _validates(method: Any) -> bool:

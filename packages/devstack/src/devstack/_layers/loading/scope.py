@@ -32,7 +32,10 @@ def module_of(value: Any) -> str:
 
 def attribute(owner: Any, name: str) -> Any:
     """Look an attribute up without running any of its owner's code."""
-    return MISSING if owner is MISSING else inspect.getattr_static(owner, name, MISSING)
+    try:
+        return MISSING if owner is MISSING else inspect.getattr_static(owner, name, MISSING)
+    except Exception:  # Python 3.13 compares classes here, which runs a metaclass's `__eq__`.
+        return MISSING
 
 
 def unwrapped(value: Any) -> Any:
