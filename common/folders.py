@@ -25,12 +25,17 @@ def temporary(prefix: str, parent: Path | None = None) -> Iterator[Path]:
         _swept.add(kind)
         sweep(prefix, parent)
     maker = os.getpid()
-    with held(parent / f"{prefix}{os.urandom(5).hex()}") as folder:
+    with held(new_path(prefix, parent)) as folder:
         try:
             yield folder
         finally:
             if os.getpid() == maker:  # A fork comes here too, when it drops its copy of us.
                 remove(folder)
+
+
+def new_path(prefix: str, parent: Path) -> Path:
+    """Name a folder in the form that `sweep` knows."""
+    return parent / f"{prefix}{os.urandom(5).hex()}"
 
 
 @contextlib.contextmanager

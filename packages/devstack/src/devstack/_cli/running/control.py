@@ -63,11 +63,11 @@ class Control:
             await writer.drain()
 
     async def status(self, secrets: bool) -> dict[str, Any]:
-        layers = await overview.report(self._stack, str if secrets else self._output.masks.apply)
-        healthy = all(layer["status"] in ("ok", "absent") for layer in layers)
+        health = await self._stack.async_health()
+        layers = overview.report(self._stack, health, str if secrets else self._output.masks.apply)
         credentials = overview.credentials(self._stack)
         return {
-            "ok": self.has_booted and healthy,
+            "ok": self.has_booted and all(health.values()),
             "layers": layers,
             "token": credentials.get("token"),
             "sign_in": credentials.get("sign in"),

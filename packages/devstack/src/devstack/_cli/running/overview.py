@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from devstack._common.ports import http_url
@@ -10,6 +10,7 @@ from devstack._engine.stack import Stack, lifecycle_of
 from devstack._layers.http.server import HttpServer
 from devstack._layers.process.handle import Process, minder_of, runner_of
 from devstack._layers.process.program import MAIN
+from devstack._model.health import Health
 
 
 def values_of(stack: Stack) -> dict[str, Any]:
@@ -27,9 +28,11 @@ def banner(stack: Stack) -> str:
     return "\n".join([*lines, *(f"{what}: {text}" for what, text in credentials(stack).items())])
 
 
-async def report(stack: Stack, shown: Callable[[str], str]) -> list[dict[str, Any]]:
+def report(
+    stack: Stack, health: Mapping[str, Health], shown: Callable[[str], str]
+) -> list[dict[str, Any]]:
     """`shown` masks a text, or leaves it as it is."""
-    health, values = await stack.async_health(), values_of(stack)
+    values = values_of(stack)
     layers = [
         {"name": name, "status": each.status, "detail": each.detail, **_facts_of(values.get(name))}
         for name, each in health.items()

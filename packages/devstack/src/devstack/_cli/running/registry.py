@@ -64,7 +64,7 @@ def holding(folder: Path | None = None) -> Iterator[Path]:
     """Hold a stack's folder, by default a new one. The last process to let go removes it."""
     if folder is None:
         sweep()
-        folder = _parent() / f"{_PREFIX}{os.urandom(5).hex()}"
+        folder = folders.new_path(_PREFIX, _parent())
     try:
         with folders.held(folder):
             yield folder

@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from devstack._common import folders
@@ -46,31 +47,30 @@ class Command:
         if not callable(self.argv):
             self._arguments(self.argv)
 
-    def layer_options(self, needs: Keys) -> LayerOptions:
+    @cached_property
+    def _settings(self) -> list[Setting[Any]]:
         sources = (self.argv, self.env, self.cwd, self.user, self.port, self.ports)
-        settings = [Setting[Any](source) for source in sources]
+        return [Setting[Any](source) for source in sources]
+
+    def layer_options(self, needs: Keys) -> LayerOptions:
         return LayerOptions(
-            needs=[*names_of(needs), *required_by(*settings)],
-            optional=wanted_by(*settings),
+            needs=[*names_of(needs), *required_by(*self._settings)],
+            optional=wanted_by(*self._settings),
             start_timeout=self.start_timeout + self.stop_timeout + _MARGIN,
             close_timeout=self.stop_timeout + _MARGIN,
         )
 
     def prepare(self, layers: Mapping[str, Any]) -> Process:
         """Return the current layer's `Process`, which stays the same when it is built again."""
-
-        def resolved(source: object) -> Any:
-            return Setting[Any](source).resolve(layers)
-
-        start_in = resolved(self.cwd)
-        ports = {**(resolved(self.ports) or {}), MAIN: resolved(self.port)}
+        argv, env, cwd, user, main, named = (each.resolve(layers) for each in self._settings)
+        ports = {**(named or {}), MAIN: main}
         program = Program(
             self.title,
-            argv=self._arguments(resolved(self.argv)),
-            env=as_text(resolved(self.env) or {}),
-            cwd=None if start_in is None else os.fspath(start_in),
+            argv=self._arguments(argv),
+            env=as_text(env or {}),
+            cwd=None if cwd is None else os.fspath(cwd),
             fixed_ports={name: port for name, port in ports.items() if port},
-            user=resolved(self.user),
+            user=user,
             stop_signal=self._signal_number(),
             start_timeout=self.start_timeout,
             stop_timeout=self.stop_timeout,

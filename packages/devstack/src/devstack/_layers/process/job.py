@@ -40,16 +40,17 @@ def job(
     async def run(**layers: Any) -> Process:
         handle = command.prepare(layers)
         runner_of(handle).is_job = True
-        await runner_of(handle).run_to_the_end()
+        await _run(handle)
         return handle
 
-    async def run_again(handle: Process) -> None:
-        await runner_of(handle).run_to_the_end()
-
     options = command.layer_options(needs)
-    again = AfterNeeds(run_again, _RAN_AGAIN.format(name=name)) if rerun else None
+    again = AfterNeeds(_run, _RAN_AGAIN.format(name=name)) if rerun else None
     options |= LayerOptions(when=when, health=_health, reset=again, reconnects=True)
     return Layer(name, run, **options)
+
+
+async def _run(handle: Process) -> None:
+    await runner_of(handle).run_to_the_end()
 
 
 async def _health(handle: Process) -> Health:

@@ -67,7 +67,10 @@ class Log:
 
     def search(self, asker: object, text: Text) -> Search:
         """Return a search that goes on from where the asker's last one for this text has got to."""
-        return self._searches.setdefault((asker, text), Search(self.path, text, self._beginning))
+        searches = self._searches  # Another thread may begin a new run meanwhile.
+        if (asker, text) not in searches:
+            searches[asker, text] = Search(self.path, text, self._beginning)
+        return searches[asker, text]
 
     def size(self) -> int:
         try:
