@@ -13,9 +13,9 @@ from devstack.agent._base.json import parse_json
 from devstack.agent._llm.structured import json_in
 from devstack.agent._llm.wire import Accumulator, error_of, retry_after
 from devstack.agent._planning.toolbox import wire_name
-from devstack.agent._scripted.chat import Rendering
-from devstack.agent._scripted.chat_rules import problem_with
-from devstack.agent._scripted.replies import content_of
+from devstack.llm._chat import Rendering
+from devstack.llm._chat_rules import problem_with
+from devstack.llm._replies import content_of
 
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
 

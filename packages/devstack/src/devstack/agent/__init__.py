@@ -49,11 +49,10 @@ from devstack.agent._records.memory import Memory, Turn
 from devstack.agent._records.stores.interface import Artifacts, State
 from devstack.agent._records.telemetry import Telemetry
 from devstack.agent._runtime import layers, runtime
-from devstack.agent._scripted.replies import Reply, SeenRequest
-from devstack.agent._scripted.server import ScriptedLLM
 from devstack.agent._testing.assertions import assert_isolated, assert_order
 from devstack.agent._testing.driving import Outcome, async_run_query, fail_next, run_query
 from devstack.agent._tools.tool import Observation, Tool, ToolContext, tool
+from devstack.llm import Reply, ScriptedLLM, SeenRequest
 
 __all__ = [
     "AgentConfig",

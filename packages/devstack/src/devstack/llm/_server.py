@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Self, TypeAlias
 
 from devstack import Stack
-from devstack.agent._scripted.replies import Reply, SeenRequest
+from devstack.llm._replies import Reply, SeenRequest
 
 _Step: TypeAlias = str | Reply | Callable[[SeenRequest], str | Reply | Awaitable[str | Reply]]
 
@@ -83,7 +83,7 @@ class ScriptedLLM:
     def _assemble(self) -> Stack:
         # The server's imports are slow, and most users of the runtime never need them.
         from devstack import Assembly, http_server
-        from devstack.agent._scripted.app import application
+        from devstack.llm._app import application
 
         if self._stack is not None:
             raise RuntimeError("a ScriptedLLM opens only once; make another")

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from devstack.agent._base.json import estimate_tokens
-from devstack.agent._scripted import chat_rules
-from devstack.agent._scripted.replies import Content
+from devstack.llm import _chat_rules as chat_rules
+from devstack.llm._json import estimate_tokens
+from devstack.llm._replies import Content
 
 PATH = "/v1/chat/completions"
 _ARGUMENT_PIECE = 8

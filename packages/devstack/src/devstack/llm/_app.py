@@ -14,9 +14,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from devstack.agent._base.json import parse_json
-from devstack.agent._scripted import chat
-from devstack.agent._scripted.replies import Content, Reply, SeenRequest, content_of
+from devstack.llm import _chat as chat
+from devstack.llm._json import parse_json
+from devstack.llm._replies import Content, Reply, SeenRequest, content_of
 
 
 class WireApi(Protocol):
