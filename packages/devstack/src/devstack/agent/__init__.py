@@ -51,13 +51,14 @@ from devstack.agent._records.telemetry import Telemetry
 from devstack.agent._runtime import layers, runtime
 from devstack.agent._testing.assertions import assert_isolated, assert_order
 from devstack.agent._testing.driving import Outcome, async_run_query, fail_next, run_query
-from devstack.agent._tools.tool import Observation, Tool, ToolContext, tool
+from devstack.agent._tools.tool import Attachment, Observation, Tool, ToolContext, tool
 from devstack.llm import Reply, ScriptedLLM, SeenRequest
 
 __all__ = [
     "AgentConfig",
     "AgentError",
     "Artifacts",
+    "Attachment",
     "AuditConfig",
     "CallTool",
     "CatalogConfig",

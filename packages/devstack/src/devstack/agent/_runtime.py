@@ -2,6 +2,7 @@
 
 from devstack import Assembly, Layer, http_server, jwt_auth
 from devstack.agent._api.routes import api, topology
+from devstack.agent._base.identity import default_identity
 from devstack.agent._base.settings import AgentConfig
 from devstack.agent._llm.layer import llm
 from devstack.agent._planning.layer import planner
@@ -24,7 +25,10 @@ from devstack.agent._tools.mcp import mcp_layer
 from devstack.agent._tools.oauth import CALLBACK_PATH, oauth, oauth_providers
 
 # The callback checks its caller for itself, as a provider may allow anonymous ones.
-_auth, _http = jwt_auth(), http_server(mount={"/v1": api}, public=[CALLBACK_PATH])
+_http = http_server(
+    mount={"/v1": api}, public=[CALLBACK_PATH], identity=lambda identity=None: identity
+)
+_auth = jwt_auth()
 
 runtime = Assembly(config=AgentConfig)
 
@@ -33,7 +37,7 @@ for _layer in (
     *(memory, skills, llm, planner),
     *(tools, catalog, mcp_layer, approvals, oauth_providers, oauth, invoker),
     *(scope_checker, steering, run_loop),
-    *(drafts_root, drafts, topology, api, _auth, _http),
+    *(drafts_root, drafts, topology, api, _auth, default_identity, _http),
 ):
     runtime.add(_layer)
 
@@ -55,6 +59,7 @@ class layers:  # noqa: N801
     span_exporter = span_exporter
     tools = tools
     auth = _auth
+    identity = default_identity
     http = _http
     # These are for `skip` and `override`. Their values have no public interface.
     planner = planner

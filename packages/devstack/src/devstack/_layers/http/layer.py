@@ -17,7 +17,7 @@ from devstack._layers.http.mounts import mounted
 from devstack._layers.http.probes import probe
 from devstack._layers.http.replies import local_only
 from devstack._layers.http.server import HttpServer, holding_port, site_of
-from devstack._layers.identity import DEV_IDENTITY, Auth
+from devstack._layers.identity import DEV_IDENTITY, Auth, Identity
 from devstack._layers.imports import split_target
 from devstack._layers.loading.apps import Made, loaded_apps
 from devstack._layers.variables import Variables, as_text
@@ -38,6 +38,7 @@ def http_server(
     port: int | Callable[..., int] = 0,
     public: Sequence[str] = (),
     public_preflight: bool = False,
+    identity: Identity | Callable[..., Identity | None] | None = None,
     probes: bool = True,
     reimport: bool = True,
     drain_timeout: float = 5.0,
@@ -51,6 +52,8 @@ def http_server(
     - ``env``, ``host`` and ``port`` may be functions of other layers or ``config``.
     - ``public`` lists the paths that need no token; ``*`` matches anything. ``public_preflight``
       lets through CORS preflight requests, which never carry one.
+    - ``identity`` takes the dev identity's place: clients speak for it, and so does every request
+      if the auth layer is skipped. It may be a function of other layers too.
     - ``probes`` serves ``/healthz`` and ``/readyz``.
     - ``drain_timeout`` is how long ordinary requests may take to finish at close.
     """
@@ -65,11 +68,12 @@ def http_server(
         port=Setting[int](port),
         public=patterns,
         public_preflight=public_preflight,
+        identity=Setting[Identity | None](identity),
         probes=probes,
         reimport=reimport,
         drain_timeout=drain_timeout,
     )
-    settings = (serve.env, serve.host, serve.port)
+    settings = (serve.env, serve.host, serve.port, serve.identity)
     layers = [app for app in serve.mounts.values() if isinstance(app, Layer | Slot)]
     return Layer(
         name,
@@ -107,6 +111,7 @@ class Serve:
     port: Setting[int]
     public: Sequence[str]
     public_preflight: bool
+    identity: Setting[Identity | None]
     probes: bool
     reimport: bool
     drain_timeout: float
@@ -129,7 +134,11 @@ class Serve:
                 "If it is something of the application's own, give it another name."
             )
         layers["stack"] = stack
-        host = self.host.resolve(layers)
+        host, identity = self.host.resolve(layers), self.identity.resolve(layers)
+        if not isinstance(identity, Identity | None):
+            raise TypeError(
+                f"expected a devstack.Identity(tenant, user, session), not {identity!r}"
+            )
         # Either way, whoever can connect is let in.
         unguarded = "auth" in stack.plan.steps and (auth is None or auth.dev)
         if unguarded and not is_loopback(host):
@@ -155,13 +164,13 @@ class Serve:
                     preflight=self.public_preflight,
                 )
             elif unguarded:
-                app = partial(serve_as, DEV_IDENTITY, app)
+                app = partial(serve_as, identity or DEV_IDENTITY, app)
             if self.probes:
                 details = unguarded or (not auth and is_loopback(host))
                 app = partial(probe, stack, details, app)
             if unguarded:
                 app = partial(local_only, app)
-            site.app, site.auth = app, auth
+            site.app, site.auth, site.identity = app, auth, identity
             held.push_async_callback(site.listener.stop)
             await site.listener.start(app)
             yield server

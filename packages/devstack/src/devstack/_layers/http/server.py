@@ -13,7 +13,7 @@ from devstack._engine.threads import refuse_to_block, running_loop
 from devstack._layers.clients import client_options
 from devstack._layers.http.gate import SIGN_IN_PATH
 from devstack._layers.http.listener import Listener
-from devstack._layers.identity import Auth
+from devstack._layers.identity import Auth, Identity
 
 if TYPE_CHECKING:
     import httpx2
@@ -29,6 +29,7 @@ class Site:
     probes: bool
     app: ASGIApp = field(init=False)
     auth: Auth | None = None
+    identity: Identity | None = None
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     clients: "weakref.WeakSet[httpx2.Client]" = field(default_factory=weakref.WeakSet)
     async_clients: "weakref.WeakSet[httpx2.AsyncClient]" = field(default_factory=weakref.WeakSet)
@@ -101,13 +102,19 @@ class HttpServer:
                 raise TypeError(f"pass either token or {', '.join(identity)}, not both")
             token: str | None = options.pop("token")
             return token
-        if self._site.auth is not None and self._site.auth.dev:
-            return self._site.auth.mint(**identity) if identity else self._site.auth.token
+        auth, usual = self._site.auth, self._site.identity
+        if auth is not None and auth.dev:
+            if usual is not None:
+                identity = {name: getattr(usual, name) for name in _IDENTITY} | identity
+            return auth.mint(**identity) if identity else auth.token
         if identity:
             raise RuntimeError(
                 f"a client for another {next(iter(identity))} needs the auth layer's dev driver"
             )
-        return None
+        try:  # An `Auth` that a test has put in the layer's place may have a token too.
+            return None if auth is None else auth.token
+        except RuntimeError:
+            return None
 
     def __repr__(self) -> str:
         return f"<HttpServer at {self.url}>"

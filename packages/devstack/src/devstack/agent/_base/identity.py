@@ -1,8 +1,10 @@
 """Whose a thing is. Two identities see the same things if tenant, user and session all agree."""
 
+import contextlib
+from dataclasses import replace
 from typing import NamedTuple
 
-from devstack import Identity
+from devstack import Auth, AuthError, Identity, Layer
 from devstack.agent._base.errors import AgentError
 
 DEV = Identity("dev", "dev", "dev")
@@ -40,3 +42,14 @@ def across_sessions(identity: Identity) -> Identity:
     """Return the holder of what all the sessions of one user share."""
     tenant, user, _ = owner_of(identity)
     return Identity(tenant, user, "*")
+
+
+async def _default_identity(auth: Auth | None = None) -> Identity:
+    """Return whom the auth layer's own token speaks for, if it has one."""
+    if auth is not None:
+        with contextlib.suppress(RuntimeError, AuthError):
+            return replace(await auth.verify(auth.token), claims={})  # They would expire.
+    return DEV
+
+
+default_identity = Layer("identity", _default_identity)

@@ -15,6 +15,7 @@ from devstack.agent._records.memory import Memory, Turn
 from devstack.agent._records.stores.interface import Artifacts
 from devstack.agent._tasks.pauses import Pauses
 from devstack.agent._tasks.tasks import Tasks
+from devstack.agent._tools.call import Call
 from devstack.agent._tools.invoker import Invoker, this_task
 from devstack.agent._tools.tool import Observation, Tool
 
@@ -77,7 +78,7 @@ class Context:
     @property
     def tools(self) -> tuple[Tool, ...]:
         """Each has a ``name``, a ``description`` and a JSON ``schema`` of its arguments."""
-        return tuple(self._parts.invoker.catalog.tools.values())
+        return tuple(self._parts.invoker.tools_for(self.identity))
 
     @property
     def memory(self) -> tuple[Turn, ...]:
@@ -115,7 +116,11 @@ class Context:
         arguments = {} if arguments is None else arguments
         self._progress.callers.add(caller := this_task())
         try:
-            observation = await self._parts.invoker.call(self.identity, name, arguments)
+            observation = await self._parts.invoker.call(
+                self.identity,
+                call := Call(name, arguments),
+                lambda stage: setattr(call, "stage", stage),
+            )
         finally:
             self._progress.callers.discard(caller)
         self._progress.observations.append(observation)

@@ -81,6 +81,7 @@ class _Loop:
                 self.aborts[ctx.task_id] = error
 
     async def _plan(self, ctx: Context, progress: Progress) -> Any:
+        await self._parts.invoker.prepare(ctx.identity)
         while True:
             await ctx.checkpoint()
             _catch_up(ctx, progress)

@@ -4,6 +4,7 @@ Spans follow OpenTelemetry's conventions for generative AI: ``invoke_agent`` for
 it ``execute_tool NAME`` for each attempt of a tool.
 """
 
+import contextlib
 import json
 import logging
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from opentelemetry.sdk.metrics.export import (
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor, SpanExporter
-from opentelemetry.trace import Span, StatusCode, set_span_in_context
+from opentelemetry.trace import Span, StatusCode, set_span_in_context, use_span
 
 from devstack import Layer, Stack
 from devstack.agent._base.identity import owner_of
@@ -38,6 +39,7 @@ class Telemetry:
     def __init__(self, service: str, readers: list[MetricReader]) -> None:
         resource = Resource({"service.name": service})
         self._reader = InMemoryMetricReader()
+        self._open_spans: dict[str, Span] = {}
         self.tracer_provider = TracerProvider(resource=resource, shutdown_on_exit=False)
         self.meter_provider = MeterProvider(
             [self._reader, *readers], resource, shutdown_on_exit=False
@@ -48,8 +50,17 @@ class Telemetry:
         return self._reader.get_metrics_data()
 
 
+def inside_span(telemetry: Telemetry | None, key: str) -> contextlib.AbstractContextManager[object]:
+    """Make the span of a task, a call or a request the current one, if it has one."""
+    span = None if telemetry is None else telemetry._open_spans.get(key)  # noqa: SLF001
+    if span is None:
+        return contextlib.nullcontext()
+    return use_span(span, record_exception=False, set_status_on_exception=False)
+
+
 class _Recorder:
     def __init__(self, telemetry: Telemetry) -> None:
+        self._open_spans = telemetry._open_spans  # noqa: SLF001
         self._tracer = telemetry.tracer_provider.get_tracer("devstack.agent")
         meter = telemetry.meter_provider.get_meter("devstack.agent")
         self._count = meter.create_counter("agent.events", "{event}")
@@ -75,6 +86,7 @@ class _Recorder:
         if event.name == "tool.invoked":
             parent = set_span_in_context(task, Context())
             span, _ = calls[call_id] = self._start(event, "execute_tool", parent)
+            self._open_spans[call_id] = span
             span.update_name(f"execute_tool {event.payload['tool']}")
             span.set_attribute("gen_ai.tool.name", event.payload["tool"])
             span.set_attribute("gen_ai.tool.call.id", call_id)
@@ -101,6 +113,7 @@ class _Recorder:
         return start(operation, parent, attributes=attributes, start_time=_nanos(event)), event
 
     def _end_call(self, span: Span, began: Event, ended: Event) -> None:
+        del self._open_spans[began.payload["call_id"]]
         labels = {"gen_ai.tool.name": began.payload["tool"], "agent.outcome": _outcome(ended)}
         self._tool_seconds.record(_end(span, began, ended), labels)
 

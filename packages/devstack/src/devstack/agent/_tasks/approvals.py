@@ -11,8 +11,8 @@ class Approvals:
     def __init__(self, pauses: Pauses) -> None:
         self._pauses = pauses
 
-    async def ask(self, run: Identity, call: dict[str, Any]) -> Refusal | None:
-        return await self._pauses.wait_at(Gate(run, "approval", call))
+    async def ask(self, run: Identity, call: dict[str, Any], token: str) -> Refusal | None:
+        return await self._pauses.wait_at(Gate(run, "approval", call, token=token))
 
     def approve(self, run: Identity, token: str, by: Identity) -> None:
         gate = self._pauses.find(run, token)

@@ -8,10 +8,9 @@ Arguments are copied first, so what runs is what was approved.
 import asyncio
 import inspect
 import logging
-import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from devstack import ConfigError, Identity, Layer
 from devstack._common.threads import Threads
@@ -21,8 +20,10 @@ from devstack.agent._base.settings import AgentConfig
 from devstack.agent._records.audit import Audit, without
 from devstack.agent._records.events import EventBus
 from devstack.agent._records.stores.interface import Artifacts
+from devstack.agent._records.telemetry import Telemetry, inside_span
 from devstack.agent._tasks.approvals import Approvals
 from devstack.agent._tasks.pauses import Pauses, Refusal
+from devstack.agent._tools.call import Call, Stage
 from devstack.agent._tools.catalog import Catalog
 from devstack.agent._tools.oauth import OAuth
 from devstack.agent._tools.tool import Bind, Observation, Tool, ToolContext
@@ -35,19 +36,19 @@ _THREAD_PATIENCE = 1.0
 
 
 @dataclass
-class _Call:
+class _Invocation:
+    """A call while it is under way in this process."""
+
     run: Identity
-    tool: str
-    arguments: Any = None
+    call: Call
+    advance: Callable[[Stage], None]
     bind: Bind = field(init=False)
     token: str | None = None
     attempts: int = 0
-    call_id: str = field(default_factory=lambda: secrets.token_hex(8))
 
-    @property
-    def details(self) -> dict[str, Any]:
-        # Every event has the arguments, so that redaction knows their secrets if they are echoed.
-        return {"call_id": self.call_id, "tool": self.tool, "arguments": self.arguments}
+    def observed(self, status: Literal["ok", "failed", "rejected"], **what: Any) -> Observation:
+        call = self.call
+        return Observation(call.tool, call.arguments, status, call_id=call.call_id, **what)
 
 
 @dataclass
@@ -59,65 +60,85 @@ class Invoker:
     _approvals: Approvals | None
     _oauth: OAuth | None
     _artifacts: Artifacts | None
+    _telemetry: Telemetry | None
     _max_result_bytes: int
     _threads: Threads
 
-    async def call(self, run: Identity, name: str, arguments: Any) -> Observation:
-        """A tool's error is an observation. Cancellation and the like of pytest.fail are raised."""
-        call = _Call(run, name)
+    async def prepare(self, run: Identity) -> None:
+        """Do what `tools_for` needs. The run loop awaits this before it first asks a planner."""
+
+    def tools_for(self, identity: Identity) -> list[Tool]:
+        return list(self.catalog.tools.values())
+
+    async def call(
+        self, run: Identity, call: Call, advance: Callable[[Stage], None]
+    ) -> Observation:
+        """Take a call on from its stage, which `advance` sets and stores.
+
+        A tool's error is an observation. Cancellation and the like of pytest.fail are raised.
+        """
+        this = _Invocation(run, call, advance)
         try:
-            call.arguments = plain(arguments)
-            tool = self.catalog.get(name)
-            call.bind = self.catalog.binders[name]
-            call.bind(call.arguments, ToolContext(run))  # Nobody is asked about a call so bad.
-            if refusal := await self._pass_gates(tool, call):
+            call.arguments = plain(call.arguments)
+            tool = self.catalog.get(call.tool)
+            this.bind = self.catalog.binders[call.tool]
+            this.bind(call.arguments, ToolContext(run))  # Nobody is asked about a call so bad.
+            if refusal := await self._pass_gates(tool, this):
                 if refusal.status == "failed":
                     raise AgentError("oauth_failed", refusal.reason)
-                return Observation(name, call.arguments, "rejected", error=refusal.reason)
-            return self._completed(call, await self._attempts(tool, call))
+                return this.observed("rejected", error=refusal.reason)
+            return self._completed(this, await self._attempts(tool, this))
         except asyncio.CancelledError:
-            if call.attempts:
-                self._failed(call, AgentError("cancelled", "the call was cancelled"))
+            if this.attempts:
+                self._failed(this, AgentError("cancelled", "the call was cancelled"))
             raise
         except (Exception, SystemExit) as error:
-            return self._failed(call, error)
+            return self._failed(this, error)
         except BaseException as error:
-            self._failed(call, error)
+            self._failed(this, error)
             raise
 
-    async def _pass_gates(self, tool: Tool, call: _Call) -> Refusal | None:
-        if tool.approval:
+    async def _pass_gates(self, tool: Tool, this: _Invocation) -> Refusal | None:
+        call = this.call
+        # A question that was put before a restart stands, even if the new config would not ask it.
+        if call.stage == "asking" or (tool.approval and call.stage == "chosen"):
             if self._approvals is None:
                 raise AgentError("tool_error", "it needs approval, and that layer is absent")
-            if refusal := await self._approvals.ask(call.run, call.details):
+            this.advance("asking")
+            if refusal := await self._approvals.ask(this.run, call.details, call.pause_token):
                 return refusal
+            this.advance("approved")
         if tool.oauth is not None:
             if self._oauth is None:
                 raise AgentError("tool_error", "it needs OAuth, and that layer is absent")
-            token = await self._oauth.token_for(call.run, tool.oauth, call.details)
+            token = await self._oauth.token_for(this.run, tool.oauth, call.details)
             if isinstance(token, Refusal):
                 return token
-            call.token = token
+            this.token = token
         return None
 
-    async def _attempts(self, tool: Tool, call: _Call) -> Any:
+    async def _attempts(self, tool: Tool, this: _Invocation) -> Any:
         while True:
-            await self._pauses.until_released(call.run)
-            call.attempts += 1
-            self._events.publish(call.run, "tool.invoked", **call.details, attempt=call.attempts)
+            await self._pauses.until_released(this.run)
+            this.advance("running")
+            this.attempts += 1
+            self._events.publish(
+                this.run, "tool.invoked", **this.call.details, attempt=this.attempts
+            )
             try:
-                return await self._attempt(tool, call)
+                with inside_span(self._telemetry, this.call.call_id):
+                    return await self._attempt(tool, this)
             except Exception as error:
-                if call.attempts > tool.retries:
+                if this.attempts > tool.retries:
                     raise
-                self._failed(call, error, retrying=True)
-            await asyncio.sleep(min(_FIRST_BACKOFF * 2 ** (call.attempts - 1), _LONGEST_BACKOFF))
+                self._failed(this, error, retrying=True)
+            await asyncio.sleep(min(_FIRST_BACKOFF * 2 ** (this.attempts - 1), _LONGEST_BACKOFF))
 
-    async def _attempt(self, tool: Tool, call: _Call) -> Any:
+    async def _attempt(self, tool: Tool, this: _Invocation) -> Any:
         if faults := self.catalog.faults.get(tool.name):
             raise faults.popleft()
-        context = ToolContext(call.run, call.token)
-        bound = call.bind(call.arguments, context)
+        context = ToolContext(this.run, this.token)
+        bound = this.bind(this.call.arguments, context)
         try:
             async with asyncio.timeout(tool.timeout) as deadline:
                 if inspect.iscoroutinefunction(bound):
@@ -132,31 +153,33 @@ class Invoker:
                 raise AgentError("tool_error", "something that it awaited was cancelled") from None
             raise
 
-    def _completed(self, call: _Call, value: Any) -> Observation:
+    def _completed(self, this: _Invocation, value: Any) -> Observation:
         try:
-            result = without(call.token, plain(value))
+            result = without(this.token, plain(value))
         except ValueError as error:
             raise AgentError("tool_error", f"its result has no JSON form: {error}") from None
         text = as_text(result)
         content = text.encode(errors="replace")
         if self._artifacts is None or len(content) <= self._max_result_bytes:
-            self._events.publish(call.run, "tool.completed", **call.details, result=result)
-            return Observation(call.tool, call.arguments, "ok", result)
-        artifact = self._artifacts.put(call.run, content)
+            self._events.publish(this.run, "tool.completed", **this.call.details, result=result)
+            return this.observed("ok", result=result)
+        artifact = self._artifacts.put(this.run, content)
         stored = {"artifact": artifact, "size": len(content)}
-        self._events.publish(call.run, "tool.completed", **call.details, **stored)
+        self._events.publish(this.run, "tool.completed", **this.call.details, **stored)
         preview = text[: min(_PREVIEW, self._max_result_bytes)]
-        return Observation(call.tool, call.arguments, "ok", preview, artifact=artifact)
+        return this.observed("ok", result=preview, artifact=artifact)
 
-    def _failed(self, call: _Call, error: BaseException, *, retrying: bool = False) -> Observation:
+    def _failed(
+        self, this: _Invocation, error: BaseException, *, retrying: bool = False
+    ) -> Observation:
         if not isinstance(error, AgentError):
-            known = [call.arguments, {"token": call.token}]
-            self._audit.log_crash(f"tool {call.tool!r} raised", error, beside=known)
+            known = [this.call.arguments, {"token": this.token}]
+            self._audit.log_crash(f"tool {this.call.tool!r} raised", error, beside=known)
         code = error.code if isinstance(error, AgentError) else "tool_error"
-        message = without(call.token, summary(error))
+        message = without(this.token, summary(error))
         outcome = {"code": code, "error": message, "retrying": retrying}
-        self._events.publish(call.run, "tool.failed", **call.details, **outcome)
-        return Observation(call.tool, call.arguments, "failed", error=message)
+        self._events.publish(this.run, "tool.failed", **this.call.details, **outcome)
+        return this.observed("failed", error=message)
 
 
 def this_task() -> "asyncio.Task[Any]":
@@ -174,13 +197,16 @@ async def _open(
     approvals: Approvals | None = None,
     oauth: OAuth | None = None,
     artifacts: Artifacts | None = None,
+    telemetry: Telemetry | None = None,
 ) -> AsyncIterator[Invoker]:
     for tool in catalog.tools.values():
         if oauth is not None and tool.oauth is not None and tool.oauth not in oauth.providers:
             reason = unknown("OAuth provider", tool.oauth, oauth.providers)
             raise ConfigError(f"tool {tool.name!r}: {reason}")
     limit, threads = config.catalog.max_result_bytes, Threads("devstack-tool")
-    yield Invoker(catalog, audit, events, pauses, approvals, oauth, artifacts, limit, threads)
+    yield Invoker(
+        catalog, audit, events, pauses, approvals, oauth, artifacts, telemetry, limit, threads
+    )
     if left := await threads.drain(_THREAD_PATIENCE):
         log.warning("left running, since a thread cannot be cancelled: %s", ", ".join(left))
 

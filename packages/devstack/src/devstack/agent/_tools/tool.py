@@ -44,6 +44,16 @@ class Tool:
     timeout: float | None = None
     retries: int = 0
     oauth: str | None = None
+    signature: inspect.Signature | None = field(default=None, repr=False, compare=False)
+    """Of a Python function: the parameters that a planner fills, with their types resolved."""
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A part of a result that is not text, such as an image."""
+
+    media_type: str
+    content: bytes = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,9 @@ class Observation:
     result: Any = None
     error: str | None = None
     artifact: str | None = None
+    attachments: tuple[Attachment, ...] = ()
+    call_id: str = field(default="", compare=False)
+    """The same as in the call's events."""
 
     @property
     def text(self) -> str:
@@ -118,7 +131,8 @@ def from_function(function: Callable[..., Any]) -> tuple[Tool, Bind]:
     options = getattr(function, _OPTIONS, {})
     name = options.get("name") or function.__name__
     try:
-        model, contexts = _parameters(function, name)
+        signature, contexts = _parameters(function, name)
+        model = _model_of(signature, name)
         schema = model.model_json_schema()
     except (NameError, pydantic.PydanticUserError) as error:
         raise TypeError(f"tool {name!r}: its annotations give no JSON schema: {error}") from None
@@ -132,16 +146,14 @@ def from_function(function: Callable[..., Any]) -> tuple[Tool, Bind]:
         return functools.partial(function, **values, **dict.fromkeys(contexts, context))
 
     description = options.get("description") or inspect.getdoc(function) or ""
-    return Tool(name=name, description=description, schema=schema, **_policy(options)), bind
+    about: dict[str, Any] = {"description": description, "schema": schema, "signature": signature}
+    return Tool(name=name, **about, **_policy(options)), bind
 
 
-def _parameters(
-    function: Callable[..., Any], name: str
-) -> tuple[type[pydantic.BaseModel], list[str]]:
-    """Return a model of the planner's arguments, and the names of the `ToolContext` parameters."""
+def _parameters(function: Callable[..., Any], name: str) -> tuple[inspect.Signature, list[str]]:
+    """Return the parameters that a planner fills, and the names of the `ToolContext` ones."""
     hints = typing.get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {}
-    contexts = []
+    filled, contexts = [], []
     for key, parameter in inspect.signature(function).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise TypeError(
@@ -151,8 +163,17 @@ def _parameters(
         if hint in (ToolContext, ToolContext | None):
             contexts.append(key)
         else:
-            # Under an alias, as a model reserves names such as "json" and "model_config".
-            default = ... if parameter.default is parameter.empty else parameter.default
-            fields[f"field_{key}"] = Annotated[hint, pydantic.Field(alias=key)], default
-    config = pydantic.ConfigDict(extra="forbid")
-    return pydantic.create_model(name, __config__=config, **fields), contexts
+            filled.append(parameter.replace(annotation=hint))
+    return inspect.Signature(filled), contexts
+
+
+def _model_of(signature: inspect.Signature, name: str) -> type[pydantic.BaseModel]:
+    # Each is under an alias, as a model reserves names such as "json" and "model_config".
+    fields: dict[str, Any] = {
+        f"field_{key}": (
+            Annotated[parameter.annotation, pydantic.Field(alias=key)],
+            ... if parameter.default is parameter.empty else parameter.default,
+        )
+        for key, parameter in signature.parameters.items()
+    }
+    return pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)

@@ -16,6 +16,12 @@ from devstack.agent._base.json import plain
 class Shelves(Protocol):
     """Bytes by shelf and key. Both are ASCII."""
 
+    durable: bool
+    """Whether the next stack that has the same config finds what this one wrote."""
+
+    def flush(self) -> None:
+        """Return when all that has been written would outlive a power cut."""
+
     def read(self, shelf: str, key: str) -> bytes | None: ...
     def write(self, shelf: str, key: str, value: bytes) -> None: ...
     def remove(self, shelf: str, key: str) -> None: ...
@@ -51,6 +57,10 @@ class State:
         """Return all of a kind, oldest key first."""
         entries = self._shelves.entries(_shelf(identity, kind))
         return {json.loads(key): json.loads(stored) for key, stored in entries}
+
+
+def shelves_of(state: State) -> Shelves:
+    return state._shelves  # noqa: SLF001
 
 
 class Artifacts:

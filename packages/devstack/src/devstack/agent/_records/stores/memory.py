@@ -2,8 +2,13 @@
 
 
 class MemoryShelves:
+    durable = False
+
     def __init__(self) -> None:
         self._shelves: dict[str, dict[str, bytes]] = {}
+
+    def flush(self) -> None:
+        pass
 
     def read(self, shelf: str, key: str) -> bytes | None:
         return self._shelves.get(shelf, {}).get(key)

@@ -33,13 +33,17 @@ COMMIT;
 
 
 class SqliteShelves:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, *, durable: bool) -> None:
+        self.durable = durable
         self._connection = connection
         self._lock = threading.Lock()
 
     def _execute(self, sql: str, *parameters: str | bytes) -> list[Any]:
         with self._lock:
             return self._connection.execute(sql, parameters).fetchall()
+
+    def flush(self) -> None:
+        self._execute("PRAGMA wal_checkpoint(FULL)")
 
     def read(self, shelf: str, key: str) -> bytes | None:
         rows = self._execute("SELECT value FROM entries WHERE shelf = ? AND key = ?", shelf, key)
@@ -86,7 +90,7 @@ def opened(store: str, path: Path | None) -> Iterator[SqliteShelves]:
             raise ConfigError(f"{store}.path: {path} is in use by another runtime") from None
         except (sqlite3.Error, OSError) as error:
             raise ConfigError(f"{store}.path: cannot open {path}: {error}") from None
-        yield SqliteShelves(connection)
+        yield SqliteShelves(connection, durable=path is not None)
 
 
 def _check_format(store: str, path: Path) -> None:
