@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from devstack import Assembly, ConfigError, Identity, process
 from devstack.agent import Finish, run_query, runtime
@@ -36,7 +37,8 @@ def server(request):
 
 def test_a_servers_tools_are_listed_called_and_wrapped(boot, server, names):
     policies = {"m_add": {"approval": True}, "m_hang": {"timeout": 0.05, "retries": 1}}
-    stack = boot({"mcp": {"m": {**server, "prefix": "m_"}}, "tools": policies}, planner=obedient)
+    config, spans = {"mcp": {"m": {**server, "prefix": "m_"}}}, InMemorySpanExporter()
+    stack = boot({**config, "tools": policies}, planner=obedient, span_exporter=spans)
     listed = {each["name"]: each for each in stack.client().get("/v1/tools").json()["tools"]}
     assert (listed["m_add"]["source"], listed["m_add"]["approval"]) == ("mcp:m", True)
     assert listed["m_add"]["schema"]["required"] == ["a", "b"]
@@ -50,6 +52,10 @@ def test_a_servers_tools_are_listed_called_and_wrapped(boot, server, names):
     assert "not today" in call(stack, "m_refuse")
     assert call(stack, "m_whoami", identity=Identity("acme", "u", "s"))["tenant"] == "acme"
     assert stack.health()["mcp"].ok
+
+    _, trace_id, span_id, _ = call(stack, "m_traceparent")["result"].split("-")
+    (span,) = [s.context for s in spans.get_finished_spans() if s.name.endswith("m_traceparent")]
+    assert (int(trace_id, 16), int(span_id, 16)) == (span.trace_id, span.span_id)
 
     pid = int(call(stack, "m_pid"))
     stack.close()
@@ -92,17 +98,31 @@ def test_configured_headers_are_sent(boot, remote):
     assert call(stack, "whoami")["header"][::-1] == "Bearer service-key"
 
 
-def test_a_dead_server_fails_its_calls_and_the_readiness_until_it_is_restarted(boot):
+def test_a_dead_server_is_restarted_and_its_call_is_not_repeated(boot, tmp_path, until, caplog):
+    """The server starts only while there is no file "broken"."""
+    command = ["sh", "-c", 'test ! -e broken && exec "$@"', "sh", *SERVER]
     env = {"HUB_TOKEN": "hub-7731", "REGION": "eu-west-1"}
-    stack = boot({"mcp": {"m": {"command": SERVER, "env": env}}}, planner=obedient)
+    stack = boot(
+        {"mcp": {"m": {"command": command, "env": env, "cwd": tmp_path}}}, planner=obedient
+    )
     assert stack["audit"].redact("hub-7731 in eu-west-1") == "[redacted] in eu-west-1"
-    assert "failed" in call(stack, "die")
-    assert "failed" in call(stack, "pid")
-    assert "mcp.m" in stack.client().get("/readyz").json()["layers"]["mcp"]["detail"]
+    first = call(stack, "pid")
+    (tmp_path / "broken").touch()
+    assert "failed" in call(stack, "die", {"note": "note"})
+    until(lambda: "restarted in 0.5 s" in caplog.text)
+    assert "being restarted" in stack.client().get("/readyz").json()["layers"]["mcp"]["detail"]
+    (tmp_path / "broken").unlink()
+    until(lambda: stack.health()["mcp"].ok)
+    assert int(call(stack, "pid")) != int(first)
+    assert (tmp_path / "note").read_text() == "ran\n"
+    stack.close()
+
+
+def test_a_stopped_layer_has_no_tools(boot, remote):
+    stack = boot({"mcp": {"m": remote}}, planner=obedient)
     with stack.stopped("mcp"):
         assert "no tool named" in call(stack, "pid")
     assert call(stack, "pid").isdigit()
-    stack.close()
 
 
 def test_an_unknown_name_or_a_clash_fails_the_boot(boot, remote):

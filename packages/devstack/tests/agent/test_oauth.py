@@ -1,16 +1,22 @@
 import asyncio
+import urllib.error
+from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
+import httpx2
 import pytest
 
 from devstack import ConfigError, Identity
 from devstack.agent import (
+    AgentError,
     CallTool,
     Finish,
+    OAuthConfig,
     Script,
     ToolContext,
     assert_order,
     async_run_query,
+    fail_next,
     run_query,
     tool,
 )
@@ -164,8 +170,9 @@ def test_a_token_that_is_forgotten_during_its_refresh_stays_forgotten(agent, sig
         run_query(stack, "again")
 
 
-def test_a_token_outlives_a_restart(agent, sign_in, used, tmp_path):
-    config = {"state": {"path": tmp_path / "state.db"}}
+def test_a_token_outlives_a_restart(agent, sign_in, used, tmp_path, monkeypatch):
+    monkeypatch.setenv("STATE_KEY", "k" * 32)
+    config = {"state": {"path": tmp_path / "state.db", "key_env": "STATE_KEY"}}
     sign_in(first := agent(config))
     first.close()
     run_query(agent(config), "again")
@@ -177,8 +184,98 @@ def test_a_token_outlives_a_restart(agent, sign_in, used, tmp_path):
     [
         ({"token_url": "http://id.example/token"}, "must be an https URL"),
         ({"client_secret_env": "NO_SUCH_VARIABLE"}, "NO_SUCH_VARIABLE, which is not set"),
+        ({"token_url": None}, "both authorize_url and token_url"),
+        ({"token_url": None, "authorize_url": None}, "a client_id needs an issuer"),
+        ({"client_id": None}, "needs a client_id"),
+        (dict.fromkeys(["token_url", "authorize_url", "client_id", "client_secret"]), "an issuer"),
     ],
 )
 def test_a_bad_provider_fails_the_boot(agent, settings, message):
     with pytest.raises(ConfigError, match=message):
         agent(**settings)
+
+
+def status_error(status):
+    request = httpx2.Request("GET", "http://127.0.0.1/")
+    return httpx2.HTTPStatusError("no", request=request, response=httpx2.Response(status))
+
+
+def raised_from(cause):
+    error = RuntimeError("wrapped")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "renewed"),
+    [
+        (status_error(401), True),
+        (urllib.error.HTTPError("http://127.0.0.1/", 401, "no", {}, None), True),
+        (ExceptionGroup("", [raised_from(status_error(401))]), True),
+        (AgentError("unauthorized", "revoked"), True),
+        (status_error(500), False),
+    ],
+)
+def test_a_tools_401_ends_the_token_but_does_not_repeat_the_call(
+    agent, sign_in, used, error, renewed
+):
+    sign_in(stack := agent())
+    fail_next(stack, "repos", error=error)
+    assert "failed" in run_query(stack, "again").result
+    assert len(used) == 1
+    run_query(stack, "again")
+    assert (used[1] != used[0]) == renewed
+
+
+def test_a_retry_after_a_401_gets_a_fresh_token(agent, sign_in, provider, used):
+    sign_in(stack := agent({"tools": {"repos": {"retries": 1}}}))
+    fail_next(stack, "repos", error=status_error(401))
+    run_query(stack, "again")
+    assert used == provider.issued
+    assert len(used) == 2
+
+
+@pytest.mark.parametrize("well_known", ["oauth-authorization-server", "openid-configuration"])
+def test_an_issuer_is_enough_to_find_the_endpoints(agent, sign_in, provider, used, well_known):
+    provider.well_known, provider.lifetime = well_known, 1
+    sign_in(stack := agent(issuer=provider.url, authorize_url=None, token_url=None))
+    run_query(stack, "again")
+    assert used == provider.issued
+    assert len(used) == 2
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ({"issuer": "http://127.0.0.1/other"}, "different issuer"),
+        ({"code_challenge_methods_supported": ["plain"]}, "PKCE"),
+        ({"token_endpoint": "ftp://127.0.0.1/token"}, "https"),
+    ],
+)
+def test_unfit_metadata_starts_no_sign_in(agent, provider, metadata, message):
+    provider.metadata = metadata
+    stack = agent(issuer=provider.url, authorize_url=None, token_url=None)
+    assert message in run_query(stack, "go").result
+
+
+def test_a_callback_must_name_the_issuer_that_was_asked(agent, ask, provider):
+    provider.metadata = {"authorization_response_iss_parameter_supported": True}
+    stack = agent(issuer=provider.url, authorize_url=None, token_url=None)
+    endings = ["", f"&iss={provider.url}/", f"&iss={provider.url}"]
+    replies = [stack.client().get(provider.consent(ask(stack)) + ending) for ending in endings]
+    assert ([reply.status_code for reply in replies], len(provider.issued)) == ([502, 502, 200], 1)
+
+
+def test_a_provider_may_be_an_object(boot, provider):
+    @tool(oauth="hub")
+    def whose(context: ToolContext) -> str:
+        return context.token.upper()
+
+    hub = SimpleNamespace(token=lambda identity: {"dev": "token-of-dev"}.get(identity.user))
+    providers = {"hub": hub, "other": OAuthConfig(**provider.settings())}
+    script = Script(CallTool("whose"), lambda ctx: Finish(ctx.observations[0].text))
+    stack = boot(tools=[whose], planner=script, oauth_providers=providers)
+    assert run_query(stack, "go").result == "TOKEN-OF-DEV"
+    assert "no token" in run_query(stack, "go", identity=Identity("dev", "ann", "s")).result
+    with pytest.raises(ConfigError, match="a method token"):
+        boot(oauth_providers={"hub": "a-token"})

@@ -6,10 +6,20 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import pytest
+from opentelemetry import trace
 from pydantic import Field
 
 from devstack import ConfigError, Identity
-from devstack.agent import CallTool, Finish, Script, ToolContext, fail_next, run_query, tool
+from devstack.agent import (
+    Attachment,
+    CallTool,
+    Finish,
+    Script,
+    ToolContext,
+    fail_next,
+    run_query,
+    tool,
+)
 
 
 @pytest.fixture
@@ -282,3 +292,35 @@ def test_a_cancel_interrupts_a_call_in_the_planners_own_asyncio_task(boot, latch
     assert latch.entered.wait(10)
     control(client, "cancel", task_id=task_id)
     assert stack["events"].wait("tool.failed").payload["code"] == "cancelled"
+
+
+def test_extra_tools_join_the_configured_ones(boot):
+    stack = boot({"catalog": {"functions": ["textwrap:dedent"]}}, extra_tools=[book])
+    listed = stack.client().get("/v1/tools").json()["tools"]
+    assert [each["name"] for each in listed] == ["dedent", "book"]
+
+
+@pytest.mark.parametrize("skip", [[], ["artifacts"]])
+def test_a_function_may_return_an_attachment(boot, skip):
+    def chart():
+        return {"title": "sales", "charts": [Attachment("image/png", b"\x89PNG")]}
+
+    stack = boot(skip=skip, tools=[chart], planner=Script(CallTool("chart"), Finish()))
+    (seen,) = run_query(stack, "go").observations
+    (image,) = seen.attachments
+    assert (image.content, image.artifact is None) == (b"\x89PNG", bool(skip))
+    assert seen.result == {"title": "sales", "charts": [str(image)]}
+
+
+def test_a_control_runs_in_the_requests_trace(boot, monkeypatch):
+    stack, seen = boot(), []
+    apply = type(stack["steering"]).apply
+
+    def spy(*arguments):
+        seen.append(trace.get_current_span().get_span_context().trace_id)
+        return apply(*arguments)
+
+    monkeypatch.setattr(type(stack["steering"]), "apply", spy)
+    for headers in {"traceparent": f"00-{7:032x}-{9:016x}-01"}, {}:
+        stack.client().post("/v1/control/start", json={"query": "go"}, headers=headers)
+    assert seen == [7, 0]

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import anyio
 from mcp.server.mcpserver import Context, MCPServer
@@ -9,7 +10,18 @@ from mcp.server.mcpserver.exceptions import ToolError
 
 server = MCPServer("test", log_level="WARNING")
 server.tool(name="pid", structured_output=False)(lambda: os.getpid())
-server.tool(name="die")(lambda: os._exit(1))
+
+
+@server.tool()
+def die(note: str) -> None:
+    with Path(note).open("a") as file:
+        file.write("ran\n")
+    os._exit(1)
+
+
+@server.tool()
+def traceparent(ctx: Context) -> str:
+    return ctx.request_context.meta["traceparent"]
 
 
 @server.tool()

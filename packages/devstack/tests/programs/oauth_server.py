@@ -25,7 +25,7 @@ class Client(ClientMixin):
         return secret == "client-secret"
 
     def check_endpoint_auth_method(self, method, endpoint):
-        return (method == "none") == (self.client_id == "public")
+        return (method == "none") == self.client_id.startswith("public")
 
     def check_response_type(self, response_type):
         return response_type == "code"
@@ -41,6 +41,13 @@ class OAuthServer:
         self.lifetime = 3600
         self.issued = []
         self.refreshable = set()
+        self.grants = {}
+        """For each access token, its `resource` and `scope`."""
+        self.requests = []
+        self.registered = []
+        self.metadata = {}
+        """Changes to what it publishes."""
+        self.well_known = "oauth-authorization-server"
         codes, outer = {}, self
         methods = ["client_secret_basic", "client_secret_post", "none"]
 
@@ -48,6 +55,8 @@ class OAuthServer:
             token["expires_in"] = self.lifetime
             self.issued.append(token["access_token"])
             self.refreshable.add(token["refresh_token"])
+            resource = request.payload.data.get("resource")
+            self.grants[token["access_token"]] = resource, token.get("scope", "").split()
 
         class CodeGrant(grants.AuthorizationCodeGrant):
             TOKEN_ENDPOINT_AUTH_METHODS = methods
@@ -95,6 +104,27 @@ class OAuthServer:
             user = None if "deny" in request.headers else "somebody"
             grant = server.get_consent_grant(end_user=user)
             return server.create_authorization_response(grant=grant, grant_user=user)
+
+        @self.app.before_request
+        def record():
+            self.requests.append((request.path, request.values.to_dict()))
+
+        @self.app.post("/register")
+        def register():
+            self.registered.append(request.json)
+            return {**request.json, "client_id": f"public-{len(self.registered)}"}, 201
+
+        @self.app.get("/.well-known/<name>")
+        def metadata(name):
+            published = {
+                "issuer": self.url,
+                "authorization_endpoint": f"{self.url}/authorize",
+                "token_endpoint": f"{self.url}/token",
+                "registration_endpoint": f"{self.url}/register",
+                "code_challenge_methods_supported": ["S256"],
+                "token_endpoint_auth_methods_supported": methods,
+            }
+            return (published | self.metadata, 200) if name == self.well_known else ("", 404)
 
     def settings(self, **changes):
         return {

@@ -19,10 +19,10 @@ from devstack.agent._tasks.pauses import pauses
 from devstack.agent._tasks.sessions import sessions
 from devstack.agent._tasks.steering import scope_checker, steering
 from devstack.agent._tasks.tasks import tasks
-from devstack.agent._tools.catalog import catalog, tools
+from devstack.agent._tools.catalog import catalog, extra_tools, stand_ins, tools
 from devstack.agent._tools.invoker import invoker
-from devstack.agent._tools.mcp import mcp_layer
-from devstack.agent._tools.oauth import CALLBACK_PATH, oauth, oauth_providers
+from devstack.agent._tools.mcp.layer import mcp_layer
+from devstack.agent._tools.oauth.gate import CALLBACK_PATH, oauth, oauth_providers
 
 # The callback checks its caller for itself, as a provider may allow anonymous ones.
 _http = http_server(
@@ -35,7 +35,8 @@ runtime = Assembly(config=AgentConfig)
 for _layer in (
     *(audit, state, artifacts, events, span_exporter, telemetry, sessions, tasks, pauses),
     *(memory, skills, llm, planner),
-    *(tools, catalog, mcp_layer, approvals, oauth_providers, oauth, invoker),
+    *(tools, extra_tools, stand_ins, catalog),
+    *(approvals, oauth_providers, oauth, mcp_layer, invoker),
     *(scope_checker, steering, run_loop),
     *(drafts_root, drafts, topology, api, _auth, default_identity, _http),
 ):
@@ -58,6 +59,8 @@ class layers:  # noqa: N801
     telemetry = telemetry
     span_exporter = span_exporter
     tools = tools
+    extra_tools = extra_tools
+    stand_ins = stand_ins
     auth = _auth
     identity = default_identity
     http = _http
@@ -68,5 +71,6 @@ class layers:  # noqa: N801
     topology: Layer[object] = topology
     steering: Layer[object] = steering
     catalog: Layer[object] = catalog
+    mcp: Layer[object] = mcp_layer
     approvals: Layer[object] = approvals
     oauth: Layer[object] = oauth

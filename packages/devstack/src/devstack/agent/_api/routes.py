@@ -5,6 +5,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from opentelemetry import context, propagate
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -34,8 +35,8 @@ from devstack.agent._tasks.pauses import Pauses
 from devstack.agent._tasks.sessions import Sessions
 from devstack.agent._tasks.steering import Steering
 from devstack.agent._tasks.tasks import Task, Tasks
-from devstack.agent._tools.catalog import Catalog
-from devstack.agent._tools.oauth import OAuth
+from devstack.agent._tools.invoker import Invoker
+from devstack.agent._tools.oauth.gate import OAuth
 
 _TOOL_FIELDS = (
     *("name", "description", "schema", "source"),
@@ -68,7 +69,11 @@ class _Core:
         body = await json_of(request, self.limit)
         if method == "start" and (key := request.headers.get("idempotency-key")):
             body.setdefault("idempotency_key", key)
-        task = await self.steering.apply(identity, method, body)
+        outer = context.attach(propagate.extract(request.headers))
+        try:
+            task = await self.steering.apply(identity, method, body)
+        finally:
+            context.detach(outer)
         return reply({"task_id": task.task_id, "status": task.status})
 
     async def stream(self, request: Request) -> Response:
@@ -105,10 +110,10 @@ class _Core:
         return reply(act(identity))
 
 
-def _tools(catalog: Catalog) -> list[Route]:
+def _tools(invoker: Invoker) -> list[Route]:
     async def list_tools(request: Request) -> Response:
-        caller()
-        tools = catalog.tools.values()
+        await invoker.prepare(identity := caller())
+        tools = invoker.tools_for(identity)
         return reply({"tools": [{key: getattr(t, key) for key in _TOOL_FIELDS} for t in tools]})
 
     return [Route("/tools", list_tools)]
@@ -184,7 +189,7 @@ async def _open(
     tasks: Tasks,
     pauses: Pauses,
     steering: Steering,
-    catalog: Catalog | None = None,
+    invoker: Invoker | None = None,
     artifacts: Artifacts | None = None,
     oauth: OAuth | None = None,
     drafts: Drafts | None = None,
@@ -192,7 +197,7 @@ async def _open(
 ) -> Starlette:
     limit = config.http.max_body_bytes
     routes = _Core(limit, audit, events, sessions, tasks, pauses, steering).routes()
-    routes += _tools(catalog) if catalog else []
+    routes += _tools(invoker) if invoker else []
     routes += _artifacts(artifacts) if artifacts else []
     routes += _oauth(oauth) if oauth else []
     routes += _drafts(drafts, limit) if drafts else []

@@ -82,6 +82,9 @@ class StoreConfig(_Table):
 
     driver: str | None = None
     path: Path | None = None
+    key_env: str | None = None
+    key_file: Path | None = None
+    """This or ``key_env`` holds the key that encrypts the OAuth tokens in a state file."""
 
     @model_validator(mode="after")
     def _has_what_its_driver_needs(self) -> Self:
@@ -89,6 +92,8 @@ class StoreConfig(_Table):
             raise ValueError("the sqlite driver needs a path")
         if self.driver == "memory" and self.path is not None:
             raise ValueError("the memory driver would not write to the path; leave one out")
+        if self.key_env is not None and self.key_file is not None:
+            raise ValueError("set either key_env or key_file, not both")
         return self
 
     def chosen(self) -> str:
@@ -182,7 +187,7 @@ class ToolConfig(_Table):
 
 
 class McpConfig(_Table):
-    """An ``[mcp.NAME]`` table: how to reach one MCP server."""
+    """An ``[mcp.NAME]`` table: how to reach one MCP server, and the gates of all its tools."""
 
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -191,6 +196,12 @@ class McpConfig(_Table):
     headers: dict[str, SecretStr] = {}
     prefix: str = ""
     start_timeout: Annotated[float, Field(gt=0, le=120)] = 30
+    tools: tuple[str, ...] | None = None
+    """The only tools to offer, by the server's own names."""
+    approval: bool = False
+    timeout: PositiveFloat = 60
+    retries: NonNegativeInt = 0
+    oauth: str | None = None
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -198,21 +209,39 @@ class McpConfig(_Table):
             raise ValueError("give either a command or a url")
         if (self.env or self.cwd) if self.url else self.headers:
             raise ValueError("env and cwd go with a command, and headers with a url")
+        if self.url and self.oauth is not None and not is_secure(self.url):
+            raise ValueError("with oauth, the url must be https, or http on loopback")
         return self
 
 
 class OAuthConfig(_Table):
-    """An ``[oauth.NAME]`` table: one provider of users' tokens."""
+    """An ``[oauth.NAME]`` table: one provider of users' tokens. What it omits is discovered."""
 
-    authorize_url: SecureUrl
-    token_url: SecureUrl
-    client_id: str
+    issuer: SecureUrl | None = None
+    authorize_url: SecureUrl | None = None
+    token_url: SecureUrl | None = None
+    client_id: str | None = None
     client_secret: SecretStr | None = None
     client_secret_env: str | None = None
     client_auth: Literal["client_secret_basic", "client_secret_post"] = "client_secret_basic"
     scopes: tuple[str, ...] = ()
     redirect_uri: SecureUrl | None = None
     anonymous_callback: bool = False
+    send_resource: bool = True
+
+    @model_validator(mode="after")
+    def _says_whose_client_it_is(self) -> Self:
+        if (self.authorize_url is None) != (self.token_url is None):
+            raise ValueError("give both authorize_url and token_url, or neither")
+        if self.client_id is None:
+            if self.token_url or self.client_secret or self.client_secret_env:
+                raise ValueError("a token_url or a client secret needs a client_id")
+        elif not (self.issuer or self.token_url):
+            raise ValueError(
+                "a client_id needs an issuer, or authorize_url and token_url. "
+                "Otherwise an MCP server could choose who gets the client's credentials"
+            )
+        return self
 
 
 class PlannerConfig(_Table):
@@ -277,4 +306,6 @@ class AgentConfig(_Table):
     def _stores_are_apart(self) -> Self:
         if self.state.path is not None and self.state.path == self.artifacts.path:
             raise ValueError("state.path and artifacts.path must be two files")
+        if self.artifacts.key_env or self.artifacts.key_file:
+            raise ValueError("artifacts are not encrypted; key_env and key_file go in [state]")
         return self

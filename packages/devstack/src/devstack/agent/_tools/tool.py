@@ -54,6 +54,17 @@ class Attachment:
 
     media_type: str
     content: bytes = field(repr=False)
+    artifact: str | None = field(default=None, compare=False)
+    """The id under which the runtime has stored the content, if it has."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.media_type, str) or type(self.content) is not bytes:
+            raise TypeError('an Attachment takes a media type and bytes, as ("image/png", data)')
+
+    def __str__(self) -> str:
+        """The placeholder that stands for it in a result."""
+        stored = f", artifact {self.artifact}" if self.artifact else ""
+        return f"[{self.media_type:.100}, {len(self.content)} bytes{stored}]"
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,8 @@ class Observation:
     attachments: tuple[Attachment, ...] = ()
     call_id: str = field(default="", compare=False)
     """The same as in the call's events."""
+    remarks: str = ""
+    """What an MCP tool sent beside a structured result, such as a link. It ends ``text``."""
 
     @property
     def text(self) -> str:
@@ -78,11 +91,21 @@ class Observation:
             return f"The call {verb}: {self.error}"
         if self.artifact:
             return f"{self.result}\n[Cut short. The whole result is artifact {self.artifact}.]"
-        return as_text(self.result)
+        return as_text(self.result) + (self.remarks and f"\n{self.remarks}")
 
 
 Bind = Callable[[dict[str, Any], ToolContext], Callable[[], Any]]
 """Checks a tool's arguments and returns its call, which is async or else needs a thread."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A tool, with what the runtime needs to call it."""
+
+    tool: Tool
+    bind: Bind
+    url: str | None = None
+    """Of the MCP server that gets the tool's token, if that is reached over HTTP."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -125,7 +148,7 @@ def _policy(options: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"@tool: {problems(error)}") from None
 
 
-def from_function(function: Callable[..., Any]) -> tuple[Tool, Bind]:
+def from_function(function: Callable[..., Any]) -> Entry:
     if not inspect.isroutine(function):
         raise TypeError(f"a tool is a function or a method, not {function!r}")
     options = getattr(function, _OPTIONS, {})
@@ -147,7 +170,7 @@ def from_function(function: Callable[..., Any]) -> tuple[Tool, Bind]:
 
     description = options.get("description") or inspect.getdoc(function) or ""
     about: dict[str, Any] = {"description": description, "schema": schema, "signature": signature}
-    return Tool(name=name, **about, **_policy(options)), bind
+    return Entry(Tool(name=name, **about, **_policy(options)), bind)
 
 
 def _parameters(function: Callable[..., Any], name: str) -> tuple[inspect.Signature, list[str]]:

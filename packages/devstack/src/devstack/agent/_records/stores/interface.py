@@ -12,6 +12,9 @@ from devstack import Identity
 from devstack.agent._base.identity import owner_of
 from devstack.agent._base.json import plain
 
+SECRET_KIND = "oauth_token"
+"""The kind of state that a driver must not write to a disk in clear."""
+
 
 class Shelves(Protocol):
     """Bytes by shelf and key. Both are ASCII."""

@@ -1,0 +1,1 @@
+"""Users' OAuth tokens: getting, keeping and renewing them."""
