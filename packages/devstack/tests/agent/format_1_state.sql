@@ -19,3 +19,4 @@ INSERT INTO entries VALUES (10, '["dev", "dev", "dev", "task"]', '"a7c33bf81d544
 INSERT INTO entries VALUES (11, '["devstack", "runtime", "runtime", "task_owner"]', '"1fd6f3594bec4b4ea47050874d290bed"', CAST('{"owner": ["dev", "dev", "dev"], "scopes": []}' AS BLOB));
 INSERT INTO entries VALUES (12, '["devstack", "runtime", "runtime", "unfinished"]', '"1fd6f3594bec4b4ea47050874d290bed"', CAST('true' AS BLOB));
 INSERT INTO entries VALUES (13, '["dev", "dev", "dev", "task"]', '"1fd6f3594bec4b4ea47050874d290bed"', CAST('{"task_id": "1fd6f3594bec4b4ea47050874d290bed", "query": "pending", "status": "pending", "notes": [], "result": null, "error": null, "code": null, "created_at": 1798289090.9951417, "updated_at": 1798289090.9951427}' AS BLOB));
+INSERT INTO entries VALUES (14, '["dev", "dev", "*", "oauth_token"]', '"hub"', CAST('{"access_token": "clear-access-7731", "refresh_token": "clear-refresh-7731", "stale_at": null}' AS BLOB));

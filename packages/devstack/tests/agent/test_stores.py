@@ -165,9 +165,9 @@ def test_a_newer_format_is_refused_untouched(boot, durable, store):
     config, path = {store: durable[store]}, durable[store]["path"]
     boot(config).close()
     with contextlib.closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     before = contents(path.parent)
-    with pytest.raises(ConfigError, match="has format 2, and this devstack reads up to 1"):
+    with pytest.raises(ConfigError, match="has format 3, and this devstack reads up to"):
         boot(config)
     assert contents(path.parent) == before
 
@@ -176,9 +176,9 @@ def test_a_newer_format_that_is_only_in_the_wal_is_refused_untouched(boot, durab
     config, path = {"state": durable["state"]}, durable["state"]["path"]
     boot(config).close()
     code = "import os, sqlite3, sys; c = sqlite3.connect(sys.argv[1])"
-    subprocess.run(python(f"{code}; c.execute('PRAGMA user_version = 2'); os._exit(0)", path))
+    subprocess.run(python(f"{code}; c.execute('PRAGMA user_version = 3'); os._exit(0)", path))
     before = path.read_bytes(), Path(f"{path}-wal").read_bytes()
-    with pytest.raises(ConfigError, match="has format 2"):
+    with pytest.raises(ConfigError, match="has format 3"):
         boot(config)
     assert (path.read_bytes(), Path(f"{path}-wal").read_bytes()) == before
 

@@ -17,7 +17,7 @@ def _slot(name: str, store: Callable[[Shelves], T]) -> Slot[T]:
         return store(MemoryShelves())
 
     def sqlite(config: AgentConfig) -> Iterator[T]:
-        with opened(name, getattr(config, name).path) as shelves:
+        with opened(name, getattr(config, name)) as shelves:
             yield store(shelves)
 
     return Slot(
