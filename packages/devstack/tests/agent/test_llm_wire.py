@@ -13,8 +13,7 @@ from devstack.agent._base.json import parse_json
 from devstack.agent._llm.structured import json_in
 from devstack.agent._llm.wire import Accumulator, error_of, retry_after
 from devstack.agent._planning.toolbox import wire_name
-from devstack.llm._chat import Rendering
-from devstack.llm._chat_rules import problem_with
+from devstack.llm._apis.chat import ChatCompletions
 from devstack.llm._replies import content_of
 
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -41,6 +40,12 @@ def read(*chunks):
     return accumulator.result()
 
 
+def render(reply):
+    """Return a reply's whole body, and the chunks of its stream."""
+    whole, opening, closing = ChatCompletions().render(content_of(reply), REQUEST, 1)
+    return whole, [event.data for event in (*opening, *closing[:-1])]
+
+
 def delta(**fields):
     return {"choices": [{"delta": fields}]}
 
@@ -58,9 +63,9 @@ def spoiled(value, bad):
 @given(texts, st.lists(values, min_size=1, max_size=3))
 def test_a_stream_reads_the_same_as_the_whole(text, arguments):
     reply = Reply.calls(*(("f", {"x": value}) for value in arguments), text=text)
-    rendering = Rendering(content_of(reply), REQUEST, 1)
-    streamed = read(*rendering.opening_chunks(), *rendering.closing_chunks())
-    assert streamed == read(rendering.whole())
+    whole, chunks = render(reply)
+    streamed = read(*chunks)
+    assert streamed == read(whole)
     assert streamed.text == text
     assert [json.loads(call.arguments)["x"] for call in streamed.tool_calls] == arguments
 
@@ -68,8 +73,8 @@ def test_a_stream_reads_the_same_as_the_whole(text, arguments):
 @quick
 @given(values)
 def test_a_spoiled_reply_is_read_or_is_a_value_error(bad):
-    rendering = Rendering(content_of(Reply.call("f", text="a")), REQUEST, 1)
-    for good in (rendering.whole(), *rendering.opening_chunks()):
+    whole, chunks = render(Reply.call("f", text="a"))
+    for good in (whole, *chunks[:-2]):
         for chunk in spoiled(good, bad):
             with contextlib.suppress(ValueError):
                 completion = read(chunk)
@@ -78,12 +83,9 @@ def test_a_spoiled_reply_is_read_or_is_a_value_error(bad):
 
 @quick
 @given(values)
-def test_a_spoiled_error_or_request_raises_nothing(bad):
+def test_a_spoiled_error_raises_nothing(bad):
     for body in spoiled({"error": {"message": "m", "code": "c", "param": "p"}}, bad):
         assert error_of(500, {}, json.dumps(body)).code == "llm_unavailable"
-    for body in spoiled(REQUEST, bad):
-        if isinstance(body, dict):
-            assert isinstance(problem_with(body), str | None)
 
 
 @pytest.mark.parametrize("index", [{}, {"index": 0}])

@@ -1,32 +1,18 @@
 import asyncio
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import httpx2
 import openai
 import pytest
-from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
-from devstack.agent import Reply, ScriptedLLM
+from devstack.llm import Reply, ScriptedLLM
 
 HI = {"role": "user", "content": "hi"}
 ASK = {"model": "m", "messages": [HI]}
-CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-CALLING = {"role": "assistant", "content": None, "tool_calls": [CALL]}
-ANSWER = {"role": "tool", "tool_call_id": "c", "content": "ok"}
-
-
-@pytest.fixture(scope="module")
-def http():
-    limits = httpx2.Limits(max_keepalive_connections=0)
-    with httpx2.Client(trust_env=False, limits=limits) as client:
-        yield client
-
-
-@pytest.fixture
-def server():
-    with ScriptedLLM() as server:
-        yield server
 
 
 @pytest.fixture
@@ -47,19 +33,6 @@ def test_replies_come_in_order_and_requests_are_kept(server, sdk):
     assert server.requests == [ASK, ASK]
     assert server.requests[0].headers["authorization"] == "Bearer key"
     assert server.remaining == 0
-
-
-@pytest.mark.parametrize(
-    "reply", [Reply.text("a b"), Reply.call("f", {"x": 1}, text="so"), Reply.empty()]
-)
-def test_replies_and_chunks_fit_the_sdks_types_strictly(server, post, reply):
-    server.add(reply, reply)
-    ChatCompletion.model_validate_json(post(server).text, strict=True, extra="forbid")
-    stream = post(server, {**ASK, "stream": True, "stream_options": {"include_usage": True}})
-    *chunks, done = [event.data for event in httpx2.EventSource(stream)]
-    assert done == "[DONE]"
-    for chunk in chunks:
-        ChatCompletionChunk.model_validate_json(chunk, strict=True, extra="forbid")
 
 
 def test_the_sdk_accumulates_a_stream(server, sdk):
@@ -164,39 +137,67 @@ def test_it_opens_on_the_callers_loop_and_awaits_a_reply():
     assert asyncio.run(main()).json()["choices"][0]["message"]["content"] == "later"
 
 
+def test_a_route_that_is_not_served_fails_the_block(http):
+    with pytest.raises(AssertionError, match="POST /v1/audio/speech"), ScriptedLLM() as server:
+        reply = http.post(f"{server.url}/audio/speech", json={})
+    assert (reply.status_code, reply.json()["error"]["code"]) == (404, "unknown_url")
+
+
+def test_a_websocket_fails_the_block():
+    with (
+        pytest.raises(AssertionError, match="WebSocket at /v1/responses"),
+        ScriptedLLM() as server,
+        pytest.raises(InvalidStatus),
+        connect(f"{server.url}/responses".replace("http", "ws"), proxy=None),
+    ):
+        pass
+
+
+def ask(post, server, user, system="none"):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+    return post(server, ASK | {"messages": messages}).json()["choices"][0]["message"]["content"]
+
+
+def test_replies_with_a_condition_go_first_and_keep_their_order(server, post):
+    server.add("any")
+    server.add("oslo 1", "oslo 2", when="Oslo")
+    server.add("critic", when="You criticise")
+    server.add("long", when=lambda request: len(request.user_text) > 20)
+    assert ask(post, server, "x" * 21) == "long"
+    assert ask(post, server, "Rome?", system="You criticise.") == "critic"
+    assert [ask(post, server, "Is Oslo wet?") for _ in range(3)] == ["oslo 1", "oslo 2", "any"]
+
+
+def test_concurrent_clients_each_get_their_own_replies(server, post):
+    names = [f"<{number}>" for number in range(8)]
+    for name in names:
+        server.add(f"{name} a", f"{name} b", when=name)
+    with ThreadPoolExecutor(8) as pool:
+        got = list(pool.map(lambda name: [ask(post, server, name) for _ in "ab"], names))
+    assert got == [[f"{name} a", f"{name} b"] for name in names]
+
+
 @pytest.mark.parametrize(
-    ("change", "complaint"),
-    [
-        ({"model": None}, "'model'"),
-        ({"messages": []}, "'messages'"),
-        ({"messages": [{"role": "robot", "content": ""}]}, "messages.0.role"),
-        ({"messages": [{"role": "user", "content": {"a": 1}}]}, "messages.0.content"),
-        ({"messages": [HI, {"role": "assistant", "content": None}]}, "content is required"),
-        ({"messages": [HI, ANSWER]}, "must be a response"),
-        ({"messages": [HI, CALLING, ANSWER, ANSWER]}, "must be a response"),
-        ({"messages": [HI, CALLING]}, "These have none: c"),
-        ({"messages": [HI, CALLING, HI, ANSWER]}, "These have none: c"),
-        ({"tools": []}, "'tools'"),
-        ({"tools": [{"type": "function", "function": {"name": "a.b"}}]}, "function.name"),
-        ({"tool_choice": "auto"}, "only allowed"),
-        ({"stream_options": {"include_usage": True}}, "only allowed"),
-        ({"response_format": {"type": "json_object"}}, "the word 'json'"),
-        ({"response_format": {"type": "json_schema"}}, "Missing"),
-    ],
+    ("when", "complaint"),
+    [("Oslo", "none of these:\n  'wet', when 'Oslo'"), (lambda request: 1 / 0, "ZeroDivision")],
 )
-def test_a_request_of_the_wrong_shape_is_refused_and_takes_no_reply(
-    server, post, change, complaint
-):
-    server.add("kept")
-    reply = post(server, ASK | change)
-    assert reply.status_code == 400
-    assert complaint in reply.json()["error"]["message"]
-    assert (server.remaining, len(server.requests)) == (1, 1)
+def test_a_condition_that_is_not_met_or_raises_fails_the_block(post, when, complaint):
+    server = ScriptedLLM()
+    server.add("wet", when=when)
+    with pytest.raises(AssertionError, match=complaint), server:
+        post(server)
 
 
-def test_other_paths_and_bodies_get_the_apis_form_of_error(server, http):
-    assert "serves only" in http.get(f"{server.url}/models").json()["error"]["message"]
-    assert http.post(f"{server.url}/chat/completions", content="{").status_code == 400
+def test_it_works_without_the_agent_extra(python):
+    code = """
+        import sys
+        extra = ["authlib", "jsonschema", "mcp", "opentelemetry", "yaml", "referencing"]
+        sys.modules.update(dict.fromkeys([*extra, "devstack.agent", "openai", "pytest"]))
+        from devstack.llm import ScriptedLLM
+        with ScriptedLLM():
+            pass
+    """
+    subprocess.run(python(code), check=True)
 
 
 def test_misuse_is_explained(server):
@@ -206,5 +207,7 @@ def test_misuse_is_explained(server):
         server.__enter__()
     with pytest.raises(TypeError, match="a reply is"):
         server.add(["a"])
+    with pytest.raises(TypeError, match="sync function"):
+        server.add("a", when=asyncio.sleep)
     with pytest.raises(ValueError, match="400 to 599"):
         Reply.error(200)

@@ -14,7 +14,7 @@ from devstack._engine.stack import Stack, lifecycle_of, step_of
 from devstack._model.declarations import by_name, names_of
 from devstack._model.errors import PlanError, suggest
 from devstack._model.injection import parameters
-from devstack._pytest.plugin import OPEN_STACKS, OWN_STACKS
+from devstack._pytest.plugin import OPEN_STACKS, OWN_STACKS, outliving_a_test
 from devstack._pytest.watch import Watch
 
 __tracebackhide__ = True  # pytest then shows the layer's own frames, and not the plumbing.
@@ -96,7 +96,7 @@ class StackFixture:
         stack = assemble()
         if any(step_of(stack.plan, name).action == "build" for name in self.share):
             lender = self._lender(request)
-            stack = assemble(share=lender.lend(stack.config, faked))
+            stack = assemble(share=lender.lend(stack.config, faked, request))
             # This runs once the stack has closed, and also if it has failed to open.
             request.addfinalizer(lender.take_back)
         lifecycle_of(stack).supervisor.for_tests = True
@@ -154,11 +154,12 @@ class _Lender:
         self._plan = plan
         self._stack: Stack | None = None
 
-    def lend(self, config: Any, faked: list[str]) -> Stack:
+    def lend(self, config: Any, faked: list[str], request: pytest.FixtureRequest) -> Stack:
         if self._stack is not None and lifecycle_of(self._stack).supervisor.broken():
             self.close()
         if self._stack is None:
-            self._stack = self._plan(config, faked).__enter__()
+            with outliving_a_test(request):
+                self._stack = self._plan(config, faked).__enter__()
         return self._stack
 
     def take_back(self) -> None:

@@ -1,14 +1,17 @@
-"""The pytest plugin. It loads in every run, so it imports nothing else until a test has a stack."""
+"""The pytest plugin. It loads in every run, so it imports nothing else until a test needs that."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
+    from devstack._pytest.llm.endpoint import Endpoint, Scene
     from devstack._pytest.watch import Watch
+    from devstack.llm import ScriptedLLM
 
 OPEN_STACKS = pytest.StashKey["list[Watch]"]()
 """The stacks that fixtures hold open now."""
@@ -21,6 +24,39 @@ _LOG_SIZES = pytest.StashKey[dict[Path, int]]()
 
 _SLOW_STEPS = "devstack_slow_steps"
 
+_LLM = "devstack_llm"
+
+_EARLY_ENDPOINT = pytest.StashKey["Endpoint"]()
+"""The scripted model's server, if the settings have it serve the whole run."""
+
+_BESIDE_LLM = pytest.StashKey[set[str]]()
+"""The fixtures of the tests that use the scripted model."""
+
+_SCENE = pytest.StashKey["Scene"]()
+"""On a test: its script."""
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addini(
+        _LLM,
+        "point OpenAI's and Anthropic's clients at the scripted model for the whole run",
+        type="bool",
+        default=False,
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    if early_config.getini(_LLM):
+        from devstack._pytest.llm.endpoint import Endpoint
+
+        held = contextlib.ExitStack()
+        early_config.add_cleanup(held.close)
+        early_config.stash[_EARLY_ENDPOINT] = endpoint = Endpoint(held)
+        held.enter_context(endpoint.redirecting())
+    return (yield)
+
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
@@ -29,6 +65,65 @@ def pytest_configure(config: pytest.Config) -> None:
         "change the stack that a devstack fixture opens for this test.",
     )
     config.stash[OPEN_STACKS] = []
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    used = (getattr(item, "fixturenames", ()) for item in session.items)
+    session.config.stash[_BESIDE_LLM] = {name for names in used if _LLM in names for name in names}
+
+
+@pytest.fixture(scope="session")
+def _devstack_llm_endpoint(pytestconfig: pytest.Config) -> "Iterator[Endpoint]":
+    from devstack._pytest.llm.endpoint import Endpoint
+
+    with contextlib.ExitStack() as held:
+        yield pytestconfig.stash.get(_EARLY_ENDPOINT, None) or Endpoint(held)
+
+
+@pytest.fixture
+def devstack_llm(request: pytest.FixtureRequest) -> "Iterator[ScriptedLLM]":
+    """A scripted model, at which OpenAI's and Anthropic's clients are pointed for this test."""
+    scene = _scene_of(request)
+    with _endpoint(request).redirecting():  # An earlier fixture may have loaded real keys since.
+        yield scene.llm
+
+
+def _endpoint(request: pytest.FixtureRequest) -> "Endpoint":
+    endpoint: Endpoint = request.getfixturevalue("_devstack_llm_endpoint")
+    return endpoint
+
+
+def _scene_of(request: pytest.FixtureRequest) -> "Scene":
+    item = request.node
+    if _SCENE not in item.stash:
+        held = contextlib.ExitStack()
+        item.stash[_SCENE] = held.enter_context(_endpoint(request).scene())
+        item.addfinalizer(held.close)
+    scene: Scene = item.stash[_SCENE]
+    return scene
+
+
+@contextlib.contextmanager
+def outliving_a_test(request: pytest.FixtureRequest) -> Iterator[None]:
+    """Point what a fixture starts for several tests at the scripted model, if one will use that.
+
+    It adds no key, or a fixture that loads the missing ones for other tests would skip them.
+    """
+    with contextlib.ExitStack() as held:
+        if request.fixturename in request.config.stash.get(_BESIDE_LLM, ()):
+            held.enter_context(_endpoint(request).redirecting(add_keys=False))
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, Any, Any]:
+    __tracebackhide__ = True
+    if request.scope != "function":
+        with outliving_a_test(request):
+            return (yield)
+    if _LLM in request.fixturenames:  # So the order of a test's fixtures does not matter.
+        _scene_of(request)
+    return (yield)
 
 
 def _stacks_of(item: pytest.Item) -> "list[Watch]":
@@ -55,13 +150,29 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         item.stash.setdefault(_LOG_SIZES, {}).update(watch.log_sizes())
     # A crash fails the test itself. Left to the teardown, it would follow a test that "passed".
     try:
-        yield
+        with _judging_the_script(item):
+            yield
     except Exception as error:
         for watch in _stacks_of(item):
             watch.report_crashes(error)
         raise
     for watch in _stacks_of(item):
         watch.report_crashes(None)
+
+
+@contextlib.contextmanager
+def _judging_the_script(item: pytest.Item) -> Iterator[None]:
+    """The script is looked for last, since the test's body may be the first to ask for it."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except BaseException as error:
+        if _SCENE in item.stash:
+            item.stash[_SCENE].script.report(error)
+        raise
+    if _SCENE in item.stash:
+        item.stash[_SCENE].script.report(None)
+        item.stash[_SCENE].script.require_all_used()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,6 +183,10 @@ def pytest_runtest_makereport(
     if report.failed:
         for watch in _stacks_of(item):
             watch.add_evidence(report, item.stash.get(_LOG_SIZES, {}))
+        if _SCENE in item.stash:
+            item.stash[_SCENE].add_evidence(report)
+    if report.when == "teardown" and _SCENE in item.stash:
+        del item.stash[_SCENE]
     if report.when == "teardown" and OWN_STACKS in item.stash:
         # An attribute of the report travels with it from an xdist worker.
         steps = [step for watch in item.stash[OWN_STACKS] for step in watch.take_slow_steps()]

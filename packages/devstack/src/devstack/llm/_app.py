@@ -1,84 +1,137 @@
-"""The scripted server's HTTP side: reading a request, and sending a reply or a fault."""
+"""The HTTP side: finding a request's API, and sending a reply or a fault."""
 
 import asyncio
 import itertools
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
-from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from devstack.llm import _chat as chat
-from devstack.llm._json import parse_json
-from devstack.llm._replies import Content, Reply, SeenRequest, content_of
+from devstack.llm._apis import anthropic, embeddings, models, openai
+from devstack.llm._apis.base import Event, RefusalError, Rendering, WireApi, parse_object
+from devstack.llm._apis.table import APIS
+from devstack.llm._replies import Content
+from devstack.llm._requests import SeenRequest, View
+from devstack.llm._script import Script
 
 
-class WireApi(Protocol):
-    """A module that speaks one provider's API. `number` counts the requests, for repeatable ids."""
+class App:
+    def __init__(self, script: Script) -> None:
+        self._script = script
+        self._apis = {api.path: api() for api in APIS}
+        self._numbers = itertools.count(1)
 
-    PATH: str
-
-    def problem_with(self, body: dict[str, Any]) -> str | None: ...
-    def error_body(self, reply: Content) -> dict[str, Any]: ...
-    def whole(self, reply: Content, request: Mapping[str, Any], number: int) -> dict[str, Any]: ...
-    def frames(self, reply: Content, request: Mapping[str, Any], number: int) -> list[str]:
-        """Return the server-sent events of a stream, without its end unless it is a message."""
-
-
-_Headers = list[tuple[bytes, bytes]]
-_APIS: list[WireApi] = [chat]
-
-
-def application(answer: Callable[[SeenRequest, Reply | None], Awaitable[Reply]]) -> Starlette:
-    """Return the app. ``answer`` is given each request, with its refusal if it has earned one."""
-    numbers = itertools.count(1)
-
-    async def complete(api: WireApi, request: Request) -> ASGIApp:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            self._not_served(f"a WebSocket at {scope['path']}")
+            return await send({"type": "websocket.close"})
+        request = Request(scope, receive)
         try:
-            body = parse_json(await request.body())
+            response = await self._respond(request, await request.body())
         except ClientDisconnect:
-            return Response(status_code=400)
-        except ValueError:
-            body = None
-        if isinstance(body, dict):
-            problem = api.problem_with(body)
+            return None
+        await response(scope, receive, send)
+
+    async def _respond(self, request: Request, raw: bytes) -> ASGIApp:
+        path = request.scope["path"]
+        if request.method == "POST" and path in self._apis:
+            return await self._converse(self._apis[path], raw, request.headers)
+        is_anthropic = "anthropic-version" in request.headers or path.startswith("/v1/messages")
+        try:
+            return _json(self._look_up(request, raw, is_anthropic))
+        except RefusalError as refusal:
+            error_body = anthropic.error_body if is_anthropic else openai.error_body
+            return _error(error_body(refusal.reply), refusal.reply)
+
+    def _look_up(self, request: Request, raw: bytes, is_anthropic: bool) -> dict[str, Any]:
+        """Answer a request that takes no reply."""
+        path = request.scope["path"]
+        match request.method, path.split("/")[1:]:
+            case "POST", ["v1", "embeddings"]:
+                body = parse_object(raw)
+                self._script.embedding_requests.append(SeenRequest(body, request.headers, path))
+                return embeddings.embed(body)
+            case "POST", ["v1", "messages", "count_tokens"]:
+                return anthropic.count_tokens(parse_object(raw))
+            case "POST", ["v1", "traces", "ingest"]:  # openai-agents may have some left to upload.
+                return {}
+            case "GET", ["v1", "models"]:
+                return models.listing(self._script.models, is_anthropic)
+            case "GET", ["v1", "models", *name]:
+                return models.model("/".join(name), is_anthropic)
+        raise self._not_served(f"{request.method} {path}")
+
+    def _not_served(self, what: str) -> RefusalError:
+        served = ", ".join([*self._apis, "/v1/messages/count_tokens", "/v1/embeddings"])
+        problem = f"ScriptedLLM does not serve {what}. It serves only POST {served}"
+        problem += ", and GET /v1/models."
+        self._script.fail(problem, "unknown_url")
+        return RefusalError(problem, status=404, code="unknown_url")
+
+    async def _converse(self, api: WireApi, raw: bytes, headers: Mapping[str, str]) -> ASGIApp:
+        number = next(self._numbers)
+        body: dict[str, Any] = {}
+        view = View()
+        try:
+            body = parse_object(raw)
+            view = api.read(body)
+            api.check(body)
+        except RefusalError as refusal:
+            reply = refusal.reply
+            self._script.refuse(SeenRequest(body, headers, api.path, view), view, reply)
         else:
-            body, problem = {}, "The body of the request is not a JSON object."
-        number = next(numbers)
-        refusal = None if problem is None else Reply.error(400, problem)
-        reply = content_of(await answer(SeenRequest(body, request.headers), refusal))
+            reply = await self._script.answer(SeenRequest(body, headers, api.path, view), view)
         if reply.kind == "error":
-            return _error(api, reply)
-        return partial(_send, reply, *_body(api, reply, body, number))
-
-    async def elsewhere(request: Request, error: Exception) -> Response:
-        assert isinstance(error, HTTPException)
-        paths = ", ".join(api.PATH for api in _APIS)
-        message = f"ScriptedLLM serves only POST {paths}, not {request.method} {request.url.path}."
-        return _error(_APIS[0], Content(message, "error", status=error.status_code))
-
-    return Starlette(
-        routes=[Route(api.PATH, partial(complete, api), methods=["POST"]) for api in _APIS],
-        exception_handlers={HTTPException: elsewhere},
-    )
+            return _error(api.error_body(reply), reply)
+        encode = _stream if body.get("stream") else _whole
+        return partial(_send, reply, *encode(reply, api.render(reply, body, number)))
 
 
-def _error(api: WireApi, reply: Content) -> Response:
-    headers = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}
-    return Response(json.dumps(api.error_body(reply)), reply.status, headers, "application/json")
+def _json(body: dict[str, Any], status: int = 200, **headers: str) -> Response:
+    return Response(json.dumps(body), status, headers, "application/json")
+
+
+def _error(body: dict[str, Any], reply: Content) -> Response:
+    headers = {} if reply.retry_after is None else {"retry-after": reply.retry_after}
+    return _json(body, reply.status, **headers)
+
+
+def _whole(reply: Content, rendering: Rendering) -> tuple[dict[str, str], list[bytes]]:
+    body = (str(reply.text) if reply.kind == "malformed" else json.dumps(rendering.whole)).encode()
+    headers = {"content-type": "application/json", "content-length": str(len(body))}
+    return headers, [body[: len(body) // 2] if reply.kind in ("cut", "hang") else body]
+
+
+def _stream(reply: Content, rendering: Rendering) -> tuple[dict[str, str], list[bytes]]:
+    events = rendering.opening
+    if reply.kind == "message":
+        events = [*events, *rendering.closing]
+    elif reply.kind == "malformed":  # Anthropic's SDK skips an event whose name it does not know.
+        events = [Event(events[0].name, str(reply.text))]
+    return {"content-type": "text/event-stream; charset=utf-8"}, [*map(_frame, events)]
+
+
+def _frame(event: Event) -> bytes:
+    name = "" if event.name is None else f"event: {event.name}\n"
+    data = event.data if isinstance(event.data, str) else json.dumps(event.data)
+    return f"{name}data: {data}\n\n".encode()
 
 
 async def _send(
-    reply: Content, headers: _Headers, parts: list[bytes], _: Scope, receive: Receive, send: Send
+    reply: Content,
+    headers: dict[str, str],
+    parts: list[bytes],
+    _: Scope,
+    receive: Receive,
+    send: Send,
 ) -> None:
     if reply.kind != "hang" or reply.text is not None:
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await send({"type": "http.response.start", "status": 200, "headers": raw})
         for part in parts:
             await send({"type": "http.response.body", "body": part, "more_body": True})
             await asyncio.sleep(0)  # Lets the server notice that the client has left.
@@ -89,15 +142,3 @@ async def _send(
             pass
     else:
         await send({"type": "devstack.response.cut"})  # Or the server would log an error.
-
-
-def _body(
-    api: WireApi, reply: Content, request: Mapping[str, Any], number: int
-) -> tuple[_Headers, list[bytes]]:
-    raw = reply.text if reply.kind == "malformed" else None
-    if request.get("stream"):
-        frames = api.frames(reply, request, number) if raw is None else [f"data: {raw}\n\n"]
-        return [(b"content-type", b"text/event-stream; charset=utf-8")], [*map(str.encode, frames)]
-    body = (json.dumps(api.whole(reply, request, number)) if raw is None else raw).encode()
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    return headers, [body[: len(body) // 2] if reply.kind in ("cut", "hang") else body]

@@ -1,4 +1,4 @@
-"""What a script is made of, and what its functions are shown."""
+"""The replies that a script is made of."""
 
 import json
 from collections.abc import Mapping
@@ -7,14 +7,6 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypeAlias
 
 _Arguments: TypeAlias = Mapping[str, Any] | str
-
-
-class SeenRequest(dict[str, Any]):
-    """A request's JSON body, with its ``headers`` under lower-case names."""
-
-    def __init__(self, body: Mapping[str, Any], headers: Mapping[str, str]) -> None:
-        super().__init__(body)
-        self.headers = dict(headers)
 
 
 @dataclass(frozen=True)
@@ -28,7 +20,19 @@ class Content:
     usage: tuple[int, int] | None = None
     status: int = 200
     code: str | None = None
+    param: str | None = None
     retry_after: str | None = None
+
+    def __str__(self) -> str:
+        if self.kind == "error":
+            return f"error {self.status}: {self.text}"
+        if self.kind != "message":
+            return f"{self.kind}: {self.text!r}"
+        parts = [] if self.text is None else [repr(self.text)]
+        parts += [f"calls {name}({arguments})" for name, arguments in self.calls]
+        if self.finish_reason not in ("stop", "tool_calls"):
+            parts.append(f"stopped by {self.finish_reason}")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -51,23 +55,26 @@ class Reply:
         arguments: _Arguments | None = None,
         *,
         text: str | None = None,
+        finish_reason: str = "tool_calls",
         usage: tuple[int, int] | None = None,
     ) -> Self:
         """Call a tool. Arguments in a string are sent as they are, so they can be malformed."""
-        return cls.calls((name, {} if arguments is None else arguments), text=text, usage=usage)
+        call = (name, {} if arguments is None else arguments)
+        return cls.calls(call, text=text, finish_reason=finish_reason, usage=usage)
 
     @classmethod
     def calls(
         cls,
         *calls: tuple[str, _Arguments],
         text: str | None = None,
+        finish_reason: str = "tool_calls",
         usage: tuple[int, int] | None = None,
     ) -> Self:
         """Call several tools in one turn, each given as ``(name, arguments)``."""
         if not calls:
             raise ValueError("Reply.calls needs at least one (name, arguments)")
         written = tuple((n, a if isinstance(a, str) else json.dumps(dict(a))) for n, a in calls)
-        return cls(Content(text, calls=written, finish_reason="tool_calls", usage=usage))
+        return cls(Content(text, calls=written, finish_reason=finish_reason, usage=usage))
 
     @classmethod
     def error(
@@ -78,7 +85,7 @@ class Reply:
         code: str | None = None,
         retry_after: float | datetime | str | None = None,
     ) -> Self:
-        """Fail with OpenAI's error body. ``retry_after`` is seconds, a date or raw text."""
+        """Fail with the API's error body. ``retry_after`` is seconds, a date or raw text."""
         if not 400 <= status <= 599:
             raise ValueError(f"an error's status is from 400 to 599, not {status}")
         if isinstance(retry_after, datetime):

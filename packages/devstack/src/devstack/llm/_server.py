@@ -1,125 +1,56 @@
-"""An OpenAI-compatible server on loopback, which answers from a script."""
+"""A port on loopback, on which one script at a time is served."""
 
 import asyncio
-import inspect
-from collections import deque
-from collections.abc import Awaitable, Callable
-from typing import Self, TypeAlias
+import contextlib
+from collections.abc import Iterator
+from functools import partial
 
-from devstack import Stack
-from devstack.llm._replies import Reply, SeenRequest
+from starlette.types import Message, Receive, Scope, Send
 
-_Step: TypeAlias = str | Reply | Callable[[SeenRequest], str | Reply | Awaitable[str | Reply]]
+from devstack._engine.lifecycle import Lifecycle
+from devstack._engine.stack import Stack
+from devstack._layers.http.drain import Drain
+from devstack._layers.http.layer import http_server
+from devstack._model.planner import Planner
+from devstack.llm._app import App
+from devstack.llm._script import Script
 
 
-class ScriptedLLM:
-    """Serves ``POST /v1/chat/completions`` for the length of a ``with`` or ``async with`` block.
+class Server:
+    """Serves while its `stack` is open."""
 
-    Each request takes the next reply: a string, a `Reply`, or a function of the request, sync or
-    async, that returns one. ``default`` answers once they have run out. Without it, such a request
-    gets a 400, and leaving the block raises AssertionError, as it does if a function raised.
-    """
+    def __init__(self, script: Script) -> None:
+        self._app = Drain(App(script))
+        self._loop: asyncio.AbstractEventLoop | None = None
+        layer = http_server({"/": self._serve}, probes=False, drain_timeout=0)
+        # `Assembly` would do this, but it stands above the pytest plugin, which imports this.
+        planner = Planner({layer.name: layer}, None, skip=(), override={}, drivers={})
+        self.stack = Stack(Lifecycle(planner.plan(None, None), None))
 
-    def __init__(self, *replies: _Step, default: _Step | None = None) -> None:
-        # No lock: only the server's loop takes replies, and each change to these is atomic.
-        self._script: deque[_Step] = deque()
-        self._default = None if default is None else _checked(default)
-        self._requests: list[SeenRequest] = []
-        self._failures: list[BaseException] = []
-        self._stack: Stack | None = None
-        self.add(*replies)
-
-    def add(self, *replies: _Step) -> None:
-        """Put more replies at the end of the script, from any thread."""
-        self._script.extend([_checked(reply) for reply in replies])
-
-    @property
-    def url(self) -> str:
-        """The base URL to give an SDK. It ends in ``/v1``."""
-        if self._stack is None:
-            raise RuntimeError("a ScriptedLLM has no URL until `with` or `async with` opens it")
-        return f"{self._stack['http'].url}/v1"
-
-    @property
-    def requests(self) -> list[SeenRequest]:
-        """The requests so far, in order, including those refused for their shape."""
-        return list(self._requests)
-
-    @property
-    def remaining(self) -> int:
-        """How many replies have not been taken."""
-        return len(self._script)
-
-    async def _answer(self, request: SeenRequest, refusal: Reply | None) -> Reply:
-        self._requests.append(request)
-        if refusal is not None:
-            return refusal
-        number = len(self._requests)
-        step = self._script.popleft() if self._script else self._default
-        if step is None:
-            problem = (
-                f"ScriptedLLM has no reply left for request {number}, whose last message is "
-                f"{request['messages'][-1]!r:.300}. Add one, or pass default=."
-            )
-            return self._fail(AssertionError(problem), "script_exhausted")
+    @contextlib.contextmanager
+    def serving(self, script: Script) -> Iterator[None]:
+        """Answer from another script for a while, and then end the requests that it has left."""
+        before = self._app
+        self._app = app = Drain(App(script))
         try:
-            reply: object = step(request) if callable(step) else step
-            if inspect.isawaitable(reply):
-                reply = await reply
-            if not isinstance(reply, str | Reply):
-                raise TypeError(f"a reply function must return a str or a Reply, not {reply!r}")
-        except asyncio.CancelledError:
-            raise
-        except BaseException as error:  # Such as pytest.fail's, which a retry would cover up.
-            failure = AssertionError(f"ScriptedLLM's reply to request {number} raised {error!r}")
-            failure.__cause__ = error
-            return self._fail(failure, "script_failed")
-        return Reply.text(reply) if isinstance(reply, str) else reply
+            yield
+        finally:
+            self._app = before
+            if self._loop is not None:
+                self._loop.call_soon_threadsafe(app.end, 0)
 
-    def _fail(self, failure: AssertionError, code: str) -> Reply:
-        self._failures.append(failure)
-        return Reply.error(400, str(failure), code=code)  # A status that no SDK retries.
-
-    def _assemble(self) -> Stack:
-        # The server's imports are slow, and most users of the runtime never need them.
-        from devstack import Assembly, http_server
-        from devstack.llm._app import application
-
-        if self._stack is not None:
-            raise RuntimeError("a ScriptedLLM opens only once; make another")
-        assembly = Assembly()
-        assembly.add(http_server({"/": application(self._answer)}, probes=False, drain_timeout=0))
-        self._stack = assembly.assemble()
-        return self._stack
-
-    def _report(self, pending: BaseException | None) -> None:
-        """Raise the script's first failure, unless that would hide an error already on its way."""
-        __tracebackhide__ = True
-        if failures := self._failures:
-            if pending is None:
-                raise failures[0]
-            pending.add_note(f"also: {failures[0]}")
-
-    def __enter__(self) -> Self:
-        self._assemble().__enter__()
-        return self
-
-    async def __aenter__(self) -> Self:
-        await self._assemble().__aenter__()
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        assert self._stack is not None
-        self._stack.__exit__(kind, error, trace)
-        self._report(error)
-
-    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        assert self._stack is not None
-        await self._stack.__aexit__(kind, error, trace)
-        self._report(error)
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._loop = asyncio.get_running_loop()
+        if scope["type"] != "lifespan":
+            await self._app(scope, receive, partial(_ending_the_connection, send))
 
 
-def _checked(reply: _Step) -> _Step:
-    if isinstance(reply, str | Reply) or callable(reply):
-        return reply
-    raise TypeError(f"a reply is a str, a Reply or a function of the request, not {reply!r}")
+async def _ending_the_connection(send: Send, message: Message) -> None:
+    """Leave the client no idle socket.
+
+    That would be a leak of the test that opened it, and an async client would try to use it on the
+    event loop of a later test.
+    """
+    if message["type"] == "http.response.start":
+        message = {**message, "headers": [*message["headers"], (b"connection", b"close")]}
+    await send(message)
