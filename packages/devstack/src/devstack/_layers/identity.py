@@ -19,7 +19,7 @@ class AuthError(DevstackError):
 
 @dataclass(frozen=True)
 class Identity:
-    """What a verified token says: its claims ``tenant``, ``sub``, ``sid`` and ``scope``.
+    """What a verified token says: by default its ``tenant``, ``sub``, ``sid`` and ``scope``.
 
     ``run`` is never from a token. An application sets it for a job that it does in this name.
     """
@@ -95,9 +95,6 @@ class Auth:
     ) -> str:
         """Sign a token, by default for "dev". ``claims`` come last; a None removes one."""
         asked = {
-            "sub": user,
-            "tenant": tenant,
-            "sid": session,
             "scope": None if scopes is None else spaced(scopes),
             "aud": f"not-{self.audience}" if wrong_audience else None,
         }
@@ -105,11 +102,14 @@ class Auth:
         issued = int(time.time() - (lifetime + 3600 if expired else 0))
         given = {name: value for name, value in asked.items() if value is not None}
         return self._sign(
+            {"tenant": tenant, "user": user, "session": session},
             {"iat": issued, "exp": issued + int(lifetime), **given, **(claims or {})},
             wrong_key=wrong_key,
         )
 
-    def _sign(self, claims: Mapping[str, Any], *, wrong_key: bool) -> str:
+    def _sign(
+        self, who: Mapping[str, str | None], claims: Mapping[str, Any], *, wrong_key: bool
+    ) -> str:
         self._cannot_sign()
 
     def _cannot_sign(self) -> NoReturn:

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jwt
@@ -10,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from devstack._layers.auth import tokens
 from devstack._layers.auth.publisher import JWKS_PATH, Publisher
-from devstack._layers.auth.settings import AuthConfig
+from devstack._layers.auth.settings import AuthConfig, claim_names
 from devstack._layers.identity import Auth, AuthError, Identity, spaced
 from devstack._model.errors import ConfigError
 
@@ -24,7 +25,6 @@ class DevAuth(Auth):
     dev = True
 
     def __init__(self, settings: AuthConfig, publisher: Publisher) -> None:
-        self._settings = settings
         self._algorithm = settings.algorithm or "ES256"
         self._key = _new_key(self._algorithm)
         self._kid = secrets.token_hex(8)
@@ -35,21 +35,20 @@ class DevAuth(Auth):
             "use": "sig",
         }
         jwk.pop("key_ops", None)  # RFC 7517 advises against having it beside "use".
-        self._public_key = jwt.PyJWK(jwk)
+        self._public_key = tokens.PublicKey(self._key.public_key(), (self._algorithm,))
         self._token, self._token_time = "", 0.0
         self.jwks_url = publisher.url + JWKS_PATH
         self.issuer = settings.issuer or publisher.url
         self.audience = settings.audience or "devstack"
         self.cookie = settings.cookie
+        self._settings = replace(settings, issuer=self.issuer, audience=self.audience)
         self._publisher = publisher
         publisher.publish(jwk, self.issuer)
 
     async def verify(self, token: str) -> Identity:
         if tokens.key_id(token) != self._kid:
             raise AuthError("the token is signed with an unknown key, perhaps another stack's")
-        return tokens.identity_of(
-            token, self._public_key, issuer=self.issuer, audience=self.audience, leeway=0
-        )
+        return tokens.identity_of(token, self._public_key, self._settings, leeway=0)
 
     @property
     def token(self) -> str:
@@ -65,20 +64,27 @@ class DevAuth(Auth):
     def signing_key(self) -> PrivateKey:
         return self._key
 
-    def _sign(self, claims: Mapping[str, Any], *, wrong_key: bool) -> str:
+    def _sign(
+        self, who: Mapping[str, str | None], claims: Mapping[str, Any], *, wrong_key: bool
+    ) -> str:
         payload = {
             "iss": self.issuer,
             "aud": self.audience,
-            **dict.fromkeys(("sub", "tenant", "sid"), "dev"),
+            "sub": "dev",
             "scope": spaced(self._settings.scopes or ()),
             **(self._settings.claims or {}),
-            **claims,
         }
+        for part, name in claim_names(self._settings).items():
+            if who[part] is not None:
+                payload = tokens.with_claim(payload, name, who[part])
+            elif name not in payload and tokens.claim(payload, name) is None:
+                payload = tokens.with_claim(payload, name, "dev")
+        payload |= claims
         return jwt.encode(
             {name: value for name, value in payload.items() if value is not None},
             _new_key(self._algorithm) if wrong_key else self._key,
             self._algorithm,
-            headers={"kid": self._kid},
+            headers={"kid": self._kid, "typ": self._settings.token_type or "JWT"},
         )
 
 

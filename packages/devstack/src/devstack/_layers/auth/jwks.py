@@ -24,7 +24,7 @@ class _KeySet:
     """Keeps the keys here, not in PyJWT's client, so that a request need not visit a thread."""
 
     def __init__(self, url: str) -> None:
-        self.by_id: dict[str | None, jwt.PyJWK] = {}
+        self.by_id: dict[str, tokens.PublicKey] = {}
         self.failure: str | None = None
         self._url = url
         self._client = jwt.PyJWKClient(url, cache_jwk_set=False, timeout=_FETCH_TIMEOUT)
@@ -33,11 +33,11 @@ class _KeySet:
 
     async def fetch(self) -> None:
         try:
-            keys = await call_in_thread("jwks", self._client.get_signing_keys)
+            keys = tokens.keys_in(await call_in_thread("jwks", self._client.fetch_data))
         except (jwt.PyJWTError, ValueError, OSError) as error:
             self.failure = f"no keys could be fetched from {self._url}: {error}"
         else:
-            self.by_id = {key.key_id: key for key in keys}
+            self.by_id = keys
             self._fetched, self.failure = time.monotonic(), None
 
     async def refetch(self) -> None:
@@ -56,6 +56,7 @@ class JwksAuth(Auth):
             _required(settings, name) for name in ("jwks_url", "issuer", "audience")
         )
         self.cookie = settings.cookie
+        self._settings = settings
         url = urlsplit(self.jwks_url)
         if url.scheme != "https" and not (url.scheme == "http" and is_loopback(url.hostname or "")):
             raise ConfigError("auth.jwks_url must be an https URL, or an http one on loopback")
@@ -69,9 +70,7 @@ class JwksAuth(Auth):
             raise AuthError("the provider's keys cannot be fetched")
         if kid not in keys.by_id:
             raise AuthError("the token is signed with an unknown key")
-        return tokens.identity_of(
-            token, keys.by_id[kid], issuer=self.issuer, audience=self.audience, leeway=_CLOCK_SKEW
-        )
+        return tokens.identity_of(token, keys.by_id[kid], self._settings, leeway=_CLOCK_SKEW)
 
 
 async def check_provider(auth: JwksAuth, *, booting: bool = False) -> None:

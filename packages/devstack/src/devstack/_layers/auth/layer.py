@@ -23,6 +23,10 @@ def jwt_auth(
     algorithm: FromConfig[Literal["ES256", "RS256"]] = None,
     scopes: FromConfig[Sequence[str]] = None,
     claims: FromConfig[Mapping[str, Any]] = None,
+    tenant_claim: FromConfig[str] = None,
+    user_claim: FromConfig[str] = None,
+    session_claim: FromConfig[str] = None,
+    token_type: FromConfig[str] = None,
 ) -> Slot[Auth]:
     """Return the slot "auth", with the drivers "dev" and, once ``jwks_url`` is set, "jwks".
 
@@ -37,6 +41,10 @@ def jwt_auth(
         "algorithm": algorithm,
         "scopes": scopes,
         "claims": claims,
+        "tenant_claim": tenant_claim,
+        "user_claim": user_claim,
+        "session_claim": session_claim,
+        "token_type": token_type,
     }
 
     def choose(config: Any) -> str:

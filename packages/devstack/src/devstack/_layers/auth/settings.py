@@ -26,6 +26,23 @@ class AuthConfig:
     """Dev driver: the scopes of a token that asks for none."""
     claims: Mapping[str, Any] | None = None
     """Dev driver: more claims for every token."""
+    tenant_claim: str | None = None
+    """The claim that names the tenant; "tenant" by default. Dots lead into a nested one."""
+    user_claim: str | None = None
+    """The same for the user; "sub" by default."""
+    session_claim: str | None = None
+    """The same for the session; "sid" by default."""
+    token_type: str | None = None
+    """The ``typ`` that a token's header must have, such as RFC 9068's "at+jwt"."""
+
+
+def claim_names(settings: AuthConfig) -> dict[str, str]:
+    """Return the claim for each part of an identity."""
+    return {
+        "tenant": settings.tenant_claim or "tenant",
+        "session": settings.session_claim or "sid",
+        "user": settings.user_claim or "sub",
+    }
 
 
 _NAMES = [field.name for field in dataclasses.fields(AuthConfig)]
