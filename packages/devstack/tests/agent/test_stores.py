@@ -141,7 +141,10 @@ def test_after_sigkill_no_task_claims_to_be_running(boot, durable, python):
     assert subprocess.run(python(code, durable["state"]["path"]), env=scratch).returncode == -9
     stack = boot(durable)
     tasks = stack.client().get("/v1/tasks").json()["tasks"]
-    assert [(task["status"], task["code"]) for task in tasks] == [("failed", "interrupted")] * 2
+    assert [(task["status"], task["code"]) for task in tasks] == [
+        ("failed", "interrupted"),
+        ("paused", None),
+    ]
     assert stack["events"].wait("task.failed").seq > 20
 
 

@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import replace
 from typing import NamedTuple
 
-from devstack import Auth, AuthError, Identity, Layer
+from devstack import Auth, AuthError, Identity, Layer, Stack
 from devstack.agent._base.errors import AgentError
 
 DEV = Identity("dev", "dev", "dev")
@@ -26,7 +26,9 @@ def owner_of(identity: Identity) -> Owner:
         missing = " and no ".join(part for part in Owner._fields if not getattr(identity, part))
         raise AgentError(
             "incomplete_identity",
-            f"the identity has no {missing}. A token gives these as 'tenant', 'sub' and 'sid'",
+            f"the identity has no {missing}. A token gives these as 'tenant', 'sub' and 'sid'. "
+            "If yours has other claims, name them in auth.tenant_claim, auth.user_claim and "
+            "auth.session_claim, such as 'iss', 'sub' and 'client_id'",
         )
     return Owner(identity.tenant, identity.user, identity.session)
 
@@ -53,3 +55,8 @@ async def _default_identity(auth: Auth | None = None) -> Identity:
 
 
 default_identity = Layer("identity", _default_identity)
+
+
+def chosen(identity: Identity | None, stack: Stack) -> Identity:
+    """Return the identity that a test has named, or else the one that `stack.client()` has."""
+    return (stack.get(default_identity) or DEV) if identity is None else identity

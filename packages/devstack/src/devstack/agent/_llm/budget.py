@@ -6,15 +6,30 @@ beside the reservations of others, waits for them: most of a reservation usually
 """
 
 import asyncio
+import json
+import re
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from devstack.agent._base.errors import AgentError
+from devstack.agent._base.identity import owner_of
 from devstack.agent._base.json import estimate_tokens
 from devstack.agent._llm.chat import Completion, ProviderError, Request, Send
 
 _DEFAULT_REPLY_LIMIT = 4096
+_TOKENS_AN_IMAGE = 1500
+_INLINE_IMAGE = re.compile(r'"url": "data:image/[^"]*"')
+
+
+def _estimate_prompt(body: Mapping[str, Any]) -> int:
+    """An image costs by its size in pixels, which the length of its base64 does not tell."""
+    prompt, images = _INLINE_IMAGE.subn(
+        '"url": ""', json.dumps([body["messages"], body.get("tools")])
+    )
+    return estimate_tokens(json.loads(prompt)) + images * _TOKENS_AN_IMAGE
 
 
 @dataclass
@@ -33,8 +48,8 @@ class Budget:
         self._accounts: dict[str, _Account] = defaultdict(lambda: _Account(time.monotonic()))
 
     async def __call__(self, request: Request) -> Completion:
-        account = self._accounts[request.tenant]
-        prompt = estimate_tokens([request.body["messages"], request.body.get("tools")])
+        account = self._accounts[owner_of(request.identity).tenant]
+        prompt = _estimate_prompt(request.body)
         reply = await self._reserve(account, prompt, request.body.get("max_tokens"))
         cost = prompt  # What a request costs if it is cancelled, or its reply is lost.
         try:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from devstack import Identity
 from devstack.agent._base.errors import AgentError
 
 Message: TypeAlias = Mapping[str, Any]
@@ -11,11 +12,13 @@ Message: TypeAlias = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Request:
-    tenant: str
+    identity: Identity
     body: Mapping[str, Any]
     """In the form of the Chat Completions API. A link that changes it makes a copy."""
     schema: Mapping[str, Any] | None = None
     on_text: Callable[[str], Awaitable[None]] | None = None
+    spent: list["Usage"] = field(default_factory=list)
+    """What each attempt has cost so far."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class Usage:
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
+    cached_tokens: int = 0
+    """The part of the prompt that was read from the provider's cache."""
+    reasoning_tokens: int = 0
+    """The part of the completion that the model spent on reasoning."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,11 @@ class Completion:
     value: Any = None
     """The validated JSON, if a schema was given and the model called no tool."""
     extras: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    id: str | None = None
+    model: str | None = None
+    """The model that answered, as the provider names it."""
+    at_limit: bool = field(default=False, repr=False)
+    """Whether the reply took all the tokens that the request allowed it."""
 
     @property
     def message(self) -> dict[str, Any]:
@@ -92,9 +104,17 @@ class ProviderError(AgentError):
         self.retry_after = retry_after
 
 
-def truncated() -> AgentError:
-    return AgentError(
-        "llm_truncated",
-        "the model ran out of tokens before the end of its answer; see llm.max_tokens and "
-        "llm.token_budget",
-    )
+class TruncatedError(AgentError):
+    """The model ran out of tokens."""
+
+    def __init__(self, completion: Completion) -> None:
+        super().__init__(
+            "llm_truncated",
+            "the model ran out of tokens before the end of its answer; see llm.max_tokens, "
+            "llm.token_budget and the size of its context window",
+        )
+        usage = completion.usage
+        self.by_the_window = not completion.at_limit and (
+            usage is None or usage.prompt_tokens > usage.completion_tokens
+        )
+        """Whether a shorter prompt would leave it much more room."""

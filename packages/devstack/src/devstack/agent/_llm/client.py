@@ -1,6 +1,7 @@
 """The value of the layer "llm", and the order of its chain.
 
-    structured output -> retry -> rate limit -> budget -> corrections -> HTTP
+    structured output -> whole answers -> events -> retry -> rate limit -> budget
+        -> corrections -> HTTP
 
 The limits sit inside the two links that repeat a request, so that every attempt counts.
 """
@@ -17,11 +18,13 @@ from devstack.agent._llm.budget import Budget
 from devstack.agent._llm.chat import Completion, Message, Request, Send
 from devstack.agent._llm.corrections import corrected, provider_of
 from devstack.agent._llm.rate import RateLimit
+from devstack.agent._llm.reporting import Reporter
 from devstack.agent._llm.retry import retried
 from devstack.agent._llm.structured import structured
+from devstack.agent._llm.whole import whole
 
 
-def _chain(config: LlmConfig, post: Send) -> Send:
+def _chain(config: LlmConfig, post: Send, reporter: Reporter | None) -> Send:
     provider = provider_of(config)
     send: Send = partial(corrected, post, provider)
     if config.token_budget is not None:
@@ -29,15 +32,18 @@ def _chain(config: LlmConfig, post: Send) -> Send:
     if config.rate_limit is not None:
         send = RateLimit(send, config.rate_limit, config.rate_period, config.max_wait)
     send = partial(retried, send, config)
+    if reporter is not None:
+        send = partial(reporter, send)
+    send = partial(whole, send)
     return partial(structured, send, config.structured_output or provider.output)
 
 
 class Llm:
     """A model behind the chain. Use it on the stack's loop, as planners and ``stack.call`` do."""
 
-    def __init__(self, config: LlmConfig, post: Send) -> None:
+    def __init__(self, config: LlmConfig, post: Send, reporter: Reporter | None) -> None:
         self._config = config
-        self._send = _chain(config, post)
+        self._send = _chain(config, post, reporter)
 
     async def complete(
         self,
@@ -55,7 +61,7 @@ class Llm:
         ``schema``, the result's ``value`` fits it. ``on_text``, sync or async, is given the text
         as it arrives, and never any of it twice.
         """
-        tenant, _, _ = owner_of(identity)
+        owner_of(identity)
         body = {**self._config.parameters, "model": self._config.model, "messages": list(messages)}
         if not body["messages"] or not all(isinstance(m, Mapping) for m in body["messages"]):
             raise TypeError("messages must be a list such as [{'role': 'user', 'content': 'hi'}]")
@@ -73,7 +79,9 @@ class Llm:
             if on_text is not None and inspect.isawaitable(result := on_text(text)):
                 await result
 
-        return await self._send(Request(tenant, body, schema, None if on_text is None else deliver))
+        return await self._send(
+            Request(identity, body, schema, None if on_text is None else deliver)
+        )
 
     def __repr__(self) -> str:
         return f"<Llm {self._config.model!r}>"

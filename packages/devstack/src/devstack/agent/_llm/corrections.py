@@ -13,6 +13,8 @@ from devstack.agent._llm.chat import Completion, Message, Request, Send
 
 @dataclass(frozen=True)
 class Provider:
+    name: str
+    """As OpenTelemetry has it."""
     host: str | None = None
     output: OutputMode = "json_schema"
     limit_field: str = "max_tokens"
@@ -20,14 +22,14 @@ class Provider:
 
 
 _PROVIDERS: Mapping[ProviderName, Provider] = {
-    "generic": Provider(),
+    "generic": Provider("openai"),  # For a server that only speaks the API, it is the best guess.
     # Its reasoning models refuse max_tokens.
-    "openai": Provider("api.openai.com", limit_field="max_completion_tokens"),
+    "openai": Provider("openai", "api.openai.com", limit_field="max_completion_tokens"),
     # It ignores response_format, so no refusal would start a downgrade.
-    "anthropic": Provider("api.anthropic.com", output="prompt"),
-    "deepseek": Provider("api.deepseek.com", output="json_object"),
+    "anthropic": Provider("anthropic", "api.anthropic.com", output="prompt"),
+    "deepseek": Provider("deepseek", "api.deepseek.com", output="json_object"),
     # A tool call's id must be nine letters or digits.
-    "mistral": Provider("api.mistral.ai", short_call_ids=True),
+    "mistral": Provider("mistral_ai", "api.mistral.ai", short_call_ids=True),
 }
 
 
@@ -44,7 +46,12 @@ async def corrected(send: Send, provider: Provider, request: Request) -> Complet
         body[provider.limit_field] = body.pop("max_tokens")
     if provider.short_call_ids:
         body["messages"] = [_with_short_ids(message) for message in body["messages"]]
-    return await send(replace(request, body=body))
+    completion = await send(replace(request, body=body))
+    if (usage := completion.usage) is None:
+        return completion
+    request.spent.append(usage)
+    limit = request.body.get("max_tokens")
+    return replace(completion, at_limit=usage.completion_tokens == limit)
 
 
 def _with_short_ids(message: Message) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import httpx2
 
 from devstack.agent._base.json import parse_json
 from devstack.agent._base.settings import is_local
+from devstack.agent._base.tracing import trace_headers
 from devstack.agent._llm.chat import Completion, ProviderError, Request
 from devstack.agent._llm.wire import Accumulator, error_of
 
@@ -47,8 +48,9 @@ class HttpDriver:
         # Escaped to ASCII, since a lone surrogate in someone's text has no UTF-8 form.
         content = json.dumps(body, allow_nan=False)
         deadline = asyncio.timeout(self._timeout)
+        exchange = self._client.stream("POST", self._url, content=content, headers=trace_headers())
         try:
-            async with deadline, self._client.stream("POST", self._url, content=content) as reply:
+            async with deadline, exchange as reply:
                 return await self._read(reply, request.on_text)
         except TimeoutError:
             if not deadline.expired():
@@ -89,7 +91,8 @@ class HttpDriver:
                     done = done or event.data.strip() == "[DONE]"
                     if event.data.strip() and not done:
                         await take(event.data)
-            if not done and accumulator.finish_reason is None:
+            # A proxy may add the end mark to a stream that broke off before a call's arguments.
+            if accumulator.finish_reason is None and (not done or accumulator.awaits_arguments):
                 raise _malformed("the stream ended early")
         else:
             await reply.aread()

@@ -9,13 +9,21 @@ from devstack.agent._base.errors import AgentError
 from devstack.agent._base.settings import AgentConfig, LlmConfig, from_environment
 from devstack.agent._llm.chat import Completion, Request
 from devstack.agent._llm.client import Llm
+from devstack.agent._llm.reporting import Reporter
 from devstack.agent._records.audit import Audit
+from devstack.agent._records.events import EventBus
+from devstack.agent._records.telemetry import Telemetry
 
 if TYPE_CHECKING:
     from devstack.agent._llm.driver import HttpDriver
 
 
-async def _open(config: AgentConfig, audit: Audit | None = None) -> AsyncIterator[Llm]:
+async def _open(
+    config: AgentConfig,
+    audit: Audit | None = None,
+    events: EventBus | None = None,
+    telemetry: Telemetry | None = None,
+) -> AsyncIterator[Llm]:
     settings = config.llm
     assert settings is not None
     api_key = _api_key(settings)
@@ -35,7 +43,7 @@ async def _open(config: AgentConfig, audit: Audit | None = None) -> AsyncIterato
             driver = HttpDriver(settings.base_url, api_key, settings.timeout)
         return await driver(request)
 
-    yield Llm(settings, post)
+    yield Llm(settings, post, None if events is None else Reporter(settings, events, telemetry))
     closed = True
     if driver is not None:
         await driver.aclose()

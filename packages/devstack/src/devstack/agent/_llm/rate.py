@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict, deque
 
 from devstack.agent._base.errors import AgentError
+from devstack.agent._base.identity import owner_of
 from devstack.agent._llm.chat import Completion, Request, Send
 
 
@@ -16,7 +17,7 @@ class RateLimit:
         self._starts: dict[str, deque[float]] = defaultdict(deque)
 
     async def __call__(self, request: Request) -> Completion:
-        starts = self._starts[request.tenant]
+        starts = self._starts[owner_of(request.identity).tenant]
         now = asyncio.get_running_loop().time()
         while starts and starts[0] + self._period <= now:
             starts.popleft()

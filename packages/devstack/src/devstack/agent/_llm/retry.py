@@ -6,7 +6,7 @@ import random
 from dataclasses import replace
 
 from devstack.agent._base.settings import LlmConfig
-from devstack.agent._llm.chat import Completion, ProviderError, Request, Send, truncated
+from devstack.agent._llm.chat import Completion, ProviderError, Request, Send
 
 log = logging.getLogger("devstack.agent")
 
@@ -28,7 +28,7 @@ async def retried(send: Send, config: LlmConfig, request: Request) -> Completion
     attempt, backoff = 1, config.backoff
     while True:
         try:
-            return _with_an_answer(await send(request))
+            return _unless_empty(await send(request))
         except ProviderError as error:
             if not error.transient:
                 raise
@@ -55,13 +55,9 @@ def _reason_to_stop(
     return None
 
 
-def _with_an_answer(completion: Completion) -> Completion:
+def _unless_empty(completion: Completion) -> Completion:
     """Refuse an empty reply. One that says why it is empty would only come back the same."""
-    if completion.text.strip() or completion.tool_calls:
+    explained = completion.refusal or completion.finish_reason in ("content_filter", "length")
+    if completion.text.strip() or completion.tool_calls or explained:
         return completion
-    if completion.refusal or completion.finish_reason == "content_filter":
-        reason = completion.refusal or "the provider's content filter stopped it"
-        raise ProviderError("llm_refused", f"the model refused: {reason}")
-    if completion.finish_reason == "length":
-        raise truncated()
     raise ProviderError("llm_empty_reply", "the model's reply is empty", transient=True)

@@ -13,7 +13,14 @@ from typing import Any, get_args
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.json import parse_json
 from devstack.agent._base.settings import OutputMode
-from devstack.agent._llm.chat import Completion, Message, ProviderError, Request, Send, truncated
+from devstack.agent._llm.chat import (
+    Completion,
+    Message,
+    ProviderError,
+    Request,
+    Send,
+    TruncatedError,
+)
 
 _MODES: tuple[OutputMode, ...] = get_args(OutputMode)
 _ABOUT_THE_FORMAT = re.compile(r"response.?format|schema|json.?(object|mode)|structured", re.I)
@@ -37,12 +44,12 @@ async def structured(send: Send, best: OutputMode, request: Request) -> Completi
             if mode == "prompt" or not _refuses_the_format(error):
                 raise
             continue
+        if completion.finish_reason == "length":  # Even "12" may be the start of "1234".
+            raise TruncatedError(completion)
         try:
             if not completion.tool_calls:
                 completion = replace(completion, value=read(completion.text))
         except ValueError as error:
-            if completion.finish_reason == "length":
-                raise truncated() from None
             problem = str(error)
             complaint = f"That answer is not valid: {problem}. Answer again."
             feedback = [completion.message, {"role": "user", "content": complaint}]

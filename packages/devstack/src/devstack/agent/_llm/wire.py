@@ -19,6 +19,20 @@ T = TypeVar("T")
 
 _LONGEST_DETAIL = 500
 
+# Other providers' words for a reply that is not whole.
+_FINISH_REASONS = {
+    **dict.fromkeys(("max_tokens", "model_length", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("refusal", "safety", "recitation", "sensitive"), "content_filter"),
+}
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+
+# No code for this is common to the providers, so their words are all that there is to go by.
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
+    r"|token count.{,40} exceeds|too many tokens|token limit|reduce the length of the messages",
+    re.I,
+)
+
 
 @dataclass
 class _Call:
@@ -39,11 +53,13 @@ class Accumulator:
         self._reasoning: list[str] = []
         self._calls: list[_Call] = []
         self._usage: Usage | None = None
+        self._about: dict[str, str] = {}
 
     def feed(self, chunk: object) -> str:
         """Take a body or a chunk, and return the text that it adds."""
         body = _object(chunk)
         self._usage = _usage(body.get("usage")) or self._usage
+        self._about |= {k: v for k in ("id", "model") if isinstance(v := body.get(k), str) and v}
         if not (choices := _field(body, "choices", list)):
             return ""
         choice = _object(choices[0])
@@ -83,10 +99,20 @@ class Accumulator:
                 return call
         return None
 
+    @property
+    def awaits_arguments(self) -> bool:
+        return any(not "".join(call.arguments).strip() for call in self._calls)
+
     def result(self) -> Completion:
+        said = (self.finish_reason or "").lower().partition(":")[0]
+        if said in _BROKEN_OFF:
+            raise ValueError(f"it was broken off, with the finish_reason {self.finish_reason!r}")
+        reason = _FINISH_REASONS.get(said, said) or None
         calls: dict[str, ToolCall] = {}
         for call in self._calls:
             if not call.name:
+                if reason in ("length", "content_filter"):
+                    return Completion("", finish_reason=reason, usage=self._usage)
                 raise ValueError("a tool call has no name")
             # An answer finds its call by id, so each needs one of its own.
             usable = call.id and call.id not in calls
@@ -96,11 +122,13 @@ class Accumulator:
         return Completion(
             text="".join(self._text),
             tool_calls=tuple(calls.values()),
-            finish_reason=self.finish_reason,
+            finish_reason=reason,
             usage=self._usage,
             refusal="".join(self._refusal),
             # DeepSeek refuses a history of tool calls that lacks the reasoning behind them.
             extras={"reasoning_content": "".join(self._reasoning)} if self._reasoning else {},
+            id=self._about.get("id"),
+            model=self._about.get("model"),
         )
 
 
@@ -125,13 +153,17 @@ def _text_of(message: dict[str, Any]) -> str:
 
 def _usage(value: object) -> Usage | None:
     """Read the counts. Bad ones are no reason to lose a reply, and must not refund a budget."""
-    counts = value if isinstance(value, dict) else {}
-    prompt, completion, total = (
-        count if type(count := counts.get(f"{key}_tokens")) is int and count > 0 else 0
-        for key in ("prompt", "completion", "total")
-    )
-    total = max(total, prompt + completion)
-    return Usage(prompt, completion, total) if total else None
+    prompt, completion = _count(value, "prompt_tokens"), _count(value, "completion_tokens")
+    total = max(_count(value, "total_tokens"), prompt + completion)
+    cached = _count(value, "prompt_tokens_details", "cached_tokens")
+    reasoning = _count(value, "completion_tokens_details", "reasoning_tokens")
+    return Usage(prompt, completion, total, cached, reasoning) if total else None
+
+
+def _count(value: object, *path: str) -> int:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if type(value) is int and value > 0 else 0
 
 
 def error_of(status: int, headers: Mapping[str, str], body: str) -> ProviderError:
@@ -149,18 +181,27 @@ def error_of(status: int, headers: Mapping[str, str], body: str) -> ProviderErro
 
     if status == 402 or "insufficient_quota" in (fields.get("code"), fields.get("type")):
         code = "llm_quota_exceeded"
+    elif status == 429 and detail.startswith("Request too large"):  # OpenAI's; no wait will do.
+        code = "llm_context_exceeded"
     elif status == 429:
         code = "llm_rate_limited"
     elif status in (401, 403):
         code = "llm_unauthorized"
-    elif status == 200 or status >= 500:
+    elif status == 413 or _TOO_LONG.search(f"{detail} {fields.get('code')} {fields.get('type')}"):
+        code = "llm_context_exceeded"
+    elif status == 408:
+        code = "llm_timeout"
+    elif status in (200, 409) or status >= 500:
         code = "llm_unavailable"
     else:
         code = "llm_bad_request"
+    # As in the official SDKs, the server's own word on a retry comes first.
+    advice = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    passing = code in ("llm_rate_limited", "llm_timeout", "llm_unavailable")
     return ProviderError(
         code,
         f"the provider answered {status}: {detail or 'no reason given'}",
-        transient=code in ("llm_rate_limited", "llm_unavailable"),
+        transient=passing if advice is None else advice,
         billed=status == 200,
         status=status,
         retry_after=retry_after(headers),

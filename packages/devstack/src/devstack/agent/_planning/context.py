@@ -1,61 +1,32 @@
 """What a planner sees of its task, and what it may do."""
 
-import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-from devstack import Identity
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import run_of
-from devstack.agent._base.settings import AgentConfig
-from devstack.agent._llm.client import Llm
+from devstack.agent._planning.calling import Caller
+from devstack.agent._planning.functions import Function, functions_of
+from devstack.agent._planning.progress import Progress
 from devstack.agent._planning.skills import Skill, directory
-from devstack.agent._records.memory import Memory, Turn
-from devstack.agent._records.stores.interface import Artifacts
-from devstack.agent._tasks.pauses import Pauses
-from devstack.agent._tasks.tasks import Tasks
-from devstack.agent._tools.call import Call
-from devstack.agent._tools.invoker import Invoker, this_task
+from devstack.agent._records.memory import Turn
 from devstack.agent._tools.tool import Observation, Tool
-
-
-@dataclass(frozen=True)
-class Parts:
-    """The layers that all tasks' contexts share."""
-
-    config: AgentConfig
-    tasks: Tasks
-    pauses: Pauses
-    invoker: Invoker
-    artifacts: Artifacts | None
-    memory: Memory | None
-    skills: Sequence[Skill]
-    llm: Llm | None
-
-
-@dataclass
-class Progress:
-    """What a planner has done and read so far in one task. The run loop holds it."""
-
-    observations: list[Observation] = field(default_factory=list)
-    callers: set[asyncio.Task[Any]] = field(default_factory=set)
-    steps: int = 0
-    known_query: str = ""
-    known_notes: int = 0
 
 
 class Context:
     """One task, as its planner sees it. ``query`` and ``notes`` change when it is steered."""
 
-    def __init__(self, identity: Identity, parts: Parts, progress: Progress) -> None:
-        self.identity = identity
-        self.task_id = run_of(identity)
+    def __init__(self, caller: Caller) -> None:
+        parts = caller.parts
+        self.identity = caller.run
+        self.task_id = run_of(caller.run)
         self.hints = parts.config.planner.hints
         self.max_steps = parts.config.planner.max_steps
         self.llm = parts.llm
         self._parts = parts
-        self._progress = progress
+        self._caller = caller
+        self._progress = caller.progress
 
     @property
     def query(self) -> str:
@@ -73,12 +44,23 @@ class Context:
     @property
     def observations(self) -> tuple[Observation, ...]:
         """How each of this task's tool calls ended, in the order in which they did."""
+        asking = self._progress.asking
+        asking.knows_its_past |= not asking.has_called
         return tuple(self._progress.observations)
 
     @property
     def tools(self) -> tuple[Tool, ...]:
         """Each has a ``name``, a ``description`` and a JSON ``schema`` of its arguments."""
         return tuple(self._parts.invoker.tools_for(self.identity))
+
+    @property
+    def functions(self) -> list[Function]:
+        """The tools as async functions, for a framework to call. They pass the same gates.
+
+        Each returns its tool's result, or else a text that tells a model what went wrong.
+        """
+        call_tool = partial(self._caller.from_planner, model_call_id=None, by_model=True)
+        return functions_of(self.tools, call_tool)
 
     @property
     def memory(self) -> tuple[Turn, ...]:
@@ -104,25 +86,25 @@ class Context:
         """Return when the task is not paused."""
         await self._parts.pauses.checkpoint(self.identity)
 
-    async def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> Observation:
-        """Call a tool through its gates. A failure or a rejection is returned, not raised."""
-        await self._parts.pauses.until_released(self.identity)
-        self._progress.steps += 1
-        if self._progress.steps > self.max_steps:
-            # Not an exception, which an agent's own loop might catch and carry on from.
-            error = f"the task went past planner.max_steps, which is {self.max_steps}"
-            self._parts.tasks.move(self.identity, "failed", code="step_limit", error=error)
-            raise asyncio.CancelledError
-        arguments = {} if arguments is None else arguments
-        self._progress.callers.add(caller := this_task())
-        try:
-            observation = await self._parts.invoker.call(
-                self.identity,
-                call := Call(name, arguments),
-                lambda stage: setattr(call, "stage", stage),
-            )
-        finally:
-            self._progress.callers.discard(caller)
-        self._progress.observations.append(observation)
-        await self._parts.pauses.until_released(self.identity)
-        return observation
+    async def call_tool(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        model_call_id: str | None = None,
+    ) -> Observation:
+        """Call a tool through its gates. A failure or a rejection is returned, not raised.
+
+        If a model chose the call, pass the id that the model gave it. If `next` is called anew,
+        a call that it has made before returns its first observation, and does not run again.
+        """
+        return await self._caller.from_planner(
+            name,
+            {} if arguments is None else arguments,
+            model_call_id=model_call_id,
+            by_model=model_call_id is not None,
+        )
+
+
+def progress_of(ctx: Context) -> Progress:
+    return ctx._progress  # noqa: SLF001

@@ -1,16 +1,15 @@
 """A task's tools as a model sees them, with two of the planner's own for reading."""
 
-import hashlib
-import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.json import parse_json
 from devstack.agent._llm.chat import ToolCall
-from devstack.agent._planning.context import Context
+from devstack.agent._planning.context import Context, progress_of
+from devstack.agent._planning.names import by_wire_name, wire_name
+from devstack.agent._tools.tool import Observation
 
-_LONGEST_NAME = 64
 _PAGE = 8000
 
 _READ_SKILL = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
@@ -20,30 +19,17 @@ _READ_ARTIFACT = {
 }
 
 
-def wire_name(name: str, taken: Container[str] = ()) -> str:
-    """Return a name that the API accepts: the same one if it can be, and none that is taken."""
-    safe = re.sub(r"[^a-zA-Z0-9_-]", "_", name)[:_LONGEST_NAME] or "_"
-    while safe in taken:
-        digest = hashlib.sha256(ascii((name, safe)).encode()).hexdigest()[:8]
-        safe = f"{safe[: _LONGEST_NAME - 9]}_{digest}"
-    return safe
-
-
 class Toolbox:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._real_names: dict[str, str] = {}
-        self._definitions: list[dict[str, Any]] = []
-        # Tools whose names are fine go first, so that no altered name takes theirs.
-        for tool in sorted(ctx.tools, key=lambda tool: wire_name(tool.name) != tool.name):
-            name = wire_name(tool.name, self._real_names)
-            self._real_names[name] = tool.name
-            self._definitions.append(_definition(name, tool.description, tool.schema))
-        self.skill_reader = wire_name("read_skill", self._real_names)
-        self._artifact_reader = wire_name("read_artifact", self._real_names)
+        self._tools = by_wire_name(ctx.tools)
+        self.skill_reader = wire_name("read_skill", self._tools)
+        self._artifact_reader = wire_name("read_artifact", self._tools)
 
     def definitions(self) -> list[dict[str, Any]]:
-        definitions = list(self._definitions)
+        definitions = [
+            _definition(name, tool.description, tool.schema) for name, tool in self._tools.items()
+        ]
         if self._ctx.skills:
             purpose = "Read the instructions of a skill."
             definitions.append(_definition(self.skill_reader, purpose, _READ_SKILL))
@@ -52,23 +38,31 @@ class Toolbox:
             definitions.append(_definition(self._artifact_reader, purpose, _READ_ARTIFACT))
         return definitions
 
-    async def run(self, call: ToolCall) -> str:
-        """Return the text that answers a call. The model is told of its mistakes, to mend them."""
+    async def run(self, call: ToolCall) -> tuple[str, Observation | None]:
+        """Return the text that answers a call, and its observation if the call was made.
+
+        The model is told of its mistakes, so that it can mend them.
+        """
         offered = [definition["function"]["name"] for definition in self.definitions()]
         if call.name not in offered:
-            return f"Error: there is no tool {call.name!r}. There are: {', '.join(offered)}."
+            return f"Error: there is no tool {call.name!r}. There are: {', '.join(offered)}.", None
         try:
             arguments = _arguments(call.arguments)
         except ValueError as error:
-            return f"Error: not run, as {call.arguments!r:.500} is not a JSON object: {error}."
+            problem = f"{call.arguments!r:.500} is not a JSON object: {error}"
+            return f"Error: not run, as {problem}.", None
         if call.name == self.skill_reader:
-            return self._read_skill(arguments.get("name"))
+            return self._read_skill(arguments.get("name")), None
         if call.name == self._artifact_reader:
-            return self._read_artifact(arguments.get("id"), arguments.get("offset") or 0)
-        observation = await self._ctx.call_tool(self._real_names[call.name], arguments)
-        if observation.artifact is None:
-            return observation.text
-        return f"{observation.text}\n[Read it with {self._artifact_reader}.]"
+            return self._read_artifact(arguments.get("id"), arguments.get("offset") or 0), None
+        name = self._tools[call.name].name
+        seen = await self._ctx.call_tool(name, arguments, model_call_id=call.id)
+        return self.text_of(seen), seen
+
+    def text_of(self, seen: Observation) -> str:
+        if seen.artifact is None:
+            return seen.text
+        return f"{seen.text}\n[Read it with {self._artifact_reader}.]"
 
     def _read_skill(self, name: object) -> str:
         for skill in self._ctx.skills:
@@ -78,7 +72,8 @@ class Toolbox:
         return f"Error: there is no skill {name!r}. There are: {names}."
 
     def _artifacts(self) -> list[str]:
-        return [seen.artifact for seen in self._ctx.observations if seen.artifact is not None]
+        observations = progress_of(self._ctx).observations
+        return [seen.artifact for seen in observations if seen.artifact is not None]
 
     def _read_artifact(self, artifact: Any, offset: object) -> str:
         if artifact not in self._artifacts():

@@ -27,13 +27,15 @@ NAMES = frozenset(
     {
         *("session.opened", "session.closed", "control.applied", "control.rejected"),
         *("task.spawned", "task.started", "task.paused", "task.resumed", *ENDINGS),
-        *("tool.invoked", "tool.completed", "tool.failed"),
+        *("task.suspended", "task.restored", "planner.diverged"),
+        *("llm.requested", "llm.completed", "llm.failed"),
+        *("tool.invoked", "tool.completed", "tool.failed", "tool.replayed"),
         *("tool.approval_requested", "tool.approved", "tool.rejected", "tool.auth_required"),
         *("audit.admin_access", "audit.redaction_failed", "events.dropped"),
     }
 )
 
-FOR_THE_OWNER = ("pause_token", "authorization_url")
+_FOR_THE_OWNER = ("pause_token", "authorization_url")
 """Fields that only the runtime fills, which look like secrets but are meant for the owner."""
 
 
@@ -67,6 +69,11 @@ def as_json(event: Event) -> dict[str, Any]:
     }
 
 
+def loggable(event: Event) -> dict[str, Any]:
+    """Return the payload without what is meant for the task's owner alone."""
+    return {key: value for key, value in event.payload.items() if key not in _FOR_THE_OWNER}
+
+
 def check_name(name: str) -> None:
     if name not in NAMES:
         raise ValueError(unknown("event", name, NAMES))
@@ -98,7 +105,7 @@ class EventLog:
     def publish(self, identity: Identity, name: str, **payload: Any) -> None:
         owner = owner_of(identity)
         check_name(name)
-        verbatim = {key: payload.pop(key) for key in FOR_THE_OWNER if key in payload}
+        verbatim = {key: payload.pop(key) for key in _FOR_THE_OWNER if key in payload}
         try:
             payload = {**self._audit.redact(payload), **verbatim}
         except Exception as error:

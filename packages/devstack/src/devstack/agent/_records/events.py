@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator
 
 from devstack import Identity, Layer, Stack
-from devstack.agent._base.identity import DEV, RUNTIME, owner_of
+from devstack.agent._base.identity import RUNTIME, chosen, owner_of
 from devstack.agent._base.settings import AgentConfig
 from devstack.agent._records.audit import Audit
 from devstack.agent._records.event_log import ENDINGS, Event, EventLog, check_name
@@ -40,21 +40,23 @@ class Events:
         self._log = log
         self._loop_thread = threading.get_ident()
 
-    def history(self, *, identity: Identity = DEV, task_id: str | None = None) -> list[Event]:
+    def history(
+        self, *, identity: Identity | None = None, task_id: str | None = None
+    ) -> list[Event]:
         """Return the identity's events so far, also after the stack has closed."""
-        return self._log.history(_scope(identity, task_id))
+        return self._log.history(_scope(chosen(identity, self._stack), task_id))
 
     def wait(
         self,
         name: str,
         *,
-        identity: Identity = DEV,
+        identity: Identity | None = None,
         task_id: str | None = None,
         after: Event | int = 0,
         timeout: float = 10.0,
     ) -> Event:
         """Return the first event of this name, be it past or yet to come. Raise TimeoutError."""
-        wish = _Wish(name, identity, task_id, after)
+        wish = _Wish(name, chosen(identity, self._stack), task_id, after)
         if self._log.closed:
             return self._recall(wish)
         if threading.get_ident() == self._loop_thread:
@@ -67,13 +69,13 @@ class Events:
         self,
         name: str,
         *,
-        identity: Identity = DEV,
+        identity: Identity | None = None,
         task_id: str | None = None,
         after: Event | int = 0,
         timeout: float = 10.0,
     ) -> Event:
         """Like `wait`, from async code on any loop."""
-        wish = _Wish(name, identity, task_id, after)
+        wish = _Wish(name, chosen(identity, self._stack), task_id, after)
         if self._log.closed:
             return self._recall(wish)
         return await self._stack.async_call(self._await, wish, timeout)

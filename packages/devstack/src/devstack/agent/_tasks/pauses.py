@@ -40,11 +40,17 @@ class Gate:
 @dataclass
 class _Holds:
     by_operator: bool = False
+    set_aside: bool = False
     gates: dict[str, Gate] = field(default_factory=dict)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def open_gates(self) -> list[Gate]:
         return [gate for gate in self.gates.values() if not gate.verdict.done()]
+
+    def end_waits(self) -> None:
+        self.changed.set()
+        for gate in self.gates.values():
+            gate.verdict.cancel()
 
 
 class Pauses:
@@ -55,17 +61,17 @@ class Pauses:
 
     async def wait_at(self, gate: Gate) -> Refusal | None:
         """Open a gate, and return once somebody resolves it."""
-        if self._tasks.get(gate.run).ended:
+        if self.is_over(gate.run):
             raise asyncio.CancelledError
         self._holds[run_of(gate.run)].gates[gate.token] = gate
         details = {**gate.call, **gate.extras, "pause_token": gate.token}
         self._events.publish(gate.run, _ANNOUNCED_AS[gate.kind], **details)
         try:
-            self._settle(gate.run)
+            self.settle(gate.run)
             return await gate.verdict
         finally:
             gate.verdict.cancel()  # Does something only if the caller gave up.
-            self._settle(gate.run)
+            self.settle(gate.run)
 
     def open_gates(self, run: Identity) -> list[Gate]:
         return self._holds.get(run_of(run), _Holds()).open_gates()
@@ -87,14 +93,15 @@ class Pauses:
         elif refusal is not None and refusal.status == "rejected":
             details["reason"] = refusal.reason
             self._events.publish(gate.run, "tool.rejected", **gate.call, **details)
-        self._settle(gate.run)
+        self.settle(gate.run)
 
     def hold(self, run: Identity) -> None:
         status = self._tasks.get(run).status
         if status not in ("running", "paused") or self._holds[run_of(run)].by_operator:
             raise AgentError("invalid_state", f"a {status} task cannot be paused")
+        self._tasks.keep(run, "held", True)
         self._holds[run_of(run)].by_operator = True
-        self._settle(run)
+        self.settle(run)
 
     def release(self, run: Identity) -> None:
         if not self._holds.get(run_of(run), _Holds()).by_operator:
@@ -104,25 +111,43 @@ class Pauses:
                 if self.open_gates(run)
                 else f"a {self._tasks.get(run).status} task cannot be resumed",
             )
+        self._tasks.keep(run, "held", False)
         self._holds[run_of(run)].by_operator = False
-        self._settle(run)
+        self.settle(run)
 
     async def checkpoint(self, run: Identity) -> None:
-        """Return when the task is running. Raise CancelledError if it has ended."""
-        while (task := self._tasks.get(run)).status == "paused":
-            await self._holds[task.task_id].changed.wait()
-        if task.ended:
+        """Return when the task is running. Raise CancelledError if it is over."""
+        while not self.is_over(run) and self._tasks.get(run).status == "paused":
+            await self._holds[run_of(run)].changed.wait()
+        if self.is_over(run):
             raise asyncio.CancelledError
 
     async def until_released(self, run: Identity) -> None:
         """Like `checkpoint`, but the gate of another call, made beside this one, does not count."""
-        while (holds := self._holds.get(run_of(run))) and holds.by_operator:
-            await holds.changed.wait()
-        if self._tasks.get(run).ended:
+        while not self.is_over(run) and self._holds.get(run_of(run), _Holds()).by_operator:
+            await self._holds[run_of(run)].changed.wait()
+        if self.is_over(run):
             raise asyncio.CancelledError
 
-    def _settle(self, run: Identity) -> None:
-        if (holds := self._holds.get(run_of(run))) is None:
+    def is_over(self, run: Identity) -> bool:
+        """Say whether the task has ended, or has been set aside for the next boot."""
+        return self._tasks.get(run).ended or self._holds.get(run_of(run), _Holds()).set_aside
+
+    def set_aside(self, run: Identity) -> None:
+        """Leave a paused task as it is stored, and end all that waits on it."""
+        holds = self._holds[run_of(run)]
+        holds.set_aside = True
+        holds.end_waits()
+        self._events.publish(run, "task.suspended")
+
+    def take_up(self, run: Identity) -> None:
+        """Hold a stored task as it was held. Its calls open their gates again by themselves."""
+        self._holds[run_of(run)] = _Holds(by_operator=bool(self._tasks.kept(run, "held")))
+        self._events.publish(run, "task.restored")
+
+    def settle(self, run: Identity) -> None:
+        """Move the task if what holds it calls for that."""
+        if (holds := self._holds.get(run_of(run))) is None or holds.set_aside:
             return
         reasons = ["operator"] * holds.by_operator + [gate.kind for gate in holds.open_gates()]
         status = self._tasks.get(run).status
@@ -135,9 +160,7 @@ class Pauses:
 
     def on_move(self, run: Identity, task: Task) -> None:
         if task.ended and (holds := self._holds.pop(task.task_id, None)):
-            holds.changed.set()
-            for gate in holds.gates.values():
-                gate.verdict.cancel()
+            holds.end_waits()
 
 
 async def _open(tasks: Tasks, events: EventBus) -> AsyncIterator[Pauses]:

@@ -6,6 +6,9 @@
                 paused        to failed or to cancelled.
 
 A call names its task by an identity whose `run` is the task's id.
+
+A paused task outlives the process if its "progress" has been kept. What is kept is deleted before
+the task moves on, so that no crash can bring back a gate whose call has run.
 """
 
 import contextlib
@@ -21,7 +24,7 @@ from devstack.agent._base.errors import AgentError
 from devstack.agent._base.identity import RUNTIME, owner_of, run_of
 from devstack.agent._base.json import plain
 from devstack.agent._records.events import EventBus
-from devstack.agent._records.stores.interface import State
+from devstack.agent._records.stores.interface import State, shelves_of
 from devstack.agent._tasks.sessions import Sessions
 
 log = logging.getLogger("devstack.agent")
@@ -61,6 +64,7 @@ Watcher = Callable[[Identity, Task], None]
 
 class Tasks:
     def __init__(self, state: State, events: EventBus, sessions: Sessions) -> None:
+        self.durable = shelves_of(state).durable
         self._state = state
         self._events = events
         self._sessions = sessions
@@ -121,6 +125,8 @@ class Tasks:
         if (event := _MOVES.get((task.status, status))) is None:
             raise AgentError("invalid_state", f"a {task.status} task cannot become {status}")
         kept = {key: plain(details[key]) for key in details.keys() & {"result", "error", "code"}}
+        if task.status == "paused":
+            self._discard_kept(run, stopping=status != "running")
         task = replace(task, status=status, updated_at=time.time(), **kept)
         self._save(run, task)
         self._announce(run, task, event, details)
@@ -130,6 +136,22 @@ class Tasks:
         if task.ended:
             raise AgentError("invalid_state", f"the task is {task.status} already")
         self._save(run, replace(task, updated_at=time.time(), **changes))
+
+    def keep(self, run: Identity, part: Literal["progress", "held"], value: Any) -> None:
+        """Store something that the next boot needs of a paused task."""
+        if self.durable:
+            self._state.put(run, f"paused {part}", run_of(run), value)
+            shelves_of(self._state).flush()
+
+    def kept(self, run: Identity, part: Literal["progress", "held"]) -> Any:
+        return self._state.get(run, f"paused {part}", run_of(run))
+
+    def _discard_kept(self, run: Identity, *, stopping: bool) -> None:
+        if self.durable:
+            with contextlib.suppress(*[Exception] * stopping):  # See `_save`.
+                for part in ("progress", "held"):
+                    self._state.delete(run, f"paused {part}", run_of(run))
+                shelves_of(self._state).flush()
 
     def _save(self, run: Identity, task: Task) -> None:
         identity, _ = self._live.get(task.task_id, (run, None))
@@ -168,7 +190,7 @@ class Tasks:
             record = run and self._state.get(run, "task", task_id)
             if not run or not record or (task := Task(**record)).ended:
                 self._state.delete(RUNTIME, "unfinished", task_id)
-            elif task.status == "pending":
+            elif task.status == "pending" or self.kept(run, "progress"):
                 self._live[task_id] = run, task
             else:
                 error = "the runtime stopped while this task was under way"

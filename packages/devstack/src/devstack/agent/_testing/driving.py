@@ -9,7 +9,7 @@ from typing import Any
 
 from devstack import Identity, Stack
 from devstack.agent._base.errors import AgentError
-from devstack.agent._base.identity import DEV
+from devstack.agent._base.identity import chosen
 from devstack.agent._planning.run_loop import raise_abort
 from devstack.agent._records.event_log import Event
 from devstack.agent._tasks.tasks import Status
@@ -45,7 +45,7 @@ def run_query(
     stack: Stack,
     query: str,
     *,
-    identity: Identity = DEV,
+    identity: Identity | None = None,
     approve: Approve = None,
     timeout: float = 10.0,
 ) -> Outcome:
@@ -54,19 +54,19 @@ def run_query(
     ``approve`` answers each approval request: yes, no, or by a function of its event. Without
     it, such a request fails the test at once, as does a request to sign in.
     """
-    return stack.call(_run, stack, query, identity, approve, timeout)
+    return stack.call(_run, stack, query, chosen(identity, stack), approve, timeout)
 
 
 async def async_run_query(
     stack: Stack,
     query: str,
     *,
-    identity: Identity = DEV,
+    identity: Identity | None = None,
     approve: Approve = None,
     timeout: float = 10.0,
 ) -> Outcome:
     """Like `run_query`, from async code on any loop."""
-    return await stack.async_call(_run, stack, query, identity, approve, timeout)
+    return await stack.async_call(_run, stack, query, chosen(identity, stack), approve, timeout)
 
 
 async def _run(
