@@ -20,7 +20,7 @@ DEBIAN_PACKAGES += libegl1 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-key
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test dev-headless dev-stop testdata bindings fmt bench lowest dist release lock \
-	system-deps check $(GATES)
+	real-model system-deps check $(GATES)
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,6 +59,9 @@ wagtail: | $(BOOTSTRAP) ## Have uiqa drive a real Wagtail site
 
 stress: | $(BOOTSTRAP) ## Run all the plugins together: shuffled, remote, side by side and killed
 	$(NOX) --sessions stress -- $(ARGS)
+
+real-model: | $(BOOTSTRAP) ## Run the agent's client against llama.cpp's server and a small model
+	$(NOX) --sessions real-model -- $(ARGS)
 
 lowest: | $(BOOTSTRAP) ## Run each tool's tests on the lowest versions that it declares
 	$(NOX) --sessions lowest -- $(ARGS)

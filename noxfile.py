@@ -70,6 +70,8 @@ BESIDE_SOURCE = {
     "devstack": ["examples/helpdesk/helpdesk.py"],
     "jukebox": ["examples/jukebox/demo.py", "examples/notes/notes.py", "scripts", *SHOP],
 }
+# The folders of tests that have a session of their own.
+APART = ["e2e", "real_model", "stress", "ui", "wagtail"]
 # The tests that `portable` runs again, since they rest on how processes and leaks are found.
 PORTABLE = {
     "dbfixtures": ["test_*leak*.py", "test_crashes.py", "test_servers.py"],
@@ -141,7 +143,7 @@ def prepare(
 
 def run_tests(session: nox.Session, package: Package) -> None:
     tests = package.folder / "tests"
-    apart = [f"--ignore={tests / folder}" for folder in ("e2e", "stress", "ui", "wagtail")]
+    apart = [f"--ignore={tests / folder}" for folder in APART]
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
     session.run("pytest", "-q", tests, *workers, *apart, *package.checks, *session.posargs)
@@ -239,6 +241,14 @@ def wagtail(session: nox.Session) -> None:
     prepare(session, UIQA, "test", "wagtail")
     session.install(*CONSTRAINTS, *WITH_POSTGRES, log=False)
     session.run("pytest", "-q", UIQA.folder / "tests" / "wagtail", *session.posargs)
+
+
+@nox.session(name="real-model")
+def real_model(session: nox.Session) -> None:
+    """Run the agent's client against llama.cpp's server and a small model."""
+    devstack = next(package for package in TOOLS if package.name == "devstack")
+    prepare(session, devstack, "test", "real-model")
+    session.run("pytest", "-q", devstack.folder / "tests" / "real_model", *session.posargs)
 
 
 @nox.session

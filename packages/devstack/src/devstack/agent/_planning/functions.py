@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from inspect import Parameter
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import SkipValidation, WithJsonSchema
+from pydantic import PlainSerializer, WithJsonSchema, WrapValidator
 
 from devstack.agent._planning.names import by_wire_name
 from devstack.agent._tools.tool import Observation, Tool
@@ -19,7 +19,6 @@ from devstack.agent._tools.tool import Observation, Tool
 Function: TypeAlias = Callable[..., Awaitable[Any]]
 _CallTool: TypeAlias = Callable[[str, dict[str, Any]], Awaitable[Observation]]
 
-_UNCHECKED: Any = SkipValidation()  # type: ignore[type-arg]
 _TYPES = {
     "string": str,
     "integer": int,
@@ -56,11 +55,20 @@ def _function(name: str, tool: Tool, call_tool: _CallTool) -> Function:
     return function
 
 
+def _unchecked(annotation: Any) -> Any:
+    # LangChain dumps what it has validated, and pydantic would warn that it is not of the type.
+    return Annotated[annotation, WrapValidator(_as_it_is), PlainSerializer(lambda value: value)]
+
+
+def _as_it_is(value: Any, validate: object) -> Any:
+    return value
+
+
 def _of_python(signature: inspect.Signature) -> dict[str, Parameter]:
     return {
         name: parameter
         if parameter.annotation in (str, int, float, bool)
-        else parameter.replace(annotation=Annotated[parameter.annotation, _UNCHECKED])
+        else parameter.replace(annotation=_unchecked(parameter.annotation))
         for name, parameter in signature.parameters.items()
     }
 
@@ -93,7 +101,7 @@ def _annotation(schema: dict[str, Any]) -> Any:
     kind = _TYPES.get(str(schema.get("type")), Any)
     if schema.keys() <= {"type", "title", "default"} and kind in (str, int, float, bool):
         return kind
-    return Annotated[kind, _UNCHECKED, WithJsonSchema(schema)]
+    return Annotated[_unchecked(kind), WithJsonSchema(schema)]
 
 
 def _without_references(part: Any, root: Mapping[str, Any], inside: tuple[str, ...] = ()) -> Any:
