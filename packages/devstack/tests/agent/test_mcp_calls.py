@@ -88,6 +88,17 @@ def test_a_new_tool_is_offered_under_the_groups_gates(serve, agent, until, sessi
     assert until(lambda: offered(stack).get("grown"))["approval"]
 
 
+def test_a_later_list_takes_no_name_and_drops_no_gate_in_silence(serve, agent, caplog):
+    def mine() -> None: ...
+
+    stack = agent(site := serve(), {"pay": {"approval": True}}, {"tools": [mine]})
+    site.tools["mine"] = site.tools.pop("pay")
+    assert stack.health()["mcp"].ok  # It lists them.
+    assert offered(stack)["mine"]["source"] == "python"
+    assert "two tools are named 'mine'" in caplog.text
+    assert "tools.pay: mcp.m no longer has this tool" in caplog.text
+
+
 def test_a_cursor_that_comes_again_ends_the_list(serve, agent):
     site = serve()
     site.last_cursor = "2"

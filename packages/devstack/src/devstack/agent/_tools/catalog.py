@@ -73,6 +73,12 @@ class Catalog:
             else:
                 offered[name] = self._dressed(entry, server)
         if user is None:
+            gone = self._policies.keys() & (self._shared[server].keys() - offered.keys())
+            problems += [
+                f"tools.{name}: mcp.{server} no longer has this tool. If it was renamed, "
+                "this table does not gate the new name"
+                for name in gone
+            ]
             self._shared[server] = offered
         else:
             self._private[user] = self._private.pop(user, {}) | {server: offered}
@@ -82,7 +88,7 @@ class Catalog:
 
     def warn(self, problems: list[str]) -> None:
         for problem in sorted(set(problems) - self._warned):
-            log.warning("a tool is left out: %s", problem)
+            log.warning("%s", problem)
             self._warned.add(problem)
 
     def withdraw(self, server: str, user: Identity | None = None) -> None:
