@@ -61,7 +61,7 @@ class Provider:
         self._registered: dict[tuple[str, ...], tuple[float, list[str | None]]] = {}
         self.name = name
         self.settings = settings
-        self.secret = settings.client_secret and settings.client_secret.get_secret_value()
+        self.secret = settings.client_secret.get_secret_value() if settings.client_secret else None
         if variable := settings.client_secret_env:
             self.secret = from_environment(variable, f"oauth.{name}.client_secret_env")
 
