@@ -112,13 +112,13 @@ def test_a_script_that_does_not_play_out_fails_the_test_itself(run):
     result.assert_outcomes(failed=6, skipped=1, passed=1)
     result.stdout.fnmatch_lines(
         [
-            "E * No request took these replies*",
-            """E * calls weather({"city": "Oslo"}), when 'Oslo'""",
+            "No request took these replies*",
+            """  calls weather({"city": "Oslo"}), when 'Oslo'""",
             "No request for a reply has reached the script.",
-            "E * no reply left for request 1, whose last message is 'hi'*",
+            "ScriptedLLM has no reply left for request 1, whose last message is 'hi'*",
             "E * raised ZeroDivisionError*",
-            "E * does not serve POST /v1/audio/speech*",
-            "E * 'late'",
+            "ScriptedLLM does not serve POST /v1/audio/speech*",
+            "  'late'",
             "E * my own",
             "request 1: /v1/responses, model 'm'",
             "  system    Be brief.",
@@ -331,11 +331,12 @@ def test_only_a_request_for_a_model_is_redirected(monkeypatch, method, url, path
 def test_another_library_is_stopped_before_it_looks_up_a_provider(monkeypatch):
     looked_up, problems = [], []
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, port: looked_up.append(host))
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.test/v1")
     detour = Detour("http://127.0.0.1:1", problems.append)
     detour.install(monkeypatch)
     with detour.active():
-        for host in ("api.anthropic.com", b"api.openai.com", "other.test"):
+        for host in ("api.anthropic.com", b"api.openai.com", "gateway.test", "other.test"):
             with contextlib.suppress(socket.gaierror):
                 socket.getaddrinfo(host, 443)
     assert looked_up == ["other.test"]
-    assert ["devstack_llm.url" in problem for problem in problems] == [True, True]
+    assert ["devstack_llm.url" in problem for problem in problems] == [True] * 3

@@ -150,29 +150,20 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         item.stash.setdefault(_LOG_SIZES, {}).update(watch.log_sizes())
     # A crash fails the test itself. Left to the teardown, it would follow a test that "passed".
     try:
-        with _judging_the_script(item):
-            yield
-    except Exception as error:
-        for watch in _stacks_of(item):
-            watch.report_crashes(error)
-        raise
-    for watch in _stacks_of(item):
-        watch.report_crashes(None)
-
-
-@contextlib.contextmanager
-def _judging_the_script(item: pytest.Item) -> Iterator[None]:
-    """The script is looked for last, since the test's body may be the first to ask for it."""
-    __tracebackhide__ = True
-    try:
         yield
-    except BaseException as error:
-        if _SCENE in item.stash:
-            item.stash[_SCENE].script.report(error)
+    except (Exception, pytest.fail.Exception) as error:
+        _report_failures(item, error)
         raise
+    _report_failures(item, None)
+
+
+def _report_failures(item: pytest.Item, pending: BaseException | None) -> None:
+    """Raise what went wrong out of the test's sight, or note it on the test's own error."""
+    __tracebackhide__ = True
+    for watch in _stacks_of(item):
+        watch.report_crashes(pending)
     if _SCENE in item.stash:
-        item.stash[_SCENE].script.report(None)
-        item.stash[_SCENE].script.require_all_used()
+        item.stash[_SCENE].judge(pending)
 
 
 @pytest.hookimpl(wrapper=True)

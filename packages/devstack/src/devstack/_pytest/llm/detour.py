@@ -80,7 +80,7 @@ class Detour:
 
         def getaddrinfo(host: Any, *arguments: Any, **options: Any) -> Any:
             name = host.decode(errors="replace") if isinstance(host, bytes) else str(host)
-            if self._depth and _is_provider(name):
+            if self._depth and (_is_provider(name) or self._is_gateway(name)):
                 problem = (
                     f"devstack_llm stopped a connection to {name}. It cannot redirect this client, "
                     "so give the client `devstack_llm.url`. If the client reads the environment at "
@@ -91,6 +91,9 @@ class Detour:
             return look_up(host, *arguments, **options)
 
         patch.setattr(socket, "getaddrinfo", getaddrinfo)
+
+    def _is_gateway(self, host: str) -> bool:
+        return not is_loopback(host) and any(httpx2.URL(b).host == host for b in self._bases.copy())
 
     def _diverted(self, httpx: ModuleType, request: Any) -> Any:
         if (path := self.path_for(request.method, request.url)) is None:

@@ -40,6 +40,17 @@ class Scene:
         self.script = Script()
         self.llm: ScriptedLLM = _SharedLLM(server, self.script)
 
+    def judge(self, pending: BaseException | None) -> None:
+        """Fail the test if the script did not play out. `pending` is the test's own error."""
+        try:
+            self.script.report(pending)
+            if pending is None:
+                self.script.require_all_used()
+        except AssertionError as failure:
+            if failure.__cause__ is not None:  # Only a reply's function has frames worth showing.
+                raise
+            raise pytest.fail.Exception(str(failure), pytrace=False) from None
+
     def add_evidence(self, report: pytest.TestReport) -> None:
         conversation = transcript(self.script.exchanges.copy())
         add_section(report, "devstack: the conversation with the model", conversation)
