@@ -94,7 +94,7 @@ def test_a_pydantic_ai_agent_waits_for_approval_over_a_restart_and_pays_once(
     from pydantic_ai import Agent
 
     async def planner(ctx):
-        async with Agent("openai:gpt-5", tools=ctx.functions) as agent:
+        async with Agent("openai:my-model", tools=ctx.functions) as agent:
             return Finish((await agent.run(ctx.query)).output)
 
     reworded = Reply.call("pay", {**ORDER, "times": 2})
@@ -102,7 +102,7 @@ def test_a_pydantic_ai_agent_waits_for_approval_over_a_restart_and_pays_once(
     config = {"state": {"path": tmp_path / "state.db"}}
     first = boot(config, tools=[pay], planner=planner)
     task_id = start(first.client())
-    token = first["events"].wait("tool.approval_requested", timeout=60).payload["pause_token"]
+    token = first["events"].wait("tool.approval_requested", timeout=30).payload["pause_token"]
     first.close()
     assert paid == []
 

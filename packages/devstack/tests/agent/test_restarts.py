@@ -6,7 +6,16 @@ import subprocess
 
 import pytest
 
-from devstack.agent import CallTool, Finish, Reply, Script, ScriptedLLM, assert_order, tool
+from devstack.agent import (
+    Attachment,
+    CallTool,
+    Finish,
+    Reply,
+    Script,
+    ScriptedLLM,
+    assert_order,
+    tool,
+)
 
 
 @pytest.fixture
@@ -205,6 +214,30 @@ def test_a_restored_task_can_be_cancelled_and_leaves_no_arguments_behind(
     control(stack.client(), "cancel", task_id=task_of(stack)["task_id"]).raise_for_status()
     assert stack["state"].items(stack["identity"], "paused progress") == {}
     assert task_of(deploy(planner=SCRIPT))["status"] == "cancelled"
+
+
+def test_a_call_with_arguments_that_have_no_json_form_does_not_spoil_a_later_gate(
+    deploy, paused, answer
+):
+    planner = Script(
+        CallTool("look", {"key": object()}), CallTool("ship", {"target": "eu"}), statuses
+    )
+    paused(planner=planner)
+    answer(stack := deploy(planner=planner))
+    assert result_of(stack) == ["failed", "ok"]
+
+
+def test_an_image_is_still_there(deploy, paused, answer):
+    photo = Attachment("image/png", bytes(range(256)))
+
+    def finish(ctx):
+        return Finish(ctx.observations[0].attachments == (photo,))
+
+    tools = [tool(lambda: photo, name="look"), tool(lambda: None, name="ship", approval=True)]
+    parts = {"tools": tools, "planner": Script(CallTool("look"), CallTool("ship"), finish)}
+    paused(**parts)
+    answer(stack := deploy(**parts))
+    assert result_of(stack) is True
 
 
 def test_without_a_file_a_paused_task_is_cancelled_at_close(boot, gated, start):

@@ -218,13 +218,15 @@ def test_a_config_that_would_lose_data_is_refused(config, message):
         runtime.assemble(config)
 
 
-def test_files_of_format_1_open_whole(boot, tmp_path, control):
+def test_files_of_format_1_open_whole(boot, tmp_path, control, monkeypatch):
     """The dumps are a record of what users have stored. Never regenerate them."""
     config = {"memory": {}}
     for store in ("state", "artifacts"):
         config[store] = {"path": tmp_path / f"{store}.db"}
         with contextlib.closing(sqlite3.connect(config[store]["path"])) as connection:
             connection.executescript(Path(__file__).with_name(f"format_1_{store}.sql").read_text())
+    monkeypatch.setenv("STATE_KEY", "k" * 32)
+    config["state"]["key_env"] = "STATE_KEY"
     stack = boot(config, planner=Script(lambda ctx: Finish([turn.result for turn in ctx.memory])))
     assert stack["events"].wait("task.completed").payload["result"] == ["first result"]
     client = stack.client()

@@ -5,7 +5,6 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from opentelemetry import context, propagate
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
@@ -27,6 +26,7 @@ from devstack.agent._api.wire import (
 from devstack.agent._base.errors import AgentError
 from devstack.agent._base.json import plain
 from devstack.agent._base.settings import AgentConfig
+from devstack.agent._base.tracing import continuing
 from devstack.agent._records.audit import Audit
 from devstack.agent._records.drafts import Drafts
 from devstack.agent._records.events import EventBus
@@ -69,11 +69,8 @@ class _Core:
         body = await json_of(request, self.limit)
         if method == "start" and (key := request.headers.get("idempotency-key")):
             body.setdefault("idempotency_key", key)
-        outer = context.attach(propagate.extract(request.headers))
-        try:
+        with continuing(request.headers):
             task = await self.steering.apply(identity, method, body)
-        finally:
-            context.detach(outer)
         return reply({"task_id": task.task_id, "status": task.status})
 
     async def stream(self, request: Request) -> Response:

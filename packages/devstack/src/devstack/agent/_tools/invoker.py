@@ -94,8 +94,9 @@ class Invoker:
         A tool's error is an observation. Cancellation and the like of pytest.fail are raised.
         """
         this = _Invocation(run, call, advance)
+        given, call.arguments = call.arguments, None  # What has no JSON form cannot be stored.
         try:
-            call.arguments = plain(call.arguments)
+            call.arguments = plain(given)
             entry = await self._find(this)
             entry.bind(call.arguments, ToolContext(run))  # Nobody is asked about a call so bad.
             # A question from before a restart stands, even if the new config would not ask it.

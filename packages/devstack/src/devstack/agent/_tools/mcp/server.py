@@ -15,12 +15,12 @@ import mcp
 from mcp import types
 from mcp.client.oauth import AuthorizationRequiredError
 from mcp.shared.exceptions import SessionNotFoundError
-from opentelemetry import propagate
 
 from devstack import ConfigError, Identity
 from devstack.agent._base.errors import AgentError, summary
 from devstack.agent._base.identity import across_sessions, owner_of
 from devstack.agent._base.settings import McpConfig, is_secure
+from devstack.agent._base.tracing import trace_headers
 from devstack.agent._tools.catalog import Catalog
 from devstack.agent._tools.claims import is_per_user
 from devstack.agent._tools.mcp.link import Link
@@ -186,8 +186,7 @@ class Server:
         self, listed: types.Tool, arguments: dict[str, Any], context: ToolContext
     ) -> Blocks:
         identity = {**owner_of(context.identity)._asdict(), "run": context.identity.run}
-        meta: dict[str, Any] = {"devstack/identity": identity}
-        propagate.inject(meta)
+        meta: dict[str, Any] = {"devstack/identity": identity, **trace_headers()}
         if context.token is not None and self._settings.url is None:
             meta["devstack/access_token"] = context.token  # MCP has no authorization over stdio.
 
