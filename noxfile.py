@@ -264,9 +264,11 @@ def e2e(session: nox.Session) -> None:
 
 @nox.session
 def shop(session: nox.Session) -> None:
-    """Test the example of PostgreSQL, Redis, an API, a Celery worker and a stub."""
+    """Test the shop example, and the helpdesk agent under the leak check."""
     prepare(session, JUKEBOX, "test", "shop")
-    session.run("pytest", "-q", "examples/shop", "-Werror", *JUKEBOX.checks, *session.posargs)
+    for example in ("examples/shop", "examples/helpdesk"):
+        path = f"-opythonpath={ROOT / example}"
+        session.run("pytest", "-q", example, path, "-Werror", *JUKEBOX.checks, *session.posargs)
 
 
 @nox.session(name="ui-test")

@@ -12,7 +12,8 @@ import devstack
 def test_every_public_name_can_be_imported_and_no_other_module_is_public():
     assert [getattr(devstack, name).__name__ for name in devstack.__all__] == devstack.__all__
     modules = Path(devstack.__file__).parent.iterdir()
-    assert {path.name for path in modules if path.name[0] not in "_."} == {"agent", "py.typed"}
+    public = {path.name for path in modules if path.name[0] not in "_."}
+    assert public == {"agent", "llm", "py.typed"}
 
 
 def test_a_users_code_type_checks(tmp_path):

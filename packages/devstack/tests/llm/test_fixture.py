@@ -6,7 +6,6 @@ It is the proxy too.
 
 import asyncio
 import contextlib
-import importlib.util
 import os
 import socket
 
@@ -16,7 +15,6 @@ import pytest
 from devstack._pytest.llm.detour import Detour
 from devstack.llm import Reply
 
-LEAK_CHECK = ("-p", "dbfixtures._pytest.plugin", "--dbfixtures-leaks")
 APP = """
 import os, subprocess, sys
 import httpx2
@@ -193,7 +191,6 @@ def test_clients_and_children_of_any_age_reach_the_script_and_leak_nothing(run, 
         def test_a_cached_client_is_told_what_its_test_lacks():
             assert "Add the fixture" in cached[0].post().text
         """,
-        *LEAK_CHECK if importlib.util.find_spec("dbfixtures") else (),
         how=pytester.runpytest_subprocess,
     )
     result.assert_outcomes(passed=6)

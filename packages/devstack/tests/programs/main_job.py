@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
+
 import devstack
+from devstack.llm import ScriptedLLM
 
 app = devstack.Assembly()
 
@@ -29,6 +32,9 @@ if __name__ == "__main__":
     with app.assemble() as stack:
         assert stack.client().get("/").text == "dev"
         assert stack.client(token=None).get("/").status_code == 401
+    with ScriptedLLM("Hello.") as model:
+        asked = {"model": "any", "input": "Hi"}
+        assert "Hello." in httpx2.post(f"{model.url}/responses", json=asked, trust_env=False).text
 
     Path("empty.toml").touch()
     command = [Path(sys.executable).with_name("devstack"), "up", "main_job:app", "--dev"]
