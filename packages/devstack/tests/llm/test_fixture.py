@@ -94,9 +94,10 @@ def test_a_script_that_does_not_play_out_fails_the_test_itself(run):
 
         def test_conversation(devstack_llm):
             devstack_llm.add(Reply.call("weather", {"city": "Oslo"}), "Take a coat.", "unused")
-            Client().post("Rain?", instructions="Be brief.")
-            result = {"type": "function_call_output", "call_id": "call_1_1", "output": "wet"}
-            Client().post([result], instructions="Be brief.", previous_response_id="resp_1")
+            first = Client().post("Rain?", instructions="Be brief.").json()
+            call_id = first["output"][0]["call_id"]
+            result = {"type": "function_call_output", "call_id": call_id, "output": "wet"}
+            Client().post([result], instructions="Be brief.", previous_response_id=first["id"])
             assert False, "my own"
 
         def test_skipped(devstack_llm):
@@ -237,6 +238,51 @@ def test_a_wider_fixture_can_still_load_keys_for_other_tests(run):
 
         def test_live():
             assert os.environ["ANTHROPIC_API_KEY"] == "mine"
+        """
+    )
+    result.assert_outcomes(passed=2)
+
+
+def test_a_wider_fixture_that_saves_the_environment_brings_none_of_ours_back(run):
+    result = run(
+        """
+        import os, pytest
+        from unittest import mock
+
+        before = dict(os.environ)
+
+        @pytest.fixture(scope="class")
+        def mode():
+            with mock.patch.dict(os.environ, {"MODE": "test", "OPENAI_API_KEY": "the fixture's"}):
+                yield
+
+        class TestScripted:
+            def test_it(self, mode, devstack_llm):
+                pass
+
+        def test_live():
+            changed = {name for name, _ in before.items() ^ os.environ.items()}
+            assert changed == {"PYTEST_CURRENT_TEST"}
+        """
+    )
+    result.assert_outcomes(passed=2)
+
+
+def test_no_two_tests_get_the_same_id(run):
+    result = run(
+        """
+        import pytest
+        from app import Client
+
+        seen = set()
+
+        @pytest.mark.parametrize("count", [1, 2])
+        def test_it(devstack_llm, count):
+            devstack_llm.add("hi")
+            client = Client()
+            with client.http:
+                seen.add(client.post().json()["id"])
+            assert len(seen) == count
         """
     )
     result.assert_outcomes(passed=2)

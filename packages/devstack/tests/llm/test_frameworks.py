@@ -132,3 +132,14 @@ def test_openai_agents_traces_nothing_though_it_was_tracing_before(request):
     assert agents.trace("before").export() is not None
     request.getfixturevalue("devstack_llm")
     assert agents.trace("during").export() is None
+
+
+def test_langsmith_traces_nothing_though_it_was_tracing_before(request, monkeypatch):
+    from langsmith import utils
+
+    monkeypatch.setenv("LANGSMITH_TRACING", "true")
+    request.addfinalizer(utils.get_env_var.cache_clear)
+    utils.get_env_var.cache_clear()
+    assert utils.tracing_is_enabled()
+    request.getfixturevalue("devstack_llm")
+    assert not utils.tracing_is_enabled()

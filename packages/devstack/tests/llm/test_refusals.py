@@ -113,6 +113,7 @@ def test_the_view_is_the_same_for_every_api(devstack_llm, post, path):
         (RESPONSES, {"input": [ITEM | {"id": "c"}, OUTPUT]}, "input.0.id"),
         (RESPONSES, {"input": [HI, ANSWER]}, "input.1.role"),
         (RESPONSES, {"input": [{"role": "user", "content": BLOCK["content"]}]}, "'input_text'"),
+        (RESPONSES, {"input": [GOOD[RESPONSES]["input"][0] | {"role": "assistant"}]}, "'refusal'"),
         (RESPONSES, {"tools": GOOD[CHAT]["tools"]}, "'name' is required"),
         (RESPONSES, {"text": {"format": {"type": "json_object"}}}, "the word 'json'"),
         (MESSAGES, {"max_tokens": None}, "'max_tokens'"),
@@ -147,6 +148,14 @@ def test_an_unknown_thread_is_not_found(post):
     reply = post(MESSAGES, thread={"type": "continue", "previous_message_id": "msg_9"})
     assert reply.status_code == 404
     assert reply.json()["error"]["details"] == {"error_code": "thread_not_found"}
+
+
+def test_chat_takes_the_older_form_of_a_call(devstack_llm, post):
+    devstack_llm.add("fine")
+    call = {"role": "assistant", "function_call": {"name": "f", "arguments": "{}"}}
+    messages = [HI, call, {"role": "function", "name": "f", "content": "done"}]
+    assert post(CHAT, messages=messages).status_code == 200
+    assert devstack_llm.requests[0].tool_results == ["done"]
 
 
 def test_anthropic_takes_results_in_several_messages_and_its_own_tools(devstack_llm, post):
@@ -184,6 +193,8 @@ def enum(count, length=1):
         (closed(a={"type": ["object", "null"]}), "('properties', 'a'), 'additionalProperties'"),
         (closed(a=TEXT) | {"required": []}, "Missing 'a'"),
         (closed() | {"required": ["b"]}, "Extra required key 'b'"),
+        (closed(a={"type": "str"}), "'str' is not a valid type"),
+        (closed(a={"$ref": "#/$defs/missing"}), "was not found"),
         (closed(a={"oneOf": [TEXT]}), "'oneOf' is not permitted"),
         (closed(a={"type": "array"}), "missing items"),
         (closed(a={"type": "array", "items": {}}), "'items'), schema must have a 'type' key"),

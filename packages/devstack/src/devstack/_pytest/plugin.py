@@ -111,7 +111,10 @@ def outliving_a_test(request: pytest.FixtureRequest) -> Iterator[None]:
     """
     with contextlib.ExitStack() as held:
         if request.fixturename in request.config.stash.get(_BESIDE_LLM, ()):
-            held.enter_context(_endpoint(request).redirecting(add_keys=False))
+            restore = held.enter_context(_endpoint(request).redirecting(add_keys=False))
+            if request.scope != "function":
+                # A fixture that saves the environment now will put our values back at its end.
+                request.addfinalizer(restore)
         yield
 
 

@@ -1,9 +1,8 @@
 """The HTTP side: finding a request's API, and sending a reply or a fault."""
 
 import asyncio
-import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -20,10 +19,10 @@ from devstack.llm._script import Script
 
 
 class App:
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, numbers: Iterator[int]) -> None:
         self._script = script
         self._apis = {api.path: api() for api in APIS}
-        self._numbers = itertools.count(1)
+        self._numbers = numbers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

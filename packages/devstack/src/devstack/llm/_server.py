@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -20,7 +21,9 @@ class Server:
     """Serves while its `stack` is open."""
 
     def __init__(self, script: Script) -> None:
-        self._app = Drain(App(script))
+        # No id comes twice on a server, as a client that outlives a test may merge replies by id.
+        self._numbers = itertools.count(1)
+        self._app = Drain(App(script, self._numbers))
         self._loop: asyncio.AbstractEventLoop | None = None
         layer = http_server({"/": self._serve}, probes=False, drain_timeout=0)
         # `Assembly` would do this, but it stands above the pytest plugin, which imports this.
@@ -31,7 +34,7 @@ class Server:
     def serving(self, script: Script) -> Iterator[None]:
         """Answer from another script for a while, and then end the requests that it has left."""
         before = self._app
-        self._app = app = Drain(App(script))
+        self._app = app = Drain(App(script, self._numbers))
         try:
             yield
         finally:

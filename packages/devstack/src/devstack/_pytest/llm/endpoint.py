@@ -4,7 +4,7 @@ The address stays the same for the whole run, so a client or a child process may
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pytest
 
@@ -21,7 +21,8 @@ __tracebackhide__ = True  # pytest then shows the test's own frames, and not the
 
 _NO_SCRIPT = (
     "This request reached devstack's scripted model outside any test that has a script. "
-    "Add the fixture `devstack_llm` to the test, and give it a reply."
+    "Add the fixture `devstack_llm` to the test, and give it a reply. If the test is meant for "
+    "the real provider, its client was made during a scripted test; make a new one."
 )
 
 
@@ -66,10 +67,10 @@ class Endpoint:
         self._detour.install(held.enter_context(pytest.MonkeyPatch.context()))
 
     @contextlib.contextmanager
-    def redirecting(self, *, add_keys: bool = True) -> Iterator[None]:
+    def redirecting(self, *, add_keys: bool = True) -> Iterator[Callable[[], None]]:
         values = variables_for(self._url, add_keys=add_keys)
-        with self._detour.active(), agents_not_tracing(), setting(values):
-            yield
+        with self._detour.active(), agents_not_tracing(), setting(values) as restore:
+            yield restore
 
     @contextlib.contextmanager
     def scene(self) -> Iterator[Scene]:

@@ -21,7 +21,7 @@ class _Twins:
         self._twins: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
     def of(self, transport: Any) -> Any:
-        return self._twins.setdefault(transport, self._new())
+        return self._twins.get(transport) or self._twins.setdefault(transport, self._new())
 
     def closing(self, transport: Any) -> list[Any]:
         return [each for each in (self._twins.pop(transport, None), transport) if each is not None]

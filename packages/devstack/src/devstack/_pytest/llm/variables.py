@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from devstack._layers.claims import set_variable
 
@@ -50,17 +50,31 @@ def variables_for(url: str, *, add_keys: bool) -> dict[str, str | None]:
 
 
 @contextlib.contextmanager
-def setting(values: Mapping[str, str | None]) -> Iterator[None]:
-    """Set some variables. A value that the block itself sets is left, as it would be without us."""
+def setting(values: Mapping[str, str | None]) -> Iterator[Callable[[], None]]:
+    """Set some variables. A value that the block itself sets is left, as it would be without us.
+
+    The function that is yielded takes our values out again, in case somebody has put them back.
+    """
     before = {name: os.environ.get(name) for name in values}
-    for name, value in values.items():
-        set_variable(name, value)
-    try:
-        yield
-    finally:
+
+    def restore() -> None:
         for name, value in values.items():
             if os.environ.get(name) == value:
                 set_variable(name, before[name])
+
+    for name, value in values.items():
+        set_variable(name, value)
+    _have_langsmith_read_again()
+    try:
+        yield restore
+    finally:
+        restore()
+        _have_langsmith_read_again()
+
+
+def _have_langsmith_read_again() -> None:
+    read = getattr(sys.modules.get("langsmith.utils"), "get_env_var", None)
+    getattr(read, "cache_clear", lambda: None)()
 
 
 @contextlib.contextmanager

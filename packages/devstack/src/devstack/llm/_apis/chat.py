@@ -71,16 +71,19 @@ class _Tool(_Tagged):
 
 
 class _Message(Shape):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | Annotated[list[Part], Field(min_length=1)] | None = None
     tool_calls: list[_Call] | None = Field(default=None, min_length=1)
     tool_call_id: str | None = None
+    function_call: Json | None = None
+    audio: Json | None = None
 
     @model_validator(mode="after")
     def _suits_its_role(self) -> Self:
         if self.tool_calls and self.role != "assistant":
             raise ValueError("only an assistant's message may have tool_calls")
-        if self.content is None and not self.tool_calls:
+        other = self.tool_calls or self.function_call or self.audio or self.role == "function"
+        if self.content is None and not other:
             raise ValueError("content is required, unless the message has tool_calls")
         if self.role == "tool" and self.tool_call_id is None:
             raise ValueError("a message with role 'tool' needs a tool_call_id")
@@ -88,7 +91,7 @@ class _Message(Shape):
 
     def turns(self) -> Iterator[Turn]:
         text = text_of(self.content)
-        if self.role == "tool":
+        if self.role == "tool" or self.role == "function":
             yield Turn("result", text)
         elif text or not self.tool_calls:
             yield Turn("system" if self.role == "developer" else self.role, text)

@@ -22,6 +22,10 @@ class _Message(Shape):
                     f"a part cannot have the type {part.type!r}. Supported values include "
                     "'input_text', 'input_image' and 'output_text'"
                 )
+            if self.role == "assistant" and part.type == "input_text":
+                raise ValueError(
+                    "an assistant's part is 'output_text' or 'refusal', not 'input_text'"
+                )
         return self
 
     def turn(self) -> Turn:

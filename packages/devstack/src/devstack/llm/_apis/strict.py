@@ -7,6 +7,7 @@ Whatever is in doubt passes, since a wrong refusal would fail the test of a prog
 import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
+from urllib.parse import unquote
 
 from devstack.llm._apis.base import Json
 
@@ -17,9 +18,10 @@ _FORBIDDEN = (
     *("dependentRequired", "dependentSchemas", "propertyNames", "uniqueItems"),
 )
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 _TYPING_KEYWORDS = {"type", "$ref", "anyOf", "enum", "const"}
 _DEFINITIONS = ("$defs", "definitions")
-_REFERENCE = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
+_REFERENCE = re.compile(r"#(?:/(\$defs|definitions)/([^/]+))?")
 
 _MOST_LEVELS = 10
 _MOST_PROPERTIES = 5000
@@ -33,7 +35,7 @@ def problem_with(schema: Json) -> str | None:
         return "schema must have type 'object' and not have 'anyOf' at the top level."
     nodes = list(_walk(schema))
     for path, level, node in nodes:
-        if problem := next(_problems_of(node, level), None):
+        if problem := next(_problems_of(node, level, schema), None):
             return f"In context={path}, {problem}."
     return _problem_with_size([node for _, _, node in nodes])
 
@@ -54,22 +56,29 @@ def _walk(schema: Json) -> Iterator[tuple[_Path, int, Json]]:
             waiting += [((*path, key, n), inner, each) for n, each in _get(node, key, dict).items()]
 
 
-def _problems_of(node: Json, level: int) -> Iterator[str]:
+def _problems_of(node: Json, level: int, root: Json) -> Iterator[str]:
     yield from (f"'{keyword}' is not permitted" for keyword in _FORBIDDEN if keyword in node)
     if not node.keys() & _TYPING_KEYWORDS:
         yield "schema must have a 'type' key"
     if "$ref" in node:
         if others := sorted(node.keys() - {"$ref", *_DEFINITIONS}):
             yield f"$ref cannot have keywords {{{', '.join(map(repr, others))}}}"
-        if not _REFERENCE.fullmatch(str(node["$ref"])):
+        if not (found := _REFERENCE.fullmatch(str(node["$ref"]))):
             yield "reference can only point to definitions defined at the top level of the schema"
+        elif found[1] and _unescaped(found[2]) not in _get(root, found[1], dict):
+            yield f"reference to component {node['$ref']!r} which was not found in the schema"
     types = _get(node, "type", list) or [node.get("type")]
+    yield from (f"{kind!r} is not a valid type" for kind in types if kind not in (None, *_TYPES))
     if "string" in types and node.get("format", "date") not in _FORMATS:
         yield f"{node['format']!r} is not a valid format"
     if "array" in types and "items" not in node:
         yield "array schema missing items"
     if "object" in types:
         yield from _problems_of_object(node, level)
+
+
+def _unescaped(name: str) -> str:
+    return unquote(name).replace("~1", "/").replace("~0", "~")  # RFC 6901
 
 
 def _problems_of_object(node: Json, level: int) -> Iterator[str]:
