@@ -5,7 +5,8 @@ import itertools
 
 import pytest
 
-from devstack.agent import CallTool, Finish, LLMPlanner, Reply, ScriptedLLM, tool
+from devstack.agent import CallTool, Finish, LLMPlanner, Reply, ScriptedLLM, run_query, tool
+from devstack.agent._planning import progress
 
 
 @pytest.fixture
@@ -21,8 +22,13 @@ def steered(boot, latch, charged, start, control):
         charged.append(cents)
         return f"paid {cents}"
 
+    async def prices() -> list[int]:
+        for _ in range(20):  # Long enough for a planner's other calls to go on meanwhile.
+            await asyncio.sleep(0)
+        return [1, 2]
+
     def steered(planner, method="inject_context", config=None, **body):
-        steered.stack = stack = boot(config, tools=[charge, latch.hold], planner=planner)
+        steered.stack = stack = boot(config, tools=[charge, latch.hold, prices], planner=planner)
         task_id = start(stack.client(), "pay")
         assert latch.entered.wait(10)
         body = body or {"context": "a note"}
@@ -76,15 +82,21 @@ def test_a_model_that_would_do_so_is_told_how_to_go_on(steered, charged):
     told = []
 
     async def planner(ctx):
-        charge, hold = ctx.functions
+        charge, hold, _ = ctx.functions
         if ctx.notes:
-            told.extend([await charge(cents=6), await charge(cents=6)])
+            told.extend([await charge(cents=6), await charge(cents=6), await charge(cents=5)])
         told.append(await charge(cents=5))
         await hold()
         return Finish(await charge(cents=1) if len(told) > 1 else None)
 
     assert (steered(planner), charged) == ("paid 1", [5, 1])
-    assert ['charge with {"cents": 5}' in text for text in told] == [False, True, True, False]
+    assert ['charge with {"cents": 5}' in text for text in told] == [
+        False,
+        True,
+        True,
+        False,
+        False,
+    ]
 
 
 def test_a_new_goal_may_call_the_same_tool_with_other_arguments(steered, charged):
@@ -144,6 +156,46 @@ def test_a_call_that_is_still_running_is_awaited_and_not_begun_again(
     latch.release()
     assert stack["events"].wait("task.completed").payload["result"] == "let go"
     assert names(stack).count("tool.invoked") == 1
+
+
+def test_a_planner_may_change_a_result_without_changing_its_replay(steered, charged):
+    async def planner(ctx):
+        prices = (await ctx.call_tool("prices")).result
+        paid = []
+        while prices:
+            paid.append((await ctx.call_tool("charge", {"cents": prices.pop()})).result)
+        await ctx.call_tool("hold")
+        return Finish(paid)
+
+    assert (steered(planner), charged) == (["paid 2", "paid 1"], [2, 1])
+
+
+def test_a_call_that_the_planner_gave_up_on_is_among_its_observations(boot, latch):
+    async def planner(ctx):
+        call = asyncio.create_task(ctx.call_tool("hold"))
+        await stack["events"].async_wait("tool.invoked")
+        call.cancel()
+        await asyncio.wait([call])
+        return Finish([seen.text for seen in ctx.observations])
+
+    stack = boot(tools=[latch.hold], planner=planner)
+    (text,) = run_query(stack, "go").result
+    assert "may have taken effect" in text
+
+
+def test_a_running_call_ends_before_a_planner_is_stopped(steered, monkeypatch, latch):
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    keys = itertools.count()
+
+    async def planner(ctx):
+        calls = [ctx.call_tool("prices") for _ in ctx.notes]
+        await asyncio.gather(*calls, ctx.call_tool("charge", {"cents": 5, "key": next(keys)}))
+        await ctx.call_tool("hold")
+        return Finish()
+
+    steered(planner)
+    ended = [e for e in steered.stack["events"].history() if e.payload.get("tool") == "prices"]
+    assert [event.name for event in ended] == ["tool.invoked", "tool.completed"]
 
 
 def test_a_call_that_a_redirect_rejected_is_asked_about_again(boot, start, control):

@@ -80,11 +80,20 @@ def test_a_schema_becomes_a_signature_that_gives_the_same_schema():
     assert asyncio.run(function(from_="me", list=None, max_size=3)) == {"from": "me", "max-size": 3}
 
 
+def test_a_schema_that_names_no_property_takes_its_arguments_as_one():
+    schema = {"type": "object", "additionalProperties": {"type": "string"}}
+    function = function_of(schema)
+    offered = pydantic.TypeAdapter(function).json_schema()["properties"]["arguments"]
+    assert offered.items() >= schema.items()
+    assert asyncio.run(function(arguments={"any": "thing"})) == {"any": "thing"}
+
+
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.sets(st.text("a_-1 é²", max_size=3) | st.sampled_from(["in", "in_", "self"]), max_size=6))
+@given(st.sets(st.text("a_-1 é²", max_size=3) | st.sampled_from(["in", "in_", "args"]), max_size=6))
 def test_whatever_the_properties_are_named_the_server_gets_them_back(names):
     function = function_of({"properties": {name: {"type": "string"} for name in names}})
     arguments = dict(zip(inspect.signature(function).parameters, names, strict=True))
+    assert "args" not in arguments
     assert asyncio.run(function(**arguments)) == {name: name for name in names}
 
 

@@ -279,3 +279,27 @@ def test_a_provider_may_be_an_object(boot, provider):
     assert "no token" in run_query(stack, "go", identity=Identity("dev", "ann", "s")).result
     with pytest.raises(ConfigError, match="a method token"):
         boot(oauth_providers={"hub": "a-token"})
+
+
+def test_a_call_that_waits_for_a_sign_in_outlives_a_restart(
+    boot, provider, used, start, control, names, tmp_path, monkeypatch
+):
+    @tool(oauth="hub", approval=True)
+    def push(context: ToolContext):
+        used.append(context.token)
+
+    monkeypatch.setenv("STATE_KEY", "k" * 32)
+    config = {"state": {"path": tmp_path / "state.db", "key_env": "STATE_KEY"}}
+    parts = {"tools": [push], "planner": Script(CallTool("push"), Finish())}
+    first = boot(config, **parts, oauth_providers={"hub": provider.settings()})
+    task_id = start(first.client())
+    token = first["events"].wait("tool.approval_requested").payload["pause_token"]
+    control(first.client(), "approve", task_id=task_id, pause_token=token).raise_for_status()
+    first["events"].wait("tool.auth_required")
+    first.close()
+
+    second = boot(config, **parts, oauth_providers={"hub": provider.settings()})
+    asked = second["events"].wait("tool.auth_required")
+    second.client().get(provider.consent(asked)).raise_for_status()
+    second["events"].wait("task.completed")
+    assert (len(used), "tool.approval_requested" in names(second)) == (1, False)

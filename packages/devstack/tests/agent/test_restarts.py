@@ -10,6 +10,7 @@ from devstack.agent import (
     Attachment,
     CallTool,
     Finish,
+    LLMPlanner,
     Reply,
     Script,
     ScriptedLLM,
@@ -143,6 +144,36 @@ def test_code_that_changes_its_arguments_fails_rather_than_act_twice(deploy, pau
     answer(stack := deploy(planner=planner))
     assert stack["events"].wait("task.failed").payload["code"] == "planner_diverged"
     assert ran == ["eu"]
+
+
+def test_parallel_branches_each_repeat_their_own_call(deploy, paused, answer, ran, until):
+    async def planner(ctx):
+        async def branch(*targets):
+            return [(await ctx.call_tool("ship", {"target": each})).status for each in targets]
+
+        return Finish(await asyncio.gather(branch("a", "b"), branch("c", "d")))
+
+    paused(planner=planner)
+    stack = deploy(planner=planner)
+    for _ in range(4):
+        until(lambda: task_of(stack)["gates"])
+        answer(stack)
+    assert (result_of(stack), sorted(ran)) == ([["ok", "ok"]] * 2, ["a", "b", "c", "d"])
+
+
+def test_a_deploy_that_rewords_the_instructions_keeps_the_conversation(deploy, paused, answer, ran):
+    def planner_with(instructions):
+        async def planner(ctx):
+            target = (await LLMPlanner(instructions).next(ctx)).result
+            return Finish((await ctx.call_tool("ship", {"target": target})).result)
+
+        return planner
+
+    with ScriptedLLM("eu") as model:
+        config = {"llm": {"base_url": model.url, "model": "m"}}
+        paused(config, planner=planner_with("Choose."))
+        answer(stack := deploy(config, planner=planner_with("Please choose.")))
+        assert (result_of(stack), ran) == ("eu is live", ["eu"])
 
 
 def test_an_operators_pause_holds_on_beside_a_gate(deploy, paused, answer, control, ran):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from devstack.agent._tools.invoker import this_task
 from devstack.agent._tools.tool import Observation
 
 _CUT_OFF = "the runtime stopped while this call was running, so it may or may not have taken effect"
+_GIVEN_UP = "the planner cancelled this call while it was running, so it may have taken effect"
 
 
 @dataclass(frozen=True)
@@ -35,14 +37,19 @@ class Caller:
         if earlier := asking.claim(call):
             observation = await self.progress.outcome_of(earlier)
             self.parts.events.publish(self.run, "tool.replayed", **earlier.details)
-            return observation
-        if (earlier := asking.look_alike(call)) is None:
+            return copy.deepcopy(observation)
+        with self._cancelled_with_the_task():
+            earlier = await asking.look_alike(call)
+        if earlier is None:
             return await self.make(call)
         if by_model:
+            asking.told.add(earlier.call_id)
             return await self._tell_of(earlier, call)
         # Code would take a refusal for a failure, and act on that.
-        asking.stop(earlier)
         with self._cancelled_with_the_task():
+            while any(other.stage == "running" for other in self.progress.unfinished()):
+                await self.progress.a_call_ended.wait()  # Or it would be cut off halfway.
+            asking.stop(earlier)
             return await asyncio.Future[Observation]()
 
     async def _tell_of(self, earlier: Call, call: Call) -> Observation:
@@ -84,14 +91,18 @@ class Caller:
             with self._cancelled_with_the_task():
                 observation = await self.parts.invoker.call(self.run, call, advance)
         except BaseException:
-            self.progress.end(call, _failure(call, "the call was cancelled"))
+            if call.stage == "running" and not self.parts.pauses.is_over(self.run):
+                self._observe(call, _failure(call, _GIVEN_UP))
+            else:
+                self.progress.end(call, _failure(call, "the call was cancelled"))
             raise
-        self._observe(call, observation)
-        return observation
+        return self._observe(call, observation)
 
-    def _observe(self, call: Call, observation: Observation) -> None:
-        self.progress.observations.append(observation)
+    def _observe(self, call: Call, observation: Observation) -> Observation:
+        """Return the planner's copy. What it changes in that must not change a replay."""
+        self.progress.observations.append(shown := copy.deepcopy(observation))
         self.progress.end(call, observation)
+        return shown
 
     def _count_a_step(self) -> None:
         self.progress.steps += 1

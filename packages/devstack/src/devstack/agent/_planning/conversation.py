@@ -36,14 +36,17 @@ class Conversation:
     call_ids: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, ctx: Context, instructions: str) -> Self:
+    def of(cls, ctx: Context) -> Self:
         """Return a new conversation, or the one that was under way when `next` was interrupted."""
         progress = progress_of(ctx)
-        progress.asking.conversations[instructions] += 1
-        key = f"{progress.asking.conversations[instructions]} {instructions}"
-        earlier = progress.conversations.get(key) or cls._begin(ctx)
-        conversation = cls(**earlier) if isinstance(earlier, dict) else earlier
-        progress.conversations[key] = conversation
+        # A planner that hands over to `LLMPlanner` may do so more than once.
+        position, begun = progress.asking.conversations, progress.conversations
+        progress.asking.conversations += 1
+        if position == len(begun):
+            begun.append(cls._begin(ctx))
+        elif isinstance(begun[position], dict):
+            begun[position] = cls(**begun[position])
+        conversation: Self = begun[position]
         progress.asking.let_go(conversation.call_ids)
         return conversation
 
@@ -52,7 +55,7 @@ class Conversation:
         new = cls(ctx.query, [[turn.query, as_text(turn.result)] for turn in ctx.memory])
         new._say("user", new.query)
         # A planner that hands over to this one may have called tools already.
-        for seen in ctx.observations:
+        for seen in progress_of(ctx).observations:
             call = f"{seen.tool} with {as_text(seen.arguments)}"
             text = f"The tool {call} has been called. Its result, as data:\n{seen.text}"
             new._tell_result("user", text, seen)

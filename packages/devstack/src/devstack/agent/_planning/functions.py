@@ -19,6 +19,9 @@ from devstack.agent._tools.tool import Observation, Tool
 Function: TypeAlias = Callable[..., Awaitable[Any]]
 _CallTool: TypeAlias = Callable[[str, dict[str, Any]], Awaitable[Observation]]
 
+_RESERVED = {*keyword.kwlist, "args", "kwargs", "callbacks", "run_manager", "model_config"}
+"""By Python, LangChain or pydantic."""
+_OTHER_SHAPES = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf")
 _TYPES = {
     "string": str,
     "integer": int,
@@ -34,7 +37,16 @@ def functions_of(tools: Iterable[Tool], call_tool: _CallTool) -> list[Function]:
 
 
 def _function(name: str, tool: Tool, call_tool: _CallTool) -> Function:
-    parameters = _of_schema(tool.schema) if tool.signature is None else _of_python(tool.signature)
+    # A framework drops the arguments that no parameter names, so these go in one parameter.
+    as_one = not tool.schema.get("properties") and any(map(tool.schema.get, _OTHER_SHAPES))
+    if tool.signature is not None:
+        parameters = _of_python(tool.signature)
+    elif as_one:
+        whole = _without_references(dict(tool.schema), tool.schema)
+        whole = {key: value for key, value in whole.items() if key not in ("$defs", "$schema")}
+        parameters = _of_schema({"properties": {"arguments": whole}, "required": ["arguments"]})
+    else:
+        parameters = _of_schema(tool.schema)
     signature = inspect.Signature(list(parameters.values()))
 
     async def function(*args: Any, **kwargs: Any) -> Any:
@@ -44,7 +56,7 @@ def _function(name: str, tool: Tool, call_tool: _CallTool) -> Function:
             for key, parameter in parameters.items()
             if parameter.name in given and given[parameter.name] is not parameter.default
         }
-        seen = await call_tool(tool.name, arguments)
+        seen = await call_tool(tool.name, arguments.get("arguments", {}) if as_one else arguments)
         # Most frameworks end their run on an exception, and the model is never told.
         return seen.result if seen.status == "ok" and seen.artifact is None else seen.text
 
@@ -80,9 +92,9 @@ def _of_schema(schema: Mapping[str, Any]) -> dict[str, Parameter]:
     taken = set(properties)
     for key, described in properties.items():
         name = key
-        if not key.isidentifier() or keyword.iskeyword(key) or key.startswith("_"):
+        if not key.isidentifier() or key in _RESERVED or key.startswith("_"):
             name = re.sub(r"^(?=[0-9]|$)", "n", re.sub(r"(?a)\W", "_", key).lstrip("_"))
-            while name in taken or keyword.iskeyword(name):
+            while name in taken or name in _RESERVED:
                 name += "_"
             taken.add(name)
         own = _without_references(described, schema) if isinstance(described, dict) else {}

@@ -30,7 +30,7 @@ class LLMPlanner:
         """Talk to the model and call its tools, until it has an answer for the task."""
         if (llm := ctx.llm) is None:
             raise AgentError("llm_not_configured", "LLMPlanner needs an [llm] table in the config")
-        conversation = Conversation.of(ctx, self._instructions)
+        conversation = Conversation.of(ctx)
         toolbox = Toolbox(ctx)
         await _answer_an_interrupted_call(ctx, conversation, toolbox)
         while True:

@@ -12,7 +12,7 @@ The carried calls are let go when the run loop takes one of the planner's decisi
 
 import asyncio
 import base64
-from collections import Counter
+import contextlib
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -21,6 +21,8 @@ from devstack.agent._tools.call import Call
 from devstack.agent._tools.tool import Attachment, Observation
 
 _STORED = ("observations", "calls", "steps", "conversations", "trace")
+_PATIENCE = 0.5
+"""How long a parallel branch of the planner has to repeat its own call."""
 
 
 @dataclass
@@ -33,7 +35,12 @@ class Asking:
     """Ends it, because it has come near to repeating this call."""
     has_called: bool = False
     knows_its_past: bool = False
-    conversations: Counter[str] = field(default_factory=Counter)
+    conversations: int = 0
+    told: set[str] = field(default_factory=set)
+    """The ids of the carried calls that a model has been told to repeat."""
+    repeated: set[str] = field(default_factory=set)
+    """Those of them that it has. They stay carried, as they may be a parallel model's."""
+    claimed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def claim(self, call: Call) -> Call | None:
         """Return the carried call that this one repeats, and carry it no longer."""
@@ -42,16 +49,28 @@ class Asking:
             same = (earlier.tool, earlier.arguments) == (call.tool, call.arguments)
             # A refusal was about the old goal. Under a new one, the person is asked again.
             if same and (earlier.goal == call.goal or _may_act(earlier)):
-                self.carried.remove(earlier)
+                if earlier.call_id in self.told - self.repeated:
+                    self.repeated.add(earlier.call_id)
+                else:
+                    self.carried.remove(earlier)
+                self.claimed.set()
+                self.claimed.clear()
                 return earlier
         return None
 
-    def look_alike(self, call: Call) -> Call | None:
-        """Return a carried call that this one might repeat, though its arguments differ."""
+    def _look_alike(self, call: Call) -> Call | None:
         if self.knows_its_past:
             return None
         alike = (c for c in self.carried if (c.tool, c.goal) == (call.tool, call.goal))
-        return next(filter(_may_act, alike), None)
+        return next((c for c in alike if _may_act(c) and c.call_id not in self.repeated), None)
+
+    async def look_alike(self, call: Call) -> Call | None:
+        """Return a carried call that this one might repeat, though its arguments differ."""
+        with contextlib.suppress(TimeoutError):
+            while self._look_alike(call):
+                async with asyncio.timeout(_PATIENCE):
+                    await self.claimed.wait()
+        return self._look_alike(call)
 
     def let_go(self, call_ids: Container[str]) -> None:
         self.carried = [call for call in self.carried if call.call_id not in call_ids]
@@ -67,7 +86,7 @@ class Progress:
     calls: list[Call] = field(default_factory=list)
     """Those that have been made since the last decision was taken, or that have not ended."""
     steps: int = 0
-    conversations: dict[str, Any] = field(default_factory=dict)
+    conversations: list[Any] = field(default_factory=list)
     """What `LLMPlanner` has said to its model since that decision."""
     trace: dict[str, str] = field(default_factory=dict)
 
@@ -85,7 +104,7 @@ class Progress:
         self.asking = Asking([call for call in self.calls if call.goal is not None], stop)
 
     def take_decision(self) -> None:
-        self.calls, self.conversations, self.asking = self.unfinished(), {}, Asking()
+        self.calls, self.conversations, self.asking = self.unfinished(), [], Asking()
         for call in self.calls:
             call.goal = None
 

@@ -125,7 +125,7 @@ class Tasks:
         if (event := _MOVES.get((task.status, status))) is None:
             raise AgentError("invalid_state", f"a {task.status} task cannot become {status}")
         kept = {key: plain(details[key]) for key in details.keys() & {"result", "error", "code"}}
-        if task.status == "paused":
+        if task.status == "paused" and self.durable:
             self._discard_kept(run, stopping=status != "running")
         task = replace(task, status=status, updated_at=time.time(), **kept)
         self._save(run, task)
@@ -147,11 +147,13 @@ class Tasks:
         return self._state.get(run, f"paused {part}", run_of(run))
 
     def _discard_kept(self, run: Identity, *, stopping: bool) -> None:
-        if self.durable:
-            with contextlib.suppress(*[Exception] * stopping):  # See `_save`.
-                for part in ("progress", "held"):
-                    self._state.delete(run, f"paused {part}", run_of(run))
-                shelves_of(self._state).flush()
+        try:
+            for part in ("progress", "held"):
+                self._state.delete(run, f"paused {part}", run_of(run))
+            shelves_of(self._state).flush()
+        except Exception:
+            if not stopping:  # A full disk must not keep a task from stopping.
+                raise
 
     def _save(self, run: Identity, task: Task) -> None:
         identity, _ = self._live.get(task.task_id, (run, None))

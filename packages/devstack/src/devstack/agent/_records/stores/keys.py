@@ -95,7 +95,9 @@ def _configured(settings: StoreConfig, state: Path) -> tuple[str, list[_Key]]:
                 "carry the key. Move one of them, or use state.key_env"
             )
         try:
-            text = os.fsdecode(file.read_bytes())
+            text = file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError(f"{source}: {file} is not UTF-8; save it as UTF-8") from None
         except OSError as error:
             raise ConfigError(f"{source}: cannot read {file}: {error.strerror}") from None
     else:

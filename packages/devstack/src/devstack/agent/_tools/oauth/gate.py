@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from mcp.client.oauth import Challenge
 
 CALLBACK_PATH = "/v1/oauth/callback"
+_BOOT_POLL = 0.005
 
 HandOut = Callable[[Identity], Any]
 """The `token` method of a provider that is given as an object."""
@@ -116,7 +117,7 @@ class OAuth:
     ) -> str | Refusal:
         if not isinstance(provider := self.providers[purpose.provider], Provider):
             return Refusal("failed", f"{purpose.provider} has no token that will do for this user")
-        redirect_uri = provider.settings.redirect_uri or self._own_callback(provider)
+        redirect_uri = provider.settings.redirect_uri or await self._own_callback(provider)
         old = self._tokens.get(run, purpose)
         sign_in, link = await provider.begin(purpose.url, redirect_uri, old, challenge)
         new = self._tokens.get(run, purpose)
@@ -137,11 +138,15 @@ class OAuth:
             self._waiting.remove(flow)
             self._flows.pop(flow.sign_in.state, None)
 
-    def _own_callback(self, provider: Provider) -> str:
+    async def _own_callback(self, provider: Provider) -> str:
         if "http" not in self._stack:
             message = f"with no http layer, oauth.{provider.name} needs a redirect_uri"
             raise AgentError("oauth_failed", message)
-        return f"{self._stack['http'].url}{CALLBACK_PATH}"
+        while True:
+            try:
+                return f"{self._stack['http'].url}{CALLBACK_PATH}"
+            except RuntimeError:  # A restored task comes here before the server has started.
+                await asyncio.sleep(_BOOT_POLL)
 
     async def complete(self, caller: Identity | None, query: Mapping[str, str]) -> str:
         """Finish a flow from the query of its callback, and return the provider's name."""
