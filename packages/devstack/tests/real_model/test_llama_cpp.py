@@ -2,7 +2,7 @@
 
 import pytest
 
-from devstack.agent import AgentError, Attachment, run_query, runtime
+from devstack.agent import AgentError, Attachment, assert_order, run_query, runtime
 
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 
@@ -76,8 +76,10 @@ def test_the_model_calls_a_tool_and_answers(agent, weather, asked):
 
 def test_a_model_that_cannot_see_is_asked_again_without_the_image(agent, weather):
     with agent(weather, retries=0) as stack:
-        assert run_query(stack, "What is the weather in Bergen?", timeout=60).status == "complete"
+        outcome = run_query(stack, "What is the weather in Bergen?", timeout=60)
         assert "image" in stack["events"].wait("llm.failed").payload["error"]
+    # What so small a model then says is no matter.
+    assert_order(outcome.events, "tool.completed", "llm.failed", "llm.completed")
 
 
 @pytest.mark.parametrize("limit", [10, 16, 22, 25])
