@@ -23,11 +23,13 @@ def spared_modules():
 
 
 @pytest.fixture
-def pytester(spared_modules, pytester):
+def pytester(spared_modules, pytester, monkeypatch):
     """Forget only the modules that a test wrote, and not the libraries that it first imported.
 
     httpx2 remembers httpcore2's exception classes, and would miss those of a second import.
     """
+    # LangChain brings this plugin, whose import would take most of each run's time.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-pno:langsmith_plugin")
     yield pytester
     written = {path.stem for path in pytester.path.iterdir()}
     for name, module in sys.modules.copy().items():
