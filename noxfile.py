@@ -141,9 +141,9 @@ def prepare(
     session.install(*CONSTRAINTS, *arguments, log=False)
 
 
-def run_tests(session: nox.Session, package: Package) -> None:
+def run_tests(session: nox.Session, package: Package, *without: str) -> None:
     tests = package.folder / "tests"
-    apart = [f"--ignore={tests / folder}" for folder in APART]
+    apart = [f"--ignore={tests / folder}" for folder in (*APART, *without)]
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
     session.run("pytest", "-q", tests, *workers, *apart, *package.checks, *session.posargs)
@@ -221,7 +221,8 @@ def lowest(session: nox.Session, package: Package) -> None:
     exact = [requirement.replace(">=", "==") for requirement in declared]
     cache_bytecode(session)
     session.install("--editable", package.requirement, *exact, *group(package.pyproject, "test"))
-    run_tests(session, package)
+    # Today's agent frameworks do not install beside so old a Starlette and pydantic.
+    run_tests(session, package, "llm/test_frameworks.py")
 
 
 @nox.session(name="old-playwright")
