@@ -5,7 +5,7 @@ A request counts once with all its retries. No message and no answer is in the e
 
 import asyncio
 import secrets
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -72,5 +72,5 @@ def _total(spent: list[Usage]) -> dict[str, int] | None:
     if not spent:
         return None
     return {
-        count.name: sum(asdict(usage)[count.name] for usage in spent) for count in fields(Usage)
+        count.name: sum(getattr(usage, count.name) for usage in spent) for count in fields(Usage)
     }

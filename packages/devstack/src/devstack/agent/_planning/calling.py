@@ -47,7 +47,7 @@ class Caller:
             return await self._tell_of(earlier, call)
         # Code would take a refusal for a failure, and act on that.
         with self._cancelled_with_the_task():
-            while any(other.stage == "running" for other in self.progress.unfinished()):
+            while self.progress.has_a_running_call():
                 await self.progress.a_call_ended.wait()  # Or it would be cut off halfway.
             asking.stop(earlier)
             return await asyncio.Future[Observation]()
@@ -61,9 +61,7 @@ class Caller:
         )
         self._count_a_step()
         self.parts.events.publish(self.run, "tool.rejected", **call.details, reason=reason)
-        return Observation(
-            call.tool, call.arguments, "rejected", error=reason, call_id=call.call_id
-        )
+        return call.observed("rejected", error=reason)
 
     async def make(self, call: Call) -> Observation:
         await self.parts.pauses.until_released(self.run)
@@ -80,7 +78,7 @@ class Caller:
             return
         failure = {"code": "interrupted", "error": _CUT_OFF, "retrying": False}
         self.parts.events.publish(self.run, "tool.failed", **call.details, **failure)
-        self._observe(call, _failure(call, _CUT_OFF))
+        self._observe(call, call.observed("failed", error=_CUT_OFF))
 
     async def _take_on(self, call: Call) -> Observation:
         def advance(stage: Stage) -> None:
@@ -92,9 +90,9 @@ class Caller:
                 observation = await self.parts.invoker.call(self.run, call, advance)
         except BaseException:
             if call.stage == "running" and not self.parts.pauses.is_over(self.run):
-                self._observe(call, _failure(call, _GIVEN_UP))
+                self._observe(call, call.observed("failed", error=_GIVEN_UP))
             else:
-                self.progress.end(call, _failure(call, "the call was cancelled"))
+                self.progress.end(call, call.observed("failed", error="the call was cancelled"))
             raise
         return self._observe(call, observation)
 
@@ -120,7 +118,3 @@ class Caller:
             yield
         finally:
             self.progress.callers.discard(caller)
-
-
-def _failure(call: Call, error: str) -> Observation:
-    return Observation(call.tool, call.arguments, "failed", error=error, call_id=call.call_id)

@@ -100,6 +100,9 @@ class Progress:
     def unfinished(self) -> list[Call]:
         return [call for call in self.calls if call.observation is None]
 
+    def has_a_running_call(self) -> bool:
+        return any(call.stage == "running" for call in self.unfinished())
+
     def ask(self, stop: Callable[[Call], None]) -> None:
         self.asking = Asking([call for call in self.calls if call.goal is not None], stop)
 

@@ -8,7 +8,7 @@ import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from devstack import Identity, Layer, Stack
 from devstack.agent._base.errors import summary
@@ -32,19 +32,27 @@ from devstack.agent._tools.invoker import Invoker
 from devstack.agent._tools.tool import Observation
 
 
+class _Trajectory(NamedTuple):
+    run: Identity
+    observations: list[Observation]
+
+
 class _Loop:
     def __init__(self, decide: Decide, parts: Parts) -> None:
         self._decide = decide
         self._parts = parts
         self._tasks = parts.tasks
         self._drivers: dict[str, tuple[Driver, asyncio.Task[None]]] = {}
-        self._finished: dict[str, Driver] = {}
+        self._finished: dict[str, _Trajectory] = {}
         self._strays: set[asyncio.Task[Any]] = set()
         self.aborts: dict[str, BaseException] = {}
         self._draining = False
 
-    def driver_of(self, task_id: str) -> Driver | None:
-        return self._drivers.get(task_id, (None,))[0] or self._finished.get(task_id)
+    def trajectory_of(self, task_id: str) -> _Trajectory | None:
+        if task_id not in self._drivers:
+            return self._finished.get(task_id)
+        driver, _ = self._drivers[task_id]
+        return _Trajectory(driver.run, driver.progress.observations)
 
     def on_move(self, run: Identity, task: Task) -> None:
         if task.status == "pending" and not self._draining:
@@ -85,7 +93,7 @@ class _Loop:
 
     def _retire(self, driver: Driver) -> None:
         task_id = run_of(driver.run)
-        self._finished[task_id] = driver
+        self._finished[task_id] = _Trajectory(driver.run, driver.progress.observations)
         del self._drivers[task_id]
         for stray in driver.progress.callers:
             self._strays.add(stray)
@@ -96,7 +104,7 @@ class _Loop:
 
     def _let_go_if_it_waits(self, driver: Driver) -> None:
         # The result of a running call is worth the wait only if a later boot can use it.
-        in_flight = any(call.stage == "running" for call in driver.progress.unfinished())
+        in_flight = driver.progress.has_a_running_call()
         if self._is_paused(driver) and not (in_flight and self._tasks.durable):
             self._let_go(driver)
 
@@ -138,10 +146,10 @@ class RunLoop:
         self, task_id: str, *, identity: Identity | None = None
     ) -> tuple[Observation, ...]:
         """Return a task's observations so far. Raise KeyError if they are not kept."""
-        driver = self._loop.driver_of(task_id)
-        if driver is None or owner_of(driver.run) != owner_of(chosen(identity, self._stack)):
+        kept = self._loop.trajectory_of(task_id)
+        if kept is None or owner_of(kept.run) != owner_of(chosen(identity, self._stack)):
             raise KeyError(f"no trajectory is kept for task {task_id} of this identity")
-        return tuple(driver.progress.observations)
+        return tuple(kept.observations)
 
 
 def raise_abort(run_loop: RunLoop, task_id: str) -> None:

@@ -59,6 +59,10 @@ class Pauses:
         self._events = events
         self._holds: defaultdict[str, _Holds] = defaultdict(_Holds)
 
+    def _holds_on(self, run: Identity) -> _Holds:
+        """For reading only. It adds no entry for a task that has never been held."""
+        return self._holds.get(run_of(run)) or _Holds()
+
     async def wait_at(self, gate: Gate) -> Refusal | None:
         """Open a gate, and return once somebody resolves it."""
         if self.is_over(gate.run):
@@ -74,10 +78,10 @@ class Pauses:
             self.settle(gate.run)
 
     def open_gates(self, run: Identity) -> list[Gate]:
-        return self._holds.get(run_of(run), _Holds()).open_gates()
+        return self._holds_on(run).open_gates()
 
     def find(self, run: Identity, token: str) -> Gate:
-        gate = self._holds.get(run_of(run), _Holds()).gates.get(token)
+        gate = self._holds_on(run).gates.get(token)
         if (task := self._tasks.get(run)).ended:
             raise AgentError("gate_closed", f"the task is {task.status}, so its gates are closed")
         if gate is None:
@@ -104,7 +108,7 @@ class Pauses:
         self.settle(run)
 
     def release(self, run: Identity) -> None:
-        if not self._holds.get(run_of(run), _Holds()).by_operator:
+        if not self._holds_on(run).by_operator:
             raise AgentError(
                 "invalid_state",
                 "the task waits at a gate, which resume does not open"
@@ -124,14 +128,14 @@ class Pauses:
 
     async def until_released(self, run: Identity) -> None:
         """Like `checkpoint`, but the gate of another call, made beside this one, does not count."""
-        while not self.is_over(run) and self._holds.get(run_of(run), _Holds()).by_operator:
+        while not self.is_over(run) and self._holds_on(run).by_operator:
             await self._holds[run_of(run)].changed.wait()
         if self.is_over(run):
             raise asyncio.CancelledError
 
     def is_over(self, run: Identity) -> bool:
         """Say whether the task has ended, or has been set aside for the next boot."""
-        return self._tasks.get(run).ended or self._holds.get(run_of(run), _Holds()).set_aside
+        return self._tasks.get(run).ended or self._holds_on(run).set_aside
 
     def set_aside(self, run: Identity) -> None:
         """Leave a paused task as it is stored, and end all that waits on it."""

@@ -30,3 +30,6 @@ class Call:
         # Every event has the arguments, so that redaction knows their secrets if they are echoed.
         details = {"call_id": self.call_id, "tool": self.tool, "arguments": self.arguments}
         return details | ({"model_call_id": self.model_call_id} if self.model_call_id else {})
+
+    def observed(self, status: Literal["ok", "failed", "rejected"], **what: Any) -> Observation:
+        return Observation(self.tool, self.arguments, status, call_id=self.call_id, **what)

@@ -12,7 +12,7 @@ import inspect
 import logging
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from devstack import Identity, Layer
 from devstack._common.threads import Threads
@@ -49,10 +49,6 @@ class _Invocation:
     advance: Callable[[Stage], None]
     token: str | None = None
     attempts: int = 0
-
-    def observed(self, status: Literal["ok", "failed", "rejected"], **what: Any) -> Observation:
-        call = self.call
-        return Observation(call.tool, call.arguments, status, call_id=call.call_id, **what)
 
 
 @dataclass
@@ -103,11 +99,11 @@ class Invoker:
             if call.stage == "asking" or (entry.tool.approval and call.stage == "chosen"):
                 await self._approve(this)
             value = await self._attempts(entry, this)
-            seen, told = self._results.fill(this.observed("ok"), run, value, this.token)
+            seen, told = self._results.fill(call.observed("ok"), run, value, this.token)
             self._events.publish(run, "tool.completed", **call.details, **told)
             return seen
         except RejectedError as rejection:
-            return this.observed("rejected", error=rejection.message)
+            return call.observed("rejected", error=rejection.message)
         except asyncio.CancelledError:
             if this.attempts:
                 self._failed(this, AgentError("cancelled", "the call was cancelled"))
@@ -198,7 +194,7 @@ class Invoker:
         message = without(this.token, summary(error))
         outcome = {"code": code, "error": message, "retrying": retrying}
         self._events.publish(this.run, "tool.failed", **this.call.details, **outcome)
-        return this.observed("failed", error=message)
+        return this.call.observed("failed", error=message)
 
 
 async def _list_behind(door: Entry, run: Identity, access: Access, patience: float | None) -> None:
