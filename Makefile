@@ -8,8 +8,10 @@ export ONLY_PACKAGE := $(PACKAGE)
 GATES := lint types skill-check bindings-check common matrix portable old-playwright ui-test e2e \
 	shop wagtail stress install flake workflow release-check
 
-DEBIAN_PACKAGES := chromium curl dante-server ffmpeg firefox-esr git microsocks ncat nix-bin \
-	pgbouncer postgresql python3-venv redis-server
+DEBIAN_PACKAGES := chromium curl ffmpeg firefox-esr git nix-bin pgbouncer postgresql python3-venv \
+	redis-server
+# For socksharness: real proxies, and real clients.
+DEBIAN_PACKAGES += dante-server default-jre-headless microsocks ncat squid tinyproxy-bin
 # For desktop windows: a display and a bus, WebKitGTK, and what PyGObject is built with.
 DEBIAN_PACKAGES += dbus-bin dbus-daemon dbus-session-bus-common xdotool xvfb gir1.2-webkit2-4.1 \
 	python3-gi gcc libcairo2-dev libgirepository1.0-dev pkg-config python3-dev

@@ -76,7 +76,7 @@ APART = ["e2e", "real_model", "stress", "ui", "wagtail"]
 PORTABLE = {
     "dbfixtures": ["test_*leak*.py", "test_crashes.py", "test_servers.py"],
     "devstack": ["test_process*.py", "test_jobs.py", "test_http_closing.py", "agent/test_mcp.py"],
-    "socksharness": ["test_cli.py"],
+    "socksharness": ["test_check_client_cli.py"],
     "uiqa": ["test_lifecycle.py", "test_services.py"],
 }
 # uiqa's tests of its engines, which `old-playwright` runs again.

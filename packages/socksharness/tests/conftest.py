@@ -7,6 +7,7 @@ import anyio
 import pytest
 
 from socksharness import OPEN_AND_BIND, Client, Server, harness
+from socksharness._cli.main import main
 
 
 @pytest.fixture(params=["asyncio", "trio"])
@@ -77,3 +78,17 @@ def website():
         yield server.server_port
         server.shutdown()
         thread.join()
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line, and give its status and all that it printed."""
+
+    def run(*arguments):
+        try:
+            status = main([*map(str, arguments)])
+        except SystemExit as stop:
+            status = stop.code
+        return status, "".join(capsys.readouterr())
+
+    return run

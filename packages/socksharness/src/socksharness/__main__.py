@@ -1,3 +1,3 @@
-from socksharness._cli import main
+from socksharness._cli.main import main
 
 raise SystemExit(main())

@@ -31,7 +31,7 @@ class Report:
                 note = (
                     " (listed as known, but it passes)" if result.verdict == "pass" else " (known)"
                 )
-            lines.append(f"{verdict}{result.id:<25}{result.source:<13}{result.detail}{note}")
+            lines.append(f"{verdict}{result.id:<29}{result.source:<18}{result.detail}{note}")
         counts = Counter(result.verdict for result in self.results)
         summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in get_args(Verdict))
         noun = "case" if len(self.results) == 1 else "cases"

@@ -1,0 +1,1 @@
+"""The command line. Each command has a module, with its options and its work."""
