@@ -138,7 +138,6 @@ def test_faults_come_and_go_on_a_running_proxy(socks_proxy, dial, echo):
     socks_proxy.inject(Fault.code("reply", 5), Fault.reset("data"))
     with pytest.raises(RefusedError, match="05"):
         dial().connect(SHOP)
-    established.send(b"hello")
     with pytest.raises(NoReplyError, match="reset"):
         established.receive()
     socks_proxy.clear_faults()
@@ -168,7 +167,7 @@ async def test_a_stalled_connection_ends_when_the_client_leaves(
         (lambda: Fault.stall("handshake"), "not a phase"),
         (lambda: Fault.stall("method", target="a"), "no target is known"),
         (lambda: Fault.close("reply", connection=0), "from 1"),
-        (lambda: Fault.code("reply", 256), "one byte"),
+        (lambda: Fault.code("method", 256), "one byte"),
         (lambda: Fault.bandwidth(0), "no sense"),
     ],
 )

@@ -36,7 +36,7 @@ def test_public_names_fit_the_fixture_in_each_run_of_pytest_inside_pytest(pytest
         import socksharness
 
         def test(socks_proxy):
-            socks_proxy.inject(socksharness.Fault.stall("reply"))
+            socks_proxy.inject(socksharness.Fault.stall("reply", optional=True))
         """,
         test_outer="""
         import pathlib

@@ -100,7 +100,7 @@ def test_urls_carry_the_scheme_and_an_escaped_login(socks_proxy):
     assert socks_proxy.url_for("socks5", identity) == f"socks5://a%40b:c%2Fd@{place}"
     assert socks_proxy.url_for("socks4a", identity) == f"socks4a://c%2Fd@{place}"
     with pytest.raises(ValueError, match="socks5h"):
-        socks_proxy.url_for("http")
+        socks_proxy.url_for("ftp")
 
 
 def test_the_environment_overrides_every_proxy_variable(socks_proxy, monkeypatch):

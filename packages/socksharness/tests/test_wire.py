@@ -39,7 +39,6 @@ def test_a_message_is_read_once_it_is_whole_and_no_further(decode, text, message
         (wire.decode_opening, "04 01 0050 00000001 00 00", 9, "a name must follow"),
         (wire.decode_credentials, "05", 0, "VER must be 01"),
         (wire.decode_credentials, "01 00", 1, "ULEN"),
-        (wire.decode_credentials, "01 01 61 00", 3, "PLEN"),
         (wire.decode_request, "05 04", 1, "CMD"),
         (wire.decode_request, "05 01 01", 2, "RSV"),
         (wire.decode_request, "05 01 00 02", 3, "ATYP"),

@@ -1,4 +1,4 @@
-"""Test any SOCKS client or server, in memory or on loopback."""
+"""Test SOCKS and HTTP proxies and their clients, and put faults on any TCP link."""
 
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,9 @@ __all__ = [
     "Consumer",
     "Datagram",
     "Fault",
+    "Forward",
     "Harness",
+    "HttpRequest",
     "Identity",
     "NoReplyError",
     "Opened",
@@ -27,6 +29,7 @@ __all__ = [
     "Proxy",
     "RefusedError",
     "Reply",
+    "SeenDatagram",
     "Server",
     "SocksharnessError",
     "Transcript",
@@ -45,14 +48,16 @@ if TYPE_CHECKING:
     from socksharness._conformance.server import SERVER_CASES, check_server
     from socksharness._errors import SocksharnessError
     from socksharness._listeners.calls import CallError, Consumer, Opened, Producer
+    from socksharness._listeners.forward import Forward
     from socksharness._listeners.harness import Harness, harness
     from socksharness._listeners.proxy import Proxy
     from socksharness._sessions import seams
     from socksharness._sessions.faults import Fault
     from socksharness._sessions.server import Server
-    from socksharness._sessions.transcript import Transcript
+    from socksharness._sessions.transcript import SeenDatagram, Transcript
     from socksharness._streams.channels import Channel
     from socksharness._streams.failures import RefusedError
+    from socksharness._wire.http import HttpRequest
     from socksharness._wire.identity import (
         BIND_ONLY,
         OPEN_AND_BIND,

@@ -4,10 +4,8 @@ from typing import Literal, Protocol, Self
 
 import anyio
 from anyio.abc import ByteStream
-from anyio.lowlevel import checkpoint
 
 from socksharness._errors import SocksharnessError
-from socksharness._streams.channels import Channel
 from socksharness._streams.failures import RefusedError
 from socksharness._streams.pipes import GONE
 from socksharness._streams.sockets import Tcp
@@ -15,7 +13,6 @@ from socksharness._wire import socks as _wire
 from socksharness._wire.socks import Address, Answer, Command, Datagram, Decoder, M, Place
 
 Why = Literal["timeout", "eof", "reset"]
-_TURNS_FOR_AN_ANSWER = 3
 
 
 class NoReplyError(SocksharnessError):
@@ -48,6 +45,11 @@ class Steps:
         self._version = 5
         self.timeout = timeout
         """Seconds for each step."""
+
+    @property
+    def unread(self) -> bytes:
+        """What has come, and has not been taken by any step."""
+        return self._unread
 
     async def send(self, data: bytes) -> None:
         """Send any bytes at all."""
@@ -172,29 +174,11 @@ class _Streamed:
         await self._stream.send_eof()
 
 
-class _InMemory(_Streamed):
-    """A timeout costs more than a whole step in memory, so it is set only for a real wait."""
-
-    _stream: Channel
-
-    async def read(self, timeout: float) -> bytes:
-        for _ in range(_TURNS_FOR_AN_ANSWER):
-            await checkpoint()
-            if self._stream.is_readable:
-                return await self._stream.receive(1 << 20)
-        return await super().read(timeout)
-
-    async def write(self, data: bytes, timeout: float) -> None:
-        if self._stream.can_take(len(data)):
-            return await self._stream.send(data)
-        await super().write(data, timeout)
-
-
 class AsyncClient(Steps):
     """A raw client on any anyio byte stream. ``async with`` closes the stream."""
 
     def __init__(self, stream: ByteStream, *, timeout: float = 5) -> None:
-        super().__init__((_InMemory if isinstance(stream, Channel) else _Streamed)(stream), timeout)
+        super().__init__(_Streamed(stream), timeout)
         self.stream = stream
 
     @classmethod

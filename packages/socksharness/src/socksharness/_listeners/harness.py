@@ -9,7 +9,8 @@ import anyio
 from socksharness._clients.steps import AsyncClient
 from socksharness._listeners.calls import Consumer, Opened, Producer
 from socksharness._sessions.seams import Handler
-from socksharness._sessions.server import Server, raise_failed_check
+from socksharness._sessions.server import Server
+from socksharness._sessions.service import raise_failed_check
 from socksharness._streams.channels import Channel, Duplex
 from socksharness._streams.failures import is_interruption
 from socksharness._wire.identity import Identity, Provider, accounts

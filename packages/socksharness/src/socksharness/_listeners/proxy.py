@@ -1,36 +1,39 @@
-"""A server on a loopback port, for real clients."""
+"""A proxy on a loopback port, for real clients."""
 
-import errno
+import contextlib
 import os
-import threading
+import ssl
 from collections.abc import Collection
-from concurrent.futures import Future
-from functools import partial
-from typing import Self, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import quote
 
-import anyio
-from anyio.from_thread import BlockingPortal
-
+from socksharness._common.folders import temporary
+from socksharness._listeners.port import OnPort
+from socksharness._listeners.upstream import SCHEMES, Upstream
+from socksharness._sessions.certificates import Certificates
 from socksharness._sessions.network import Network
-from socksharness._sessions.seams import Accept, Dial, Egress
-from socksharness._sessions.server import Server, raise_failed_check
-from socksharness._streams.sockets import Listener
+from socksharness._sessions.seams import Accept, Dial, Egress, refusing_accept, refusing_egress
+from socksharness._sessions.server import Server
 from socksharness._wire.identity import Identity, Provider
-from socksharness._wire.socks import as_ip
+from socksharness._wire.socks import Reply
+
+if TYPE_CHECKING:
+    import trustme
 
 Login: TypeAlias = Identity | tuple[str, str]
 
-_SCHEMES = ("socks5h", "socks5", "socks4a", "socks4")
 _VARIABLES = ("all", "http", "https", "ftp", "ws", "wss", "socks", "grpc")
-_OUT_OF_ROOM = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
-class Proxy(Server):
+class Proxy(Server, OnPort):
     """A `Server` that listens, in a thread of its own, within ``with`` or ``async with``.
 
     It reaches loopback, its routes and the hosts that match a glob in ``allow``. Any other target
-    gets reply 02, and is not looked up.
+    is refused, and is not looked up. With ``upstream``, the URL of another proxy, it sends every
+    request that has no route there.
+
+    ``tls`` replaces the certificate that it shows to clients, and ``trust`` is the context for TLS
+    that it opens itself.
     """
 
     def __init__(
@@ -40,30 +43,30 @@ class Proxy(Server):
         port: int = 0,
         allow: Collection[str] = (),
         provider: Provider | None = None,
+        upstream: str | None = None,
+        tls: ssl.SSLContext | None = None,
+        trust: ssl.SSLContext | None = None,
         dial: Dial | None = None,
         egress: Egress | None = None,
         accept: Accept | None = None,
     ) -> None:
-        self.host = "127.0.0.1" if host == "localhost" else host
-        if as_ip(self.host) is None:
-            raise ValueError(f"a proxy listens on an IP address, and {host!r} is not one")
+        self._place_on(host, port)
+        certificates = Certificates(self.host, served=tls, trusted=trust)
         network = Network(allow, bind_host=self.host)
+        dial = dial or network.dial
+        if upstream is not None:  # Only CONNECT is passed on, and nothing may go round it.
+            dial = Upstream(upstream, dial, certificates.trusted)
+            egress = egress or refusing_egress(Reply.COMMAND_NOT_SUPPORTED)
+            accept = accept or refusing_accept(Reply.COMMAND_NOT_SUPPORTED)
         super().__init__(
-            dial=dial or network.dial,
+            dial=dial,
             egress=egress or network.egress,
             accept=accept or network.accept,
             provider=provider,
         )
-        self._asked_port = port
-        self._listener: Listener | None = None
-        self._thread: threading.Thread | None = None
-
-    @property
-    def port(self) -> int:
-        """The port that it listens on."""
-        if self._listener is None:
-            raise RuntimeError("the proxy has no port yet: use `with Proxy() as proxy:`")
-        return self._listener.address.port
+        self._certificates = certificates
+        self._ca_file: str | None = None
+        self._files = contextlib.ExitStack()
 
     @property
     def url(self) -> str:
@@ -72,8 +75,10 @@ class Proxy(Server):
 
     def url_for(self, scheme: str = "socks5h", identity: Login | None = None) -> str:
         """Its URL for a scheme. ``identity`` is an `Identity`, or a `(user, password)`."""
-        if scheme not in _SCHEMES:
-            raise ValueError(f"{scheme!r} is not one of {', '.join(_SCHEMES)}")
+        if scheme not in SCHEMES:
+            raise ValueError(f"{scheme!r} is not one of {', '.join(SCHEMES)}")
+        if scheme == "https":
+            self._certificates.served()  # Now, and not while a client's timeout runs.
         login = ""
         if isinstance(identity, tuple):
             identity = Identity(*identity)
@@ -96,44 +101,23 @@ class Proxy(Server):
         url = self.url_for(scheme, identity)
         return {name: "" if name.lower().endswith("no_proxy") else url for name in names}
 
-    def __enter__(self) -> Self:
-        if self._thread is not None:
-            raise RuntimeError("this proxy is running already")
-        self._listener = Listener(self.host, self._asked_port)
-        started: Future[BlockingPortal] = Future()
-        run = partial(anyio.run, self._run, self._listener, started)
-        self._thread = threading.Thread(target=run, name="socksharness proxy", daemon=True)
-        self._thread.start()
-        self._portal = started.result()
-        return self
+    @property
+    def ca(self) -> "trustme.CA":
+        """The authority that signs the proxy's certificate. It can sign those of routes too."""
+        return self._certificates.authority()
+
+    @property
+    def ca_file(self) -> str:
+        """The path of a PEM file with the certificate of `ca`. It lasts while the proxy runs."""
+        if self._thread is None:
+            raise RuntimeError("only a running proxy has a ca_file: use `with Proxy() as proxy:`")
+        if self._ca_file is None:
+            file = self._files.enter_context(temporary("socksharness-")) / "ca.pem"
+            file.write_bytes(self.ca.cert_pem.bytes())
+            self._ca_file = str(file)
+        return self._ca_file
 
     def __exit__(self, *_: object) -> None:
-        assert self._thread is not None
-        self._portal.call(self._portal.stop)
-        self._thread.join()
-        self._thread = None
-        raise_failed_check(self)
-
-    async def __aenter__(self) -> Self:
-        return self.__enter__()
-
-    async def __aexit__(self, *_: object) -> None:
-        self.__exit__()
-
-    async def _run(self, listener: Listener, started: Future[BlockingPortal]) -> None:
-        async def accept_all() -> None:
-            while True:
-                try:
-                    group.start_soon(self, await listener.accept())
-                except OSError as error:
-                    # The client waits in the backlog until some descriptor is free.
-                    await anyio.sleep(0.05 if error.errno in _OUT_OF_ROOM else 0)
-
-        try:
-            async with anyio.create_task_group() as group, BlockingPortal() as portal:
-                group.start_soon(accept_all)
-                started.set_result(portal)
-                await portal.sleep_until_stopped()
-                group.cancel_scope.cancel()
-        finally:
-            listener.close()
+        self._ca_file = None
+        with self._files:
+            super().__exit__()

@@ -1,60 +1,79 @@
 """The server's end of one client's stream: whole messages in, and everything out through faults."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Collection
 from typing import NoReturn
 
 import anyio
-from anyio.abc import ByteStream
+from anyio.abc import ByteStream, TaskGroup
 
-from socksharness._sessions.faults import Action, Fault, Phase
+from socksharness._sessions.faults import Action, Direction, Fault, Phase, applies
+from socksharness._sessions.flow import Deliver, Faults, Flow, ending_of
+from socksharness._sessions.injected import Injected
 from socksharness._sessions.transcript import Scribe
-from socksharness._streams.pipes import GONE, reset
+from socksharness._streams.failures import contained
+from socksharness._streams.loops import Loop, first_of
+from socksharness._streams.pipes import CHUNK, GONE, reset
 from socksharness._wire.socks import Decoder, M, ProtocolError
 
-CHUNK = 256 << 10
 _LINGER = 1.0
-_PACED_WRITES_A_SECOND = 20
 
 
-class FaultError(Exception):
-    """A fault has ended the connection."""
-
-
-def _ending(faults: dict[Action, Fault]) -> Fault | None:
-    endings = (faults[action] for action in ("reset", "close", "stall") if action in faults)
-    return min(endings, key=lambda fault: fault.amount, default=None)
+class TurnedAwayError(Exception):
+    """The client has been told all that it will be told."""
 
 
 class Link:
-    def __init__(self, stream: ByteStream, scribe: Scribe, faults: Sequence[Fault]) -> None:
+    tasks: TaskGroup
+    """Cancelling it ends the connection."""
+
+    def __init__(self, stream: ByteStream, scribe: Scribe, injected: Injected) -> None:
         self.stream = stream
         self.scribe = scribe
         self.transcript = scribe.transcript
-        self._faults = faults
-        """The server's own list, so that a change applies at once."""
+        self.number = scribe.transcript.number
+        self._injected = injected
         self._unread = b""
-        self._held = b""
-        self._begun: set[Fault] = set()
-        self._data_sent = 0
-        self.is_stalled = False
-        self.is_relaying = False
-        self.client_has_ended = False
+        self._flows: dict[str, Flow] = {}
+        self._target: ByteStream | None = None
+        self._coalesced: tuple[bytes, Fault] | None = None
+        self._client_has_left = self._ends_gently = False
 
-    def faults(self, phase: Phase) -> dict[Action, Fault]:
-        """Of two with one action, the later wins."""
-        number, target = self.transcript.number, self.transcript.target
-        return {f.action: f for f in tuple(self._faults) if f.applies(phase, number, target)}
+    async def run(
+        self, converse: Callable[[], Awaitable[None]], report: Callable[[BaseException], None]
+    ) -> None:
+        async with anyio.create_task_group() as self.tasks:
+            self._injected.listeners[self._stir] = Loop.current()
+            try:
+                with contained(report):
+                    try:
+                        await converse()
+                    except TurnedAwayError:
+                        self._ends_gently = True
+            finally:
+                del self._injected.listeners[self._stir]
+                self.tasks.cancel_scope.cancel()
+        if self._ends_gently:
+            # Closing with unread input resets a TCP connection, which can destroy the last reply.
+            with anyio.move_on_after(_LINGER), contextlib.suppress(*GONE):
+                await self.stream.send_eof()
+                while True:
+                    await self.stream.receive()
+
+    # What comes from the client.
+
+    async def peek(self) -> bytes:
+        """Give the bytes that have not been read, and at least one, without taking them."""
+        self._unread = self._unread or await self.stream.receive(CHUNK)
+        return self._unread
 
     async def read(self, decode: Decoder[M]) -> tuple[M, bytes]:
         try:
             while (decoded := decode(self._unread)) is None:
                 self._unread += await self.stream.receive()
         except ProtocolError as error:
-            self.transcript.violation = error
             # No further than the fault: what follows might be a password.
-            shown = self._unread[: min(error.offset + 1, 8)]
-            self.scribe.add("client", shown, f"VIOLATION: {error}")
+            self.scribe.violated(error, self._unread[: min(error.offset + 1, 8)])
             raise
         except GONE:
             self.scribe.note(f"the client left, {len(self._unread)} bytes into a message")
@@ -63,118 +82,175 @@ class Link:
         data, self._unread = self._unread[:length], self._unread[length:]
         return message, data
 
-    @property
-    def first_byte(self) -> int:
-        """Of the message that could not be read."""
-        return self._unread[0]
-
     async def receive(self) -> bytes:
         """Give data, beginning with any that came with the request."""
         data, self._unread = self._unread, b""
         return data or await self.stream.receive(CHUNK)
 
     def unread(self, data: bytes) -> None:
-        self._unread = data
+        self._unread = data + self._unread
 
-    def has_faults(self) -> bool:
-        return bool(self._faults)
-
-    async def wait_for_leaving(self) -> None:
-        """Keep what the client sends meanwhile, up to a point."""
-        with contextlib.suppress(*GONE):
-            while len(self._unread) < CHUNK:
-                self._unread += await self.stream.receive()
+    async def watch_for_leaving(self) -> NoReturn:
+        """Raise once the client has left. Keep what it sends meanwhile, up to a point."""
+        while len(self._unread) < CHUNK:
+            self._unread += await self.stream.receive()
+        while True:
             await anyio.sleep_forever()
 
-    async def say(self, phase: Phase, message: bytes, note: str, *, hold: bool = False) -> None:
-        """With `hold`, the message waits to go out with the first data."""
-        faults = self.faults(phase) if self._faults else {}
-        if "raw" in faults:
-            message, note = faults["raw"].data, f"raw bytes, in place of {note}"
+    def note_leaving(self) -> None:
+        self._client_has_left = True
+        self.end_if_abandoned()
+
+    # Faults.
+
+    def faults(self, phase: Phase, direction: Direction = "downstream") -> Faults:
+        """Of two with one action, the later wins."""
+        return {
+            fault.action: fault
+            for fault in self._injected.in_force
+            if fault.phase == phase
+            and applies(fault, direction, self.number, self.transcript.target)
+        }
+
+    def code(self, phase: Phase) -> int | None:
+        """The code that a fault asks for in this phase. The caller must answer with it."""
+        if fault := self.faults(phase).get("code"):
+            self.fire(fault)
+            return int(fault.amount)
+        return None
+
+    def fire(self, fault: Fault) -> None:
+        self._injected.unfired.pop(fault, None)
+        self.scribe.fired(fault)
+
+    def cut(self, fault: Fault) -> None:
+        self.fire(fault)
+        if fault.action == "reset":
+            self.abort()
+        else:
+            self._end()
+
+    def abort(self) -> None:
+        """Reset the client's connection and the target's."""
+        for stream in filter(None, (self.stream, self._target)):
+            reset(stream)
+        self._end()
+
+    def end_if_abandoned(self) -> None:
+        """Nobody waits for a stall to end once the client has left."""
+        if self._client_has_left and any(flow.is_stalled for flow in self._flows.values()):
+            self._end()
+
+    def _end(self) -> None:
+        self._ends_gently = True
+        self.tasks.cancel_scope.cancel()
+
+    def _stir(self) -> None:
+        for flow in list(self._flows.values()):
+            flow.stir()
+
+    # What goes out.
+
+    def flow(
+        self, direction: Direction, deliver: Deliver, only: Collection[Action] | None = None
+    ) -> Flow:
+        """Begin a flow of data in place of any earlier one. `only` limits the faults in it."""
+
+        def faults() -> Faults:
+            found = self.faults("data", direction) if self._injected.in_force else {}
+            return found if only is None else {a: f for a, f in found.items() if a in only}
+
+        flow = Flow(self, faults, deliver, direction)
+        if earlier := self._flows.get(direction):
+            earlier.drop_the_rest()
+            flow.sent = earlier.sent
+        self._flows[direction] = flow
+        return flow
+
+    def begin_data(self, target: ByteStream) -> tuple[Flow, Flow]:
+        """Return the flows to this target and to the client."""
+
+        async def to_target(data: bytes) -> None:
+            self.transcript.bytes_from_client += len(data)
+            await target.send(data)
+
+        async def to_client(data: bytes) -> None:
+            self.transcript.bytes_to_client = down.sent
+            try:
+                await self.stream.send(data)
+            except GONE:
+                self.abort()
+                raise
+
+        self._target = target
+        up = self.flow("upstream", to_target)
+        down = self._flows.get("downstream") or self.flow("downstream", to_client)
+        if self._coalesced:
+            down.hold(*self._coalesced)
+            self._coalesced = None
+        if self._injected.in_force:
+            self._stir()
+        return up, down
+
+    async def say(
+        self,
+        phase: Phase,
+        message: bytes,
+        note: str,
+        *,
+        data_follows: bool = False,
+        is_watched: bool = False,
+    ) -> None:
+        """Send a message of the handshake. `is_watched` says that another task reads the client."""
+        faults, down = self.faults(phase), self._flows.get("downstream")
+        if raw := faults.get("raw"):
+            self.fire(raw)
+            message, note = raw.data, f"raw bytes, in place of {note}"
         shown = message
-        if faults and (ending := _ending(faults)) and ending.amount < len(message):
+        if (ending := ending_of(faults)) and ending.amount < len(message):
             shown = message[: int(ending.amount)]
             note = f"{len(shown)} of the {len(message)} bytes of: {note}"
-        self.scribe.add("server", shown, note)
-        if hold:
-            self._held = message
-        elif faults:
-            await self._send_faultily(message, faults, 0)
-        else:
-            await self.stream.send(message)
+        self.scribe.said(shown, note, is_raw=raw is not None)
+        if faults.keys() - {"coalesce", "raw", "code"}:
+            await self._say_faultily(phase, message, is_watched=is_watched)
+        elif data_follows and "coalesce" in faults and self._lets_data_through():
+            if down:
+                down.hold(message, faults["coalesce"])
+            else:
+                self._coalesced = message, faults["coalesce"]
+        elif message:
+            await (down or self.stream).send(message)
+        if down and not is_watched:
+            await first_of(down.drained, self._notice_leaving)
 
-    async def send(self, data: bytes) -> None:
-        """Send data to the client. With none, only let a fault that is due take effect."""
-        faults = self.faults("data") if self._faults else {}
-        if "raw" in faults and self._begins(faults["raw"]):
-            data = faults["raw"].data + data
-        if faults:
-            await self.flush()
-            await self._send_faultily(data, faults, self._data_sent)
-        elif data or self._held:
-            held, self._held = self._held, b""
-            self.transcript.bytes_to_client += len(data)
-            await self.stream.send(held + data)
-        self._data_sent += len(data)
+    def _lets_data_through(self) -> bool:
+        ending = ending_of(self.faults("data"))
+        return ending is None or ending.amount > 0
 
-    async def flush(self) -> None:
-        held, self._held = self._held, b""
-        if held:
-            await self.stream.send(held)
+    async def _say_faultily(self, phase: Phase, message: bytes, *, is_watched: bool) -> None:
+        def faults() -> Faults:
+            return {action: f for action, f in self.faults(phase).items() if action != "raw"}
 
-    def _begins(self, fault: Fault) -> bool:
-        if is_new := fault not in self._begun:
-            self._begun.add(fault)
-            self.scribe.note(f"FAULT: {fault.action}, in the {fault.phase} phase")
-        return is_new
+        async def deliver(data: bytes) -> None:
+            if down := self._flows.get("downstream"):  # An HTTP connection that has carried data.
+                await down.send(data)
+                await down.drained()
+            else:
+                await self.stream.send(data)
 
-    async def _send_faultily(self, data: bytes, faults: dict[Action, Fault], sent: int) -> None:
-        if data and "delay" in faults and self._begins(faults["delay"]):
-            await anyio.sleep(faults["delay"].amount)
-        ending = _ending(faults)
-        if ending is not None and sent + len(data) >= ending.amount:
-            data = data[: max(int(ending.amount) - sent, 0)]
-        else:
-            ending = None
-        await self.paced(self.stream, data, faults, is_counted=self.is_relaying)
-        if ending is not None:
-            await self._end(ending)
+        async def send() -> None:
+            await flow.send(message)
+            await flow.drained()
 
-    async def paced(
-        self, stream: ByteStream, data: bytes, faults: dict[Action, Fault], *, is_counted: bool
-    ) -> None:
-        size, seconds_a_byte = max(len(data), 1), 0.0
-        if (pace := faults.get("drip") or faults.get("bandwidth")) is not None:
-            self._begins(pace)
-            drips = pace.action == "drip"
-            size = 1 if drips else max(int(pace.amount / _PACED_WRITES_A_SECOND), 1)
-            seconds_a_byte = pace.amount if drips else 1 / pace.amount
-        for start in range(0, len(data), size):
-            piece = data[start : start + size]
-            if pace is not None:
-                await anyio.sleep(len(piece) * seconds_a_byte)
-            self.transcript.bytes_to_client += len(piece) * is_counted
-            await stream.send(piece)
+        flow = self._flows[phase] = Flow(self, faults, deliver, phase)
+        await (send() if is_watched else first_of(send, self._notice_leaving))
+        del self._flows[phase]
+        if flow.is_broken:
+            raise anyio.BrokenResourceError
 
-    async def _end(self, fault: Fault) -> NoReturn:
-        self._begins(fault)
-        if fault.action == "reset":
-            reset(self.stream)
-        elif fault.action == "stall":
-            self.is_stalled = True
-            if not self.is_relaying:
-                await self._drain()
-            elif not self.client_has_ended:
-                await anyio.sleep_forever()  # The relay's other half sees the client leave.
-        raise FaultError
-
-    async def _drain(self) -> None:
-        with contextlib.suppress(*GONE):
-            while True:
-                await self.stream.receive()
-
-    async def end_gently(self) -> None:
-        """Closing with unread input resets a TCP connection, which can destroy the last reply."""
-        with anyio.move_on_after(_LINGER), contextlib.suppress(*GONE):
-            await self.stream.send_eof()
-            await self._drain()
+    async def _notice_leaving(self) -> None:
+        """A client that has only finished sending still gets a message that is slow."""
+        with contextlib.suppress(anyio.EndOfStream):
+            await self.watch_for_leaving()
+        self.note_leaving()
+        await anyio.sleep_forever()

@@ -1,25 +1,27 @@
-"""A SOCKS server that has no listener: it serves whatever stream it is given."""
+"""A proxy that has no listener: it serves whatever stream it is given."""
 
-import itertools
-from collections import deque
-
+import anyio
 from anyio.abc import ByteStream
 
-from socksharness._observers import watchers
 from socksharness._sessions import seams
-from socksharness._sessions.faults import Fault, check_glob, matches
-from socksharness._sessions.link import Link
+from socksharness._sessions.certificates import Certificates
+from socksharness._sessions.faults import check_glob, matches
+from socksharness._sessions.http import serve_http
 from socksharness._sessions.seams import Accept, Dial, Egress, Handler
+from socksharness._sessions.service import Service
 from socksharness._sessions.session import Session
-from socksharness._sessions.transcript import Scribe, Transcript
+from socksharness._sessions.socks import Socks
+from socksharness._streams.pipes import GONE
+from socksharness._streams.tls import Tls
 from socksharness._wire.identity import Identity, Provider
 from socksharness._wire.socks import Address
 
-_TRANSCRIPTS_KEPT = 10_000
+_TLS_HANDSHAKE = b"\x16"
+_ROUTES_END_WITHIN = 1
 
 
-class Server:
-    """SOCKS 5, 4 and 4a, with seams in place of the network. By default they all echo.
+class Server(Service):
+    """A SOCKS and HTTP proxy, with seams in place of the network. By default they all echo.
 
     With a ``provider``, a client must authenticate. Routes and faults may be changed at any time,
     from any thread.
@@ -33,23 +35,16 @@ class Server:
         accept: Accept = seams.echo_accept,
         provider: Provider | None = None,
     ) -> None:
+        super().__init__()
         self.dial = dial
         self.egress = egress
         self.accept = accept
         self.provider = provider
-        self._faults: list[Fault] = []
+        self._certificates = Certificates()
         self._routes: dict[str, Handler | Address] = {}
-        self._transcripts: deque[Transcript] = deque(maxlen=_TRANSCRIPTS_KEPT)
-        self._numbers = itertools.count(1)
-        self._failed_checks: list[BaseException] = []
-
-    @property
-    def transcripts(self) -> list[Transcript]:
-        """One for each of the last 10,000 connections, oldest first."""
-        return list(self._transcripts.copy())
 
     def route(self, host: str, to: Handler | int) -> None:
-        """Send CONNECTs for a host to an async handler of a stream, or to a port on 127.0.0.1.
+        """Send requests for a host to an async handler of a stream, or to a port on 127.0.0.1.
 
         ``host`` is a glob for a host or for ``host:port``. The newest route that matches wins.
         """
@@ -59,39 +54,42 @@ class Server:
         older = {glob: place for glob, place in self._routes.items() if glob != host}
         self._routes = {host: to if callable(to) else Address.of(("127.0.0.1", to)), **older}
 
-    def inject(self, *faults: Fault) -> None:
-        """Add faults. They apply at once, to open connections too."""
-        for fault in faults:
-            if not isinstance(fault, Fault):
-                raise TypeError(f'give faults such as Fault.stall("reply"), not {fault!r}')
-        self._faults += faults
-
-    def clear_faults(self) -> None:
-        """Remove all faults. A connection that has stalled already stays so."""
-        self._faults.clear()
-
     async def __call__(self, stream: ByteStream, identity: Identity | None = None) -> None:
         """Serve one client, and close its stream. With an identity, it need not authenticate."""
-        scribe = Scribe(next(self._numbers))
-        self._transcripts.append(scribe.transcript)
-        for watcher in watchers:
-            watcher.append(scribe.transcript)
-        scribe.transcript.identity = identity
-        link, provider = Link(stream, scribe, self._faults), None if identity else self.provider
-        try:
-            await Session(self, link, provider, self._route_to, self._failed_checks.append).run()
-        finally:
-            try:
-                await stream.aclose()
-            finally:
-                scribe.closed.set()
+        async with self._linked(stream) as link, anyio.create_task_group() as handlers:
+            link.transcript.identity = identity
+            session = Session(
+                link, self, self._certificates, self._route_to, self._failed_checks.append, handlers
+            )
+            await link.run(lambda: _converse(session), session.record)
+            if self._routes:  # A route has been told of the end, and may have some last work to do.
+                handlers.cancel_scope.deadline = anyio.current_time() + _ROUTES_END_WITHIN
 
     def _route_to(self, target: Address) -> Handler | Address | None:
         return next((to for glob, to in self._routes.items() if matches(glob, target)), None)
 
 
-def raise_failed_check(server: Server) -> None:
-    """An assertion in a route, a seam or a provider must fail the test that it is part of."""
-    if failed := server._failed_checks:  # noqa: SLF001
-        first, failed[:] = failed[0], []
-        raise first
+async def _converse(session: Session) -> None:
+    """The first byte tells the protocol."""
+    link = session.link
+    try:
+        first = (await link.peek())[:1]
+    except GONE:
+        link.scribe.note("the client left, 0 bytes into a message")
+        raise
+    if first == _TLS_HANDSHAKE:
+        link.transcript.protocol = "https"
+        context = session.certificates.served()
+        try:
+            link.stream = await Tls.start(link.stream, context, read=await link.receive())
+        except GONE:
+            link.scribe.note("the client left during the TLS handshake")
+            raise
+        await serve_http(session)
+    elif first.isalpha() or first in b"\r\n":
+        link.transcript.protocol = "http"
+        await serve_http(session)
+    else:
+        if first in b"\x04\x05":
+            link.transcript.protocol = "socks4" if first == b"\x04" else "socks5"
+        await Socks(session).run()

@@ -1,21 +1,48 @@
 """The record of one connection."""
 
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import anyio
+
+from socksharness._sessions.faults import Direction, Fault
+from socksharness._wire.http import Headers, HttpRequest
 from socksharness._wire.identity import Identity
 from socksharness._wire.socks import Address, Command, Credentials, Greeting, ProtocolError, Request
 
 Side = Literal["client", "server", ""]
 _MOST_LINES = 100
+_MOST_KEPT = 10_000
 _BYTES_SHOWN = 24
+_LOOKS_AGAIN_AFTER = 0.002
 
 
 class _Line(NamedTuple):
     side: Side
-    data: bytes
+    data: bytes | None
+    """None for a message that is text already."""
     note: object
     is_cut: bool = False
+
+
+@dataclass
+class SeenDatagram:
+    """One datagram of a UDP association, without its data."""
+
+    direction: Direction
+    address: Address | None
+    """Where it went to or came from. None if it had no valid header, or came from a stranger."""
+    size: int
+    dropped: str | None
+    """Why it was not passed on."""
+
+    def __str__(self) -> str:
+        way = "to" if self.direction == "upstream" else "from"
+        place = f" {way} {self.address}" if self.address else ""
+        fate = f" was dropped: {self.dropped}" if self.dropped else ""
+        return f"a datagram of {self.size} bytes{place}{fate}"
 
 
 class Transcript:
@@ -26,7 +53,7 @@ class Transcript:
 
     def __init__(self, number: int, lines: list[_Line], closed: threading.Event) -> None:
         self.number = number
-        self.version: int | None = None
+        self.protocol: Literal["socks5", "socks4", "http", "https", "tcp"] | None = None
         self.methods: tuple[int, ...] = ()
         self.method: int | None = None
         self.user: str | None = None
@@ -34,7 +61,11 @@ class Transcript:
         self.command: Command | None = None
         self.target: Address | None = None
         self.reply: int | None = None
-        """The last reply, as a SOCKS 5 code also for SOCKS 4."""
+        """The last reply: an HTTP status, or a SOCKS 5 code, also for SOCKS 4."""
+        self.requests: list[HttpRequest] = []
+        self.datagrams: list[SeenDatagram] = []
+        self.faults: list[Fault] = []
+        """Those that fired."""
         self.bytes_from_client = 0
         self.bytes_to_client = 0
         self.violation: ProtocolError | None = None
@@ -42,6 +73,17 @@ class Transcript:
         """What a seam, a provider or a virtual host raised."""
         self._lines = lines
         self._closed = closed
+        self._thread = threading.current_thread()
+
+    @property
+    def version(self) -> int | None:
+        """The version of SOCKS."""
+        return {"socks5": 5, "socks4": 4}.get(self.protocol or "")
+
+    @property
+    def headers(self) -> Headers:
+        """Those of the last HTTP request."""
+        return self.requests[-1].headers if self.requests else Headers()
 
     @property
     def closed(self) -> bool:
@@ -50,7 +92,23 @@ class Transcript:
 
     def wait_closed(self, timeout: float = 10) -> None:
         """Block until the connection is over, and so its counts are final."""
-        if not self._closed.wait(timeout):
+        if self._thread is threading.current_thread() and not self.closed:
+            raise RuntimeError(
+                "wait_closed() would block the event loop that serves this connection; "
+                "use `await transcript.wait_closed_async()`"
+            )
+        self._closed.wait(timeout)
+        self._require_closed(timeout)
+
+    async def wait_closed_async(self, timeout: float = 10) -> None:
+        """The same for async code, on any event loop."""
+        with anyio.move_on_after(timeout):
+            while not self.closed:  # noqa: ASYNC110 - Another thread may be the one to close it.
+                await anyio.sleep(_LOOKS_AGAIN_AFTER)
+        self._require_closed(timeout)
+
+    def _require_closed(self, timeout: float) -> None:
+        if not self.closed:
             raise TimeoutError(f"still open after {timeout} s:\n{self}")
 
     def __str__(self) -> str:
@@ -59,13 +117,19 @@ class Transcript:
             if isinstance(note, Command):
                 kind = "a name" if self.target and self.target.is_name else "an IP address"
                 note = f"{note.name} {self.target} ({kind})"
-            shown = data[:_BYTES_SHOWN].hex(" ") + " ..." * (len(data) > _BYTES_SHOWN)
-            lines.append(f"  {side:<7}{shown + ' ***' * is_cut:<31}  {note}")
+            if data is None:
+                lines.append(f"  {side:<7}{note}".replace("\n", "\n" + " " * 9))
+            else:
+                shown = data[:_BYTES_SHOWN].hex(" ") + " ..." * (len(data) > _BYTES_SHOWN)
+                lines.append(f"  {side:<7}{shown + ' ***' * is_cut:<31}  {note}")
         counts = f"{self.bytes_from_client} bytes from the client, {self.bytes_to_client} to it"
         return "\n".join([*lines, f"  {counts}; {'closed' if self.closed else 'still open'}"])
 
     def __repr__(self) -> str:
+        if self.protocol == "tcp":
+            return f"<Transcript {self.number}: forwarded to {self.target}>"
         command = self.command.name if self.command else "no request"
+        command = self.requests[-1].method if self.requests else command
         return f"<Transcript {self.number}: {command} {self.target}, reply {self.reply}>"
 
 
@@ -77,24 +141,57 @@ class Scribe:
         self.closed = threading.Event()
         self.transcript = Transcript(number, self._lines, self.closed)
 
-    def add(self, side: Side, data: bytes, note: object, *, cut: bool = False) -> None:
+    def _add(self, side: Side, data: bytes | None, note: object, *, cut: bool = False) -> None:
         if len(self._lines) < _MOST_LINES:
             self._lines.append(_Line(side, data, note, cut))
 
-    def note(self, text: str) -> None:
-        self.add("", b"", text)
+    def note(self, text: object) -> None:
+        self._add("", b"" if self.transcript.version else None, text)
+
+    def said(self, data: bytes, note: str, *, is_raw: bool) -> None:
+        self._add("server", data if self.transcript.version or is_raw else None, note)
+
+    def violated(self, error: ProtocolError, shown: bytes | None = None) -> None:
+        self.transcript.violation = error
+        self._add("client", shown, f"VIOLATION: {error}")
+
+    def failed(self, error: BaseException) -> None:
+        self.transcript.error = error
+        self.note(f"{type(error).__name__}: {error}")
+
+    def fired(self, fault: Fault) -> None:
+        if fault not in self.transcript.faults:
+            self.transcript.faults.append(fault)
+            text = f"FAULT: {fault.action}, in the {fault.phase} phase"
+            self._lines.append(_Line("", b"" if self.transcript.version else None, text))
 
     def heard(self, data: bytes, message: object, *, has_tokens: bool) -> None:
         seen = self.transcript
         if isinstance(message, Credentials):
             seen.user = message.user
-            self.add("client", data[: 2 + data[1]], f"user {message.user!r}, password", cut=True)
+            note = f"user {message.user!r}, {'password' if message.password else 'no password'}"
+            self._add("client", data[: 2 + data[1]], note, cut=True)
         elif isinstance(message, Greeting):
-            seen.version, seen.methods = 5, message.methods
-            self.add("client", data, "greeting")
+            seen.methods = message.methods
+            self._add("client", data, "greeting")
         elif isinstance(message, Request):
             seen.command, seen.target = message.command, message.target
-            if is_socks4 := message.user is not None:
-                seen.version, seen.user = 4, None if has_tokens else message.user
-            is_secret = is_socks4 and has_tokens
-            self.add("client", data[:8] if is_secret else data, seen.command, cut=is_secret)
+            if message.user is not None and not has_tokens:
+                seen.user = message.user
+            is_secret = bool(message.user)  # A client cannot know that no token is asked for.
+            self._add("client", data[:8] if is_secret else data, seen.command, cut=is_secret)
+
+    def heard_http(self, request: HttpRequest) -> None:
+        self.transcript.requests.append(request)
+        del self.transcript.requests[:-_MOST_KEPT]
+        self._add("client", None, request)
+
+    def datagram(
+        self, direction: Direction, address: Address | None, size: int, dropped: str | None
+    ) -> Callable[[str], None]:
+        """Return a function that marks it as dropped after all."""
+        seen = SeenDatagram(direction, address, size, dropped)
+        self.transcript.datagrams.append(seen)
+        del self.transcript.datagrams[:-_MOST_KEPT]
+        self.note(seen)
+        return lambda why: setattr(seen, "dropped", why)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import anyio
 from anyio.abc import ByteStream
+from anyio.lowlevel import checkpoint
 
 from socksharness._streams.pipes import Pipe, Signal
 from socksharness._wire.framing import (
@@ -64,16 +65,8 @@ class Channel(ByteStream):
         self._has_sent_eof = self._is_closed = False
         self._unwritable: str | None = None
 
-    @property
-    def is_readable(self) -> bool:
-        """Whether a read would return at once."""
-        return self._inbound.size > 0
-
-    def can_take(self, count: int) -> bool:
-        """Whether a write would succeed at once."""
-        return count <= self._credit and not self._has_sent_eof and self._unwritable is None
-
     async def receive(self, max_bytes: int = 65536) -> bytes:
+        await checkpoint()
         if self._is_closed:
             raise anyio.ClosedResourceError
         data = await self._inbound.read(max_bytes)
@@ -84,6 +77,7 @@ class Channel(ByteStream):
         return data
 
     async def send(self, item: bytes) -> None:
+        await checkpoint()
         done = 0
         while done < len(item):  # So an empty write sends nothing, rather than the end.
             if self._has_sent_eof:

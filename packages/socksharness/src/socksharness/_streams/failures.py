@@ -36,6 +36,8 @@ class RefusedError(SocksharnessError):
 
 @functools.cache
 def describe_code(code: int) -> str:
+    if code > 0xFF:
+        return f"HTTP status {code}"
     name = Reply(code).name.lower().replace("_", " ") if code <= max(Reply) else ""
     return f"reply {code:02x} {name}".strip()
 

@@ -6,9 +6,12 @@ from collections.abc import Awaitable
 
 import anyio
 from anyio.abc import ByteStream
+from anyio.lowlevel import checkpoint
 
 GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 """How any stream says that the other side has left."""
+CHUNK = 256 << 10
+"""How much is read at a time."""
 
 
 class Signal:
@@ -102,9 +105,11 @@ class PipeStream(ByteStream):
         self.outbound = outbound
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
+        await checkpoint()
         return await self.inbound.read(max_bytes)
 
     async def send(self, item: bytes) -> None:
+        await checkpoint()
         await self.outbound.write(item)
 
     async def send_eof(self) -> None:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
-from anyio.lowlevel import checkpoint
+from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
 
 from socksharness._wire.socks import Address
 
@@ -97,6 +97,7 @@ class Tcp(ByteStream):
         return data
 
     async def send(self, item: bytes) -> None:
+        await checkpoint_if_cancelled()
         rest = memoryview(item)
         try:
             while rest:
@@ -121,10 +122,20 @@ class Tcp(ByteStream):
 class Listener:
     def __init__(self, host: object, port: int = 0) -> None:
         self.raw = bound_socket(host, port)
+        self.address = Address.of(self.raw.getsockname())
+        self.listen()
+
+    def listen(self) -> None:
         # Its connections inherit this, so that the port can be taken again while they wind down.
         self.raw.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.raw.listen(socket.SOMAXCONN)
-        self.address = Address.of(self.raw.getsockname())
+
+    def refuse(self) -> None:
+        """Stop listening until `listen`, and keep the port so that nobody else is given it."""
+        with contextlib.suppress(OSError):  # This reaches the copies that forks have, on Linux.
+            self.raw.shutdown(socket.SHUT_RDWR)
+        _close(self.raw)
+        self.raw = bound_socket(*self.address)
 
     async def accept(self) -> Tcp:
         accepted, _ = await _when_ready(anyio.wait_readable, self.raw, self.raw.accept)

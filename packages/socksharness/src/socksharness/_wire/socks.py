@@ -44,12 +44,12 @@ class Reply(IntEnum):
 
 
 class ProtocolError(SocksharnessError):
-    """The byte at `offset` in a message breaks `rule`."""
+    """A message breaks `rule`. In SOCKS, `offset` tells which of its bytes does."""
 
     def __init__(
-        self, offset: int, value: int, rule: str, reply: Reply = Reply.GENERAL_FAILURE
+        self, offset: int, value: int | None, rule: str, reply: Reply = Reply.GENERAL_FAILURE
     ) -> None:
-        super().__init__(f"byte {offset} is {value:02x}, but {rule}")
+        super().__init__(rule if value is None else f"byte {offset} is {value:02x}, but {rule}")
         self.offset = offset
         self.rule = rule
         self.reply = reply
@@ -217,9 +217,10 @@ def decode_opening(cursor: _Cursor) -> Greeting | Request:
 
 @_decoder
 def decode_credentials(cursor: _Cursor) -> Credentials:
+    """RFC 1929 allows no empty password, but every JVM that has been given none sends one."""
     cursor.expect(1, "VER", "RFC 1929 §2")
     user = cursor.counted("ULEN", "RFC 1929 §2")
-    return Credentials(_text(user), _text(cursor.counted("PLEN", "RFC 1929 §2")))
+    return Credentials(_text(user), _text(cursor.take(cursor.byte())))
 
 
 @_decoder
