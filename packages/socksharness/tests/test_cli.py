@@ -25,7 +25,7 @@ def test_json_has_an_id_a_verdict_and_a_detail(check):
     ("fault", "options", "status"),
     [
         (Fault.truncate("reply", 3), [], 1),
-        (Fault.truncate("reply", 3), ["--known", "unknown-*"], 0),
+        (Fault.truncate("reply", 3), ["--known", "connect-*"], 0),
         (Fault.close("reply"), [], 0),
         (Fault.close("reply"), ["--strict"], 1),
     ],
@@ -33,10 +33,8 @@ def test_json_has_an_id_a_verdict_and_a_detail(check):
 def test_the_status_and_the_junit_file_agree(check, socks_proxy, tmp_path, fault, options, status):
     socks_proxy.inject(fault)
     file = tmp_path / "reports" / "socks.xml"
-    assert check("--case", "unknown-command", "--junit", file, *options)[0] == status
-    assert (
-        len(ElementTree.parse(file).findall("testcase[@name='unknown-command']/failure")) == status
-    )
+    assert check("--case", "connect-name", "--junit", file, *options)[0] == status
+    assert len(ElementTree.parse(file).findall("testcase[@name='connect-name']/failure")) == status
 
 
 def test_the_list_heeds_case_and_json(run):
@@ -63,6 +61,10 @@ def test_every_case_cites_its_source(run, command, least):
         ("check-server 1080", "HOST:PORT"),
         ("check-server 127.0.0.1:{closed}", "Connection refused"),
         ("check-server 127.0.0.1:{closed} --case nothing", "no case matches 'nothing'"),
+        ("check-server http://127.0.0.1:{closed}", "Connection refused"),
+        ("check-server http://127.0.0.1:{closed} --case bind", "no case matches 'bind'"),
+        ("check-server https://127.0.0.1:{closed}", "TLS to the proxy cannot be checked"),
+        ("check-server ftp://127.0.0.1:{closed} --list", "the scheme 'ftp' is not known"),
         ("check-server socks5://ann:secret@localhost", "--login"),
         ("check-server 127.0.0.1:{closed} --target-host shop.test", "IP address"),
         ("check-client -- curl", "{url}"),

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from socksharness._clients.steps import AsyncClient, NoReplyError
     from socksharness._conformance.client import check_client
     from socksharness._conformance.results import CaseResult
-    from socksharness._conformance.server import SERVER_CASES, check_server
+    from socksharness._conformance.servers.run import SERVER_CASES, check_server
     from socksharness._errors import SocksharnessError
     from socksharness._listeners.calls import CallError, Consumer, Opened, Producer
     from socksharness._listeners.forward import Forward

@@ -1,0 +1,1 @@
+"""The cases of check-server, for SOCKS servers and for HTTP proxies."""
