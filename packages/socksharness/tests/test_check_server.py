@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import anyio
 import pytest
 
@@ -80,3 +82,22 @@ def test_our_proxy_binds_and_relays_datagrams_over_ipv6():
 def test_a_server_may_be_named_as_on_the_command_line(socks_proxy):
     for place in (socks_proxy.url, f"127.0.0.1:{socks_proxy.port}"):
         assert [result.verdict for result in check_server(place, ["greeting"])] == ["pass"]
+
+
+@pytest.mark.parametrize("login", [None, (OPEN_AND_BIND.name, OPEN_AND_BIND.secret)])
+def test_our_proxy_passes_every_http_case(login):
+    with Proxy(provider=login and accounts(OPEN_AND_BIND)) as proxy:
+        results = check_server(f"http://{proxy.host}:{proxy.port}", login=login, timeout=10)
+    assert not_passed(results) == []
+
+
+def test_a_bare_address_that_answers_in_http_gets_a_hint(listener):
+    def answer():
+        with listener.accept()[0] as client:
+            client.recv(3)
+            client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(answer)
+        with pytest.raises(ConnectionError, match="give http://HOST:PORT"):
+            check_server(listener.getsockname(), timeout=10)

@@ -80,3 +80,13 @@ def test_a_mistake_gets_one_message_and_status_2(run, arguments, message):
         status, output = run(*arguments.format(closed=closed.getsockname()[1]).split())
     assert status == 2
     assert message in output
+
+
+def test_the_list_has_the_cases_of_the_servers_protocol(run):
+    def sources(*server):
+        cases = json.loads(run("check-server", *server, "--list", "--json")[1])["cases"]
+        return {case["source"].partition(" §")[0] for case in cases}
+
+    assert sources("http://127.0.0.1:3128") == {"RFC 9110", "RFC 9112", "robustness"}
+    assert sources() == sources("socks5h://127.0.0.1:1080")
+    assert sources() == {"RFC 1928", "RFC 1929", "SOCKS 4", "SOCKS 4a", "robustness"}
