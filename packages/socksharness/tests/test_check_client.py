@@ -1,30 +1,26 @@
-import sys
-
 import pytest
 
-from socksharness import (
-    check_client,
-)
-
-CARELESS = """
-import socket, sys
-with socket.create_connection(("127.0.0.1", int(sys.argv[1].rpartition(":")[2]))) as stream:
-    for message in (b"\\5\\1\\0", b"\\5\\1\\0\\1\\177\\0\\0\\1\\0P", b"GET / HTTP/1.0\\r\\n\\r\\n"):
-        stream.sendall(message)
-        stream.recv(99)
-"""
-
-
-def test_a_careless_client_is_caught():
-    expected = {"connect": "pass", "remote-dns": "warn", "reply-05": "fail"}
-    expected |= {"no-acceptable-method": "fail", "stall-at-reply": "warn"}
-    results = check_client(
-        [sys.executable, "-c", CARELESS, "{proxy}", "{url}"], expected, timeout=3
-    )
-    assert {result.id: result.verdict for result in results} == expected
+from socksharness import check_client
+from socksharness._conformance.clients.program import fill
 
 
 @pytest.mark.parametrize("program", ["true", "false"])
 def test_a_client_that_never_uses_the_proxy_cannot_be_tested(program):
     with pytest.raises(ConnectionError, match="does not use the proxy"):
         check_client([program, "{url}"])
+
+
+def test_a_client_reaches_the_users_own_server_and_an_unfired_fault_is_no_pass(program, website):
+    command = [program("curl"), "-fsS", "-x", "{proxy}", "http://{host}:{port}/"]
+    cases = ["reply-coalesced", "bound-name"]  # This server never speaks first.
+    unfired, fired = check_client(command, cases, server_port=website)
+    assert (unfired.verdict, fired.verdict) == ("unsupported", "pass")
+    assert "not tried" in unfired.detail
+
+
+@pytest.mark.parametrize(
+    ("user", "expected"),
+    [("", ["f('', {})", "{other}"]), ("ann", ["--user=ann", "f('ann', {})", "{other}"])],
+)
+def test_a_word_for_the_login_is_left_out_when_there_is_none(user, expected):
+    assert fill(["--user={user}", "f('{user}', {})", "{other}"], {"user": user}) == expected

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -69,7 +70,38 @@ else:
 
 
 def test_a_clients_last_error_is_quoted_and_not_its_output(run):
-    script = "echo first >&2; echo no route >&2; echo a page; exit 3"
+    script = "echo first >&2; echo no route >&2; echo '  at main' >&2; echo a page; exit 3"
     status, output = run("check-client", "--", "sh", "-c", script, "{url}")
     assert status == 2
     assert output.endswith("it exits with 3: no route\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "present", "absent"),
+    [
+        ("", "bound-name", "udp-fragment"),
+        ("--udp", "udp-fragment", "bound-name"),
+        ("--scheme socks4a", "remote-dns", "password"),
+        ("--scheme socks4", "reply-91", "remote-dns"),
+        ("--scheme http", "absolute-form", "proxy-untrusted"),
+        ("--scheme https -- ncat {host} {port}", "proxy-untrusted", "absolute-form"),
+    ],
+)
+def test_the_list_is_for_the_scheme_and_the_kind_of_client(run, options, present, absent):
+    listed = json.loads(run("check-client", "--list", "--json", *options.split())[1])["cases"]
+    assert {case["id"] for case in listed} & {present, absent} == {present}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--udp --scheme http -- true {host} {port}", "only SOCKS 5"),
+        ("--udp -- true {url}", "{host} and {port}"),
+        ("-- true {port}", "{host} and {port}"),
+        ("--server-port 1 -- true {url}", "TCP client"),
+        ("--server-port 70000 -- true {host} {port}", "not a port"),
+    ],
+)
+def test_options_that_do_not_fit_together_are_explained(run, options, message):
+    status, output = run("check-client", *options.split())
+    assert (status, message in output) == (2, True)

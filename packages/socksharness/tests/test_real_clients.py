@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from socksharness import Identity, Proxy, accounts, check_client
+from socksharness import Identity, Proxy, accounts
 
 FETCH = Path(__file__).with_name("programs") / "fetch.py"
 
@@ -18,7 +18,7 @@ def client(request):
 @pytest.fixture
 def command(client, program):
     if client == "curl":
-        return [program("curl"), "-fsS", "-m", "2", "-x", "{proxy}", "{url}"]
+        return [program("curl"), "-fsS", "-x", "{proxy}", "{url}"]
     return [sys.executable, str(FETCH), client, "{proxy}", "{url}"]
 
 
@@ -49,18 +49,3 @@ def test_a_transcript_shows_who_resolved_the_name(
     )
     [seen] = socks_proxy.transcripts
     assert (seen.version, seen.target.is_name) == (version, is_name)
-
-
-QUIRKS = {
-    "httpx": {"reply-fragmented": "fail", "reply-coalesced": "fail", "stall-at-method": "warn"},
-    "curl": {"bound-short-name": "fail"},
-}
-
-
-def test_check_client_finds_what_is_known_of_each(client, command):
-    cases = ["reply-fragmented", "reply-coalesced", "bound-short-name", "stall-at-method"]
-    expected = dict.fromkeys(cases, "pass") | QUIRKS.get(client, {})
-    if client == "curl" and not run(command[0], "--version").startswith("curl 7."):
-        del expected["bound-short-name"]  # It has been observed only with 7.88.
-    results = check_client(command, expected, timeout=8)
-    assert {result.id: result.verdict for result in results} == expected

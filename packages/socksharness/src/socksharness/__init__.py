@@ -43,7 +43,7 @@ __all__ = [
 if TYPE_CHECKING:
     from socksharness._clients.blocking import Client
     from socksharness._clients.steps import AsyncClient, NoReplyError
-    from socksharness._conformance.client import check_client
+    from socksharness._conformance.clients.check import check_client
     from socksharness._conformance.results import CaseResult
     from socksharness._conformance.servers.run import SERVER_CASES, check_server
     from socksharness._errors import SocksharnessError
