@@ -1,20 +1,20 @@
-"""socksharness beside tiny-proxy. Exits with 1 if a target is missed."""
+"""socksharness beside tiny-proxy and proxy.py. Exits with 1 if a target is missed."""
 
-import asyncio
 import contextlib
 import multiprocessing
-import re
 import resource
 import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-from socksharness import OPEN_ONLY, AsyncClient, harness
+from socksharness import Fault, Forward
 
 MB = 1_000_000
+ROUNDS = 7
 TINY = Path(__file__).parents[1] / "tests" / "programs" / "tiny_server.py"
 OURS = """
 import socksharness, signal
@@ -22,6 +22,15 @@ with socksharness.Proxy() as proxy:
     print(proxy.port, flush=True)
     signal.pause()
 """
+# Its own defaults, with one worker and no log. The data folder would otherwise be in the home.
+PROXY_PY = """
+import proxy, signal, sys
+options = ["--hostname=127.0.0.1", "--port=0", "--num-workers=1", "--num-acceptors=1"]
+with proxy.Proxy([*options, "--log-level=ERROR", "--data-dir", sys.argv[1]]) as running:
+    print(running.flags.port, flush=True)
+    signal.pause()
+"""
+FORK = multiprocessing.get_context("fork")
 
 
 @contextlib.contextmanager
@@ -34,13 +43,24 @@ def running(*arguments):
             proxy.terminate()
 
 
-def tunnel(proxy, listener):
-    """Return both ends of a new connection."""
-    near = socket.create_connection(("127.0.0.1", proxy.port))
+def socks(near, port):
     near.sendall(b"\x05\x01\x00")
     assert near.recv(2) == b"\x05\x00"
-    near.sendall(b"\x05\x01\x00\x01\x7f\x00\x00\x01" + listener.getsockname()[1].to_bytes(2))
+    near.sendall(b"\x05\x01\x00\x01\x7f\x00\x00\x01" + port.to_bytes(2))
     assert near.recv(10, socket.MSG_WAITALL)[:2] == b"\x05\x00"
+
+
+def connect(near, port):
+    near.sendall(b"CONNECT 127.0.0.1:%d HTTP/1.1\r\nHost: 127.0.0.1:%d\r\n\r\n" % (port, port))
+    head = near.recv(999)
+    assert head.startswith(b"HTTP/1.1 200")
+    assert head.endswith(b"\r\n\r\n")
+
+
+def tunnel(proxy, ask, listener):
+    """Return both ends of a new connection."""
+    near = socket.create_connection(("127.0.0.1", proxy.port))
+    ask(near, listener.getsockname()[1])
     return near, listener.accept()[0]
 
 
@@ -51,10 +71,10 @@ def ping(near, far):
         assert near.recv(1) == b"?"
 
 
-def handshakes(proxy, listener, count=300):
+def handshakes(*way, count=300):
     began = time.perf_counter()
     for _ in range(count):
-        ping(*tunnel(proxy, listener))
+        ping(*tunnel(*way))
     return count / (time.perf_counter() - began)
 
 
@@ -64,9 +84,9 @@ def pour(far, megabytes):
         far.sendall(block)
 
 
-def download(proxy, listener, megabytes=300, pause=0):
-    near, far = tunnel(proxy, listener)
-    sender = multiprocessing.get_context("fork").Process(target=pour, args=(far, megabytes))
+def download(*way, megabytes=300, pause=0):
+    near, far = tunnel(*way)
+    sender = FORK.Process(target=pour, args=(far, megabytes))
     with near, far:
         sender.start()
         began, buffer = time.perf_counter(), bytearray(MB)
@@ -77,72 +97,89 @@ def download(proxy, listener, megabytes=300, pause=0):
         return megabytes / (time.perf_counter() - began)
 
 
-async def sessions(open_client, port, count):
-    began = time.perf_counter()
-    for _ in range(count):
-        async with await open_client() as client:
-            await client.connect(("127.0.0.1", port))
-            await client.send(b"?")
-            assert await client.receive(1) == b"?"
-    return count / (time.perf_counter() - began)
+def echo(listener):
+    while True:
+        with listener.accept()[0] as far:
+            while data := far.recv(99):
+                far.sendall(data)
 
 
-async def in_memory():
-    async with harness(identity=OPEN_ONLY) as h:
-        return await sessions(h.client, 80, 1000)
+def round_trip_ms(place, count):
+    times = []
+    with socket.create_connection(place) as near:
+        for _ in range(count):
+            began = time.perf_counter()
+            near.sendall(b"?")
+            assert near.recv(1) == b"?"
+            times.append(1000 * (time.perf_counter() - began))
+    return statistics.median(times)
 
 
-async def on_loopback(proxy):
-    async def echo(reader, writer):
-        writer.write(await reader.read(1))
-        writer.close()
-
-    async with await asyncio.start_server(echo, "127.0.0.1") as target:
-        port = target.sockets[0].getsockname()[1]
-        return await sessions(lambda: AsyncClient.open("127.0.0.1", proxy.port), port, 300)
+def report(text, *, is_met):
+    print(text + ("" if is_met else "  MISSED"), flush=True)
+    return is_met
 
 
-def peak_megabytes(process):
-    return (
-        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1000
+def beside(peer_name, peer, ours, ask, listener, targets):
+    for measure, unit, target in zip(
+        (download, handshakes), ("MB/s", "handshakes a second"), targets, strict=True
+    ):
+        rounds = [[measure(each, ask, listener) for each in (ours, peer)] for _ in range(ROUNDS)]
+        mine, theirs = map(statistics.median, zip(*rounds, strict=True))
+        text = f"{ask.__name__}, {unit}: {mine:.0f}, {peer_name} {theirs:.0f}: {mine / theirs:.2f}x"
+        yield report(f"{text} (at least {target})", is_met=mine / theirs >= target)
+
+
+def proxies(listener):
+    with running("-c", OURS) as ours:
+        with running(TINY) as tiny:
+            yield from beside("tiny-proxy", tiny, ours, socks, listener, (2, 1))
+        with tempfile.TemporaryDirectory() as folder, running("-c", PROXY_PY, folder) as peer:
+            yield from beside("proxy.py", peer, ours, connect, listener, (1.5, 1))
+        for ends in [tunnel(ours, socks, listener) for _ in range(1000)]:
+            ping(*ends)
+        print("1,000 connections were open at once, and each carried data")
+
+
+def memory(listener):
+    def peak_megabytes():
+        status = Path(f"/proc/{ours.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+
+    with running("-c", OURS) as ours:
+        download(ours, socks, listener, megabytes=10, pause=0.01)
+        before = peak_megabytes()
+        download(ours, socks, listener, megabytes=1000, pause=0.01)
+        growth = peak_megabytes() - before
+    text = f"1 GB to a slow reader: peak memory {before:.1f} MB, plus {growth:.1f} (under 5)"
+    yield report(text, is_met=growth < 5)
+
+
+def forward(listener):
+    """As in a test, the link shares a process with the client. The server has its own."""
+    (server := FORK.Process(target=echo, args=[listener])).start()
+    try:
+        with Forward(direct := listener.getsockname()) as link:
+            linked = link.host, link.port
+            rounds = [[round_trip_ms(at, 2000) for at in (direct, linked)] for _ in range(ROUNDS)]
+            plain, through = map(statistics.median, zip(*rounds, strict=True))
+            link.inject(Fault.latency(0.05))
+            late = round_trip_ms(linked, 40) - plain
+    finally:
+        server.terminate()
+    text = (
+        f"Forward, a round trip: {through:.3f} ms, direct {plain:.3f}: {through - plain:.3f} more"
     )
-
-
-def one_round(proxy, listener):
-    return download(proxy, listener), handshakes(proxy, listener), asyncio.run(on_loopback(proxy))
+    yield report(f"{text} (under 0.3)", is_met=through - plain < 0.3)
+    yield report(f"A latency of 50 ms adds {late:.1f} ms (within 5)", is_met=abs(late - 50) < 5)
 
 
 def main():
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        with running("-c", OURS) as ours, running(TINY) as tiny:
-            rounds = [
-                [*one_round(ours, listener), asyncio.run(in_memory()), *one_round(tiny, listener)]
-                for _ in range(7)
-            ]
-            for ends in [tunnel(ours, listener) for _ in range(1000)]:
-                ping(*ends)
-        with running("-c", OURS) as ours:
-            download(ours, listener, 10, pause=0.01)
-            before = peak_megabytes(ours)
-            download(ours, listener, 1000, pause=0.01)
-            growth = peak_megabytes(ours) - before
-    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    targets = {
-        "MB/s": 1.3,
-        "Handshakes a second, bare sockets": 1,
-        "Handshakes a second, AsyncClient": 1,
-        "The same sessions in memory": 5,
-    }
-    met = growth < 5
-    peers = [*medians[4:], medians[-1]]
-    for (title, target), figure, peer in zip(targets.items(), medians[:4], peers, strict=True):
-        print(f"{title}: {figure:.0f}, tiny-proxy {peer:.0f}: {figure / peer:.2f}x ({target})")
-        met &= figure / peer >= target
-    print("1,000 connections were open at once, and each carried data")
-    print(f"1 GB to a slow reader: peak memory {before:.1f} MB, plus {growth:.1f} (under 5)")
-    sys.exit(0 if met else "A target was missed.")
+        met = [*proxies(listener), *memory(listener), *forward(listener)]
+    sys.exit(0 if all(met) else "A target was missed.")
 
 
 if __name__ == "__main__":

@@ -46,8 +46,13 @@ class Headers(Mapping[str, str]):
     def __len__(self) -> int:
         return len(list(iter(self)))
 
+    @property
+    def shown(self) -> dict[str, str]:
+        """The fields, with *** for the values that look like secrets."""
+        return {name: _shown(name, value) for name, value in self.items()}
+
     def __repr__(self) -> str:
-        return repr({name: _shown(name, value) for name, value in self.items()})
+        return repr(self.shown)
 
 
 def _shown(name: str, value: str) -> str:
@@ -71,9 +76,13 @@ class HttpRequest:
         line = request.method.decode(), request.target.decode(), request.http_version.decode()
         return cls(*line, Headers(request.headers.raw_items()))
 
+    @property
+    def shown_target(self) -> str:
+        """The target, with *** for a user and a password."""
+        return re.sub(r"^(\w+://)?[^/]*@", r"\1***@", self.target)
+
     def _line(self) -> str:
-        target = re.sub(r"^(\w+://)?[^/]*@", r"\1***@", self.target)
-        return f"{self.method} {target} HTTP/{self.version}"
+        return f"{self.method} {self.shown_target} HTTP/{self.version}"
 
     def __str__(self) -> str:
         fields = (f"{name}: {_shown(name, value)}" for name, value in self.headers.fields)
