@@ -22,11 +22,13 @@ with socksharness.Proxy() as proxy:
     print(proxy.port, flush=True)
     signal.pause()
 """
-# Its own defaults, with one worker and no log. The data folder would otherwise be in the home.
+# It has one worker, as we have, and no log. It makes a folder in its home.
 PROXY_PY = """
-import proxy, signal, sys
+import os, signal, sys
+os.environ["HOME"] = sys.argv[1]
+import proxy
 options = ["--hostname=127.0.0.1", "--port=0", "--num-workers=1", "--num-acceptors=1"]
-with proxy.Proxy([*options, "--log-level=ERROR", "--data-dir", sys.argv[1]]) as running:
+with proxy.Proxy([*options, "--log-level=ERROR"]) as running:
     print(running.flags.port, flush=True)
     signal.pause()
 """

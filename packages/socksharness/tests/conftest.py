@@ -1,10 +1,12 @@
 import contextlib
 import socket
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import anyio
 import pytest
+from anyio.streams.tls import TLSStream
 
 from socksharness import OPEN_AND_BIND, Client, Server, harness
 from socksharness._cli.main import main
@@ -92,3 +94,20 @@ def run(capsys):
         return status, "".join(capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def secure_site():
+    """Make a route that serves HTTPS for shop.test, with a certificate from this authority."""
+
+    def make(authority):
+        async def site(stream):
+            secure = await TLSStream.wrap(stream, ssl_context=context, standard_compatible=False)
+            await secure.receive()
+            await secure.send(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nsecure")
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("shop.test").configure_cert(context)
+        return site
+
+    return make

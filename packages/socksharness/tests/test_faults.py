@@ -1,3 +1,5 @@
+import threading
+
 import anyio
 import pytest
 import trio.testing
@@ -97,6 +99,83 @@ def test_a_coalesced_reply_comes_in_one_piece_with_the_first_data(socks_proxy, d
     assert client.receive() == PHASES["reply"] + b"data"
 
 
+@pytest.mark.parametrize("other", [Fault.latency(5), Fault.bandwidth(1000), Fault.reset(after=99)])
+def test_a_data_fault_leaves_coalescing_on(other):
+    assert arrivals(Fault.coalesce(), other)[0][-1][1] == PHASES["reply"] + b"data"
+
+
+def test_a_reply_that_went_alone_was_not_coalesced(socks_proxy, dial):
+    async def closes(stream):
+        pass
+
+    socks_proxy.route("*", closes)
+    socks_proxy.inject(Fault.coalesce(optional=True))
+    (client := dial()).connect(SHOP)
+    assert (client.receive_all(), socks_proxy.transcripts[0].faults) == (b"", [])
+
+
+@every_phase
+def test_clearing_frees_a_stall(socks_proxy, dial, echo, until, phase):
+    socks_proxy.route("*", echo)
+    socks_proxy.inject(Fault.stall(phase, after=1))
+    (client := dial()).send(SENT)
+    until(lambda: not socks_proxy.unfired_faults)
+    socks_proxy.clear_faults()
+    assert client.receive(len(before("data")) + 4) == b"".join(PHASES.values())
+
+
+@pytest.mark.parametrize(("code", "sent"), [(5, 91), (90, 90), (92, 92), (200, 200), (502, 91)])
+def test_a_socks4_client_gets_the_code_that_was_asked_for(socks_proxy, dial, echo, code, sent):
+    socks_proxy.route("*", echo)
+    socks_proxy.inject(Fault.code("reply", code))
+    assert dial().request4(1, SHOP).code == sent
+
+
+@pytest.mark.parametrize(("status", "code"), [(403, 2), (502, 1), (504, 6)])
+def test_a_socks5_client_gets_the_reply_that_an_http_status_means(status, code):
+    assert received(Fault.code("reply", status))[0][len(before("reply")) + 1] == code
+
+
+@pytest.mark.anyio
+async def test_a_probability_picks_the_same_connections_for_the_same_seed(talk):
+    async def refused(seed):
+        (server := Server()).inject(Fault.code("reply", 4, probability=0.3, seed=seed))
+        for _ in range(60):
+            async with talk(server) as client:
+                await client.greet()
+                await client.request(1, SHOP)
+        return [seen.number for seen in server.transcripts if seen.faults]
+
+    assert (first := await refused(1)) == await refused(1) != await refused(2)
+    assert 9 <= len(first) <= 27
+
+
+@pytest.mark.anyio
+async def test_another_thread_can_reset_an_idle_connection_in_memory(talk):
+    async with talk(server := Server()) as client:
+        await client.connect(SHOP)
+        await client.send(b"x")
+        await client.receive(1)
+        (thread := threading.Thread(target=server.inject, args=[Fault.reset()])).start()
+        with pytest.raises(NoReplyError, match="reset"):
+            await client.receive()
+    thread.join()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Fault.reset('reply', after=3, target='a.test')",
+        "Fault.truncate('data', 5, direction='upstream')",
+        "Fault.latency(0.2, jitter=0.05, seed=3)",
+        "Fault.loss(probability=0.5, optional=True)",
+        "Fault.raw('method', b'\\x05')",
+    ],
+)
+def test_a_fault_is_shown_as_it_was_written(text):
+    assert repr(eval(text)) == text
+
+
 def test_coalescing_gives_way_to_an_ending():
     assert received(Fault.coalesce(), Fault.close("reply")) == (before("reply"), "eof")
 
@@ -168,7 +247,14 @@ async def test_a_stalled_connection_ends_when_the_client_leaves(
         (lambda: Fault.stall("method", target="a"), "no target is known"),
         (lambda: Fault.close("reply", connection=0), "from 1"),
         (lambda: Fault.code("method", 256), "one byte"),
+        (lambda: Fault.code("reply", 1000), "HTTP status"),
         (lambda: Fault.bandwidth(0), "no sense"),
+        (lambda: Fault.latency(float("nan")), "nan makes no sense"),
+        (lambda: Fault.latency(1, jitter=-1), "jitter of -1"),
+        (lambda: Fault.reset(after=1.5), "1.5 makes no sense"),
+        (lambda: Fault.loss(30), "from 0 to 1"),
+        (lambda: Fault.partition(direction="up"), "not a direction"),
+        (lambda: Fault.stall("reply", direction="upstream"), "only act downstream"),
     ],
 )
 def test_a_fault_that_could_never_apply_is_refused(make, message):

@@ -291,3 +291,28 @@ async def test_a_providers_error_refuses_the_open_and_is_raised_when_the_block_e
         async with harness(identity="token", provider=lambda _, secret: {}[secret]) as h:
             await h.open()
     assert caught.value.__cause__.code == "FORBIDDEN"
+
+
+async def test_waiting_for_a_transcript_does_not_block_the_loop():
+    async with harness(identity=OPEN_ONLY) as h:
+        async with await h.client() as client:
+            await client.greet()
+            [seen] = h.server.transcripts
+            with pytest.raises(RuntimeError, match="wait_closed_async"):
+                seen.wait_closed()
+            with pytest.raises(TimeoutError, match="still open"):
+                await seen.wait_closed_async(0.01)
+        await seen.wait_closed_async()
+        seen.wait_closed()
+
+
+@pytest.mark.parametrize("step", ["send", "receive"])
+async def test_a_channel_heeds_a_cancel_though_it_need_not_wait(step):
+    async with harness(identity=OPEN_ONLY) as h, await h.open() as channel:
+        await channel.send(b"\x05\x01\x00")
+        await channel.receive(1)
+        with anyio.CancelScope() as scope:
+            scope.cancel()
+            await (channel.send(b"x") if step == "send" else channel.receive())
+        assert scope.cancelled_caught
+        assert await channel.receive() == b"\x00"

@@ -30,6 +30,48 @@ def test_only_a_failed_test_prints_its_exchange_and_never_a_password(pytester):
         result.stdout.no_fnmatch_line(hidden)
 
 
+def test_a_fault_that_never_fired_fails_a_test_that_would_have_passed(pytester):
+    pytester.makepyfile("""
+        import pytest
+        from socksharness import Client, Fault
+
+        def ask(proxy, **options):
+            proxy.inject(Fault.code("reply", 4, **options))
+            with Client.open(proxy.host, proxy.port) as client:
+                client.request4(1, ("shop.test", 80))
+
+        def test_mistyped(socks_proxy):
+            ask(socks_proxy, target="shpo.test")
+
+        def test_cleared(tcp_forward):
+            link = tcp_forward("127.0.0.1:1")
+            link.inject(Fault.partition())
+            link.clear_faults()
+
+        def test_fired(socks_proxy):
+            ask(socks_proxy, target="shop.test")
+
+        def test_optional(socks_proxy):
+            ask(socks_proxy, target="other.test", optional=True)
+
+        @pytest.mark.parametrize("end", [pytest.skip, pytest.fail])
+        def test_ended_early(socks_proxy, end):
+            socks_proxy.inject(Fault.stall("reply"))
+            end("early")
+    """)
+    result = pytester.runpytest_subprocess("-p", "no:randomly")
+    result.assert_outcomes(passed=4, errors=2, failed=1, skipped=1)
+    result.stdout.fnmatch_lines(
+        [
+            "Fault.code('reply', 4, target='shpo.test') never fired*",
+            "The connections were: socks4 to shop.test:80.",
+            "*optional=True*",
+            "Fault.partition() never fired*",
+            "No client connected.",
+        ]
+    )
+
+
 def test_public_names_fit_the_fixture_in_each_run_of_pytest_inside_pytest(pytester):
     pytester.makepyfile(
         inner="""

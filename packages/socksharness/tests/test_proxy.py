@@ -1,6 +1,8 @@
 """The loopback proxy, with raw clients and real sockets."""
 
 import socket
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +94,31 @@ def test_a_provider_decides_who_may_do_what(dial, echo):
     shown = "".join(f"{seen}{vars(seen)}" for seen in proxy.transcripts)
     assert "-secret" not in shown
     assert b"-se".hex(" ") not in shown
+
+
+def test_a_socks4_secret_is_not_shown_though_nobody_asked_for_it(socks_proxy, dial):
+    dial().request4(Command.CONNECT, SHOP, "hunter2")
+    [seen] = socks_proxy.transcripts
+    assert seen.user == "hunter2"
+    assert "hun" not in str(seen)
+    assert b"hun".hex(" ") not in str(seen)
+
+
+def test_a_jvm_with_no_password_is_let_in(socks_proxy, website, program):
+    socks_proxy.route("shop.test", website)
+    settings = [f"-DsocksProxyHost={socks_proxy.host}", f"-DsocksProxyPort={socks_proxy.port}"]
+    source = Path(__file__).with_name("programs") / "Fetch.java"
+    command = [program("java"), "-XX:-UsePerfData", *settings, source, "http://shop.test/"]
+    assert subprocess.check_output(command) == b"hello shop.test"
+    [seen] = socks_proxy.transcripts
+    assert (seen.method, seen.violation, "no password" in str(seen)) == (2, None, True)
+
+
+def test_an_empty_password_does_not_get_past_a_provider(socks_proxy, dial):
+    socks_proxy.provider = accounts(OPEN_ONLY)
+    (client := dial()).greet(0, 2)
+    client.send(b"\x01\x04open\x00")
+    assert client.read_status() == 1
 
 
 def test_urls_carry_the_scheme_and_an_escaped_login(socks_proxy):

@@ -3,13 +3,16 @@
 import itertools
 from collections.abc import Awaitable, Callable
 
-from socksharness._sessions.faults import Direction, draw
+from socksharness._sessions.faults import Action, Direction, draw
+from socksharness._sessions.flow import Faults, Flow
 from socksharness._sessions.link import Link
 from socksharness._sessions.seams import Packets
 from socksharness._streams.loops import first_of
 from socksharness._streams.sockets import Tcp, Udp
 from socksharness._wire import socks as _wire
 from socksharness._wire.socks import NOWHERE, Address, Datagram, ProtocolError
+
+_LEAVE_PACKETS_WHOLE: tuple[Action, ...] = ("latency", "delay")
 
 
 class Association:
@@ -83,7 +86,7 @@ class Association:
 
 
 class _Way:
-    """One direction. Its flow meets only the faults that leave a packet whole."""
+    """One direction. Each remote address has a flow, so a slow one holds up no other."""
 
     def __init__(
         self,
@@ -94,7 +97,7 @@ class _Way:
         self._link = link
         self._direction = direction
         self._deliver = deliver
-        self._flow = link.flow(direction, self._arrive, only=("latency", "delay"))
+        self._flows: dict[Address, Flow] = {}
         self._numbers = itertools.count()
 
     def record(self, datagram: Datagram, dropped: str | None = None) -> Callable[[str], None]:
@@ -102,7 +105,7 @@ class _Way:
         return self._link.scribe.datagram(self._direction, address, len(data), dropped)
 
     async def send(self, datagram: Datagram) -> None:
-        faults = self._link.faults("data", self._direction)
+        faults = self._link.faults("data", self._direction, datagram.address)
         occasion = self._link.number, self._direction, next(self._numbers)
         if (loss := faults.get("loss")) and draw(loss, *occasion) >= loss.probability:
             loss = None
@@ -110,7 +113,18 @@ class _Way:
             self._link.fire(fault)
             self.record(datagram, repr(fault))
         else:
-            await self._flow.send(_wire.encode_datagram(datagram.data, datagram.address))
+            packet = _wire.encode_datagram(datagram.data, datagram.address)
+            await self._flow_for(datagram.address).send(packet)
+
+    def _flow_for(self, address: Address) -> Flow:
+        def faults() -> Faults:
+            found = self._link.faults("data", self._direction, address)
+            return {action: found[action] for action in _LEAVE_PACKETS_WHOLE if action in found}
+
+        if address not in self._flows:
+            name = f"{self._direction} {len(self._flows)}"
+            self._flows[address] = self._link.flow(name, faults, self._arrive)
+        return self._flows[address]
 
     async def _arrive(self, packet: bytes) -> None:
         """It is on record before it is sent, so whoever gets it finds it there."""

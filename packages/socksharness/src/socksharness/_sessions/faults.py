@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from types import UnionType
 from typing import Literal, Self, TypeAlias, TypedDict, Unpack, get_args
 
 from socksharness._wire.socks import Address
@@ -27,6 +28,14 @@ Action: TypeAlias = Literal[
 
 _BOTH_WAYS = ("bandwidth", "partition", "loss")
 _COUNT_BYTES = ("stall", "close", "reset")
+_TYPES: dict[str, tuple[type | UnionType, str]] = {
+    **dict.fromkeys(("amount", "jitter", "probability"), (int | float, "a number")),
+    "data": (bytes | bytearray, "bytes"),
+    "connection": (int | None, "a whole number"),
+    "target": (str | None, "a glob"),
+    "seed": (int, "a whole number"),
+    "optional": (bool, "True or False"),
+}
 
 
 class Options(TypedDict, total=False):
@@ -65,10 +74,11 @@ class Fault:
     optional: bool = False
 
     def __post_init__(self) -> None:
+        for name, (kinds, wanted) in _TYPES.items():
+            if not isinstance(value := getattr(self, name), kinds):
+                raise TypeError(f"a fault's {name} is {wanted}, and {value!r} is not")
         self._check_place()
         self._check_numbers()
-        if not isinstance(self.data, bytes | bytearray):
-            raise TypeError(f"a raw fault sends bytes, not {self.data!r}")
 
     def _check_place(self) -> None:
         if self.phase not in get_args(Phase):

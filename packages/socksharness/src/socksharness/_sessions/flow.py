@@ -55,9 +55,15 @@ def ending_of(faults: Faults) -> Fault | None:
 
 class Flow:
     def __init__(
-        self, connection: Connection, faults: Callable[[], Faults], deliver: Deliver, name: str
+        self,
+        connection: Connection,
+        faults: Callable[[], Faults],
+        deliver: Deliver,
+        name: str,
+        sent: int,
     ) -> None:
-        self.sent = 0
+        self.sent = self._delivered = sent
+        """Unlike the second, the first counts a write that is still under way."""
         self.is_stalled = False
         self.is_broken = False
         """Whether the receiver has gone. Bytes are then dropped."""
@@ -86,7 +92,7 @@ class Flow:
                 await self._hand_on(data)
             finally:
                 self._is_busy = False
-            if self._queue:
+            if self._queue or self._faults():
                 self.stir()
 
     async def finish(self) -> None:
@@ -145,7 +151,7 @@ class Flow:
         self.stir()
 
     def _meet_ending(self, faults: Faults) -> None:
-        due = {action: fault for action, fault in faults.items() if fault.amount <= self.sent}
+        due = {action: fault for action, fault in faults.items() if fault.amount <= self._delivered}
         self.is_stalled = "stall" in due
         if ending := due.get("reset") or due.get("close"):
             self._connection.cut(ending)
@@ -219,3 +225,4 @@ class Flow:
                 await self._deliver(data)
         except GONE:
             self.drop_the_rest()
+        self._delivered = self.sent

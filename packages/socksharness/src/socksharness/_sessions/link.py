@@ -1,20 +1,20 @@
 """The server's end of one client's stream: whole messages in, and everything out through faults."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 import anyio
 from anyio.abc import ByteStream, TaskGroup
 
-from socksharness._sessions.faults import Action, Direction, Fault, Phase, applies
+from socksharness._sessions.faults import Direction, Fault, Phase, applies
 from socksharness._sessions.flow import Deliver, Faults, Flow, ending_of
 from socksharness._sessions.injected import Injected
 from socksharness._sessions.transcript import Scribe
 from socksharness._streams.failures import contained
 from socksharness._streams.loops import Loop, first_of
 from socksharness._streams.pipes import CHUNK, GONE, reset
-from socksharness._wire.socks import Decoder, M, ProtocolError
+from socksharness._wire.socks import Address, Decoder, M, ProtocolError
 
 _LINGER = 1.0
 
@@ -103,13 +103,15 @@ class Link:
 
     # Faults.
 
-    def faults(self, phase: Phase, direction: Direction = "downstream") -> Faults:
-        """Of two with one action, the later wins."""
+    def faults(
+        self, phase: Phase, direction: Direction = "downstream", target: Address | None = None
+    ) -> Faults:
+        """Of two with one action, the later wins. Only a datagram has a `target` of its own."""
+        target = target or self.transcript.target
         return {
             fault.action: fault
             for fault in self._injected.in_force
-            if fault.phase == phase
-            and applies(fault, direction, self.number, self.transcript.target)
+            if fault.phase == phase and applies(fault, direction, self.number, target)
         }
 
     def code(self, phase: Phase) -> int | None:
@@ -151,21 +153,18 @@ class Link:
 
     # What goes out.
 
-    def flow(
-        self, direction: Direction, deliver: Deliver, only: Collection[Action] | None = None
-    ) -> Flow:
-        """Begin a flow of data in place of any earlier one. `only` limits the faults in it."""
-
-        def faults() -> Faults:
-            found = self.faults("data", direction) if self._injected.in_force else {}
-            return found if only is None else {a: f for a, f in found.items() if a in only}
-
-        flow = Flow(self, faults, deliver, direction)
-        if earlier := self._flows.get(direction):
+    def flow(self, name: str, faults: Callable[[], Faults], deliver: Deliver) -> Flow:
+        """Begin a flow that hears of changes to the faults, in place of any of the same name."""
+        if earlier := self._flows.get(name):
             earlier.drop_the_rest()
-            flow.sent = earlier.sent
-        self._flows[direction] = flow
-        return flow
+        self._flows[name] = Flow(self, faults, deliver, name, earlier.sent if earlier else 0)
+        return self._flows[name]
+
+    def _data_flow(self, direction: Direction, deliver: Deliver) -> Flow:
+        def faults() -> Faults:
+            return self.faults("data", direction) if self._injected.in_force else {}
+
+        return self.flow(direction, faults, deliver)
 
     def begin_data(self, target: ByteStream) -> tuple[Flow, Flow]:
         """Return the flows to this target and to the client."""
@@ -183,8 +182,8 @@ class Link:
                 raise
 
         self._target = target
-        up = self.flow("upstream", to_target)
-        down = self._flows.get("downstream") or self.flow("downstream", to_client)
+        up = self._data_flow("upstream", to_target)
+        down = self._flows.get("downstream") or self._data_flow("downstream", to_client)
         if self._coalesced:
             down.hold(*self._coalesced)
             self._coalesced = None
@@ -242,7 +241,7 @@ class Link:
             await flow.send(message)
             await flow.drained()
 
-        flow = self._flows[phase] = Flow(self, faults, deliver, phase)
+        flow = self.flow(phase, faults, deliver)
         await (send() if is_watched else first_of(send, self._notice_leaving))
         del self._flows[phase]
         if flow.is_broken:
