@@ -22,13 +22,14 @@ with socksharness.Proxy() as proxy:
     print(proxy.port, flush=True)
     signal.pause()
 """
-# It has one worker, as we have, and no log. It makes a folder in its home.
+# It has one worker, as we have, and no log. Its default executor would manage under 40 handshakes a
+# second from one client, so this is its quicker one. It makes a folder in its home.
 PROXY_PY = """
 import os, signal, sys
 os.environ["HOME"] = sys.argv[1]
 import proxy
 options = ["--hostname=127.0.0.1", "--port=0", "--num-workers=1", "--num-acceptors=1"]
-with proxy.Proxy([*options, "--log-level=ERROR"]) as running:
+with proxy.Proxy([*options, "--local-executor=0", "--log-level=ERROR"]) as running:
     print(running.flags.port, flush=True)
     signal.pause()
 """

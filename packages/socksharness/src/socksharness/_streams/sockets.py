@@ -19,6 +19,8 @@ from socksharness._wire.socks import Address
 
 T = TypeVar("T")
 
+_READS_A_TURN = 8
+
 
 def _new(host: object, kind: int) -> socket.socket:
     new = socket.socket(socket.AF_INET6 if ":" in str(host) else socket.AF_INET, kind)
@@ -61,7 +63,7 @@ class Tcp(ByteStream):
         raw.setblocking(False)
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._raw = raw
-        self._is_busy = False
+        self._reads = 0
 
     @classmethod
     async def connect(cls, address: Address) -> "Tcp":
@@ -85,13 +87,13 @@ class Tcp(ByteStream):
         return Address.of(self._raw.getpeername())
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
-        if self._is_busy:  # A sender that always has more must not keep the loop to itself.
-            await checkpoint()
+        self._reads += 1
+        # A sender that always has more must not keep the loop to itself.
+        await (checkpoint_if_cancelled() if self._reads % _READS_A_TURN else checkpoint())
         try:
             data = await _when_ready(anyio.wait_readable, self._raw, self._raw.recv, max_bytes)
         except OSError as error:
             raise anyio.BrokenResourceError(error.strerror) from error
-        self._is_busy = len(data) >= min(max_bytes, 4096)
         if not data:
             raise anyio.EndOfStream
         return data
