@@ -72,7 +72,10 @@ class Tcp(ByteStream):
             try:
                 raw.connect((str(address.host), address.port))
             except BlockingIOError:
-                await anyio.wait_writable(raw)
+                try:
+                    raw.getpeername()  # On loopback it has connected already, as a rule.
+                except OSError:
+                    await anyio.wait_writable(raw)
                 if code := raw.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                     raise OSError(code, os.strerror(code)) from None
             on_failure.pop_all()
