@@ -36,6 +36,7 @@
             pkgs.gnumake
             pkgs.microsocks
             pkgs.nodejs
+            pkgs.openssh
             pkgs.pgbouncer
             pkgs.postgresql
             pkgs.python311

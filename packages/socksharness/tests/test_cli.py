@@ -37,6 +37,13 @@ def test_the_status_and_the_junit_file_agree(check, socks_proxy, tmp_path, fault
     assert len(ElementTree.parse(file).findall("testcase[@name='connect-name']/failure")) == status
 
 
+@pytest.mark.parametrize("code", [1, 2])
+def test_a_server_that_opens_no_tunnel_cannot_be_tested(check, socks_proxy, code):
+    socks_proxy.inject(Fault.code("reply", code))
+    status, output = check("--case", "greeting", "--case", "relay-upload")
+    assert (status, "opens no tunnel" in output) == (2, True)
+
+
 def test_the_list_heeds_case_and_json(run):
     [case] = json.loads(run("check-client", "--list", "--json", "--case", "connect")[1])["cases"]
     assert (case["id"], case["source"]) == ("connect", "RFC 1928 §4")

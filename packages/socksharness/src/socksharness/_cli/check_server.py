@@ -19,15 +19,28 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    def check() -> list[CaseResult]:
-        if options.server is None:
-            raise ValueError("give the server's HOST:PORT")
+    def run_cases(cases: list[str] | None) -> list[CaseResult]:
         return check_server(
             options.server,
-            options.case,
+            cases,
             login=options.login,
             timeout=options.timeout,
             target_host=options.target_host,
         )
+
+    def check() -> list[CaseResult]:
+        if options.server is None:
+            raise ValueError("give the server's HOST:PORT")
+        results = run_cases(options.case)
+        verdicts = {result.verdict for result in results}
+        if "unsupported" in verdicts and "fail" not in verdicts:
+            # A server that opens no tunnel leaves most cases untried, and that is no success.
+            [plain] = run_cases(["connect-ipv4"])
+            if plain.verdict != "pass":
+                raise ConnectionError(
+                    f"the server cannot be tested, as it opens no tunnel: {plain.detail}. Let it "
+                    f"reach every port of {options.target_host}, or give another --target-host"
+                )
+        return results
 
     return checks.run(options, descriptions(options.server), check)
