@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from socksharness import AsyncClient, Client, Fault, Forward, NoReplyError
+from socksharness import Address, AsyncClient, Client, Fault, Forward, NoReplyError
 
 
 @pytest.fixture
@@ -49,6 +49,7 @@ def test_bytes_and_a_half_close_pass_and_are_counted(link, ends, listener):
     [seen] = link.transcripts
     seen.wait_closed()
     assert (seen.protocol, seen.target.port) == ("tcp", listener.getsockname()[1])
+    assert seen.peer == Address.of(near.stream.getsockname())
     assert (seen.bytes_from_client, seen.bytes_to_client) == (16, 5)
 
 
@@ -147,10 +148,20 @@ def test_reset_forgets_faults_and_closed_connections_and_keeps_open_ones(link, e
     link.transcripts[0].wait_closed()
     near, far = ends()
     link.inject(Fault.partition())
-    link.reset()
+    with pytest.raises(AssertionError, match="never fired"):
+        link.reset()
     near.send(b"x")
     assert far.receive() == b"x"
     assert ([seen.number for seen in link.transcripts], link.unfired_faults) == ([2], [])
+
+
+def test_after_a_reset_a_fault_counts_connections_anew(link, ends, dial):
+    near, far = ends()
+    link.reset()
+    link.inject(Fault.close(connection=1))
+    assert why_nothing_comes(dial(link)) == "eof"
+    near.send(b"x")
+    assert far.receive() == b"x"
 
 
 @pytest.mark.anyio

@@ -58,7 +58,7 @@ def test_a_tunnel_carries_data_that_came_with_the_request(proxy, dial):
         (b"GET / HTTP/1.1\r\nHost: shop.test\r\n", "whole http or https URL"),
         (b"GET ftp://shop.test/ HTTP/1.0\r\n", "whole http or https URL"),
         (b"GET http://ann:hunter2@shop.test/ HTTP/1.0\r\n", "user or a password"),
-        (CONNECT + b"Proxy-Authorization : Bearer hunter2\r\n", "illegal header line"),
+        (CONNECT + b"Proxy-Authorization : Bearer hunter2\r\n", "the name 'Proxy-Authorization '"),
         (CONNECT + b"X: " + b"x" * 400_000 + b"\r\n", "too long"),
     ],
     ids=lambda value: value[:24],

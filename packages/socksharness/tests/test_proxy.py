@@ -17,6 +17,7 @@ from socksharness import (
     Proxy,
     RefusedError,
     accounts,
+    seams,
 )
 
 SHOP = ("shop.test", 80)
@@ -203,6 +204,36 @@ def test_a_failed_check_spares_the_proxy_and_is_raised_at_its_end(dial, failure,
     with pytest.raises(failure, match="mine"), Proxy(dial=check) as proxy:
         method = use(proxy)
     assert method == 0
+
+
+@pytest.mark.parametrize(
+    "faults", [[], [Fault.latency(0, direction="both")]], ids=["plain", "slow"]
+)
+def test_a_failed_check_in_a_seams_stream_resets_only_its_connection(dial, faults):
+    async def broken(target):
+        async def send(_):
+            raise AssertionError("mine")
+
+        (stream := await seams.echo_dial(target)).send = send
+        return stream
+
+    def use(proxy):
+        proxy.inject(*faults)
+        (client := dial(proxy)).connect(SHOP)
+        client.send(b"x")
+        with pytest.raises(NoReplyError, match="reset"):
+            client.receive()
+        return dial(proxy).greet()
+
+    with pytest.raises(AssertionError, match="mine"), Proxy(dial=broken) as proxy:
+        method = use(proxy)
+    assert method == 0
+
+
+@pytest.mark.parametrize("glob", ["2001:db8::1", "[2001:db8::1]", "[2001:db8::1]:80"])
+def test_a_route_takes_an_ipv6_address_in_each_usual_form(socks_proxy, dial, echo, glob):
+    socks_proxy.route(glob, echo)
+    assert dial().connect(("2001:db8::1", 80)).code == 0
 
 
 def test_a_url_takes_the_login_that_a_client_takes(socks_proxy):

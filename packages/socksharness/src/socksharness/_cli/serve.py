@@ -147,5 +147,5 @@ def _obey(line: str, service: Proxy | Forward, outage: contextlib.ExitStack) -> 
         case ["up"]:
             outage.close()
         case _:
-            return f"{line[:80]!r} is not a command; give inject FAULT, clear, down or up"
+            return f"{line[:80]!r} is not one of: inject FAULT, clear, down, up"
     return None

@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import ByteStream, TaskGroup
 from anyio.from_thread import BlockingPortal
 
-from socksharness._sessions.service import Service, raise_failed_check
+from socksharness._sessions.service import Service, describe_unfired, raise_failed_check
 from socksharness._streams.sockets import Listener
 from socksharness._wire.socks import as_ip
 
@@ -59,12 +59,21 @@ class OnPort(Service):
                 self._portal.call(self._come_back)
 
     def reset(self) -> None:
-        """Remove all faults, and forget the connections that have closed. Open ones stay."""
+        """Make it ready for the next test. Open connections stay.
+
+        It removes all faults, and forgets the connections that have closed. Then it raises
+        `AssertionError` if a fault never fired.
+        """
         self.clear_faults()
+        problem = describe_unfired(self)
         self._injected.unfired.clear()
+        self._injected.counts_from = self._connections
         for transcript in self.transcripts:
             if transcript.closed:
                 self._transcripts.remove(transcript)
+        raise_failed_check(self)
+        if problem:
+            raise AssertionError(problem)
 
     def __enter__(self) -> Self:
         if self._thread is not None:

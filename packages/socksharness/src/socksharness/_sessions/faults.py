@@ -40,7 +40,7 @@ _TYPES: dict[str, tuple[type | UnionType, str]] = {
 
 class Options(TypedDict, total=False):
     connection: int | None
-    """The nth connection since the server began, counted from 1."""
+    """The nth connection since the server began or was reset, counted from 1."""
     target: str | None
     """A glob for a host, or for `host:port`."""
     direction: Direction | Literal["both"] | None
@@ -213,5 +213,5 @@ def check_glob(glob: str) -> None:
 
 def matches(glob: str, target: Address) -> bool:
     glob, host = glob.lower(), str(target.host).lower().removesuffix(".")
-    spellings = (host, f"{host}:{target.port}", str(target))
+    spellings = (host, f"{host}:{target.port}", str(target), f"[{host}]")
     return glob in spellings or any(fnmatchcase(spelling, glob) for spelling in spellings[:2])

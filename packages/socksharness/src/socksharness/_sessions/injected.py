@@ -15,6 +15,8 @@ class Injected:
         self.in_force: tuple[Fault, ...] = ()
         self.unfired: dict[Fault, None] = {}
         self.listeners: dict[Callable[[], None], Loop] = {}
+        self.counts_from = 0
+        """The number of the last connection before the one that a fault calls the first."""
         self._lock = threading.Lock()
 
     def add(self, faults: Sequence[Fault]) -> None:

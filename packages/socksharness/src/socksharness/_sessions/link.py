@@ -31,7 +31,6 @@ class Link:
         self.stream = stream
         self.scribe = scribe
         self.transcript = scribe.transcript
-        self.number = scribe.transcript.number
         self._injected = injected
         self._unread = b""
         self._flows: dict[str, Flow] = {}
@@ -39,20 +38,30 @@ class Link:
         self._coalesced: tuple[bytes, Fault] | None = None
         self._client_has_left = self._ends_gently = False
 
+    @property
+    def number(self) -> int:
+        """As faults count connections."""
+        return self.transcript.number - self._injected.counts_from
+
     async def run(
         self, converse: Callable[[], Awaitable[None]], report: Callable[[BaseException], None]
     ) -> None:
-        async with anyio.create_task_group() as self.tasks:
-            self._injected.listeners[self._stir] = Loop.current()
-            try:
-                with contained(report):
-                    try:
-                        await converse()
-                    except TurnedAwayError:
-                        self._ends_gently = True
-            finally:
-                del self._injected.listeners[self._stir]
-                self.tasks.cancel_scope.cancel()
+        def fail(error: BaseException) -> None:
+            report(error)
+            self.abort()
+
+        with contained(fail):
+            async with anyio.create_task_group() as self.tasks:
+                self._injected.listeners[self._stir] = Loop.current()
+                try:
+                    await converse()
+                except TurnedAwayError:
+                    self._ends_gently = True
+                except GONE:
+                    pass
+                finally:
+                    del self._injected.listeners[self._stir]
+                    self.tasks.cancel_scope.cancel()
         if self._ends_gently:
             # Closing with unread input resets a TCP connection, which can destroy the last reply.
             with anyio.move_on_after(_LINGER), contextlib.suppress(*GONE):

@@ -1,7 +1,6 @@
 """What a proxy and a forward have in common: faults, and a transcript of each connection."""
 
 import contextlib
-import itertools
 from collections import deque
 from collections.abc import AsyncIterator
 
@@ -12,6 +11,7 @@ from socksharness._sessions.faults import Fault
 from socksharness._sessions.injected import Injected
 from socksharness._sessions.link import Link
 from socksharness._sessions.transcript import Scribe, Transcript
+from socksharness._streams.sockets import Tcp
 
 _TRANSCRIPTS_KEPT = 10_000
 
@@ -21,7 +21,7 @@ class Service:
         self._injected = Injected()
         self._links: set[Link] = set()
         self._transcripts: deque[Transcript] = deque(maxlen=_TRANSCRIPTS_KEPT)
-        self._numbers = itertools.count(1)
+        self._connections = 0
         self._failed_checks: list[BaseException] = []
 
     @property
@@ -48,7 +48,9 @@ class Service:
     @contextlib.asynccontextmanager
     async def _linked(self, stream: ByteStream) -> AsyncIterator[Link]:
         """Keep a record of one connection, and close its stream at the end."""
-        scribe = Scribe(next(self._numbers))
+        self._connections += 1
+        scribe = Scribe(self._connections)
+        scribe.transcript.peer = stream.accepted_from if isinstance(stream, Tcp) else None
         self._transcripts.append(scribe.transcript)
         for watcher in watchers:
             watcher.append(scribe.transcript)

@@ -71,7 +71,7 @@ class Session:
         if isinstance(error, AssertionError) or not isinstance(error, Exception):
             self.fail_check(error)
         elif not isinstance(error, OSError | RefusedError):
-            log.error("connection %d failed", self.link.number, exc_info=error)
+            log.error("connection %d failed", self.link.transcript.number, exc_info=error)
 
 
 @contextlib.asynccontextmanager

@@ -16,6 +16,7 @@ Side = Literal["client", "server", ""]
 _MOST_LINES = 100
 _MOST_KEPT = 10_000
 _BYTES_SHOWN = 24
+_TEXT_SHOWN = 200
 _LOOKS_AGAIN_AFTER = 0.002
 
 
@@ -53,6 +54,8 @@ class Transcript:
 
     def __init__(self, number: int, lines: list[_Line], closed: threading.Event) -> None:
         self.number = number
+        self.peer: Address | None = None
+        """The client's own address. None in memory."""
         self.protocol: Literal["socks5", "socks4", "http", "https", "tcp"] | None = None
         self.methods: tuple[int, ...] = ()
         self.method: int | None = None
@@ -149,7 +152,10 @@ class Scribe:
         self._add("", b"" if self.transcript.version else None, text)
 
     def said(self, data: bytes, note: str, *, is_raw: bool) -> None:
-        self._add("server", data if self.transcript.version or is_raw else None, note)
+        if self.transcript.version:
+            self._add("server", data, note)
+        else:
+            self._add("server", None, f"{data[:_TEXT_SHOWN]!r}: {note}" if is_raw else note)
 
     def violated(self, error: ProtocolError, shown: bytes | None = None) -> None:
         self.transcript.violation = error

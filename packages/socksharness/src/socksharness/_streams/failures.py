@@ -60,6 +60,8 @@ def contained(report: Callable[[BaseException], None]) -> Iterator[None]:
     except BaseException as error:
         if is_interruption(error):
             raise
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
         report(error)
 
 

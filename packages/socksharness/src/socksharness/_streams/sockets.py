@@ -59,7 +59,8 @@ def _close(raw: socket.socket) -> None:
 
 
 class Tcp(ByteStream):
-    def __init__(self, raw: socket.socket) -> None:
+    def __init__(self, raw: socket.socket, accepted_from: Address | None = None) -> None:
+        self.accepted_from = accepted_from
         raw.setblocking(False)
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._raw = raw
@@ -143,8 +144,8 @@ class Listener:
         self.raw = bound_socket(*self.address)
 
     async def accept(self) -> Tcp:
-        accepted, _ = await _when_ready(anyio.wait_readable, self.raw, self.raw.accept)
-        return Tcp(accepted)
+        accepted, peer = await _when_ready(anyio.wait_readable, self.raw, self.raw.accept)
+        return Tcp(accepted, Address.of(peer))
 
     def close(self) -> None:
         self.raw.close()

@@ -104,8 +104,11 @@ def violation(rule: str) -> ProtocolError:
 
 
 def violation_of(error: h11.ProtocolError) -> ProtocolError:
-    """h11 quotes the line at fault, which may hold a password."""
-    return violation(re.sub(r""":? (bytearray\()?b['"].*""", "", str(error)) + " (RFC 9112)")
+    """h11 quotes the line at fault, which may hold a password. Only a field's name is kept."""
+    what, *quoted = re.split(r""":? (?:bytearray\()?b['"]""", str(error), maxsplit=1)
+    if quoted and "header line" in what and (name := re.match(r"[^:]{1,40}(?=:)", quoted[0])):
+        what += f", with the name {name[0]!r}"
+    return violation(f"{what} (RFC 9112)")
 
 
 def _address(authority: str, default_port: int | None) -> Address | None:
