@@ -6,7 +6,7 @@ import anyio
 import pytest
 import trio.testing
 
-from socksharness import OPEN_ONLY, Command, Fault, NoReplyError, harness
+from socksharness import OPEN_ONLY, Command, Fault, NoReplyError, Server, harness
 
 DNS = ("dns.test", 53)
 
@@ -54,6 +54,19 @@ def test_a_transcript_has_each_datagram_and_why_it_was_dropped(make):
     assert listed == [("upstream", DNS, 1, None), ("downstream", DNS, 1, repr(fault))]
     assert (found, seen.bytes_from_client, seen.bytes_to_client) == ([], 1, 0)
     assert "a datagram of 1 bytes from dns.test:53 was dropped: Fault." in str(seen)
+
+
+@pytest.mark.anyio
+async def test_large_datagrams_from_many_addresses_stay_whole_in_one_stream(talk):
+    (server := Server()).inject(Fault.latency(0.01))
+    async with talk(server) as client:
+        await client.greet()
+        await client.request(Command.UDP_ASSOCIATE, ("0.0.0.0", 0))
+        for port in range(12):
+            await client.send_datagram(bytes([port]) * 60_000, ("dns.test", port))
+        await anyio.sleep(0.05)  # The channel's credit runs out.
+        found = [await client.receive_datagram() for _ in range(12)]
+    assert all(each.data == bytes([each.address.port]) * 60_000 for each in found)
 
 
 def test_faults_for_streams_leave_datagrams_alone():

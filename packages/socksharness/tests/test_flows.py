@@ -195,6 +195,14 @@ async def test_an_ending_that_is_never_reached_has_not_fired(server, near, far):
     assert (server.unfired_faults, server.transcripts[0].faults) == ([late], [])
 
 
+@cases(fault=[Fault.stall(), Fault.partition(), Fault.latency(1, direction="both")])
+async def test_a_fault_that_held_back_nothing_has_not_fired(server, near, far, fault):
+    server.inject(fault)
+    await near.stream.aclose()
+    await anyio.sleep(5)
+    assert server.unfired_faults == [fault]
+
+
 @cases(seed=range(20))
 async def test_no_order_of_slow_faults_loses_or_reorders_a_byte(server, near, far, seed):
     chance, sent = random.Random(seed), {near: b"", far: b""}

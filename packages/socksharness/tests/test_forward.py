@@ -4,6 +4,7 @@ import contextlib
 import socket
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -59,6 +60,59 @@ def test_a_reset_stays_a_reset(ends, side):
     pair[side].stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     pair[side].stream.close()
     assert why_nothing_comes(pair[1 - side]) == "reset"
+
+
+def test_a_reset_stays_one_though_a_write_meets_it_first(link, ends, until):
+    near, far = ends()
+    far.timeout = 0.2
+    with pytest.raises(NoReplyError, match="timed out"):
+        far.send(bytes(64 << 20))
+    far.stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    far.stream.close()
+    near.send(b"x")
+    until(lambda: link.transcripts[0].bytes_from_client)
+    with pytest.raises(NoReplyError, match="reset"):
+        near.receive_all()
+
+
+@pytest.mark.parametrize("direction", ["downstream", "upstream"])
+@pytest.mark.parametrize("ending", ["reset", "eof"])
+def test_a_slow_reader_gets_every_byte_before_a_cut(link, ends, until, direction, ending):
+    reader, writer = ends()[:: 1 if direction == "downstream" else -1]
+    count = 1_000_000 + (direction == "downstream")  # One byte has come down already.
+    link.inject(
+        Fault("reset" if ending == "reset" else "close", "data", count, direction=direction)
+    )
+    writer.send(bytes(1_000_000))
+    [seen] = link.transcripts
+    until(lambda: max(seen.bytes_from_client, seen.bytes_to_client) == count)
+    assert reader.receive(1_000_000) == bytes(1_000_000)
+    assert why_nothing_comes(reader) == ending
+
+
+def test_a_partition_keeps_what_a_client_sent_before_it_left(link, ends, until):
+    near, far = ends()
+    link.inject(Fault.partition(direction="upstream"))
+    near.send(b"COMMIT")
+    near.stream.close()
+    for count in (2, 3):  # The second write finds that the client has gone.
+        far.send(b"x")
+        until(lambda count=count: link.transcripts[0].bytes_to_client == count)
+    assert why_nothing_comes(far, 0.1) == "timeout"
+    link.clear_faults()
+    assert far.receive(6) == b"COMMIT"
+    link.transcripts[0].wait_closed()
+
+
+def test_outages_may_come_from_two_threads(link, ends):
+    def flap(_):
+        for _ in range(100):
+            with link.outage():
+                pass
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(flap, range(2)))
+    ends()
 
 
 def test_a_latency_reaches_an_open_connection(link, ends):

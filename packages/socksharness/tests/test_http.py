@@ -72,11 +72,30 @@ def test_a_malformed_request_gets_400_and_is_a_violation(proxy, dial, sent, rule
     assert "hunter2" not in f"{seen}{vars(seen)}{answer}"
 
 
-@pytest.mark.parametrize(("code", "status"), [(1, 502), (2, 403), (5, 502), (6, 504), (429, 429)])
+@pytest.mark.parametrize(
+    ("code", "status"), [(1, 502), (2, 403), (5, 502), (6, 504), (429, 429), (0xF0, 502)]
+)
 def test_a_seams_refusal_becomes_a_status(dial, code, status):
     with Proxy(dial=seams.refusing_dial(code)) as proxy:
         assert conversation(dial(proxy)).startswith(b"HTTP/1.1 %d " % status)
     assert proxy.transcripts[0].reply == status
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        b"GET http://shop.test/?a=shown&access_token=hunter2 HTTP/1.0\r\n",
+        b"GET http://ann:a/hunter2@shop.test/shown HTTP/1.0\r\n",
+        b"GET http://shop.test:80/@shown HTTP/1.0\r\nReferer: http://ann:hunter2@shop.test/\r\n",
+        b"GET http://shop.test/@shown HTTP/1.0\r\nHost: ann:hunter2@shop.test\r\n",
+    ],
+    ids=["query", "slash", "referer", "host"],
+)
+def test_a_secret_in_a_url_is_not_printed(socks_proxy, dial, head):
+    (client := dial()).send(head + b"\r\n")
+    client.receive_all()
+    shown = str(socks_proxy.transcripts[0])
+    assert ("hunter2" in shown, "shown" in shown) == (False, True)
 
 
 def test_a_target_beyond_loopback_is_forbidden_and_the_body_says_why(socks_proxy):
@@ -214,6 +233,7 @@ def test_a_route_may_be_a_second_proxy_for_a_client_that_chains(proxy, dial):
         assert conversation(client, data=b"!") == GRANTED + b"!"
 
 
-def test_an_upstream_is_a_url_with_a_port():
+@pytest.mark.parametrize("url", ["127.0.0.1:3128", "http://ann:hunter2#x@127.0.0.1:3128"])
+def test_an_upstream_is_a_url_with_a_port(url):
     with pytest.raises(ValueError, match="SCHEME://HOST:PORT"):
-        Proxy(upstream="127.0.0.1:3128")
+        Proxy(upstream=url)

@@ -77,6 +77,26 @@ def test_bodies_stream_in_both_directions_after_a_100(dial, origin):
     assert near.receive(9) == b"4\r\ndown\r\n"
 
 
+def test_a_response_that_comes_before_the_whole_request_says_that_it_is_the_last(dial, origin):
+    near, far = ask(dial, origin, GET[:-2] + b"Content-Length: 99\r\n\r\n")
+    far.send(OK)
+    assert b"Connection: close" in near.receive_all()
+
+
+def test_a_malformed_chunk_gets_400(dial, origin):
+    near, _ = ask(dial, origin, GET[:-2] + b"Transfer-Encoding: chunked\r\n\r\n")
+    near.send(b"not a size\r\n")
+    assert near.receive_all().startswith(b"HTTP/1.1 400 ")
+
+
+def test_max_forwards_counts_down_and_stops_at_0(dial, origin):
+    options = b"OPTIONS http://shop.test HTTP/1.0\r\nMax-Forwards: %d\r\n\r\n"
+    dial().send(options % 1)
+    assert up_to(origin()).startswith(b"OPTIONS * HTTP/1.1\r\nHost: shop.test\r\nMax-Forwards: 0")
+    (near := dial()).send(options % 0)
+    assert near.receive_all().startswith(b"HTTP/1.1 200 ")
+
+
 def test_an_http_1_0_client_gets_no_chunks(dial, origin):
     near, far = ask(dial, origin, b"GET http://shop.test/ HTTP/1.0\r\n\r\n")
     far.send(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\nA: b\r\n\r\n")

@@ -28,6 +28,7 @@ class OnPort(Service):
     _thread: threading.Thread | None = None
     _portal: BlockingPortal
     _tasks: TaskGroup
+    _accepting: anyio.CancelScope
     _outages = 0
 
     def _place_on(self, host: str, port: int) -> None:
@@ -102,14 +103,18 @@ class OnPort(Service):
     async def _run(self, listener: Listener, started: Future[BlockingPortal]) -> None:
         with contextlib.closing(listener):
             async with anyio.create_task_group() as self._tasks, BlockingPortal() as portal:
-                self._tasks.start_soon(self._accept_all, listener)
+                self._begin_accepting(listener)
                 started.set_result(portal)
                 await portal.sleep_until_stopped()
                 self._tasks.cancel_scope.cancel()
 
-    async def _accept_all(self, listener: Listener) -> None:
-        with contextlib.suppress(anyio.ClosedResourceError):  # An outage has begun.
-            while True:
+    def _begin_accepting(self, listener: Listener) -> None:
+        self._accepting = anyio.CancelScope()
+        self._tasks.start_soon(self._accept_all, listener, self._accepting)
+
+    async def _accept_all(self, listener: Listener, scope: anyio.CancelScope) -> None:
+        with scope, contextlib.suppress(anyio.ClosedResourceError):  # An outage ends it.
+            while not scope.cancel_called:
                 try:
                     self._tasks.start_soon(self, await listener.accept())
                 except OSError as error:
@@ -120,6 +125,7 @@ class OnPort(Service):
         assert self._listener is not None
         self._outages += 1
         if self._outages == 1:
+            self._accepting.cancel()
             self._listener.refuse()
             await anyio.lowlevel.checkpoint()  # A connection that was just accepted gets its link.
             for link in self._links:
@@ -131,4 +137,4 @@ class OnPort(Service):
         self._outages -= 1
         if self._outages == 0:
             self._listener.listen()
-            self._tasks.start_soon(self._accept_all, self._listener)
+            self._begin_accepting(self._listener)

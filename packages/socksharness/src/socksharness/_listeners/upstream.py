@@ -12,7 +12,7 @@ from anyio.abc import ByteStream
 from socksharness._clients.steps import AsyncClient, NoReplyError
 from socksharness._sessions.seams import Dial
 from socksharness._streams.failures import RefusedError
-from socksharness._streams.pipes import GONE, reset
+from socksharness._streams.pipes import GONE, flushed, reset
 from socksharness._streams.tls import Tls
 from socksharness._wire import http
 from socksharness._wire.socks import SOCKS4_GRANTED, Address, Command, ProtocolError, Reply
@@ -26,11 +26,15 @@ class Upstream:
     """A dial through the proxy at a URL. Names are left to that proxy, whatever the scheme."""
 
     def __init__(self, url: str, dial: Dial, trusted: Callable[[], ssl.SSLContext]) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in SCHEMES or not (parts.hostname and parts.port):
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in SCHEMES or not (parts.hostname and parts.port):
+                raise ValueError
+        except ValueError:  # urllib's own message may quote a part of the password.
             raise ValueError(
-                f"give the upstream proxy as SCHEME://HOST:PORT, with one of {', '.join(SCHEMES)}"
-            )
+                f"give the upstream proxy as SCHEME://HOST:PORT, with one of {', '.join(SCHEMES)}. "
+                "A login in it must be percent-encoded"
+            ) from None
         self._scheme = parts.scheme
         self.address = Address.of((parts.hostname, parts.port))
         login = unquote(parts.username or ""), unquote(parts.password or "")
@@ -102,6 +106,9 @@ class _Tunnel(ByteStream):
 
     async def aclose(self) -> None:
         await self._stream.aclose()
+
+    async def flushed(self) -> None:
+        await flushed(self._stream)
 
     def reset(self) -> None:
         reset(self._stream)

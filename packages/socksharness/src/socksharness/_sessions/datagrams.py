@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Awaitable, Callable
 
+import anyio
+
 from socksharness._sessions.faults import Action, Direction, draw
 from socksharness._sessions.flow import Faults, Flow
 from socksharness._sessions.link import Link
@@ -98,6 +100,7 @@ class _Way:
         self._direction = direction
         self._deliver = deliver
         self._flows: dict[Address, Flow] = {}
+        self._turn = anyio.Lock()
         self._numbers = itertools.count()
 
     def record(self, datagram: Datagram, dropped: str | None = None) -> Callable[[str], None]:
@@ -130,6 +133,7 @@ class _Way:
         """It is on record before it is sent, so whoever gets it finds it there."""
         mark_as_dropped = self.record(datagram := _wire.decode_datagram(packet))
         try:
-            await self._deliver(datagram, packet)
+            async with self._turn:  # Two flows must not mix their frames in one stream.
+                await self._deliver(datagram, packet)
         except (OSError, ValueError) as error:
             mark_as_dropped(str(error))

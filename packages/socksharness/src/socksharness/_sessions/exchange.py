@@ -49,7 +49,9 @@ class Exchange:
             await self._send_request(head)
             await self._link.watch_for_leaving()
         except h11.RemoteProtocolError as error:
-            self._link.scribe.violated(_wire.violation_of(error))
+            self._link.scribe.violated(violation := _wire.violation_of(error))
+            if self._client.our_state is h11.SEND_RESPONSE:
+                raise violation from None
         except GONE as end:
             self._link.note_leaving()
             await pass_on(end, self._link, self._up, self._stream)
@@ -116,5 +118,11 @@ class Exchange:
 
     def _head(self, event: h11.Response | h11.InformationalResponse) -> bytes:
         fields = _wire.fields_to_pass_on(event, upgrades=event.status_code == 101)
+        # The rest of the request is not awaited, or its end is in doubt (RFC 9112 §6.1).
+        is_last = self._client.their_state is h11.SEND_BODY or all(
+            name in self._seen.headers for name in ("Content-Length", "Transfer-Encoding")
+        )
+        if is_last and isinstance(event, h11.Response):
+            fields.append((b"Connection", b"close"))
         head = type(event)(status_code=event.status_code, reason=event.reason, headers=fields)
         return self._client.send(head)

@@ -9,7 +9,7 @@ that is cleared frees a transfer at once, and a latency delays each piece withou
 import itertools
 import math
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
@@ -32,8 +32,10 @@ class Connection(Protocol):
     """What a flow needs of the connection that it is part of."""
 
     tasks: TaskGroup
-    number: int
+    client_has_left: bool
 
+    @property
+    def number(self) -> int: ...
     def fire(self, fault: Fault) -> None: ...
     def cut(self, fault: Fault) -> None: ...
     def end_if_abandoned(self) -> None: ...
@@ -65,6 +67,9 @@ class Flow:
         self.sent = self._delivered = sent
         """Unlike the second, the first counts a write that is still under way."""
         self.is_stalled = False
+        """Whether a stall is holding something back."""
+        self._ending: Fault | None = None
+        """The fault that lets no more bytes pass."""
         self.is_broken = False
         """Whether the receiver has gone. Bytes are then dropped."""
         self._connection = connection
@@ -103,7 +108,9 @@ class Flow:
             await self.drained()
 
     async def drained(self) -> None:
-        while self._queue or self.is_stalled:
+        while self._queue or self._ending:
+            if self._ending and not self._queue:
+                self._stall(self._ending, None)
             await self._changed.wait()
 
     def hold(self, message: bytes, coalesce: Fault) -> None:
@@ -116,9 +123,9 @@ class Flow:
         self._held = message, coalesce
         self._connection.tasks.start_soon(release_later)
 
-    def release(self) -> None:
+    def release(self, unless_in_force: Collection[Fault] = ()) -> None:
         """Send a message that is held, unless data is on its way to take it along."""
-        if self._held and not self._queue:
+        if self._held and not self._queue and self._held[1] not in unless_in_force:
             self._enqueue(b"")
 
     def drop_the_rest(self) -> None:
@@ -152,13 +159,21 @@ class Flow:
 
     def _meet_ending(self, faults: Faults) -> None:
         due = {action: fault for action, fault in faults.items() if fault.amount <= self._delivered}
-        self.is_stalled = "stall" in due
-        if ending := due.get("reset") or due.get("close"):
-            self._connection.cut(ending)
-            self.is_stalled = True  # Nothing more may pass while the connection winds down.
-        elif self.is_stalled:
-            self._connection.fire(due["stall"])
-            self._connection.end_if_abandoned()
+        self._ending = due.get("reset") or due.get("close") or due.get("stall")
+        if self._ending is None:
+            self.is_stalled = False
+        elif self._ending.action != "stall":
+            self._connection.cut(self._ending)
+
+    def _stall(self, fault: Fault, piece: _Piece | None) -> None:
+        self._fire(fault, piece)
+        self.is_stalled = True
+        self._connection.end_if_abandoned()
+
+    def _fire(self, fault: Fault, piece: _Piece | None) -> None:
+        """Nobody notices a late end once the client has left, so that does not count."""
+        if piece is None or piece.data is not None or not self._connection.client_has_left:
+            self._connection.fire(fault)
 
     async def _drain(self) -> None:
         while self._queue:
@@ -181,11 +196,13 @@ class Flow:
         """Return how much of the piece goes out next, and when."""
         fire, size, due = self._connection.fire, len(piece.data or b""), piece.came
         if partition := faults.get("partition"):
-            fire(partition)
-        if partition or self.is_stalled:
+            self._fire(partition, piece)
+        if self._ending:
+            self._stall(self._ending, piece)
+        if partition or self._ending:
             return 0, math.inf
         if latency := faults.get("latency"):
-            fire(latency)
+            self._fire(latency, piece)
             due += latency.amount
             if latency.jitter:
                 luck = draw(latency, self._connection.number, self._name, piece.number)

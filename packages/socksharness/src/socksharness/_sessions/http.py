@@ -47,6 +47,8 @@ class _Turn:
         if (identity := self._transcript.identity) and not identity.may(Command.CONNECT):
             await self._refuse(403, "the request is outside the client's scopes")
         status = await self._heed_faults()
+        if _wire.hops_left(request) == 0:
+            await self._refuse(200 if request.method == b"OPTIONS" else 501, "Max-Forwards is 0")
         async with contextlib.AsyncExitStack() as held:
             stream = await self._open(target, url, held)
             if url is None:
@@ -58,6 +60,8 @@ class _Turn:
                 )
             except BadOriginError as error:
                 await self._refuse(502, str(error))
+            except ProtocolError as error:
+                await self._refuse(400, str(error))
 
     async def _read(self) -> h11.Request:
         try:
@@ -141,7 +145,8 @@ class _Turn:
             await self._refuse(502, f"{target} closed the connection")
         except Exception as error:
             self._session.record(error)
-            await self._refuse(_wire.status_for(reply_for(error)), str(error) or repr(error))
+            status = _wire.status_for(reply_for(error))  # SOCKS has failures such as 200 too.
+            await self._refuse(status if status >= 300 else 502, str(error) or repr(error))
         return stream
 
     async def _tunnel(self, target: ByteStream, status: int) -> None:

@@ -13,7 +13,7 @@ from socksharness._sessions.injected import Injected
 from socksharness._sessions.transcript import Scribe
 from socksharness._streams.failures import contained
 from socksharness._streams.loops import Loop, first_of
-from socksharness._streams.pipes import CHUNK, GONE, reset
+from socksharness._streams.pipes import CHUNK, GONE, flushed, reset
 from socksharness._wire.socks import Address, Decoder, M, ProtocolError
 
 _LINGER = 1.0
@@ -36,7 +36,7 @@ class Link:
         self._flows: dict[str, Flow] = {}
         self._target: ByteStream | None = None
         self._coalesced: tuple[bytes, Fault] | None = None
-        self._client_has_left = self._ends_gently = False
+        self.client_has_left = self._ends_gently = False
 
     @property
     def number(self) -> int:
@@ -107,7 +107,7 @@ class Link:
             await anyio.sleep_forever()
 
     def note_leaving(self) -> None:
-        self._client_has_left = True
+        self.client_has_left = True
         self.end_if_abandoned()
 
     # Faults.
@@ -149,7 +149,7 @@ class Link:
 
     def end_if_abandoned(self) -> None:
         """Nobody waits for a stall to end once the client has left."""
-        if self._client_has_left and any(flow.is_stalled for flow in self._flows.values()):
+        if self.client_has_left and any(flow.is_stalled for flow in self._flows.values()):
             self._end()
 
     def _end(self) -> None:
@@ -158,6 +158,7 @@ class Link:
 
     def _stir(self) -> None:
         for flow in list(self._flows.values()):
+            flow.release(unless_in_force=self._injected.in_force)
             flow.stir()
 
     # What goes out.
@@ -181,14 +182,19 @@ class Link:
         async def to_target(data: bytes) -> None:
             self.transcript.bytes_from_client += len(data)
             await target.send(data)
+            if self._injected.in_force:
+                await self._before_a_cut(target, "upstream")
 
         async def to_client(data: bytes) -> None:
             self.transcript.bytes_to_client = down.sent
             try:
                 await self.stream.send(data)
             except GONE:
-                self.abort()
+                self.note_leaving()
+                self.tasks.start_soon(self._abort_once_delivered)
                 raise
+            if self._injected.in_force:
+                await self._before_a_cut(self.stream, "downstream")
 
         self._target = target
         up = self._data_flow("upstream", to_target)
@@ -199,6 +205,22 @@ class Link:
         if self._injected.in_force:
             self._stir()
         return up, down
+
+    async def _before_a_cut(self, stream: ByteStream, direction: Direction) -> None:
+        """A reset would destroy the last bytes, while they wait for a slow reader."""
+        cut = ending_of(self.faults("data", direction))
+        if cut and cut.action != "stall" and cut.amount <= self._flows[direction].sent:
+            await flushed(stream)
+            if cut.action == "close":  # Closing with unread input would be a reset.
+                self.fire(cut)
+                with contextlib.suppress(NotImplementedError):
+                    await stream.send_eof()
+
+    async def _abort_once_delivered(self) -> None:
+        """The client has gone, but a fault may still be holding what it sent before."""
+        if self.faults("data", "upstream"):
+            await self._flows["upstream"].finish()
+        self.abort()
 
     async def say(
         self,

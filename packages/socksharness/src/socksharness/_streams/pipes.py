@@ -132,3 +132,9 @@ def duplex() -> tuple[PipeStream, PipeStream]:
 def reset(stream: ByteStream) -> None:
     """Make its closing an abrupt one, if it is a kind of stream that can."""
     getattr(stream, "reset", lambda: None)()
+
+
+async def flushed(stream: ByteStream) -> None:
+    """Wait until what was written has left, if it is a kind of stream that can tell."""
+    if wait := getattr(stream, "flushed", None):
+        await wait()

@@ -65,6 +65,7 @@ class Tcp(ByteStream):
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._raw = raw
         self._reads = 0
+        self._was_reset = False
 
     @classmethod
     async def connect(cls, address: Address) -> "Tcp":
@@ -99,7 +100,7 @@ class Tcp(ByteStream):
         except OSError as error:
             raise anyio.BrokenResourceError(error.strerror) from error
         if not data:
-            raise anyio.EndOfStream
+            raise anyio.BrokenResourceError("reset") if self._was_reset else anyio.EndOfStream
         return data
 
     async def send(self, item: bytes) -> None:
@@ -110,7 +111,16 @@ class Tcp(ByteStream):
                 sent = await _when_ready(anyio.wait_writable, self._raw, self._raw.send, rest)
                 rest = rest[sent:]
         except OSError as error:
+            # The system reports a reset only once, and a later read would see a clean end.
+            self._was_reset |= isinstance(error, ConnectionResetError)
             raise anyio.BrokenResourceError(error.strerror) from error
+
+    async def flushed(self) -> None:
+        with contextlib.suppress(OSError):
+            # The socket then counts as writable only while it has nothing left to send.
+            self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1)
+            await anyio.wait_writable(self._raw)
+            self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 0)
 
     async def send_eof(self) -> None:
         with contextlib.suppress(OSError):  # The next receive will tell.

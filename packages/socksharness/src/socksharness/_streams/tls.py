@@ -10,7 +10,7 @@ from typing import Self
 import anyio
 from anyio.abc import ByteStream
 
-from socksharness._streams.pipes import CHUNK, GONE, reset
+from socksharness._streams.pipes import CHUNK, GONE, flushed, reset
 
 
 class Tls(ByteStream):
@@ -91,6 +91,9 @@ class Tls(ByteStream):
 
     async def aclose(self) -> None:
         await self._inner.aclose()
+
+    async def flushed(self) -> None:
+        await flushed(self._inner)
 
     def reset(self) -> None:
         reset(self._inner)

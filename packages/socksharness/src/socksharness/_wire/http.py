@@ -58,7 +58,15 @@ class Headers(Mapping[str, str]):
 def _shown(name: str, value: str) -> str:
     if _SECRET_NAME.search(name):
         return "***"
-    return value if value.isprintable() else ascii(value)
+    return _without_secrets(value if value.isprintable() else ascii(value))
+
+
+def _without_secrets(url: str) -> str:
+    """Hide a login, even one with a bare slash in its password, and secrets in the query."""
+    url = re.sub(r"^(\w+://)?[^/:@]*(:(?!//|\d*/)[^@]*|:[^/@]*)?@", r"\1***@", url)
+    return re.sub(
+        r"([?&][^=&?]*=)[^&]*", lambda m: f"{m[1]}***" if _SECRET_NAME.search(m[1]) else m[0], url
+    )
 
 
 @dataclass(repr=False)
@@ -78,8 +86,8 @@ class HttpRequest:
 
     @property
     def shown_target(self) -> str:
-        """The target, with *** for a user and a password."""
-        return re.sub(r"^(\w+://)?[^/]*@", r"\1***@", self.target)
+        """The target, with *** for what looks like a secret."""
+        return _without_secrets(self.target)
 
     def _line(self) -> str:
         return f"{self.method} {self.shown_target} HTTP/{self.version}"
@@ -208,11 +216,20 @@ def fields_to_pass_on(
     return [*fields, via, *[(b"Connection", b"upgrade")] * upgrades]
 
 
+def hops_left(request: h11.Request) -> int | None:
+    """Max-Forwards, for the two methods that it limits (RFC 9110 §7.6.2)."""
+    value = dict(request.headers).get(b"max-forwards", b"")
+    return int(value[:9]) if request.method in (b"OPTIONS", b"TRACE") and value.isdigit() else None
+
+
 def request_to_origin(request: h11.Request, url: Url) -> h11.Request:
     """Each request gets a connection of its own to the origin."""
     upgrades = b"upgrade" in options(request)
-    fields = [f for f in fields_to_pass_on(request, upgrades=upgrades) if f[0].lower() != b"host"]
-    fields = [(b"Host", url.authority.encode()), *fields]
+    fields = [(b"Host", url.authority.encode())]
+    if hops := hops_left(request):
+        fields.append((b"Max-Forwards", b"%d" % (hops - 1)))
+    ours = {name.lower() for name, _ in fields}
+    fields += (f for f in fields_to_pass_on(request, upgrades=upgrades) if f[0].lower() not in ours)
     path = url.path if url.path.startswith("/") else f"/{url.path}"
     return h11.Request(
         method=request.method,
