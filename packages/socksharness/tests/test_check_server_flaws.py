@@ -121,6 +121,10 @@ forward-refused            | grants a closed port                  | fail  | suc
 forward-password-skipped   | login: sends no challenge             | fail  | Proxy-Authenticate
 forward-password-skipped   | login: lets GET skip the password     | warn  | served
 forward-credentials        | login: leaks the password             | fail  | password
+forward-credentials        | login: renames the password           | fail  | in authorization
+forward-wrong-password     | login: takes any password for GET     | fail  | accepted
+forward                    | drops Cache-Control                   | fail  | Cache-Control
+request-body               | turns POST into GET                   | fail  | method
 request-hop-by-hop         | keeps hop-by-hop fields of a request  | fail  | forwarded
 response-hop-by-hop        | keeps hop-by-hop fields of a response | fail  | forwarded
 request-via                | adds no Via to a request              | fail  | no Via

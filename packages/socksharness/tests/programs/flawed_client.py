@@ -155,6 +155,7 @@ def http_connect(stream, host, port):
     status, fields = read_head(stream)
     if status == 407 and USER:
         length = int(fields["content-length"])
+        need(not (length and has("no-407-body")), "the 407 has a body")
         read(stream, min(length, 1024) if has("unread-long-body") else length)
         stream.sendall(f"{head}{credentials()}\r\n".encode())
         status, fields = read_head(stream)
@@ -214,6 +215,8 @@ def fetch(url, path="/"):
     port, target, login = url.port or 443, path, ""
     if PROXY.scheme.startswith("http") and url.scheme == "http" and not has("always-tunnels"):
         stream, login = reach_proxy(), "" if has("login-only-for-tunnels") else credentials()
+        if has("leaks-in-the-clear"):
+            login += credentials().removeprefix("Proxy-")
         target = path if has("origin-form") else url.geturl()
     else:
         stream = tunnel(url.hostname, port)

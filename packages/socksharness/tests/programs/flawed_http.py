@@ -49,7 +49,10 @@ async def serve(server, client):
 def is_let_in(flaw, method, password):
     if password is None:
         return flaw == f"lets {method} skip the password"
-    return password == PASSWORD or flaw == "takes any password"
+    return password == PASSWORD or flaw in (
+        "takes any password",
+        f"takes any password for {method}",
+    )
 
 
 async def reach(flaw, client, authority):
@@ -110,6 +113,8 @@ async def pass_on(flaw, kind, source, sink, first, fields):
     if flaw != f"keeps hop-by-hop fields of a {kind}":
         for name in fields.get("connection", "").split(","):
             fields.pop(name.strip(), None)
+    if flaw == "drops Cache-Control":
+        fields.pop("cache-control", None)
     if flaw != f"adds no Via to a {kind}":
         fields["via"] = "reference" if flaw == "gives no version in Via" else "1.1 reference"
     write_head(sink, first, fields | {"connection": "close", "content-length": len(body)})
@@ -124,6 +129,10 @@ async def forward(flaw, client, method, url, fields):
         return None
     if flaw != "keeps the client's Host":
         fields["host"] = re.sub(r"[][]", "", authority) if flaw == "drops brackets" else authority
+    if flaw == "renames the password":
+        fields["authorization"] = fields["proxy-authorization"]
+    if flaw == "turns POST into GET":
+        method = "GET"
     if flaw != "leaks the password":
         fields.pop("proxy-authorization", None)
     path = {"keeps the absolute form": url, "decodes the query": path.replace("%26", "&")}.get(

@@ -185,7 +185,8 @@ def status_line(status: int) -> str:
 def encode_answer(status: int, method: str, why: str, *, stays_open: bool) -> bytes:
     """A whole response of the proxy's own, other than the one that opens a tunnel."""
     lines, body = [status_line(status)], f"socksharness: {why}\n".encode(errors="replace")
-    if status == 407:
+    if status == 407:  # check-client has a case of its own for a 407 with a body.
+        body = b""
         lines.append('Proxy-Authenticate: Basic realm="socksharness", charset="UTF-8"')
     if status in (204, 304):
         body = b""

@@ -62,7 +62,7 @@ def _may_not_wait_for_407(seen: Seen) -> Finding | None:
 def _keeps_the_login_from_the_website(seen: Seen) -> Finding | None:
     secrets = USER.secret.encode(), base64.b64encode(f"{USER.name}:{USER.secret}".encode())
     if any(secret in request for request in seen.requests for secret in secrets):
-        return "fail", "it sends the proxy's password through the tunnel, to the website"
+        return "fail", "it sends the proxy's password to the website"
     return None
 
 
@@ -107,6 +107,7 @@ _FOR_URLS = {
         what="an http URL needs a password",
         twist="plain",
         before=_may_tunnel,
+        after=_keeps_the_login_from_the_website,
     ),
     "password-leak": _LEAK,
     "password-leak-redirect": replace(

@@ -141,7 +141,8 @@ async def forward(trial: HttpTrial) -> None:
     """A GET in absolute form reaches the origin, and the response comes back."""
     forwarded = await tolerate_silence(_forward(trial))
     require(forwarded.request.method == b"GET", "the method is altered")
-    await forwarded.respond()
+    kept = field(await forwarded.respond(), "Cache-Control")
+    require("no-store" in (kept or ""), "the response loses its Cache-Control")
 
 
 @http("RFC 9112 §3.2.1")
@@ -222,6 +223,7 @@ async def response_via(trial: HttpTrial) -> None:
 async def _posts(trial: HttpTrial, framing: str, body: bytes) -> None:
     await _plain(trial)
     forwarded = await _forward(trial, framing, body=body)
+    require(forwarded.request.method == b"POST", "the method is altered")
     require(forwarded.body == _BODY, "the request's body is altered")
     await forwarded.respond()
 
@@ -302,10 +304,25 @@ async def forward_password_skipped(trial: HttpTrial) -> None:
     expect_challenge(await _without_login(trial))
 
 
+@http("RFC 9110 §11.7.1", needs_login=True)
+async def forward_wrong_password(trial: HttpTrial) -> None:
+    """A GET with a wrong password gets 407, with Proxy-Authenticate."""
+    await _plain(trial)
+    with preparing():
+        await _without_login(trial)
+    request = _request((target := trial.target()).address, trial.wrong_login())
+    if not isinstance(sent := await tolerate_silence(_send(trial, target, request)), h11.Response):
+        verdict("fail", "it is accepted")
+    expect_challenge(sent)
+
+
 @http("RFC 9110 §11.7.2", needs_login=True)
 async def forward_credentials(trial: HttpTrial) -> None:
     """The Proxy-Authorization that the proxy asks for does not reach the origin."""
     request, _ = await _plain(trial)
     with preparing():  # A proxy that asks for no password may pass one on to the next proxy.
         await _without_login(trial)
-    require(field(request, "Proxy-Authorization") is None, "the origin gets the proxy's password")
+    secret = authorization(trial.login)[0].split()[-1].encode()
+    for name, value in request.headers:
+        is_leak = name == b"proxy-authorization" or secret in value.split()
+        require(not is_leak, f"the origin gets the proxy's password, in {name.decode()}")
