@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from socksharness import Address, AsyncClient, Client, Fault, Forward, NoReplyError
+from socksharness import AsyncClient, Client, Fault, Forward, NoReplyError
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_bytes_and_a_half_close_pass_and_are_counted(link, ends, listener):
     [seen] = link.transcripts
     seen.wait_closed()
     assert (seen.protocol, seen.target.port) == ("tcp", listener.getsockname()[1])
-    assert seen.peer == Address.of(near.stream.getsockname())
+    assert seen.peer == near.stream.getsockname()
     assert (seen.bytes_from_client, seen.bytes_to_client) == (16, 5)
 
 

@@ -63,7 +63,7 @@ def _describe(seen: Transcript) -> dict[str, Any]:
     return {
         "event": "connection",
         "number": seen.number,
-        "peer": _place(seen.peer),
+        "peer": seen.peer,
         "protocol": seen.protocol,
         "user": None if seen.protocol == "socks4" else seen.user,  # That may be a token.
         "command": seen.command and seen.command.name,

@@ -54,7 +54,7 @@ class Transcript:
 
     def __init__(self, number: int, lines: list[_Line], closed: threading.Event) -> None:
         self.number = number
-        self.peer: Address | None = None
+        self.peer: tuple[str, int] | None = None
         """The client's own address. None in memory."""
         self.protocol: Literal["socks5", "socks4", "http", "https", "tcp"] | None = None
         self.methods: tuple[int, ...] = ()

@@ -59,7 +59,7 @@ def _close(raw: socket.socket) -> None:
 
 
 class Tcp(ByteStream):
-    def __init__(self, raw: socket.socket, accepted_from: Address | None = None) -> None:
+    def __init__(self, raw: socket.socket, accepted_from: tuple[str, int] | None = None) -> None:
         self.accepted_from = accepted_from
         raw.setblocking(False)
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -155,7 +155,7 @@ class Listener:
 
     async def accept(self) -> Tcp:
         accepted, peer = await _when_ready(anyio.wait_readable, self.raw, self.raw.accept)
-        return Tcp(accepted, Address.of(peer))
+        return Tcp(accepted, peer[:2])
 
     def close(self) -> None:
         self.raw.close()
