@@ -128,7 +128,7 @@ async def test_a_partition_holds_a_reset_back(server, near, far):
 async def test_a_partition_does_not_read_without_end(server, near, far):
     server.inject(Fault.partition())
     with pytest.raises(NoReplyError, match="timed out"):
-        await far.send(bytes(2 << 20))
+        await far.send(bytes(8 << 20))
 
 
 SLOW = [Fault.bandwidth(1), Fault.drip("data", 50), Fault.delay("data", 500), Fault.latency(500)]

@@ -10,7 +10,7 @@ from anyio.lowlevel import checkpoint
 
 GONE = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError)
 """How any stream says that the other side has left."""
-CHUNK = 512 << 10
+CHUNK = 2 << 20
 """How much is read at a time."""
 
 
