@@ -20,6 +20,7 @@ __all__ = [
     "Fault",
     "Forward",
     "Harness",
+    "Headers",
     "HttpRequest",
     "Identity",
     "NoReplyError",
@@ -57,7 +58,7 @@ if TYPE_CHECKING:
     from socksharness._sessions.transcript import SeenDatagram, Transcript
     from socksharness._streams.channels import Channel
     from socksharness._streams.failures import RefusedError
-    from socksharness._wire.http import HttpRequest
+    from socksharness._wire.http import Headers, HttpRequest
     from socksharness._wire.identity import (
         BIND_ONLY,
         OPEN_AND_BIND,

@@ -76,7 +76,7 @@ class _Turn:
             if unread := len(self._client.trailing_data[0]):
                 self._link.scribe.note(f"the client left, {unread} bytes into a message")
             raise
-        self._seen = HttpRequest.of(event)
+        self._seen = _wire.record_of(event)
         self._link.scribe.heard_http(self._seen)
         return event
 

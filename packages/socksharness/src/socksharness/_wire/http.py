@@ -79,11 +79,6 @@ class HttpRequest:
     headers: Headers
     status: int | None = None
 
-    @classmethod
-    def of(cls, request: h11.Request) -> "HttpRequest":
-        line = request.method.decode(), request.target.decode(), request.http_version.decode()
-        return cls(*line, Headers(request.headers.raw_items()))
-
     @property
     def shown_target(self) -> str:
         """The target, with *** for what looks like a secret."""
@@ -98,6 +93,11 @@ class HttpRequest:
 
     def __repr__(self) -> str:
         return f"<HttpRequest {self._line()}, status {self.status}>"
+
+
+def record_of(request: h11.Request) -> HttpRequest:
+    line = request.method.decode(), request.target.decode(), request.http_version.decode()
+    return HttpRequest(*line, Headers(request.headers.raw_items()))
 
 
 class Url(NamedTuple):
