@@ -5,8 +5,8 @@
     let
       genAttrs = names: f: builtins.listToAttrs (map (name: { inherit name; value = f name; }) names);
       everywhere = [
-        "actionlint" "curl" "ffmpeg" "git" "gitea" "gnumake" "microsocks" "nodejs" "pgbouncer"
-        "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
+        "actionlint" "curl" "ffmpeg" "git" "gitea" "gnumake" "microsocks" "nodejs" "openssh"
+        "pgbouncer" "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
       ];
       onLinux = [
         "cairo" "chromium" "dante" "dbus" "firefox-esr" "gobject-introspection" "gtk3" "ninja"
