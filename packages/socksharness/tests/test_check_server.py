@@ -64,6 +64,19 @@ def test_no_case_passes_a_server_that_serves_nobody(handler):
     assert [r.id for r in check_server(handler, timeout=0.05) if r.verdict == "pass"] == []
 
 
+def test_no_other_case_runs_while_a_wrong_password_is_tried():
+    known, tried = accounts(OPEN_AND_BIND), []
+
+    def provider(user, secret):
+        tried.append(secret == OPEN_AND_BIND.secret)
+        return known(user, secret)
+
+    with Proxy(provider=provider) as proxy:
+        login = OPEN_AND_BIND.name, OPEN_AND_BIND.secret
+        check_server(proxy.url_for("http"), ["wrong-password", "re*"], login=login, timeout=10)
+    assert tried.index(False) == len(tried) - 1
+
+
 def test_a_handlers_error_is_in_the_detail():
     async def broken(stream):
         raise KeyError("oops")

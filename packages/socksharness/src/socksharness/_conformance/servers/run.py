@@ -94,9 +94,15 @@ def check_server(
                 results[name] = CaseResult(name, *await _judge(case, tested, trial), case.source)
 
         limit = anyio.Semaphore(_AT_ONCE)
+        # A wrong password must not overlap with another case. squid keeps one record for each
+        # user, and would turn away a request that has the right one.
+        alone = [name for name in chosen if suite.cases[name].needs_login]
         async with anyio.create_task_group() as group:
             for name in chosen:
-                group.start_soon(run, name)
+                if name not in alone:
+                    group.start_soon(run, name)
+        for name in alone:
+            await run(name)
 
     anyio.run(run_all)
     return [results[name] for name in chosen]
