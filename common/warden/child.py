@@ -37,8 +37,6 @@ class Job:
     stop_signal: int = signal.SIGTERM
     open_input: bool = False
     """Whether its input is a pipe that stays open. Vite and esbuild exit at the end of theirs."""
-    errors_only: bool = False
-    """Whether its standard output is thrown away."""
     fds: Sequence[int] = ()
     """Descriptors that the program inherits."""
     user: tuple[int, int] | None = None

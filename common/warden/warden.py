@@ -120,8 +120,6 @@ class Warden:
         needed = {signal.SIGPIPE, signal.SIGXFSZ, job.get("stop_signal", signal.SIGTERM)}
         for number in needed - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
-        if job.get("errors_only"):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if job.get("cwd") is not None:
             os.chdir(job["cwd"])
         if job.get("user") is not None:

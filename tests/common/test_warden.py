@@ -215,11 +215,11 @@ def test_its_input_ends_at_once_unless_it_is_to_stay_open(start):
         assert child.returncode == readable
 
 
-def test_its_standard_output_is_thrown_away_if_only_errors_are_wanted(start, log):
-    for errors_only, kept in (True, "err\n"), (False, "err\nout\nerr\n"):
-        child = start(["sh", "-c", "echo out; echo err >&2"], errors_only=errors_only)
+def test_both_of_its_outputs_are_added_to_the_log(start, log):
+    for runs in (1, 2):
+        child = start(["sh", "-c", "echo out; echo err >&2"])
         assert child.wait_until(lambda child=child: child.died, 20)
-        assert log.read_text() == kept
+        assert log.read_text() == "out\nerr\n" * runs
 
 
 def test_it_alone_inherits_the_descriptors_that_it_is_given(start):

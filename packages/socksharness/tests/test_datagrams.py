@@ -57,14 +57,15 @@ def test_a_transcript_has_each_datagram_and_why_it_was_dropped(make):
 
 
 @pytest.mark.anyio
-async def test_large_datagrams_from_many_addresses_stay_whole_in_one_stream(talk):
+async def test_large_datagrams_from_many_addresses_stay_whole_in_one_stream(talk, async_until):
     (server := Server()).inject(Fault.latency(0.01))
     async with talk(server) as client:
         await client.greet()
         await client.request(Command.UDP_ASSOCIATE, ("0.0.0.0", 0))
         for port in range(12):
             await client.send_datagram(bytes([port]) * 60_000, ("dns.test", port))
-        await anyio.sleep(0.05)  # The channel's credit runs out.
+        # All are on their way back before any is read, so the channel's credit runs out.
+        await async_until(lambda: len(server.transcripts[0].datagrams) == 24)
         found = [await client.receive_datagram() for _ in range(12)]
     assert all(each.data == bytes([each.address.port]) * 60_000 for each in found)
 

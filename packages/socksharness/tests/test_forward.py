@@ -104,6 +104,26 @@ def test_a_partition_keeps_what_a_client_sent_before_it_left(link, ends, until):
     link.transcripts[0].wait_closed()
 
 
+def test_a_probability_picks_the_same_idle_connections_for_the_same_seed(link, ends):
+    def survivors(seed):
+        link.reset()
+        pairs = [ends() for _ in range(20)]
+        link.inject(Fault.reset(probability=0.5, seed=seed))
+        link.clear_faults()
+        spared = [not seen.faults for seen in link.transcripts[-20:]]
+        for (near, far), is_spared in zip(pairs, spared, strict=True):
+            if is_spared:
+                far.send(b"x")
+                assert near.receive() == b"x"
+            else:
+                assert why_nothing_comes(near) == "reset"
+        return spared
+
+    first = survivors(1)
+    assert first == survivors(1) != survivors(2)
+    assert 4 <= sum(first) <= 16
+
+
 def test_outages_may_come_from_two_threads(link, ends):
     def flap(_):
         for _ in range(100):

@@ -9,6 +9,8 @@ from socksharness._conformance.servers.run import check_server, descriptions
 DESCRIPTION = "test a running SOCKS server or HTTP proxy"
 EXAMPLES = ["127.0.0.1:1080", "http://127.0.0.1:3128"]
 
+_PLAIN = "connect-ipv4"
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     checks.add_options(parser, timeout=2)
@@ -35,7 +37,7 @@ def run(options: argparse.Namespace) -> int:
         verdicts = {result.verdict for result in results}
         if "unsupported" in verdicts and "fail" not in verdicts:
             # A server that opens no tunnel leaves most cases untried, and that is no success.
-            [plain] = run_cases(["connect-ipv4"])
+            [plain] = [r for r in results if r.id == _PLAIN] or run_cases([_PLAIN])
             if plain.verdict != "pass":
                 raise ConnectionError(
                     f"the server cannot be tested, as it opens no tunnel: {plain.detail}. Let it "

@@ -72,7 +72,7 @@ class Upstream:
         """Return the data that came with the response."""
         fields = [(b"Host", str(target).encode())]
         if self._login:
-            fields.append((b"Proxy-Authorization", http.encode_login(*self._login)))
+            fields.append((b"Proxy-Authorization", b"Basic " + http.basic_token(*self._login)))
         proxy = h11.Connection(h11.CLIENT, http.LARGEST_HEAD)
         await stream.send(
             proxy.send(h11.Request(method="CONNECT", target=str(target), headers=fields))

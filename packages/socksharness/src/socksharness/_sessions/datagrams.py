@@ -9,6 +9,7 @@ from socksharness._sessions.faults import Action, Direction, draw
 from socksharness._sessions.flow import Faults, Flow
 from socksharness._sessions.link import Link
 from socksharness._sessions.seams import Packets
+from socksharness._sessions.transcript import SeenDatagram
 from socksharness._streams.loops import first_of
 from socksharness._streams.sockets import Tcp, Udp
 from socksharness._wire import socks as _wire
@@ -103,7 +104,7 @@ class _Way:
         self._turn = anyio.Lock()
         self._numbers = itertools.count()
 
-    def record(self, datagram: Datagram, dropped: str | None = None) -> Callable[[str], None]:
+    def record(self, datagram: Datagram, dropped: str | None = None) -> SeenDatagram:
         data, address, _ = datagram
         return self._link.scribe.datagram(self._direction, address, len(data), dropped)
 
@@ -131,9 +132,9 @@ class _Way:
 
     async def _arrive(self, packet: bytes) -> None:
         """It is on record before it is sent, so whoever gets it finds it there."""
-        mark_as_dropped = self.record(datagram := _wire.decode_datagram(packet))
+        seen = self.record(datagram := _wire.decode_datagram(packet))
         try:
             async with self._turn:  # Two flows must not mix their frames in one stream.
                 await self._deliver(datagram, packet)
         except (OSError, ValueError) as error:
-            mark_as_dropped(str(error))
+            seen.dropped = str(error)

@@ -104,17 +104,15 @@ class Exchange:
             if last := self._client.send(h11.EndOfMessage() if is_old else event):
                 await self._down.send(last)
             self._down.release()
-        elif isinstance(event, h11.Response):
-            self._link.transcript.reply = self._seen.status = event.status_code
-            head, line = self._head(event), _wire.status_line(event.status_code)
-            await self._link.say("reply", head, line, data_follows=True, is_watched=True)
-        elif isinstance(event, h11.InformationalResponse) and event.status_code == 101:
-            self._link.transcript.reply = self._seen.status = 101
-            await self._link.say(
-                "reply", self._head(event), _wire.status_line(101), is_watched=True
-            )
-        elif isinstance(event, h11.InformationalResponse) and not is_old:
-            await self._down.send(self._head(event))
+        elif isinstance(event, h11.Response | h11.InformationalResponse):
+            if (status := event.status_code) >= 200 or status == 101:
+                self._link.transcript.reply = self._seen.status = status
+                head, line = self._head(event), _wire.status_line(status)
+                await self._link.say(
+                    "reply", head, line, data_follows=status != 101, is_watched=True
+                )
+            elif not is_old:
+                await self._down.send(self._head(event))
 
     def _head(self, event: h11.Response | h11.InformationalResponse) -> bytes:
         fields = _wire.fields_to_pass_on(event, upgrades=event.status_code == 101)

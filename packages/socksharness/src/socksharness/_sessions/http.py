@@ -126,7 +126,7 @@ class _Turn:
             return 200
         if (status := _wire.status_for(code)) < 200:
             line = _wire.status_line(status)
-            await self._link.say("reply", f"{line}\r\n\r\n".encode(), line)
+            await self._link.say("reply", _wire.encode_message(line), line)
             return 200
         if status >= 300 or self._seen.method != "CONNECT":
             await self._refuse(status, "a fault asks for this status")
@@ -153,7 +153,7 @@ class _Turn:
         self._link.unread(self._client.trailing_data[0])
         self._transcript.reply = self._seen.status = status
         line = "HTTP/1.1 200 Connection established" if status == 200 else _wire.status_line(status)
-        await self._link.say("reply", f"{line}\r\n\r\n".encode(), line, data_follows=True)
+        await self._link.say("reply", _wire.encode_message(line), line, data_follows=True)
         await relay(self._link, target)
 
     async def _answer(self, phase: Phase, status: int, why: str, *, stays_open: bool) -> None:

@@ -116,6 +116,8 @@ class Link:
         self, phase: Phase, direction: Direction = "downstream", target: Address | None = None
     ) -> Faults:
         """Of two with one action, the later wins. Only a datagram has a `target` of its own."""
+        if not self._injected.in_force:
+            return {}
         target = target or self.transcript.target
         return {
             fault.action: fault
@@ -171,10 +173,7 @@ class Link:
         return self._flows[name]
 
     def _data_flow(self, direction: Direction, deliver: Deliver) -> Flow:
-        def faults() -> Faults:
-            return self.faults("data", direction) if self._injected.in_force else {}
-
-        return self.flow(direction, faults, deliver)
+        return self.flow(direction, lambda: self.faults("data", direction), deliver)
 
     def begin_data(self, target: ByteStream) -> tuple[Flow, Flow]:
         """Return the flows to this target and to the client."""
@@ -182,8 +181,7 @@ class Link:
         async def to_target(data: bytes) -> None:
             self.transcript.bytes_from_client += len(data)
             await target.send(data)
-            if self._injected.in_force:
-                await self._before_a_cut(target, "upstream")
+            await self._before_a_cut(target, "upstream")
 
         async def to_client(data: bytes) -> None:
             self.transcript.bytes_to_client = down.sent
@@ -193,8 +191,7 @@ class Link:
                 self.note_leaving()
                 self.tasks.start_soon(self._abort_once_delivered)
                 raise
-            if self._injected.in_force:
-                await self._before_a_cut(self.stream, "downstream")
+            await self._before_a_cut(self.stream, "downstream")
 
         self._target = target
         up = self._data_flow("upstream", to_target)
@@ -208,7 +205,8 @@ class Link:
 
     async def _before_a_cut(self, stream: ByteStream, direction: Direction) -> None:
         """A reset would destroy the last bytes, while they wait for a slow reader."""
-        cut = ending_of(self.faults("data", direction))
+        faults = self.faults("data", direction)
+        cut = ending_of(faults) if faults else None
         if cut and cut.action != "stall" and cut.amount <= self._flows[direction].sent:
             await flushed(stream)
             if cut.action == "close":  # Closing with unread input would be a reset.

@@ -1,7 +1,6 @@
 """The record of one connection."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -194,10 +193,9 @@ class Scribe:
 
     def datagram(
         self, direction: Direction, address: Address | None, size: int, dropped: str | None
-    ) -> Callable[[str], None]:
-        """Return a function that marks it as dropped after all."""
+    ) -> SeenDatagram:
         seen = SeenDatagram(direction, address, size, dropped)
         self.transcript.datagrams.append(seen)
         del self.transcript.datagrams[:-_MOST_KEPT]
         self.note(seen)
-        return lambda why: setattr(seen, "dropped", why)
+        return seen

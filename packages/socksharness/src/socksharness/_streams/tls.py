@@ -12,6 +12,9 @@ from anyio.abc import ByteStream
 
 from socksharness._streams.pipes import CHUNK, GONE, flushed, reset
 
+_LARGEST_RECORD = 16 << 10
+"""One read gives one record at most, and allocates all that it was asked for."""
+
 
 class Tls(ByteStream):
     def __init__(self, inner: ByteStream, context: ssl.SSLContext, host: str | None) -> None:
@@ -55,7 +58,7 @@ class Tls(ByteStream):
     def _decrypt(self) -> None:
         """All of it at once, since OpenSSL cannot send its end while data waits to be read."""
         try:
-            while data := self._session.read(CHUNK):
+            while data := self._session.read(_LARGEST_RECORD):
                 self._plain += data
         except ssl.SSLWantReadError:
             return

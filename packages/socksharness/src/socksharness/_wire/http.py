@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from http.client import responses
+from http import HTTPStatus
 from typing import NamedTuple, TypeAlias
 
 import h11
@@ -21,6 +21,7 @@ _HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"proxy-connection", b"te", b"upgrade"),
     *(b"proxy-authenticate", b"proxy-authentication-info", b"proxy-authorization"),
 }
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _STATUSES: dict[int, int] = {
     Reply.NOT_ALLOWED: 403,
     Reply.TTL_EXPIRED: 504,
@@ -164,8 +165,13 @@ def decode_login(value: str) -> tuple[str | None, str] | None:
     return user, password
 
 
-def encode_login(user: str, password: str) -> bytes:
-    return b"Basic " + base64.b64encode(f"{user}:{password}".encode())
+def basic_token(user: str, password: str) -> bytes:
+    return base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape"))
+
+
+def encode_message(first_line: str, *fields: str, body: bytes = b"") -> bytes:
+    """It checks nothing, unlike h11, so that a fault or a case can send what it likes."""
+    return "\r\n".join((first_line, *fields, "", "")).encode() + body
 
 
 def status_for(code: int) -> int:
@@ -179,7 +185,7 @@ def reply_for_status(status: int) -> int:
 
 
 def status_line(status: int) -> str:
-    return f"HTTP/1.1 {status} {responses.get(status, 'Unknown')}"
+    return f"HTTP/1.1 {status} {_PHRASES.get(status, 'Unknown')}"
 
 
 def encode_answer(status: int, method: str, why: str, *, stays_open: bool) -> bytes:
@@ -194,7 +200,7 @@ def encode_answer(status: int, method: str, why: str, *, stays_open: bool) -> by
         lines += ["Content-Type: text/plain; charset=utf-8", f"Content-Length: {len(body)}"]
     if not stays_open:
         lines.append("Connection: close")
-    return "\r\n".join([*lines, "", ""]).encode() + body * (method != "HEAD")
+    return encode_message(*lines, body=body * (method != "HEAD"))
 
 
 def options(message: h11.Request | h11.Response | h11.InformationalResponse) -> set[bytes]:

@@ -1,19 +1,19 @@
 """The cases for clients of an HTTP proxy (RFC 9110 and 9112)."""
 
-import base64
 from dataclasses import replace
 
 from socksharness._conformance.clients import shared_cases as shared
 from socksharness._conformance.clients.case import USER, Case, Finding, Kind, Seen
 from socksharness._conformance.results import ROBUSTNESS
 from socksharness._sessions.faults import Fault
+from socksharness._wire.http import basic_token, encode_message
 
 _CONNECT, _LOGIN, _CREDENTIALS = "RFC 9110 §9.3.6", "RFC 9110 §11.7.1", "RFC 9110 §11.7.2"
 _AUTHORITY, _ABSOLUTE = "RFC 9112 §3.2.3", "RFC 9112 §3.2.2"
 
 
 def _head(status: str, *fields: str, version: str = "1.1") -> bytes:
-    return "\r\n".join([f"HTTP/{version} {status}", *fields, "", ""]).encode()
+    return encode_message(f"HTTP/{version} {status}", *fields)
 
 
 def _opens(source: str, what: str, reply: bytes) -> Case:
@@ -60,7 +60,7 @@ def _may_not_wait_for_407(seen: Seen) -> Finding | None:
 
 
 def _keeps_the_login_from_the_website(seen: Seen) -> Finding | None:
-    secrets = USER.secret.encode(), base64.b64encode(f"{USER.name}:{USER.secret}".encode())
+    secrets = USER.secret.encode(), basic_token(USER.name, USER.secret)
     if any(secret in request for request in seen.requests for secret in secrets):
         return "fail", "it sends the proxy's password to the website"
     return None

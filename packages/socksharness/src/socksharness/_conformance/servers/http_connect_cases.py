@@ -9,7 +9,6 @@ from socksharness._conformance.servers.http_trial import (
     expect_challenge,
     field,
     is_success,
-    message,
     refused,
     unless_forbidden,
 )
@@ -20,6 +19,7 @@ from socksharness._conformance.servers.verdicts import (
     require,
     tolerate_silence,
 )
+from socksharness._wire.http import encode_message
 
 http = Cases()
 
@@ -29,7 +29,9 @@ async def connect_http10(trial: HttpTrial) -> None:
     """CONNECT may come in HTTP/1.0, with no Host."""
     await trial.see_it_connect()
     client, target = await trial.client(), trial.target()
-    await client.send(message(f"CONNECT {target.address} HTTP/1.0", *authorization(trial.login)))
+    await client.send(
+        encode_message(f"CONNECT {target.address} HTTP/1.0", *authorization(trial.login))
+    )
     await tolerate_silence(trial.expect_grant(client, "unsupported"))
     await trial.exchange(client, await trial.accepted(target))
 

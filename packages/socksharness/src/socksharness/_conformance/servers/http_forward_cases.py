@@ -16,7 +16,6 @@ from socksharness._conformance.servers.http_trial import (
     expect_challenge,
     field,
     is_success,
-    message,
     refused,
     unless_forbidden,
 )
@@ -30,6 +29,7 @@ from socksharness._conformance.servers.verdicts import (
     verdict,
 )
 from socksharness._streams.sockets import Listener
+from socksharness._wire.http import basic_token, encode_message
 from socksharness._wire.socks import Address
 
 http = Cases()
@@ -45,7 +45,9 @@ _VIA = re.compile(r"(HTTP/)?1\.1\s+\S")
 
 def _response(*fields: str, body: bytes = _BODY) -> bytes:
     """No cache may keep it, or a later run could be answered without reaching its origin."""
-    return message("HTTP/1.1 200 OK", "Cache-Control: no-store, no-transform", *fields, body=body)
+    return encode_message(
+        "HTTP/1.1 200 OK", "Cache-Control: no-store, no-transform", *fields, body=body
+    )
 
 
 _PLAIN = _response(_LENGTH)
@@ -59,7 +61,9 @@ def _request(
     body: bytes = b"",
 ) -> bytes:
     line = f"{'POST' if body else 'GET'} http://{origin}{_PATH} HTTP/1.1"
-    return message(line, f"Host: {host or origin}", *authorization(login), *fields, body=body)
+    return encode_message(
+        line, f"Host: {host or origin}", *authorization(login), *fields, body=body
+    )
 
 
 @dataclass
@@ -266,7 +270,7 @@ async def response_fragmented(trial: HttpTrial) -> None:
 @http("RFC 9110 §15.2")
 async def response_1xx(trial: HttpTrial) -> None:
     """A 1xx from the origin reaches the client, and then the final response does."""
-    hints = message("HTTP/1.1 103 Early Hints", "Link: </style.css>; rel=preload")
+    hints = encode_message("HTTP/1.1 103 Early Hints", "Link: </style.css>; rel=preload")
     await (forwarded := await _waiting(trial)).respond(hints + _PLAIN)
     require(103 in forwarded.reader.interim, "the 103 is not forwarded")
 
@@ -322,7 +326,8 @@ async def forward_credentials(trial: HttpTrial) -> None:
     request, _ = await _plain(trial)
     with preparing():  # A proxy that asks for no password may pass one on to the next proxy.
         await _without_login(trial)
-    secret = authorization(trial.login)[0].split()[-1].encode()
+    assert trial.login is not None
+    secret = basic_token(*trial.login)
     for name, value in request.headers:
         is_leak = name == b"proxy-authorization" or secret in value.split()
         require(not is_leak, f"the origin gets the proxy's password, in {name.decode()}")

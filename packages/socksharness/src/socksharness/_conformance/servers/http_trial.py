@@ -1,6 +1,5 @@
 """The steps that the HTTP cases share. Messages are written by hand, and h11 reads them."""
 
-import base64
 from typing import NoReturn, TypeVar
 
 import h11
@@ -15,26 +14,21 @@ from socksharness._conformance.servers.verdicts import (
     require,
     verdict,
 )
+from socksharness._wire.http import Headers, basic_token, encode_message
 from socksharness._wire.socks import Address
 
 Head = TypeVar("Head", h11.Request, h11.Response)
 
 
-def message(first_line: str, *fields: str, body: bytes = b"") -> bytes:
-    return "\r\n".join((first_line, *fields, "", "")).encode() + body
-
-
 def field(head: h11.Request | h11.Response, name: str) -> str | None:
     """Return the values of all the lines with this name, as one list."""
-    values = [value for key, value in head.headers if key == name.lower().encode()]
-    return b", ".join(values).decode("latin-1") if values else None
+    return Headers(head.headers).get(name)
 
 
 def authorization(login: tuple[str, str] | None) -> list[str]:
     if login is None:
         return []
-    secret = base64.b64encode(":".join(login).encode(errors="surrogateescape"))
-    return [f"Proxy-Authorization: Basic {secret.decode()}"]
+    return [f"Proxy-Authorization: Basic {basic_token(*login).decode()}"]
 
 
 def is_success(status: int) -> bool:
@@ -142,4 +136,4 @@ class HttpTrial(Trial):
 
 
 def connect_request(target: Address | str, login: tuple[str, str] | None) -> bytes:
-    return message(f"CONNECT {target} HTTP/1.1", f"Host: {target}", *authorization(login))
+    return encode_message(f"CONNECT {target} HTTP/1.1", f"Host: {target}", *authorization(login))
