@@ -21,8 +21,6 @@ from skill_check._subjects.interface import NOT_A_TARGET, Definition
 from skill_check._subjects.resolver import Resolver
 from skill_check._subjects.runners import RUNNERS, load_runner
 
-_IN_WORKFLOWS = ("make", "nox")
-
 
 def check(
     *paths: str | os.PathLike[str], strict: bool = False, undocumented: bool = False
@@ -50,7 +48,6 @@ class Check:
         self._strict = strict or self.settings.strict
         self._undocumented = (undocumented or self.settings.undocumented) and not self.is_narrowed
         self._programs = {p: name for name in self.settings.runners for p in RUNNERS[name]}
-        self._in_workflows = [p for p, name in self._programs.items() if name in _IN_WORKFLOWS]
         self._resolver = functools.cache(lambda name: Resolver(self.repository, load_runner(name)))
         self._cited: set[str] = set()
         """Every span, and every make target, in a manual."""
@@ -94,7 +91,7 @@ class Check:
 
     def _citations(self, path: str, text: str) -> list[Citation]:
         is_workflow = selection.is_workflow(path)
-        programs = _mentioned(self._in_workflows if is_workflow else self._programs, text)
+        programs = _mentioned(self._programs, text)
         if not programs and not self._undocumented:
             return []
         snippets = _snippets(path, text, [""] if self._undocumented else [*programs, COMMENT_MARK])
@@ -132,7 +129,8 @@ class Check:
                 is_example = is_prose or (not exists and wording.is_stand_in(word.text))
                 if not is_example and not self._is_ignored(shown, word.text):
                     near = resolver.nearest(word.text, sites) if resolution.fails else ()
-                    yield Citation(path, word.line, word.column, shown, word.text, *answer, near)
+                    place = (path, word.line, word.column)
+                    yield Citation(*place, shown, word.text, answer.verdict, answer.reason, near)
 
     def _is_ignored(self, runner: str, target: str) -> bool:
         spellings = (target, f"{runner} {target}")

@@ -69,7 +69,9 @@ class _Script:
 
     def _simple(self, words: list[Word]) -> Iterator[Command]:
         place = self._place
-        while words and (program := _program(words[0])) not in self._programs:
+        while words:
+            if (program := _program(words[0])) in self._programs:  # It may be a wrapper too.
+                yield Command(program, self._before_any_description(words[1:]), place)
             head = "".join(f"{word.text} " for word in words[:_LONGEST_WRAPPER])
             if _ASSIGNMENT.match(head):
                 words = words[1:]
@@ -83,8 +85,6 @@ class _Script:
             else:
                 self._note(program, [word.text for word in words[1:]])
                 return
-        if words:
-            yield Command(program, self._before_any_description(words[1:]), place)
 
     def _past_options(self, words: list[Word], place: Place) -> tuple[list[Word], Place]:
         while len(words) > 1 and (option := words[0].text).startswith("-"):

@@ -60,6 +60,8 @@ class Invocation(NamedTuple):
 class Answer(NamedTuple):
     verdict: Verdict
     reason: str
+    is_sure: bool = True
+    """If not, a `missing` or an `empty` is only a warning."""
 
 
 NOT_A_TARGET = Answer(Verdict.UNKNOWN, "it is not the name of a task")
