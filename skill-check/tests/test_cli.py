@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[2]
 STALE = {
     "Makefile": ".PHONY: lint\ntest:\nui-tests:\n",
     "other/Makefile": "deploy:",
-    "README.md": "`make test`, `make ui-test`\n`make lint` `make deploy`",
+    "README.md": "`make test`, `make ui-test`\n`make lint` `make deploy` in other/",
 }
 
 
@@ -26,9 +26,9 @@ def test_text_gives_the_place_the_near_names_and_every_count(repo):
 
 
 def test_unknown_fails_only_under_strict(repo):
-    repo.write({**STALE, "README.md": "`make deploy`"})
+    repo.write({**STALE, "README.md": "`make deploy` in other/"})
     assert [repo.run(*flags)[0] for flags in ([], ["-v"], ["--strict"])] == [0, 0, 1]
-    assert "only an unrelated file has it, at other/Makefile:1" in repo.run("-v")[1]
+    assert "the document points to other, which has it at other/Makefile:1" in repo.run("-v")[1]
 
 
 def test_json_has_every_citation_from_any_folder(repo, monkeypatch):

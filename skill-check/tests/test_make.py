@@ -35,8 +35,13 @@ def verdicts(repo, makefile, names, **files):
         ("$(shell go env GOPATH)/bin/lint:", "lint", "missing"),
         ("$(shell cat targets):", "lint", "unknown"),
         ("$(eval $(shell cat rules))", "lint", "unknown"),
-        ("%:\n\t@:", "lint", "unknown"),
-        (".DEFAULT:\n\t@:", "lint", "unknown"),
+        ("%:\n\t@:", "lint", "empty"),
+        ("%::\n\t@true # Nothing.", "lint", "empty"),
+        (".DEFAULT: ;", "lint", "empty"),
+        ("%:\n\t@./run $@", "lint", "unknown"),
+        ("%: forward ;\nforward:", "lint", "unknown"),
+        ("include absent.mk\n%: ;", "lint", "unknown"),
+        (".DEFAULT:\n\t./run $@", "lint", "unknown"),
         ("$(MAKECMDGOALS):\n\t@:", "lint", "unknown"),
         ("$(eval $(wordlist 2,9,$(MAKECMDGOALS)):;@:)", "lint", "missing"),
         ("%: common-% ;\ncommon-a1:", "a1 b1", "exists missing"),
@@ -184,3 +189,23 @@ def test_the_evaluator_agrees_with_gnu_make(repo, program, seed):
     ]
     ours = verdicts(repo, makefile, " ".join(names)).split()
     assert dict(zip(names, ours, strict=True)) == dict(zip(names, real, strict=True)), makefile
+
+
+def test_a_catch_all_may_swallow_the_arguments_of_a_real_goal(repo):
+    makefile = "serve:\n\t./serve $(filter-out $@,$(MAKECMDGOALS))\n%:\n\t@:\n"
+    files = {"Makefile": makefile, "README.md": "`make serve staging`, `make sevre`"}
+    assert repo.verdicts(files) == {"serve": "exists", "sevre": "empty"}
+
+
+@pytest.mark.parametrize("include", ["include $(PARTS)", "-include $(HERE)/db/part.mk"])
+def test_an_include_brings_nothing_if_its_variable_is_set_after_it(repo, include):
+    settings = "HERE := parts\nPARTS = $(wildcard parts/*/*.mk)\n"
+    repo.write({"parts/db/part.mk": "seed:", "README.md": "`make seed` is in parts/db/part.mk."})
+    assert repo.verdicts({"Makefile": settings + include}) == {"seed": "exists"}
+    (citation,) = (
+        c
+        for c in repo.check({"Makefile": f"{include}\n{settings}"}).citations
+        if c.runner == "make"
+    )
+    assert citation.verdict == "missing"
+    assert "parts/db/part.mk:1, because Makefile:1 includes" in citation.reason

@@ -24,7 +24,7 @@ FILES = {
         ("npm install lint", None),
         ("npm test", "missing"),
         ("npm start --prefix apps/web", "exists"),
-        ("npm run dev", "unknown"),
+        ("npm run dev", "missing"),
         ("npm run dev -w apps/web", "exists"),
         ("npm run build --workspace=@shop/web", "missing"),
         ("npm run dev -ws", "exists"),

@@ -55,6 +55,8 @@ class Invocation(NamedTuple):
     """Whatever else bears on the answer. It is handed to `Tasks.judge`."""
     is_aimed: bool = False
     """It names the package that it means, so what other task files have is beside the point."""
+    needs_task_file: bool = True
+    """If not, the command may work without one, and then it cites nothing."""
 
 
 class Answer(NamedTuple):
@@ -62,6 +64,8 @@ class Answer(NamedTuple):
     reason: str
     is_sure: bool = True
     """If not, a `missing` or an `empty` is only a warning."""
+    is_final: bool = False
+    """It says where the target went, so what other task files have is beside the point."""
 
 
 NOT_A_TARGET = Answer(Verdict.UNKNOWN, "it is not the name of a task")
@@ -83,7 +87,7 @@ class Tasks(Protocol):
 
 class Runner(NamedTuple):
     task_files: Sequence[str]
-    """The names that it looks for, in its order."""
+    """The names that it looks for, in its order. One may have a folder in front."""
     parse: Callable[[str, list[Word]], list[Invocation]]
     """Read a program's arguments."""
     load: Callable[[Repository, str, str], Tasks | None]
@@ -96,8 +100,8 @@ class Runner(NamedTuple):
     """Names of files that may be some other project's task file, or a part of one."""
     sample: re.Pattern[str] | None = None
     """Finds a task file, or the making of one, in a guide. Its commands may be for that file."""
-    fixtures: re.Pattern[str] | None = None
-    """Finds a folder of throwaway projects in a path. One counts only if a document names it."""
+    installation: str = ""
+    """A regular expression that finds, in a document, the installing of a program `{name}`."""
     is_also_a_word: bool = False
     """The program's name is plain English, in a repository that has no task file for it."""
 

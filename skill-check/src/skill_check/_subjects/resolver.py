@@ -1,10 +1,13 @@
 """Which task files a command could mean, and what they say together.
 
 A document seldom says where its commands run. So its own folder and every one above are asked, and
-a target is missing only if none has it, none is in doubt, and no other task file has it either.
+a target is missing only if none has it and none is in doubt. A task file anywhere else counts only
+as far as the document points to its folder.
 """
 
+import contextlib
 import functools
+import posixpath
 import re
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -12,6 +15,7 @@ from typing import NamedTuple
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
 from skill_check._repository.selection import is_agent_file, is_vendored
+from skill_check._subjects.directions import Directions, Pointing
 from skill_check._subjects.interface import (
     NOT_A_TARGET,
     Answer,
@@ -26,6 +30,9 @@ _BEST_FIRST = (Verdict.EXISTS, Verdict.UNKNOWN, Verdict.EMPTY, Verdict.MISSING)
 _FOR_DEVELOPERS = re.compile(
     r"(?i)(^|/)(agents|claude|gemini|contributing|development|hacking)\.\w+$"
 )
+_BESIDE_THE_CODE = re.compile(r"(?i)(^|/)(readme|developing|develop|testing|building)(\.\w+)?$|^\.")
+_THROWAWAY = re.compile(r"(?i)(^|/)_*(test-?data|fixtures?|templates?|scaffold\w*)_*/")
+_PACKAGE_NAME = re.compile(r'(?m)(?:"name": *|^name *= *)"([^"]+)"')
 
 
 class Site(NamedTuple):
@@ -44,20 +51,37 @@ class Resolution(NamedTuple):
         return self.answer.verdict in (Verdict.MISSING, Verdict.EMPTY)
 
 
+class _Question(NamedTuple):
+    """One target of one command, and where the command stands."""
+
+    document: str
+    line: int
+    place: Place
+    call: Invocation
+    target: str
+
+
 class Resolver:
     def __init__(self, repository: Repository, runner: Runner) -> None:
         self._repository = repository
         self._runner = runner
         self._load = functools.cache(self._read)
         self._judge = functools.cache(self._answer)
+        self._packages_in = functools.cache(self._package_names)
+        self._directions = functools.lru_cache(1)(
+            lambda path: Directions(path, repository.read(path))
+        )
         self.nearest = functools.cache(self._nearest)
 
     def resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
         if self._runner.is_also_a_word and not self._is_in_use and not call.file:
             return Resolution(NOT_A_TARGET)
-        found = self._resolve(document, place, call, target)
+        line = next(word.line for word in call.targets if word.text == target)
+        found = self._resolve(_Question(document, line, place, call, target))
         if found.fails and not place.is_exact and self._shows_a_sample(document):
             return _unknown("the document sets up another project, and may mean that one")
+        if found.fails and self._installs(document, target):
+            return _unknown("the document installs a program of that name")
         return found
 
     @functools.cached_property
@@ -71,38 +95,104 @@ class Resolver:
             return False
         return bool(sample.search(self._repository.read(document)))
 
-    def _resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
+    def _installs(self, document: str, target: str) -> bool:
+        pattern = self._runner.installation.replace("{name}", re.escape(target))
+        return bool(pattern and re.search(pattern, self._repository.read(document)))
+
+    def _resolve(self, question: _Question) -> Resolution:
+        document, line, place, call, target = question
         around = list(ancestors(parent(document)))
         moved = place.enter(call.folder) if call.folder else place
         if not moved.folders:
-            return self._from_around(document, around, place, call, target)
+            return self._from_around(question, around)
         starts = ["."] if place.is_exact else around
         folders = self._folders(starts, moved)
         if not folders:
             return _unknown(f"it runs in {moved.folders[-1]}, which is not in the repository")
-        found = self._ask(folders, place, call, target)
-        if found is None:
-            return self._no_task_file(f"{folders[0]} has", call, is_missing=False)
-        if found.fails and not moved.is_certain:
+        found = self._ask(folders, place, call, target) or self._in_bare(question, folders[0])
+        if found.fails and not (
+            moved.is_certain or self._directions(document).follows_a_move(line)
+        ):
             # The manual may have gone back without saying so.
             back = self._ask(around, Place(), call, target)
             if back and back.answer.verdict is Verdict.EXISTS:
                 return _unknown(f"it is {back.answer.reason}, but comes after a cd to {folders[0]}")
         return found
 
-    def _from_around(
-        self, document: str, around: list[str], place: Place, call: Invocation, target: str
-    ) -> Resolution:
-        found = self._ask(around, place, call, target)
-        if found is not None and not found.fails:
-            return found
-        if not (call.file or call.is_aimed) and (other := self._unrelated(document, target)):
-            return _unknown(f"only an unrelated file has it, at {other.path}:{other.line}")
-        # A guide may be about its reader's project. A repository's own agent file is not.
-        is_own = is_agent_file(document) and parent(document) in (".", ".github", ".claude")
-        return found or self._no_task_file("there is", call, is_missing=is_own and not call.file)
+    def _in_bare(self, question: _Question, folder: str) -> Resolution:
+        """Judge a command that moves to a folder which has no task file."""
+        document, _, place, call, _ = question
+        # An earlier step may write the file, and an empty folder is a submodule's place.
+        may_appear = place.is_exact or place.is_configured or not self._repository.names_in(folder)
+        is_ours = _is_for_contributors(document) or any(map(self._is_called, place.cloned))
+        is_missing = not may_appear and (is_ours or self._is_in_use)
+        return self._no_task_file(folder, call, is_missing=is_missing)
 
-    def _no_task_file(self, subject: str, call: Invocation, *, is_missing: bool) -> Resolution:
+    def _from_around(self, question: _Question, around: list[str]) -> Resolution:
+        _, _, place, call, target = question
+        found = self._ask(around, place, call, target)
+        if found is None:
+            found = self._no_task_file(".", call, is_missing=self._is_at_our_root(question))
+        if not found.fails or found.answer.is_final or call.file or call.is_aimed:
+            return found
+        others = self._elsewhere.get(target)
+        return self._beside_others(question, found, others) if others else found
+
+    def _is_at_our_root(self, question: _Question) -> bool:
+        """A guide may be about its reader's project. An agent file, or a clone of ours, is not."""
+        document, line, place, call, _ = question
+        if call.file or place.is_configured:
+            return False
+        if is_agent_file(document) and parent(document) in (".", ".github", ".claude"):
+            return True
+        directions = self._directions(document)
+        folder = directions.last_move(line)[1].rstrip("/")
+        return folder in directions.cloned(line) and self._is_called(folder)
+
+    def _beside_others(
+        self, question: _Question, found: Resolution, others: list[tuple[Site, Definition]]
+    ) -> Resolution:
+        """Weigh a target that the task files around the document lack, and that others have."""
+        document = question.document
+        pointing, (site, other) = max(
+            ((self._pointing(question, pair[0]), pair) for pair in others), key=lambda p: p[0]
+        )
+        where = f"{other.path}:{other.line}"
+        if pointing is Pointing.CLEARLY:
+            return _unknown(f"the document points to {site.folder}, which has it at {where}")
+        is_ours = _is_for_contributors(document) and not _THROWAWAY.search(document)
+        if not is_ours and any(_THROWAWAY.search(site.file) for site, _ in others):
+            return _unknown("a sample project has it, and the document may mean one like that")
+        answer = found.answer._replace(
+            reason=f"{found.answer.reason}, though {where} has one",
+            is_sure=found.answer.is_sure and is_ours and pointing is not Pointing.FAINTLY,
+        )
+        return found._replace(answer=answer)
+
+    def _pointing(self, question: _Question, site: Site) -> Pointing:
+        document, line, _, _, target = question
+        directions = self._directions(document)
+        if site.file not in (join(site.folder, name) for name in self._runner.task_files):
+            # Entering the folder does not run such a file, so the file itself must be named.
+            return directions.pointing(line, target, site.file, ())
+        home = parent(document)
+        is_index = home != "." and not any(map(self._repository.exists, self._files_in(home)))
+        if is_index and site.folder.startswith(f"{home}/"):
+            return Pointing.CLEARLY  # As `examples/README.md` speaks for each example.
+        return directions.pointing(line, target, site.folder, self._packages_in(site.folder))
+
+    def _package_names(self, folder: str) -> list[str]:
+        """Give the name of a folder's package, unless it is also the repository's name."""
+        for manifest in ("package.json", "pyproject.toml", "Cargo.toml"):
+            with contextlib.suppress(UnreadableError):
+                if name := _PACKAGE_NAME.search(self._repository.read(join(folder, manifest))):
+                    return [] if self._is_called(name[1]) else [name[1]]
+        return []
+
+    def _no_task_file(self, folder: str, call: Invocation, *, is_missing: bool) -> Resolution:
+        if not call.needs_task_file:
+            return Resolution(NOT_A_TARGET)
+        subject = "there is" if folder == "." else f"{folder} has"
         reason = f"{subject} no {call.file or self._runner.task_files[-1]}"
         return Resolution(Answer(Verdict.MISSING if is_missing else Verdict.UNKNOWN, reason))
 
@@ -154,11 +244,13 @@ class Resolver:
             site = Site(join(folder, file), folder)
             return site if self._repository.exists(site.file) and self._load(site) else None
         for place in ancestors(folder) if self._runner.searches_upwards else [folder]:
-            names = self._repository.names_in(place)
-            sites = (Site(join(place, n), place) for n in self._runner.task_files if n in names)
-            if found := next(filter(self._load, sites), None):
+            files = filter(self._repository.exists, self._files_in(place))
+            if found := next(filter(self._load, (Site(file, place) for file in files)), None):
                 return found
         return None
+
+    def _files_in(self, folder: str) -> list[str]:
+        return [join(folder, name) for name in self._runner.task_files]
 
     def _read(self, site: Site) -> Tasks | UnreadableError | None:
         try:
@@ -187,25 +279,23 @@ class Resolver:
         return list(dict.fromkeys(found))
 
     def all_sites(self, *, with_parts: bool = False) -> list[Site]:
-        names = re.compile("|".join(map(re.escape, self._runner.task_files)))
-        files = self._repository.files((with_parts and self._runner.other_files) or names)
-        return [Site(file, parent(file)) for file in files if with_parts or not is_vendored(file)]
+        names = sorted(self._runner.task_files, key=len, reverse=True)
+        usual = re.compile("|".join(re.escape(posixpath.basename(name)) for name in names))
+        parts = self._runner.other_files if with_parts else None
+        sites = []
+        for file in self._repository.files(parts or usual):
+            name = next((name for name in names if f"/{file}".endswith(f"/{name}")), None)
+            if (name or parts) and (with_parts or not is_vendored(file)):
+                sites.append(Site(file, join(file.removesuffix(name)) if name else parent(file)))
+        return sites
 
     @functools.cached_property
-    def _elsewhere(self) -> dict[str, list[Definition]]:
-        found: dict[str, list[Definition]] = {}
-        for definition in self.definitions(self.all_sites(with_parts=True), quietly=True):
-            found.setdefault(definition.name, []).append(definition)
+    def _elsewhere(self) -> dict[str, list[tuple[Site, Definition]]]:
+        found: dict[str, list[tuple[Site, Definition]]] = {}
+        for site in self.all_sites(with_parts=True):
+            for definition in self.definitions([site], quietly=True):
+                found.setdefault(definition.name, []).append((site, definition))
         return found
-
-    def _unrelated(self, document: str, target: str) -> Definition | None:
-        fixtures = self._runner.fixtures
-        for other in self._elsewhere.get(target, ()):
-            if not (fixtures and fixtures.search(other.path)) or fixtures.search(document):
-                return other
-            if "/".join(other.path.split("/")[-3:-1]) in self._repository.read(document):
-                return other
-        return None
 
     def _nearest(self, target: str, sites: tuple[Site, ...]) -> tuple[str, ...]:
         import difflib
@@ -215,6 +305,12 @@ class Resolver:
         words = set(re.split(r"[-_:.]", target))
         sharing = sorted((n for n in names if words <= set(re.split(r"[-_:.]", n))), key=len)
         return tuple(dict.fromkeys([*close, *sharing]))[:3]
+
+
+def _is_for_contributors(document: str) -> bool:
+    """Such a document is about this repository. A guide for users may be about their projects."""
+    patterns = (_FOR_DEVELOPERS, _BESIDE_THE_CODE)
+    return any(pattern.search(document) for pattern in patterns)
 
 
 def _unknown(reason: str) -> Resolution:

@@ -205,6 +205,5 @@ RUNNER = Runner(
     parse=_parse,
     load=_Package,
     searches_upwards=True,
-    fixtures=re.compile(r"(^|/)(_*fixtures?_*/[^/]+|tests?/[^/]+/[^/]+)/"),
     sample=re.compile(r'"scripts": *\{|\b(npm|pnpm|yarn) (create|init)\b|\bnpx create-'),
 )

@@ -7,13 +7,14 @@ arm starts from the variables as they were, and afterwards a variable may have a
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from skill_check._repository import Repository, UnreadableError, join, parent
 from skill_check._subjects.runners.make.expansion import Expander, Variable, simple
 from skill_check._subjects.runners.make.functions import checked
 from skill_check._subjects.runners.make.rules import Rule, Rules, Where
 from skill_check._subjects.runners.make.syntax import logical_lines, masked, without_comment
-from skill_check._subjects.runners.make.values import ROOT, UNKNOWN, LimitError, either
+from skill_check._subjects.runners.make.values import ROOT, UNKNOWN, LimitError, Value, either
 
 _MODIFIERS = r"\s*+(?P<modifiers>(?>(?:(?:export|override|private|unexport)\s+(?![:+?!]*=))*))"
 _OPERATOR = r"(?P<operator>:{1,3}=|[+?!]?=)"
@@ -34,6 +35,15 @@ class _Conditional:
         self.is_exhaustive = False
 
 
+class _EarlyInclude(NamedTuple):
+    """A word of an `include` that names no file, and reads variables that are not yet set."""
+
+    where: Where
+    text: str
+    unset: set[str]
+    doubts: list[str]
+
+
 class Evaluator:
     def __init__(
         self, repository: Repository, folder: str, overrides: Sequence[tuple[str, str]] = ()
@@ -44,12 +54,14 @@ class Evaluator:
         self._expander.variables |= {name: Variable((text,)) for name, text in overrides}
         self._overridden = {name for name, _ in overrides}
         self._reading: list[str] = []
+        self._early: list[_EarlyInclude] = []
         self._where = Where("", 0)
         self._recipe_prefix = "\t"
 
     def read(self, path: str, as_written: str) -> None:
         try:
             self._read_file(path, as_written)
+            self._review_early_includes()
         except (LimitError, RecursionError) as error:
             why = error if isinstance(error, LimitError) else "it nests too deeply"
             raise UnreadableError(
@@ -66,6 +78,7 @@ class Evaluator:
         text = self._repository.read(path)
         if path.endswith((".in", ".am")):
             text = re.sub(r"@\w+@", UNKNOWN, text)
+        self.rules.mentions_goals |= "MAKECMDGOALS" in text
         self._assign("MAKEFILE_LIST", "+=", as_written)
         self._reading.append(real)
         outer = self._where
@@ -101,7 +114,8 @@ class Evaluator:
                 self._conditional(conditionals, directive, is_last=line.strip() == "else")
                 continue  # A recipe goes on after one.
             elif match and directive in ("include", "-include", "sinclude"):
-                self._include(line[match.end() :])
+                for word in re.finditer(r"\S+", mask[match.end() :]):
+                    self._include(line[match.end() :][slice(*word.span())])
             elif directive in ("export", "unexport", "undefine", "vpath", "load"):
                 self.rules.searches_paths |= directive == "vpath"
             else:
@@ -160,18 +174,43 @@ class Evaluator:
                 expander.variables |= _merged(stack.pop())
 
     def _include(self, text: str) -> None:
-        for word in dict.fromkeys(" ".join(self._expander.expand(text)).split()):
+        self._expander.unset = unset = set[str]()
+        words = self._expander.expand(text)
+        self._expander.unset = set()
+        known = len(self.rules.doubts)
+        if not self._read_files(words) and unset:
+            self._early.append(_EarlyInclude(self._where, text, unset, self.rules.doubts[known:]))
+
+    def _review_early_includes(self) -> None:
+        """Find what each would have brought. make does not go back for it, so it is missing."""
+        rules, variables, early = self.rules, self._expander.variables, self._early
+        for where, text, unset, doubts in early:
+            if late := unset & variables.keys():
+                self.rules, self._expander.variables, self._early = Rules(), dict(variables), []
+                if self._read_files(self._expander.expand(text)):
+                    rules.doubts = [doubt for doubt in rules.doubts if doubt not in doubts]
+                why = f"{where} includes {text} before {min(late)} is set"
+                for name, place in self.rules.explicit.items():
+                    rules.too_late[name] = f"make never reads its rule at {place}, because {why}"
+        self.rules, self._expander.variables, self._early = rules, variables, []
+
+    def _read_files(self, words: Value) -> bool:
+        """Return whether the words name any file."""
+        is_found = False
+        for word in dict.fromkeys(" ".join(words).split()):
             pattern = self._expander.in_repository(word)
             files = self._repository.glob(pattern) if pattern else []
             if pattern and not files:  # The template that configure makes it from.
                 files = self._repository.glob(f"{pattern}.in")
             files = [file for file in files if self._repository.real(file)]
+            is_found |= bool(files)
             for file in files:
                 self._read_file(file, word if file == pattern else join(ROOT, file))
             is_spare_glob = pattern and "*" in word and self._repository.names_in(parent(pattern))
             if not (files or is_spare_glob or _HOLDS_NO_RULES.fullmatch(posixpath.basename(word))):
                 shown = (pattern or word).replace(UNKNOWN, "*")
                 self.rules.doubts.append(f"{self._where} includes {shown}, which is absent")
+        return is_found
 
     def _rule(self, line: str, mask: str) -> list[Rule] | None:
         head, semicolon, _ = mask.partition(";")

@@ -39,6 +39,8 @@ class Expander:
         known |= dict.fromkeys(("HOME", "MAKE_VERSION"), UNKNOWN)
         self.variables = {name: simple([text]) for name, text in known.items()}
         self.reads_goals = False
+        self.unset: set[str] = set()
+        """The variables that were read while they had no definition."""
         self._locals: dict[str, Value] = {}
         self._expanding: set[str] = set()
         self._work = self._depth = 0
@@ -91,6 +93,8 @@ class Expander:
         if name in self._locals:
             return self._locals[name]
         self.reads_goals |= name == "MAKECMDGOALS"
+        if name not in self.variables:
+            self.unset.add(name)
         if UNKNOWN in name or name in self._expanding:
             return (UNKNOWN,)
         self._expanding.add(name)

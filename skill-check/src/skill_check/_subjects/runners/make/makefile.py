@@ -8,7 +8,7 @@ from typing import Any
 
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, join
-from skill_check._subjects.interface import Answer, Definition
+from skill_check._subjects.interface import NOT_A_TARGET, Answer, Definition
 from skill_check._subjects.runners.make.evaluator import Evaluator
 from skill_check._subjects.runners.make.rules import Rule, Rules, normal
 from skill_check._subjects.runners.make.values import UNKNOWN, could_be, stem_of
@@ -58,6 +58,10 @@ class Makefile:
             given = (*overrides, ("MAKECMDGOALS", goals))
             if where := self._evaluate(given, more_files).explicit.get(name):
                 return Answer(Verdict.UNKNOWN, f"{where} is a catch-all rule, made from the goals")
+        is_later = goals.partition(" ")[0] != target
+        if is_later and answer == _swallowed(self._rules):
+            # In `make run fast`, the catch-all is there to let `run` take `fast` as an argument.
+            return NOT_A_TARGET if self._rules.mentions_goals else answer._replace(is_sure=False)
         return answer
 
     def _judge(self, rules: Rules, name: str) -> Answer:
@@ -78,7 +82,9 @@ class Makefile:
         if self._is_file(name):
             reason = f"{self._path} has no rule for it, and a file or folder has that name"
             return Answer(Verdict.EMPTY, f"{reason}, so it does nothing")
-        return Answer(Verdict.MISSING, f"no such target in {self._path}")
+        if why := rules.too_late.get(name):
+            return Answer(Verdict.MISSING, why, is_final=True)
+        return _swallowed(rules) or Answer(Verdict.MISSING, f"no such target in {self._path}")
 
     def _implicit(self, rules: Rules, name: str, depth: int) -> Iterator[Answer]:
         for pattern, rule in rules.patterns:
@@ -101,6 +107,8 @@ class Makefile:
     def _apply(
         self, rules: Rules, pattern: str, rule: Rule, name: str, needed: list[str], depth: int
     ) -> Answer | None:
+        if pattern == "%" and rule.does_nothing:
+            return None
         if pattern == "%" and not needed:
             if name in _SPHINX_BUILDERS and any(map(_SPHINX.search, rule.recipe)):
                 return Answer(Verdict.EXISTS, f"{rule.where} passes it to Sphinx, which has it")
@@ -132,3 +140,12 @@ class Makefile:
     def _is_on_some_path(self, rules: Rules, name: str) -> bool:
         same_name = re.compile(re.escape(posixpath.basename(name)))
         return rules.searches_paths and bool(self._repository.files(same_name))
+
+
+def _swallowed(rules: Rules) -> Answer | None:
+    """The answer for a name that has no rule, if a catch-all takes it and does nothing."""
+    for pattern, rule in rules.patterns:
+        if pattern == "%" and rule.recipe and rule.does_nothing:
+            reason = f"only the catch-all rule at {rule.where} takes it, and that does nothing"
+            return Answer(Verdict.EMPTY, reason)
+    return None

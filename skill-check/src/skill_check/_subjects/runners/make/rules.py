@@ -6,6 +6,7 @@ from typing import NamedTuple
 from skill_check._subjects.runners.make.values import UNKNOWN
 
 _SUFFIX_RULE = re.compile(r"(\.[a-z]\w*)(\.\w+)?")
+_IDLE = re.compile(r"[\s;@+-]*(?:(?::|(?:/usr)?(?:/bin/)?true|exit 0)[\s;]*)?(?:#.*)?")
 
 
 class Where(NamedTuple):
@@ -21,6 +22,10 @@ class Rule(NamedTuple):
     prerequisites: list[str]
     recipe: list[str]
 
+    @property
+    def does_nothing(self) -> bool:
+        return not self.prerequisites and all(map(_IDLE.fullmatch, self.recipe))
+
 
 def normal(name: str) -> str:
     """To make, `./x` and `x` are one target."""
@@ -35,6 +40,10 @@ class Rules:
         self.partly_known: dict[str, Where] = {}
         self.doubts: list[str] = []
         """Reasons why any name at all may have a rule."""
+        self.too_late: dict[str, str] = {}
+        """Names that an include would have brought, had its variable been set, and the reason."""
+        self.mentions_goals = False
+        """Some line, perhaps of a recipe, takes the command's goals for arguments."""
         self.searches_paths = False
         self.depends_on_goals = False
         self.has_built_ins = True
