@@ -39,6 +39,7 @@ FILES = {
         ("pnpm tsc", None),
         ("pnpm playwright install", None),
         ("pnpm tsserver", "unknown"),
+        ("yarn run tsserver", "unknown"),
         ("pnpm add lint", None),
         ("pnpm --store-dir build install", None),
         ("yarn", None),

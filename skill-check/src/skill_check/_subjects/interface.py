@@ -93,6 +93,8 @@ class Runner(NamedTuple):
     load: Callable[[Repository, str, str], Tasks | None]
     """Read a file, as if run in a folder. None if the file is not for this runner after all.
     Raises `UnreadableError`."""
+    usual_file: str = ""
+    """The name to give in a message, if it is not the last of `task_files`."""
     searches_upwards: bool = False
     generator: Callable[[Repository, str], str | None] = lambda repository, folder: None
     """Name a file in a folder from which the task file would be generated."""

@@ -107,6 +107,8 @@ class Resolver:
             return self._from_around(question, around)
         starts = ["."] if place.is_exact else around
         folders = self._folders(starts, moved)
+        if not (folders or call.needs_task_file):
+            return Resolution(NOT_A_TARGET)
         if not folders:
             return _unknown(f"it runs in {moved.folders[-1]}, which is not in the repository")
         found = self._ask(folders, place, call, target) or self._in_bare(question, folders[0])
@@ -193,7 +195,8 @@ class Resolver:
         if not call.needs_task_file:
             return Resolution(NOT_A_TARGET)
         subject = "there is" if folder == "." else f"{folder} has"
-        reason = f"{subject} no {call.file or self._runner.task_files[-1]}"
+        file = call.file or self._runner.usual_file or self._runner.task_files[-1]
+        reason = f"{subject} no {file}"
         return Resolution(Answer(Verdict.MISSING if is_missing else Verdict.UNKNOWN, reason))
 
     def _folders(self, starts: list[str], place: Place) -> list[str]:
@@ -266,7 +269,8 @@ class Resolver:
             assert tasks is not None
             return tasks.judge(target, detail)
         except UnreadableError as error:
-            self._repository.problems.append(error.problem)
+            if "{{" not in site.file and not _THROWAWAY.search(site.file):
+                self._repository.problems.append(error.problem)  # A template need not parse.
             return Answer(Verdict.UNKNOWN, str(error))
 
     def definitions(self, sites: Sequence[Site], *, quietly: bool = False) -> list[Definition]:
@@ -287,6 +291,9 @@ class Resolver:
             name = next((name for name in names if f"/{file}".endswith(f"/{name}")), None)
             if (name or parts) and (with_parts or not is_vendored(file)):
                 sites.append(Site(file, join(file.removesuffix(name)) if name else parent(file)))
+        # A folder of scripts can stand for a task file, and the listing has no folders.
+        if (root := self._site(".", "")) and self._repository.is_folder(root.file):
+            sites.append(root)
         return sites
 
     @functools.cached_property

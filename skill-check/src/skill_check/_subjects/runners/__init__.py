@@ -10,6 +10,11 @@ RUNNERS = {
     "tox": ("tox",),
     "just": ("just",),
     "npm": ("npm", "pnpm", "yarn"),
+    "bun": ("bun",),
+    "task": ("task", "go-task"),
+    "mise": ("mise",),
+    "uv": ("uv",),
+    "cargo": ("cargo",),
 }
 """Each runner's module, and the programs that it answers for."""
 

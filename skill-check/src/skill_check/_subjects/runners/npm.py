@@ -6,6 +6,7 @@ shaped like a script's and nothing in the manifests suggests a program.
 """
 
 import functools
+import glob
 import json
 import re
 from collections.abc import Iterator
@@ -23,22 +24,18 @@ from skill_check._subjects.interface import (
     Word,
     split_options,
 )
+from skill_check._subjects.runners._names import USUAL_TASKS, names
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_RUN = _names("run run-script rum urn")
+_RUN = names("run run-script rum urn")
 _SHORTHANDS = {"test": "test", "t": "test", "tst": "test", "start": "start", "stop": "stop"}
-_IN_BOTH = _names(
+_IN_BOTH = names(
     "add audit bin cache config create dedupe dlx exec global help import info init install"
     " licenses link list login logout node outdated owner pack patch patch-commit publish rebuild"
     " remove team unlink up upgrade version why"
 )
 _BUILT_IN = {
     "pnpm": _IN_BOTH
-    | _names(
+    | names(
         "access adduser approve-builds bugs c cat-file cat-index ci clean completion deploy"
         " deprecate dist-tag docs doctor edit env fetch find-hash get home i ignored-builds"
         " install-test it la ll ln ls m multi patch-remove peers ping pkg prefix profile prune rb"
@@ -46,31 +43,30 @@ _BUILT_IN = {
         " star store token un uninstall unpublish update v view whoami with"
     ),
     "yarn": _IN_BOTH
-    | _names(
+    | names(
         "autoclean check constraints explain generate-lock-entry npm plugin policies search set"
         " stage tag unplug upgrade-interactive versions workspace workspaces"
     ),
 }
-_FOLDER = _names("--prefix -C --dir --cwd")
-_FILTER = _names("--workspace --filter -F --filter-prod")
-_EVERY_PACKAGE = _names("--workspaces --ws -r --recursive")
-_WITH_VALUE = _FOLDER | _FILTER | _names("--loglevel --reporter --workspace-concurrency")
-_FLAGS = _EVERY_PACKAGE | _names(
+_FOLDER = names("--prefix -C --dir --cwd")
+_FILTER = names("--workspace --filter -F --filter-prod")
+_EVERY_PACKAGE = names("--workspaces --ws -r --recursive")
+_WITH_VALUE = _FOLDER | _FILTER | names("--loglevel --reporter --workspace-concurrency")
+_FLAGS = _EVERY_PACKAGE | names(
     "-s --silent -w --workspace-root -T --top-level --parallel --stream --sequential --verbose"
     " --no-bail --aggregate-output --include-workspace-root --ignore-scripts"
-)
-_SCRIPT_WORDS = _names(
-    "all bench build check ci clean compile coverage deploy dev develop docs e2e fix fmt format"
-    " generate integration lint prepare preview release serve setup start test tests type"
-    " typecheck types unit update validate verify watch"
 )
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _MANIFEST = re.compile(r"package\.json")
 
 
-class _Request(NamedTuple):
+class Request(NamedTuple):
     filters: tuple[str, ...]
     runs_programs: bool
+    says_run: bool = False
+    """It has the word `run`, which authors seldom put before a program."""
+    runs_files: bool = False
+    """The name may be a source file's, without its extension."""
 
 
 def _parse(program: str, arguments: list[Word]) -> list[Invocation]:
@@ -111,7 +107,7 @@ def _parse(program: str, arguments: list[Word]) -> list[Invocation]:
     # pnpm takes /a regular expression/, and a version is prose: "yarn 4".
     if script is None or script.text == "env" or re.match(r"[/.@^~=]|v?\d+(\W|$)", script.text):
         return []
-    request = _Request(tuple(filters), runs_programs=program == "yarn" or not command)
+    request = Request(tuple(filters), runs_programs=program == "yarn" or not command)
     return [Invocation([script], folder, detail=request, is_aimed=bool(filters))]
 
 
@@ -127,12 +123,13 @@ class _Package:
             raise UnreadableError(path, f"is not valid JSON: {error}", line) from None
         if not isinstance(self._manifest, dict):
             raise UnreadableError(path, "is not a JSON object")
+        self.scripts = self._table("scripts")
 
     def _table(self, key: str) -> dict[str, Any]:
         return table if isinstance(table := self._manifest.get(key), dict) else {}
 
     def definitions(self) -> list[Definition]:
-        return [Definition(name, self.path, self._line(name)) for name in self._table("scripts")]
+        return [Definition(name, self.path, self._line(name)) for name in self.scripts]
 
     def _line(self, script: str) -> int:
         start = self._text.find(f'"{script}"', self._text.find('"scripts"'))
@@ -147,18 +144,36 @@ class _Package:
         for package in packages:
             if answer := package.own_script(target):
                 return answer
+        if detail.runs_files and any(package.has_source(target) for package in packages):
+            return NOT_A_TARGET
+        is_sure = True
         if detail.runs_programs and ":" not in target:
             programs = {name for package in packages for name in package.likely_programs}
             if target in programs:
                 return NOT_A_TARGET
             first, *rest = target.split("-")
-            if first not in _SCRIPT_WORDS or programs.intersection(rest) - _SCRIPT_WORDS:
+            is_usual = first in USUAL_TASKS and not programs.intersection(rest) - USUAL_TASKS
+            is_sure = is_usual or self._is_a_script_elsewhere(target)
+            if not is_sure and (not detail.says_run or any(target in name for name in programs)):
                 return Answer(Verdict.UNKNOWN, "it is no script, but may be a dependency's program")
         where = "any selected package" if packages[1:] else packages[0].path
-        return Answer(Verdict.MISSING, f"no such script in {where}")
+        return Answer(Verdict.MISSING, f"no such script in {where}", is_sure)
+
+    def _is_a_script_elsewhere(self, name: str) -> bool:
+        """Some package has such a script, and none starts a program of that name."""
+        tables = [package.scripts for package in self._every_package]
+        start = re.compile(rf"(?:^|[&|;] *|=\S+ ){re.escape(name)}(?: |$)")
+        codes = [str(table[name]) for table in tables if name in table]
+        return bool(codes) and not any(map(start.search, codes))
+
+    def has_source(self, name: str) -> bool:
+        stem = glob.escape(join(parent(self.path), name))
+        endings = (".[jt]s", ".[jt]sx", ".[cm][jt]s")
+        patterns = (f"{stem}{index}{ending}" for index in ("", "/index") for ending in endings)
+        return any(map(self._repository.glob, patterns))
 
     def own_script(self, name: str) -> Answer | None:
-        if name in self._table("scripts"):
+        if name in self.scripts:
             return Answer(Verdict.EXISTS, f"defined at {self.path}:{self._line(name)}")
         if name == "start" and self._repository.exists(join(parent(self.path), "server.js")):
             return Answer(Verdict.EXISTS, "it runs server.js by default")
@@ -187,8 +202,9 @@ class _Package:
         for name in (name for key in _DEPENDENCIES for name in self._table(key)):
             scope, _, base = name.removeprefix("@").rpartition("/")
             own = base.removesuffix("-cli")
-            found.update({scope, own} - _SCRIPT_WORDS if scope else {base, own})
-        for code in self._table("scripts").values():
+            found.update({scope, own} - USUAL_TASKS if scope else {base, own})
+        found.update(["tsc"] if "typescript" in found else [])
+        for code in self.scripts.values():
             found.update(re.findall(r"(?:^|[&|;] *)([\w-]+)(?: |$)", str(code)))
         return found - {"test"}  # That one is the shell's.
 
