@@ -6,7 +6,7 @@ import pytest
 
 
 def outcome(repo, files, command):
-    """Give the verdict, "warning" if it is `missing` and does not fail, or None if none is cited."""
+    """Give the verdict, if there is one, or "warning" for a `missing` that does not fail."""
     report = repo.check({**files, "README.md": f"`{command}`"})
     found = [c.verdict for c in report.citations if c.runner == command.split()[0]]
     assert len(found) <= 1

@@ -69,6 +69,8 @@ def _parse(_: str, arguments: list[Word]) -> list[Invocation]:
 
 
 class _Task(NamedTuple):
+    name: str
+    """In its own file. The names by which it is run may be aliases, or have namespaces."""
     path: str
     line: int
     is_internal: bool
@@ -100,7 +102,7 @@ class _Taskfile:
         found = self._done[path] = _Names({}, {})
         for name, (line, node) in _mapping(path, _value(root, "tasks"), "tasks").items():
             settings = _mapping(path, node)
-            task = _Task(path, line, _is_true(settings, "internal"))
+            task = _Task(name, path, line, _is_true(settings, "internal"))
             found.tasks.update(dict.fromkeys([name, *_texts(settings, "aliases")], task))
         for namespace, (_, node) in _mapping(path, _value(root, "includes"), "includes").items():
             self._include(found, namespace, node, (*outer, path))
@@ -153,7 +155,9 @@ class _Taskfile:
             if f"{target}:".startswith(start):
                 return Answer(Verdict.UNKNOWN, doubt)
         if detail:
-            return Answer(Verdict.UNKNOWN, "it is no task, but may be English or a command of Taskwarrior")
+            return Answer(
+                Verdict.UNKNOWN, "it is no task, but may be English or a command of Taskwarrior"
+            )
         return Answer(Verdict.MISSING, f"no such task in {self._path}")
 
 

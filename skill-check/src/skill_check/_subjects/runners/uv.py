@@ -111,7 +111,9 @@ class _Project:
             return NOT_A_TARGET
         return self._judge_absent(_normal(target), projects, detail.extras)
 
-    def _judge_absent(self, name: str, projects: list["_Project"], extras: tuple[str, ...]) -> Answer:
+    def _judge_absent(
+        self, name: str, projects: list["_Project"], extras: tuple[str, ...]
+    ) -> Answer:
         own = {project.name for project in self._workspace} - {""}
         packages = self._dependencies - own
         if name in packages or name in map(_normal, extras):
@@ -130,7 +132,9 @@ class _Project:
         words = set(name.split("-")[:1]) - _VAGUE - taken
         for package in sorted(packages):
             extends_it = f"{name}-".startswith(f"{package}-") and package not in taken
-            if extends_it or any(w in package.split("-") or (w[3:] and w in package) for w in words):
+            if extends_it or any(
+                w in package.split("-") or (w[3:] and w in package) for w in words
+            ):
                 return Answer(Verdict.UNKNOWN, f"it may be a program of {package}")
         reason = f"no dependency suggests it, and it is no entry point in {projects[0].file.path}"
         return Answer(Verdict.MISSING, reason, is_sure=is_ours)
