@@ -42,7 +42,9 @@ def test_a_command_is_read_as_mise_reads_it(repo, arguments, verdicts):
 
 def test_a_folder_of_scripts_needs_no_configuration(repo):
     files = {"mise-tasks/pack.sh": "", "README.md": "`mise run pack ::: ship`"}
-    assert repo.verdicts(files) == {"pack": "exists", "ship": "missing"}
+    repo.write(files)
+    (repo.root / "mise-tasks/again").symlink_to(".")
+    assert repo.verdicts() == {"pack": "exists", "ship": "missing"}
 
 
 @pytest.mark.parametrize(("text", "line"), [("a = 1\n[tasks\n", 2), ("tasks = 3", 1)])

@@ -111,3 +111,22 @@ def test_a_guide_may_mean_a_project_made_from_a_template(repo):
 )
 def test_a_clone_of_this_repository_needs_a_makefile(repo, text, verdict):
     assert repo.verdicts({"docs/install.md": text}) == {"image": verdict}
+
+
+def test_a_configure_script_may_write_the_makefile_of_a_folder_below(repo):
+    files = {"configure": "", "lib/a.c": "", "README.md": "`make -C lib check`"}
+    assert repo.verdicts(files) == {"check": "unknown"}
+
+
+@pytest.mark.parametrize(
+    ("script", "verdict"),
+    [
+        ("npm run seed", "exists"),
+        ("npm run format", "missing"),
+        ("cd .. && cd - && npm run seed", "unknown"),
+    ],
+)
+def test_a_workflow_step_runs_in_its_working_directory_alone(repo, script, verdict):
+    workflow = f"jobs:\n a:\n  steps:\n  - working-directory: apps/billing\n    run: {script}\n"
+    verdicts = repo.verdicts({**MONOREPO, ".github/workflows/ci.yml": workflow})
+    assert verdicts == {script.split()[-1]: verdict}

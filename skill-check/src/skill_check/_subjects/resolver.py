@@ -103,6 +103,8 @@ class Resolver:
         document, line, place, call, target = question
         around = list(ancestors(parent(document)))
         moved = place.enter(call.folder) if call.folder else place
+        if not moved.folders and place.is_exact:
+            return _unknown("it comes after a cd to some earlier folder")
         if not moved.folders:
             return self._from_around(question, around)
         starts = ["."] if place.is_exact else around
@@ -126,8 +128,9 @@ class Resolver:
         document, _, place, call, _ = question
         # An earlier step may write the file, and an empty folder is a submodule's place.
         may_appear = place.is_exact or place.is_configured or not self._repository.names_in(folder)
+        may_appear |= any(self._runner.generator(self._repository, f) for f in ancestors(folder))
         is_ours = _is_for_contributors(document) or any(map(self._is_called, place.cloned))
-        is_missing = not may_appear and (is_ours or self._is_in_use)
+        is_missing = not (may_appear or call.file) and (is_ours or self._is_in_use)
         return self._no_task_file(folder, call, is_missing=is_missing)
 
     def _from_around(self, question: _Question, around: list[str]) -> Resolution:
@@ -137,7 +140,7 @@ class Resolver:
             found = self._no_task_file(".", call, is_missing=self._is_at_our_root(question))
         if not found.fails or found.answer.is_final or call.file or call.is_aimed:
             return found
-        others = self._elsewhere.get(target)
+        others = [pair for pair in self._elsewhere.get(target, ()) if pair[0] not in found.sites]
         return self._beside_others(question, found, others) if others else found
 
     def _is_at_our_root(self, question: _Question) -> bool:

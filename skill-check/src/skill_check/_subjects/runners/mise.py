@@ -35,7 +35,6 @@ _WITH_VALUE = {
 }
 _RUN = (["run"], ["r"], *([tasks, run] for tasks in ("tasks", "task", "t") for run in ("run", "r")))
 _ALIASES = re.compile(r"(?m)^(?:#|//|::) ?(?:MISE|\[MISE\]|mise) +alias(?:es)? *=(.*)")
-_DEEPEST = 8
 
 
 def _parse(_: str, arguments: list[Word]) -> list[Invocation]:
@@ -62,6 +61,8 @@ class _Tasks:
         self._repository = repository
         self._path = path
         self._tasks: dict[str, Definition] = {}
+        self._entered: set[str | None] = set()
+        """Folders of scripts, since a link may lead back into one."""
         self._doubt = ""
         for place in ancestors(folder):
             self._read_folder(place)
@@ -101,7 +102,9 @@ class _Tasks:
     def _read_tasks(self, path: str, parts: tuple[str, ...]) -> None:
         """Read a folder of scripts, one script, or a TOML file that holds only tasks."""
         if self._repository.is_folder(path):
-            for inner in self._glob(path, "*") if len(parts) < _DEEPEST else ():
+            is_new = (real := self._repository.real(path)) not in self._entered
+            self._entered.add(real)
+            for inner in self._glob(path, "*") if is_new else ():
                 self._read_tasks(inner, (*parts, posixpath.basename(inner)))
         elif path.endswith(".toml"):
             file = TomlFile(self._repository, path)
