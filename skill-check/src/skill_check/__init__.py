@@ -1,6 +1,6 @@
-"""Fail when a manual cites a command that does not exist, and only then."""
+"""Fail when a manual cites a command, a file or a test that does not exist."""
 
 from skill_check._check import check
-from skill_check._findings import CheckError, Citation, Problem, Report, Verdict
+from skill_check._findings import CheckError, Citation, Kind, Problem, Report, Verdict
 
-__all__ = ["CheckError", "Citation", "Problem", "Report", "Verdict", "check"]
+__all__ = ["CheckError", "Citation", "Kind", "Problem", "Report", "Verdict", "check"]

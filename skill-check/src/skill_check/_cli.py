@@ -6,38 +6,43 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 
-from skill_check import _baseline, _report
+from skill_check import _report
+from skill_check._baseline import MENDED
 from skill_check._check import Check
 from skill_check._common import console
 from skill_check._common.arguments import epilog, tool_parser
-from skill_check._findings import CheckError
+from skill_check._findings import CheckError, Kind
 
 _TOOL = "skill-check"
 _EXAMPLES = """\
   skill-check                   check the repository that you are in
   skill-check -v AGENTS.md      one document, with the reason for each unknown verdict
+  skill-check --diff            show how --fix would mend the paths that have moved
   skill-check --write-baseline  accept today's findings, and fail only on new ones"""
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = tool_parser(
         _TOOL,
-        "Fail when a manual cites a command that does not exist. Nothing is run.",
+        "Fail when a manual cites a command, a file or a test that does not exist.",
         epilog(
             _TOOL, _EXAMPLES, failure="findings", trouble="could not run or could not read a file"
         ),
     )
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="a folder of the repository, or documents in it")
-    add("--strict", action="store_true", help="fail on unknown verdicts too")
+    add("--strict", action="store_true", help="fail on warnings and unknown verdicts too")
     add("--undocumented", action="store_true", help="report make targets that no manual mentions")
-    add("--format", choices=("text", "json", "github"), default="text", help="default text")
+    add("--kinds", type=lambda text: text.split(","), help=f"check only some of {','.join(Kind)}")
+    add("--format", choices=("text", "json", "github", "sarif"), default="text", help="default text")
     add("--json", dest="format", action="store_const", const="json", help="--format json")
     add("-v", "--verbose", action="store_true", help="show the unknown verdicts")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--list", action="store_true", help="show the targets that exist, and where")
     instead("--write-baseline", action="store_true", help="accept the present findings")
     instead("--no-baseline", action="store_true", help="show the accepted findings too")
+    instead("--fix", action="store_true", help="mend what has one certain replacement")
+    add("--diff", action="store_true", help="show what --fix would change, and change nothing")
     return parser
 
 
@@ -52,24 +57,69 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
-    options = _parser().parse_args(argv)
+    options = (parser := _parser()).parse_args(argv)
+    if options.diff and (options.list or options.write_baseline or options.format != "text"):
+        parser.error("--diff prints a patch, so it cannot go with another kind of output")
     try:
-        check = Check(options.paths, strict=options.strict, undocumented=options.undocumented)
+        check = _new_check(options)
         if options.list:
             return _list(check, as_json=options.format == "json")
+        if options.fix or options.diff:
+            return _mend(check, options)
         return _write_baseline(check, options) if options.write_baseline else _check(check, options)
     except CheckError as error:
         console.report(_TOOL, argv, _report.printable(str(error)))  # It may quote a file.
         return 2
 
 
+def _new_check(options: argparse.Namespace) -> Check:
+    return Check(
+        options.paths, strict=options.strict, undocumented=options.undocumented, kinds=options.kinds
+    )
+
+
 def _check(check: Check, options: argparse.Namespace) -> int:
     report = check.run(with_baseline=not options.no_baseline)
     if options.format == "text":
         _print(_report.as_text(report, verbose=options.verbose, colour=console.wants_colour()))
+    elif options.format == "sarif":
+        from skill_check._sarif import as_sarif
+
+        _print(as_sarif(report))
     else:
         _print((_report.as_json if options.format == "json" else _report.as_github)(report))
     return report.exit_status
+
+
+def _mend(check: Check, options: argparse.Namespace) -> int:
+    from skill_check import _fix
+
+    report = check.run(with_baseline=False)
+    contents = _fix.mended(check.repository, check.edits)
+    if not options.diff:
+        for path, content in contents.items():
+            check.repository.write(path, content)
+            _say(f"mended {_report.count(len(set(check.edits[path])), 'citation')} in {path}")
+    # Only now can it be known which entries of the baseline are no longer needed.
+    after = _new_check(options)
+    report = after.run()
+    if any(problem.code == MENDED for problem in report.problems):
+        file, content = after.settings.baseline, after.baseline.text_without_mended().encode()
+        if options.diff:
+            contents[file] = content
+        else:
+            after.repository.write(file, content)
+            _say(f"removed the mended entries from {file}")
+    if not options.diff:
+        return _check(_new_check(options), options)
+    sys.stdout.flush()
+    sys.stdout.buffer.writelines(_fix.as_diff(check.repository, contents))
+    _say(f"--fix would change {_report.count(len(contents), 'file')}")
+    return report.exit_status
+
+
+def _say(text: str) -> None:
+    print(f"{_TOOL}: {_report.printable(text)}", file=sys.stderr)
 
 
 def _write_baseline(check: Check, options: argparse.Namespace) -> int:
@@ -80,8 +130,8 @@ def _write_baseline(check: Check, options: argparse.Namespace) -> int:
         text = "\n".join(_report.as_text(report))
         print(text, file=sys.stderr if options.format == "json" else sys.stdout)
         raise CheckError("no baseline was written, as some files could not be read")
-    count = _baseline.write(check.repository, check.settings.baseline, report.findings)
-    print(f"{check.settings.baseline} now accepts {count} finding{'' if count == 1 else 's'}")
+    count = check.baseline.write(report.findings)
+    print(f"{check.settings.baseline} now accepts {_report.count(count, 'finding')}")
     return 0
 
 
@@ -95,10 +145,9 @@ def _list(check: Check, *, as_json: bool) -> int:
     elif found:
         _print(_report.printable(f"{d.path}:{d.line}: {runner} {d.name}") for runner, d in found)
     elif not check.repository.problems:
-        root = _report.printable(str(check.repository.root))
-        print(f"skill-check: there are no targets under {root}", file=sys.stderr)
+        _say(f"there are no targets under {check.repository.root}")
     for problem in check.repository.problems:
-        print(f"skill-check: {_report.printable(problem.message)}", file=sys.stderr)
+        _say(problem.message)
     return 2 if check.repository.problems else 0
 
 

@@ -11,7 +11,7 @@ class CheckError(Exception):
 
 
 class Verdict(StrEnum):
-    """Whether the repository has a target that a document cites."""
+    """Whether the repository has what a document cites."""
 
     EXISTS = "exists"
     MISSING = "missing"
@@ -20,17 +20,45 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Kind(StrEnum):
+    """What a document cites."""
+
+    COMMAND = "command"
+    """A target of make, or of another task runner."""
+    PATH = "path"
+    SCRIPT = "script"
+    """A script or a Python module that a command runs."""
+    TEST = "test"
+    LINK = "link"
+    """A link, an image or an `@` import."""
+
+
 class Citation(NamedTuple):
-    """One target of one documented command. `line` and `column` count from 1."""
+    """One target or one path that a document names. `line` and `column` count from 1."""
 
     path: str
     line: int
     column: int
     runner: str
+    """The program of a command. For any other citation, this is its kind."""
     target: str
     verdict: Verdict
     reason: str
     suggestions: tuple[str, ...] = ()
+    kind: Kind = Kind.COMMAND
+    text: str = ""
+    """The command or the path, as the document has it."""
+    fails: bool = False
+    """Whether it fails this check. A warning does not, nor does what the baseline accepts."""
+
+
+class Edit(NamedTuple):
+    """The replacement of some characters of a document."""
+
+    line: int
+    column: int
+    old: str
+    new: str
 
 
 class Problem(NamedTuple):
@@ -52,6 +80,10 @@ class Report(NamedTuple):
     """The citations and problems that fail the check."""
     in_baseline: int = 0
     """How many more would, but for the baseline."""
+    warnings: tuple[Citation, ...] = ()
+    """The citations that are probably stale, and that fail only a strict check."""
+    notes: tuple[str, ...] = ()
+    """What the check had to leave out, such as the history of a shallow clone."""
 
     @property
     def exit_status(self) -> int:

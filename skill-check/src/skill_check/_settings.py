@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from skill_check._findings import CheckError
+from skill_check._findings import CheckError, Kind
 from skill_check._repository import Repository, UnreadableError
 from skill_check._subjects.runners import RUNNERS
 
@@ -16,6 +16,7 @@ class Settings(NamedTuple):
     include: Sequence[str] = ()
     ignore: Sequence[str] = ()
     runners: Sequence[str] = tuple(RUNNERS)
+    kinds: Sequence[str] = tuple(Kind)
     baseline: str = ".skill-check-baseline.json"
 
 
@@ -44,6 +45,12 @@ def load_settings(repository: Repository) -> Settings:
     return Settings(**table)
 
 
+def checked_kinds(kinds: Sequence[str]) -> Sequence[str]:
+    if fault := _fault("kinds", kinds if isinstance(kinds, str) else list(kinds)):
+        raise CheckError(fault)
+    return kinds
+
+
 def _fault(key: str, value: Any) -> str | None:
     if key not in Settings._fields:
         return f"{key!r} is not a setting. They are: {', '.join(Settings._fields)}"
@@ -58,4 +65,6 @@ def _fault(key: str, value: Any) -> str | None:
         return f"version {value} is for a newer skill-check"
     if key == "runners" and (strange := set(value) - RUNNERS.keys()):
         return f"{min(strange)!r} is not a runner. They are: {', '.join(RUNNERS)}"
+    if key == "kinds" and (strange := set(value) - set(Kind)):
+        return f"{min(strange)!r} is not a kind. They are: {', '.join(Kind)}"
     return None

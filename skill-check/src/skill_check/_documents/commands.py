@@ -17,26 +17,46 @@ _SHELLS = {
 }
 _WRAPPER = re.compile(
     r"(?:sudo|doas|env|time|nice|nohup|exec|command|watch|xvfb-run|bear|compiledb|scan-build"
-    r"|emmake|uvx|npx|corepack|if|then|else|do|while|until|!|\{|timeout(?: -\S+)* \d\S*"
+    r"|emmake|uvx|npx|bunx|corepack|if|then|else|do|while|until|!|\{|timeout(?: -\S+)* \d\S*"
     r"|(?:uv|uv tool|pipx|poetry|pipenv|pdm|hatch|pixi|rye|devbox|conda|mamba|micromamba) run"
-    r"|bundle exec|direnv exec \S+|mise (?:exec|x)(?: \S+@\S+)*|(?:python[\d.]*|py) -m"
+    r"|(?:bundle|pnpm) exec|direnv exec \S+|mise (?:exec|x)(?: \S+@\S+)*|(?:python[\d.]*|py) -m"
     r"|nix (?:develop|shell)(?: \S+)*? (?:-c|--command)) "
 )
 _RUNS_A_STRING = re.compile(r"(?:(?:ba|z)?sh -\w*c|nix-shell(?: \S+)*? --(?:run|command)) ")
 _LONGEST_WRAPPER = 12
 _NAMES_A_PACKAGE = ("--with", "--from", "--spec", "--package", "-w", "-v", "-V")
+_TAKES_NO_VALUE = re.compile(r"--(no-.*|all-.*|frozen|locked|script|active|isolated|yes)|-y")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _DESCRIPTION = re.compile(r"[-\u2013\u2014\u2192\u2190:]|//|[-=]>")
 _GENERATORS = {"cmake", "configure", "autogen.sh", "phpize", "qmake", "emcmake", "premake5"}
 
 
 class Command(NamedTuple):
+    name: Word
     program: str
     arguments: list[Word]
     place: Place
+    lines: list[Line]
+    """Those of its snippet."""
+    is_wrapper: bool
+    """The command that it runs comes next."""
+    is_wrapped: bool
+
+    @property
+    def text(self) -> str:
+        """As the document has it, but on one line."""
+        first, last = self.name, [self.name, *self.arguments][-1]
+        parts = []
+        for line in self.lines:
+            if first.line <= line.number <= last.line:
+                start = first.column - line.column if line.number == first.line else 0
+                end = last.end - line.column if line.number == last.line else None
+                parts.append(line.text[start:end].strip().removesuffix("\\").rstrip())
+        return " ".join(parts)
 
 
 def commands(snippet: Snippet, programs: Container[str]) -> Iterator[Command]:
+    """Give every command. One of `programs` is never taken for the value of a wrapper's option."""
     if snippet.language in _SHELLS:
         start = Place(is_exact=True).enter(snippet.folder) if snippet.folder else Place()
         yield from _Script(programs, start).run(snippet)
@@ -49,6 +69,7 @@ class _Script:
         self._outer: list[Place] = []
 
     def run(self, snippet: Snippet) -> Iterator[Command]:
+        self._lines = snippet.lines
         for line in logical_lines(snippet):
             self._place = self._place._replace(is_certain=self._place.is_exact)
             words: list[Word] = []
@@ -68,23 +89,27 @@ class _Script:
             yield from self._simple(words)
 
     def _simple(self, words: list[Word]) -> Iterator[Command]:
-        place = self._place
+        place, is_wrapped = self._place, False
         while words:
-            if (program := _program(words[0])) in self._programs:  # It may be a wrapper too.
-                yield Command(program, self._before_any_description(words[1:]), place)
             head = "".join(f"{word.text} " for word in words[:_LONGEST_WRAPPER])
             if _ASSIGNMENT.match(head):
                 words = words[1:]
-            elif runner := _RUNS_A_STRING.match(head):
+                continue
+            if runner := _RUNS_A_STRING.match(head):
                 for code in words[runner[0].count(" ") :][:1]:
                     inner = Snippet([Line(code.text, code.line, code.column)], code.line)
                     yield from _Script(self._programs, place).run(inner)
                 return
-            elif wrapper := _WRAPPER.match(head):
-                words, place = self._past_options(words[wrapper[0].count(" ") :], place)
-            else:
+            program, wrapper = _program(words[0]), _WRAPPER.match(head)
+            arguments = self._before_any_description(words[1:])
+            yield Command(
+                words[0], program, arguments, place, self._lines, bool(wrapper), is_wrapped
+            )
+            if not wrapper:
                 self._note(program, [word.text for word in words[1:]])
                 return
+            words, place = self._past_options(words[wrapper[0].count(" ") :], place)
+            is_wrapped = True
 
     def _past_options(self, words: list[Word], place: Place) -> tuple[list[Word], Place]:
         while len(words) > 1 and (option := words[0].text).startswith("-"):
@@ -92,6 +117,7 @@ class _Script:
             if option in ("--directory", "--chdir", "-C"):
                 place = place.enter(following)
             is_command = _program(words[1]) in self._programs or _WRAPPER.match(f"{following} ")
+            is_command = is_command or _TAKES_NO_VALUE.fullmatch(option)
             has_value = not (is_command or "=" in option or following.startswith("-"))
             words = words[2 if has_value or option in _NAMES_A_PACKAGE else 1 :]
         return words, place

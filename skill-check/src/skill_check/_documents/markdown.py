@@ -1,24 +1,32 @@
-"""Code in Markdown and MDX.
+"""Code, links and headings in Markdown and MDX.
 
 CommonMark takes the content of an admonition, a tab or a JSX element for indented code or for HTML.
 So lines that hold only a tag are blanked first, and such content is parsed again as Markdown.
 """
 
+import functools
+import html
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pyromark
 
-from skill_check._documents.snippets import Line, Snippet, cut, lines_of
+from skill_check._documents.snippets import Line, Link, Page, Snippet, cut, lines_of
 
-_OPTIONS = pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_YAML_STYLE_METADATA_BLOCKS
+_OPTIONS = (
+    pyromark.Options.ENABLE_TABLES
+    | pyromark.Options.ENABLE_FOOTNOTES
+    | pyromark.Options.ENABLE_YAML_STYLE_METADATA_BLOCKS
+)
 _DEEPEST = 6
 _TAG_LINE = re.compile(r"\s*(</?(?!pre|code)[A-Za-z][^<>]*>|<summary>[^`]*</summary>|\s)+")
 _CONTAINER = re.compile(r"\s*(!!!|\?\?\?|===|:::|</?[A-Za-z]|\{[{%])")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _HTML_CODE = re.compile(r"<(code|pre)\b[^<>]*>([^<]+)(?=</\1>)")
+_HTML_LINK = re.compile(r"""<(?:a|img)\s[^<>]*?\b(?:href|src)=["']([^"'<>\n]+)["']""")
 _COMMENT = re.compile(r"(?s)<!--.*?(-->|$)")
+_DEFINITION = re.compile(r"[\s>]*\[([^\]]+)\]:\s*<?")
 _MYST_CODE = ("code", "code-block", "sourcecode")
 
 
@@ -56,85 +64,136 @@ def _without_tags(text: str) -> str:
     return "" if text.rstrip().endswith(">") and _TAG_LINE.fullmatch(text) else text
 
 
-def snippets(text: str, needles: Sequence[str]) -> list[Snippet]:
-    """To save time, leave out the spans and blocks that hold none of the needles."""
-    return list(_snippets(lines_of(text), re.compile("|".join(map(re.escape, needles))), 0))
+def read(text: str) -> Page:
+    reader = _Reader(text)
+    reader.read(reader.lines, 0)
+    reader.read_html_links()
+    return reader.page
 
 
-def _snippets(lines: list[Line], wanted: re.Pattern[str], depth: int) -> Iterator[Snippet]:
-    source = _Source(lines)
-    block: list[Line] | None = None
-    opening: Any = None
-    row = 0
-    for kind, detail, start, end in source.events():
-        if block is not None:
-            if kind == "End":
-                yield from _block(lines, row, opening, block, wanted, depth)
-                block = None
-            elif start < end:  # A tab that is partly indentation comes as spaces of no width.
-                block += source.cut(start, source.between(start, end).removesuffix("\n"))
-        elif kind == "Code" and wanted.search(detail):
-            written = source.between(start, end)
-            ticks = len(written) - len(written.lstrip("`"))
-            span = source.cut(start + ticks, written[ticks:-ticks])
-            span[1:] = (
-                line.from_(len(line.text) - len(line.text.lstrip("> "))) for line in span[1:]
-            )
-            yield Snippet(span, span[0].number, is_span=True)
-        elif kind == "Start" and isinstance(detail, dict) and "CodeBlock" in detail:
-            if wanted.search(source.between(start, end)):
-                block, opening, row = [], detail["CodeBlock"], source.place(start)[0]
-        elif (kind, detail) == ("Start", "HtmlBlock"):
-            yield from _html(source, start, source.between(start, end))
-        elif (kind, detail) == ("InlineHtml", "<code>"):
-            row, column = source.place(start)
-            if match := _HTML_CODE.match(lines[row].text, column):
-                yield Snippet(
-                    cut(lines, row, match.start(2), match[2]), lines[row].number, "", True
-                )
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self.page = Page([], [], [])
+        self.lines = lines_of(text)
+        self._text = text
+
+    def read(self, lines: list[Line], depth: int) -> None:
+        source = _Source(lines)
+        events = source.events()
+        is_prose = True
+        for kind, detail, start, end in events:
+            if kind == "Text":
+                if is_prose and ("/" in detail or "@" in detail):
+                    self.page.prose.extend(source.cut(start, source.between(start, end)))
+            elif kind == "Code":
+                self._span(source, start, source.between(start, end), is_prose)
+            elif kind == "End":
+                is_prose = is_prose or detail in ("Link", "Image") or "MetadataBlock" in detail
+            elif kind == "Start" and isinstance(detail, dict):
+                if "CodeBlock" in detail:
+                    row = source.place(start)[0]
+                    self._block(lines, row, detail["CodeBlock"], _code(source, events), depth)
+                elif link := detail.get("Link", detail.get("Image")):
+                    self._link(link, source.cut(start, source.between(start, end)))
+                is_prose = is_prose and detail.keys().isdisjoint(("Link", "Image", "MetadataBlock"))
+            elif (kind, detail) == ("Start", "HtmlBlock"):
+                self.page.snippets.extend(_html(source, start, source.between(start, end)))
+            elif (kind, detail) == ("InlineHtml", "<code>"):
+                row, column = source.place(start)
+                if match := _HTML_CODE.match(lines[row].text, column):
+                    span = cut(lines, row, match.start(2), match[2])
+                    self.page.snippets.append(Snippet(span, lines[row].number, is_span=True))
+
+    def _span(self, source: _Source, start: int, written: str, is_prose: bool) -> None:
+        ticks = len(written) - len(written.lstrip("`"))
+        span = source.cut(start + ticks, written[ticks:-ticks])
+        span[1:] = (line.from_(len(line.text) - len(line.text.lstrip("> "))) for line in span[1:])
+        self.page.snippets.append(Snippet(span, span[0].number, "", True, is_label=not is_prose))
+
+    def _block(
+        self, lines: list[Line], row: int, opening: Any, block: list[Line], depth: int
+    ) -> None:
+        if opening == "Indented":
+            above = (lines[index].text for index in range(row - 1, -1, -1))
+            opener = next(filter(str.strip, above), "")
+            language = ""
+            is_prose = _CONTAINER.match(opener) or any(_FENCE.match(line.text) for line in block)
+        else:
+            info = opening["Fenced"].lower()
+            language, second, *_ = [*re.findall(r"[\w+-]+", info), "", ""]
+            if language in _MYST_CODE:
+                language = second
+            is_prose = bool(re.match(r"\{[\w-]+\}", info)) and not info[1:].startswith(_MYST_CODE)
+        if is_prose and depth < _DEEPEST:
+            self.read(block, depth + 1)
+        else:
+            self.page.snippets.append(Snippet(block, lines[row].number, language))
+
+    def _link(self, link: dict[str, str], written: list[Line]) -> None:
+        destination = link["dest_url"]
+        if link["link_type"] == "Email" or "://" in destination or not written:
+            return
+        if link["link_type"] == "Inline":
+            last = written[-1]
+            places = [last.from_(start.end()) for start in re.finditer(r"\]\(\s*<?", last.text)]
+        else:
+            places = self._definitions.get(link["id"].lower(), [])
+        spelled = (place for place in reversed(places) if place.text.startswith(destination))
+        place = next(spelled, None)
+        self.page.links.append(
+            Link(destination, place._replace(text=destination) if place else written[0])
+        )
+
+    @functools.cached_property
+    def _definitions(self) -> dict[str, list[Line]]:
+        """Where each `[label]: destination` has its destination. The first of a label counts."""
+        found = ((_DEFINITION.match(line.text), line) for line in reversed(self.lines))
+        return {match[1].lower(): [line.from_(match.end())] for match, line in found if match}
+
+    def read_html_links(self) -> None:
+        if "href=" not in self._text and "src=" not in self._text:
+            return
+        code: dict[int, list[Line]] = {}
+        for line in (line for snippet in self.page.snippets for line in snippet.lines):
+            code.setdefault(line.number, []).append(line)
+        for line in lines_of(_blank_comments(self._text)):
+            for match in _HTML_LINK.finditer(line.text):
+                written = Line(match[1], line.number, match.start(1) + 1)
+                around = code.get(line.number, ())
+                if not any(0 <= written.column - c.column < len(c.text) for c in around):
+                    self.page.links.append(Link(html.unescape(match[1]), written))
 
 
-def _block(
-    lines: list[Line],
-    row: int,
-    opening: Any,
-    block: list[Line],
-    wanted: re.Pattern[str],
-    depth: int,
-) -> Iterator[Snippet]:
-    if opening == "Indented":
-        above = (lines[index].text for index in range(row - 1, -1, -1))
-        opener = next(filter(str.strip, above), "")
-        language = ""
-        is_prose = _CONTAINER.match(opener) or any(_FENCE.match(line.text) for line in block)
-    else:
-        info = opening["Fenced"].lower()
-        language, second, *_ = [*re.findall(r"[\w+-]+", info), "", ""]
-        if language in _MYST_CODE:
-            language = second
-        is_prose = bool(re.match(r"\{[\w-]+\}", info)) and not info[1:].startswith(_MYST_CODE)
-    if is_prose and depth < _DEEPEST:
-        yield from _snippets(block, wanted, depth + 1)
-    else:
-        yield Snippet(block, lines[row].number, language)
+def _code(source: _Source, events: Iterator[tuple[str, Any, int, int]]) -> list[Line]:
+    block: list[Line] = []
+    for kind, _, start, end in events:
+        if kind == "End":
+            break
+        if start < end:  # A tab that is partly indentation comes as spaces of no width.
+            block += source.cut(start, source.between(start, end).removesuffix("\n"))
+    return block
 
 
-def _html(source: _Source, start: int, html: str) -> Iterator[Snippet]:
-    visible = _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), html)
+def _blank_comments(text: str) -> str:
+    return _COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), text)
+
+
+def _html(source: _Source, start: int, written: str) -> Iterator[Snippet]:
     done = 0
-    for match in _HTML_CODE.finditer(visible):
-        start += len(html[done : match.start(2)].encode())
+    for match in _HTML_CODE.finditer(_blank_comments(written)):
+        start += len(written[done : match.start(2)].encode())
         done = match.start(2)
         code = source.cut(start, match[2])
         yield Snippet(code, code[0].number)
 
 
-def links(text: str) -> Iterator[tuple[int, str]]:
-    """Give the line and the destination of each link and image."""
-    source = _Source(lines_of(text))
-    for kind, detail, start, _ in source.events() if "](" in text or "]:" in text else ():
-        link = (
-            kind == "Start" and isinstance(detail, dict) and detail.get("Link", detail.get("Image"))
-        )
-        if link and link["link_type"] != "Email":
-            yield source.place(start)[0] + 1, link["dest_url"]
+def headings(text: str) -> Iterator[str]:
+    """Give the text of each heading, as a reader sees it."""
+    parts: list[str] | None = None
+    for kind, detail, _, _ in _Source(lines_of(text)).events():
+        if kind in ("Start", "End") and isinstance(detail, dict) and "Heading" in detail:
+            if parts is not None:
+                yield "".join(parts)
+            parts = [] if kind == "Start" else None
+        elif parts is not None and kind in ("Text", "Code"):
+            parts.append(detail)

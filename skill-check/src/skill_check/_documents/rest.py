@@ -3,17 +3,27 @@
 import re
 from collections.abc import Iterator
 
-from skill_check._documents.snippets import Line, Snippet, cut, lines_of
+from skill_check._documents.snippets import Line, Link, Page, Snippet, cut, lines_of
 
 _MARKUP = re.compile(r"\.\.(?:\s+(?:([\w:-]+)::\s*(\S*)|([\[|_]))|\s|$)")
 _CODE_DIRECTIVES = {"code", "code-block", "sourcecode", "prompt", "parsed-literal", "console"}
 _OPAQUE_DIRECTIVES = {"raw", "math", "doctest", "testcode", "testoutput", "graphviz", "mermaid"}
 _BULLET = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]|#\.)\s+)*")
-_SPAN = re.compile(r"``([^`]+)``|:(?:command|code|samp|literal|program|kbd):`([^`]+)`")
+_SPAN = re.compile(r"``([^`]+)``|:(?:command|code|file|samp|literal|program|kbd):`([^`]+)`")
+_LINK = re.compile(r"<([^<>\s`]*[^<>\s`_])>`_")
 
 
-def snippets(text: str) -> list[Snippet]:
-    return list(_snippets(lines_of(text)))
+def read(text: str) -> Page:
+    lines = lines_of(text)
+    snippets = list(_snippets(lines))
+    code = {line.number for snippet in snippets if not snippet.is_span for line in snippet.lines}
+    links = [
+        Link(match[1], Line(match[1], line.number, match.start(1) + 1))
+        for line in lines
+        if "`_" in line.text and line.number not in code
+        for match in _LINK.finditer(line.text)
+    ]
+    return Page(snippets, links, [])
 
 
 def _snippets(lines: list[Line]) -> Iterator[Snippet]:

@@ -1,4 +1,4 @@
-"""The pieces of a document that are code."""
+"""The pieces of a document, each with its place."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ class Line(NamedTuple):
 
 
 class Snippet(NamedTuple):
+    """A piece of code."""
+
     lines: list[Line]
     start: int
     """The line of its fence or directive, or else its first."""
@@ -21,6 +23,21 @@ class Snippet(NamedTuple):
     is_span: bool = False
     folder: str = ""
     """Where a workflow runs it."""
+    is_label: bool = False
+    """It is the text of a link."""
+
+
+class Link(NamedTuple):
+    destination: str
+    written: Line
+    """The destination as the document spells it, or the start of the link if that is elsewhere."""
+
+
+class Page(NamedTuple):
+    snippets: list[Snippet]
+    links: list[Link]
+    prose: list[Line]
+    """The plain text that could hold a path."""
 
 
 def lines_of(text: str) -> list[Line]:

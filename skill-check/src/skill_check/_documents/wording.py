@@ -9,6 +9,10 @@ _STAND_IN = re.compile(
     r"|(your|my|some|the)[-_].*|(target|task|command|cmd|script|session|recipe|goal|rule|env)"
     r"([-_]?name|\d)?|name|targets)"
 )
+_USUAL = re.compile(
+    r"(build|check|clean|coverage|deploy|dev|fmt|format|install|lint|run|serve|start|test|watch"
+    r"|type-?check)(:.*)?"
+)
 _ENGLISH = frozenset(
     "a an the it its them they this that these those your you our we me my any some of to and or"  # noqa: SIM905
     " is are was be been will would can should must for with from in on at as by if so not no"
@@ -24,6 +28,11 @@ def is_pattern(target: str) -> bool:
 def is_stand_in(target: str) -> bool:
     """It could be a name, but is more often an example: `TARGET`, `foo`, `my-task`."""
     return bool(_STAND_IN.fullmatch(target))
+
+
+def is_in_any_project(target: str) -> bool:
+    """So many projects have it that a guide may give it as an example: `test`, `build:prod`."""
+    return bool(_USUAL.fullmatch(target))
 
 
 def is_sentence(words: Sequence[str]) -> bool:

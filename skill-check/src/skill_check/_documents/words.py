@@ -76,5 +76,6 @@ def _split(line: Line) -> tuple[list[Word], re.Pattern[str] | None]:
             words.append(Word(token[0], line.number, column, is_operator=True))
         elif token["word"]:
             text = _QUOTING.sub(lambda part: part[part.lastindex or 0], token[0])
-            words.append(Word(text, line.number, column + (token[0][0] in "'\""), False, gap))
+            start, end = column + (token[0][0] in "'\""), line.column + last
+            words.append(Word(text, line.number, start, after_a_gap=gap, end=end))
     return words, skip_to

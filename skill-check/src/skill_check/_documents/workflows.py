@@ -6,14 +6,14 @@ from typing import Any
 
 import yaml
 
-from skill_check._documents.snippets import Line, Snippet, lines_of
+from skill_check._documents.snippets import Line, Page, Snippet, lines_of
 from skill_check._repository import UnreadableError
 
 _EXPRESSION = re.compile(r"\$\{\{.*?\}\}")
 _ELSEWHERE = "a checkout of another repository"
 
 
-def snippets(path: str, text: str) -> list[Snippet]:
+def read(path: str, text: str) -> Page:
     try:
         root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.YAMLError as error:
@@ -23,7 +23,7 @@ def snippets(path: str, text: str) -> list[Snippet]:
     lines = lines_of(_EXPRESSION.sub(lambda match: "$" * len(match[0]), text))
     jobs = _mapping(_get(root, "jobs")).values()
     found = {s.start: s for job in jobs for s in _steps(lines, root, job)}  # Aliases repeat steps.
-    return list(found.values())
+    return Page(list(found.values()), [], [])
 
 
 def _steps(lines: list[Line], root: Any, job: Any) -> Iterator[Snippet]:

@@ -1,7 +1,4 @@
-"""The one way to the files. Paths are relative to the root, which is ".", and none leads outside.
-
-git is never run, because a repository's configuration can make it run other programs.
-"""
+"""The one way to the files. Paths are relative to the root, which is ".", and none leads outside."""
 
 import fnmatch
 import functools
@@ -13,6 +10,7 @@ from pathlib import Path
 
 from skill_check._findings import UNREADABLE, CheckError, Problem
 from skill_check._repository.gitignore import Patterns
+from skill_check._repository.history import History
 
 LARGEST_FILE = 4 << 20
 _NEVER_ENTERED = {".git", ".hg", ".jj", ".nox", ".svn", ".tox", "node_modules", "site-packages"}
@@ -64,6 +62,7 @@ class Repository:
         self._prefix = f"{root}/".replace("//", "/")
         self.problems: list[Problem] = []
         """Files and folders that could not be read."""
+        self.history = History(root)
         self._listings: dict[str, frozenset[str]] = {}
 
     def real(self, path: str) -> str | None:
@@ -118,6 +117,29 @@ class Repository:
             raise UnreadableError(path, "is binary or UTF-16; save it as UTF-8")
         return text
 
+    def write(self, path: str, content: bytes) -> None:
+        """Replace a file in one step, so that a failure leaves it whole."""
+        import shutil
+
+        if (real := self.real(path)) is None:
+            raise CheckError(f"{path} would be outside the repository")
+        file = self.root / real
+        draft = file.with_name(f".skill-check-{os.getpid()}")
+        try:
+            if file.exists() and not os.access(file, os.W_OK):
+                raise CheckError(f"{path} is read-only")
+            with draft.open("xb") as opened:
+                try:
+                    opened.write(content)
+                    opened.flush()
+                    if file.exists():
+                        shutil.copymode(file, draft)
+                    draft.replace(file)
+                finally:
+                    draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise CheckError(f"{path} cannot be written: {error.strerror}") from None
+
     @functools.cached_property
     def _tree(self) -> list[tuple[str, list[str], "_Ignores"]]:
         tree = []
@@ -155,11 +177,57 @@ class Repository:
             if not _is_ignored(path := join(folder, name), ignores)
         )
 
-    def _ignores(self, outer: "_Ignores", folder: str, file: str) -> "_Ignores":
+    def ending_with(self, path: str) -> list[str]:
+        """List the files and folders whose last names are those of this path."""
+        named = self._by_name.get(posixpath.basename(path), ())
+        return [found for found in named if f"/{found}".endswith(f"/{path}")]
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for folder, names, _ in self._tree:
+            found.setdefault(posixpath.basename(folder), []).append(folder)
+            prefix = "" if folder == "." else f"{folder}/"
+            for name in names:
+                found.setdefault(name, []).append(prefix + name)
+        return found
+
+    def is_untracked_place(self, path: str) -> bool:
+        """Whether a checkout says nothing of it, since git ignores it or it is in a submodule."""
+        ignores: _Ignores = ()
+        for place in reversed(list(ancestors(path))):
+            if place in self._submodules or posixpath.basename(place) in _NEVER_ENTERED:
+                return True
+            if _is_ignored(f"{place}/", ignores):
+                return True
+            ignores = self._ignores_in.get(place, ignores)
+        return _is_ignored(path, ignores)
+
+    @functools.cached_property
+    def _ignores_in(self) -> dict[str, "_Ignores"]:
+        return {folder: ignores for folder, _, ignores in self._tree}
+
+    @functools.cached_property
+    def _submodules(self) -> set[str]:
+        return set(re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", self._read_if_there(".gitmodules")))
+
+    def is_called(self, name: str) -> bool:
+        """Whether a clone would have this name. A checkout may have its owner's in front."""
+        return any(re.search(rf"(?i)(^|__|\+){re.escape(name)}$", own) for own in self._own_names)
+
+    @functools.cached_property
+    def _own_names(self) -> set[str]:
+        config = self._read_if_there(".git/config")
+        return {self.root.name, *re.findall(r"(?m)^\s*url = .*/(.+?)(?:\.git)?/?$", config)}
+
+    def _read_if_there(self, path: str) -> str:
         try:
-            lines = self.read(file).split("\n")
+            return self.read(path)
         except UnreadableError:
-            return outer
+            return ""
+
+    def _ignores(self, outer: "_Ignores", folder: str, file: str) -> "_Ignores":
+        lines = self._read_if_there(file).split("\n")
         return ((0 if folder == "." else len(folder) + 1, Patterns(lines)), *outer)
 
 

@@ -5,15 +5,14 @@ import re
 from collections.abc import Sequence
 
 from skill_check._repository import Repository, ancestors, join, parent
+from skill_check._repository.audience import is_agent_file
 from skill_check._repository.gitignore import Patterns
 
 _DOCUMENT = re.compile(
-    r"(?is).*\.(md|mdx|mdc|markdown|rst)|readme(\.txt)?|\.(cursor|windsurf|cline|roo)rules|.*\.ya?ml"
+    r"(?is).*\.(md|mdx|mdc|markdown|rst|ya?ml)|readme(\.txt)?|\.(cursor|windsurf|cline|roo)rules"
+    r"|\.goosehints"
 )
 _WORKFLOW = re.compile(r"\.(github|gitea|forgejo)/workflows/[^/]+\.ya?ml")
-_AGENT_FILE = re.compile(
-    r"(AGENTS?|CLAUDE|GEMINI|SKILL|copilot-instructions)\.md|\.\w+rules|.*\.mdc"
-)
 
 _RECORDS = (
     r"change-?logs?(\.d)?|changes|changesets?|history|news|news-?fragments|whats-?new"
@@ -30,10 +29,6 @@ _VENDORED = re.compile(r"vendor(ed|s)?|third-?party|3rd-?party|extern(als?)?|dep
 
 def is_workflow(path: str) -> bool:
     return bool(_WORKFLOW.fullmatch(path))
-
-
-def is_agent_file(path: str) -> bool:
-    return bool(_AGENT_FILE.fullmatch(posixpath.basename(path)))
 
 
 def is_vendored(path: str) -> bool:
@@ -53,7 +48,7 @@ def documents(repository: Repository, include: Sequence[str], exclude: Sequence[
 
 def _is_record(repository: Repository, path: str) -> bool:
     """It tells of the past or of the future. A skill or a command about planning does neither."""
-    if is_agent_file(path) or re.search(r"(^|/)\.\w+/(commands|agents|prompts|rules)/", path):
+    if is_agent_file(path):
         return False
     for folder in ancestors(parent(path)):
         if _RECORD_FOLDER.fullmatch(_plain(posixpath.basename(folder))):

@@ -21,6 +21,8 @@ class Word(NamedTuple):
     is_operator: bool = False
     after_a_gap: bool = False
     """Several spaces come before it, as before a column of descriptions."""
+    end: int = 0
+    """The column after it, and after its closing quote."""
 
 
 class Place(NamedTuple):
@@ -66,6 +68,9 @@ class Answer(NamedTuple):
     """If not, a `missing` or an `empty` is only a warning."""
     is_final: bool = False
     """It says where the target went, so what other task files have is beside the point."""
+    suggestions: tuple[str, ...] = ()
+    replacement: str = ""
+    """What the document should say in its place, if that is certain."""
 
 
 NOT_A_TARGET = Answer(Verdict.UNKNOWN, "it is not the name of a task")

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, UnreadableError, ancestors, join, parent
-from skill_check._repository.selection import is_agent_file, is_vendored
+from skill_check._repository.audience import Audience, audience_of, is_agent_file
+from skill_check._repository.selection import is_vendored
 from skill_check._subjects.directions import Directions, Pointing
 from skill_check._subjects.interface import (
     NOT_A_TARGET,
@@ -27,11 +28,8 @@ from skill_check._subjects.interface import (
 )
 
 _BEST_FIRST = (Verdict.EXISTS, Verdict.UNKNOWN, Verdict.EMPTY, Verdict.MISSING)
-_FOR_DEVELOPERS = re.compile(
-    r"(?i)(^|/)(agents|claude|gemini|contributing|development|hacking)\.\w+$"
-)
-_BESIDE_THE_CODE = re.compile(r"(?i)(^|/)(readme|developing|develop|testing|building)(\.\w+)?$|^\.")
 _THROWAWAY = re.compile(r"(?i)(^|/)_*(test-?data|fixtures?|templates?|scaffold\w*)_*/")
+_SPEAKS_FOR_THE_ROOT = re.compile(r"[^/]+|\.(?!.*/SKILL\.md$).*")
 _PACKAGE_NAME = re.compile(r'(?m)(?:"name": *|^name *= *)"([^"]+)"')
 
 
@@ -91,7 +89,7 @@ class Resolver:
     def _shows_a_sample(self, document: str) -> bool:
         """A manual for the repository's own developers would be quoting the real file."""
         sample = self._runner.sample
-        if sample is None or _FOR_DEVELOPERS.search(document):
+        if sample is None or audience_of(document) is Audience.MAINTAINERS:
             return False
         return bool(sample.search(self._repository.read(document)))
 
@@ -129,7 +127,7 @@ class Resolver:
         # An earlier step may write the file, and an empty folder is a submodule's place.
         may_appear = place.is_exact or place.is_configured or not self._repository.names_in(folder)
         may_appear |= any(self._runner.generator(self._repository, f) for f in ancestors(folder))
-        is_ours = _is_for_contributors(document) or any(map(self._is_called, place.cloned))
+        is_ours = _is_for_contributors(document) or any(map(self._repository.is_called, place.cloned))
         is_missing = not (may_appear or call.file) and (is_ours or self._is_in_use)
         return self._no_task_file(folder, call, is_missing=is_missing)
 
@@ -148,11 +146,11 @@ class Resolver:
         document, line, place, call, _ = question
         if call.file or place.is_configured:
             return False
-        if is_agent_file(document) and parent(document) in (".", ".github", ".claude"):
+        if is_agent_file(document) and _SPEAKS_FOR_THE_ROOT.fullmatch(document):
             return True
         directions = self._directions(document)
         folder = directions.last_move(line)[1].rstrip("/")
-        return folder in directions.cloned(line) and self._is_called(folder)
+        return folder in directions.cloned(line) and self._repository.is_called(folder)
 
     def _beside_others(
         self, question: _Question, found: Resolution, others: list[tuple[Site, Definition]]
@@ -165,7 +163,7 @@ class Resolver:
         where = f"{other.path}:{other.line}"
         if pointing is Pointing.CLEARLY:
             return _unknown(f"the document points to {site.folder}, which has it at {where}")
-        is_ours = _is_for_contributors(document) and not _THROWAWAY.search(document)
+        is_ours = _is_for_contributors(document)
         if not is_ours and any(_THROWAWAY.search(site.file) for site, _ in others):
             return _unknown("a sample project has it, and the document may mean one like that")
         answer = found.answer._replace(
@@ -191,7 +189,7 @@ class Resolver:
         for manifest in ("package.json", "pyproject.toml", "Cargo.toml"):
             with contextlib.suppress(UnreadableError):
                 if name := _PACKAGE_NAME.search(self._repository.read(join(folder, manifest))):
-                    return [] if self._is_called(name[1]) else [name[1]]
+                    return [] if self._repository.is_called(name[1]) else [name[1]]
         return []
 
     def _no_task_file(self, folder: str, call: Invocation, *, is_missing: bool) -> Resolution:
@@ -207,24 +205,10 @@ class Resolver:
         for folder in place.folders:
             first, _, rest = folder.partition("/")
             if first in place.cloned:
-                found += [join(rest or ".")] if self._is_called(first) else []
+                found += [join(rest or ".")] if self._repository.is_called(first) else []
             else:
                 found += (join(start, folder) for start in starts)
         return [folder for folder in dict.fromkeys(found) if self._repository.is_folder(folder)]
-
-    def _is_called(self, name: str) -> bool:
-        """A checkout's folder often has its owner in front, as in `owner__name`."""
-        return any(re.search(rf"(?i)(^|__|\+){re.escape(name)}$", own) for own in self._own_names)
-
-    @functools.cached_property
-    def _own_names(self) -> set[str]:
-        """What a clone of this repository would be called."""
-        try:
-            config = self._repository.read(".git/config")
-        except UnreadableError:
-            config = ""
-        remotes = re.findall(r"(?m)^\s*url = .*/(.+?)(?:\.git)?/?$", config)
-        return {name.lower() for name in (self._repository.root.name, *remotes)}
 
     def _ask(
         self, folders: list[str], place: Place, call: Invocation, target: str
@@ -319,8 +303,7 @@ class Resolver:
 
 def _is_for_contributors(document: str) -> bool:
     """Such a document is about this repository. A guide for users may be about their projects."""
-    patterns = (_FOR_DEVELOPERS, _BESIDE_THE_CODE)
-    return any(pattern.search(document) for pattern in patterns)
+    return audience_of(document) >= Audience.DEVELOPERS
 
 
 def _unknown(reason: str) -> Resolution:

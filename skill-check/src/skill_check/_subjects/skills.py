@@ -2,31 +2,33 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
-from skill_check._findings import Problem
-from skill_check._repository import Repository, join, parent
+from skill_check._findings import Citation, Kind, Problem, Verdict
+from skill_check._repository import parent
+from skill_check._subjects.paths.anchors import NO_SUCH_ANCHOR
 
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 _LONGEST_FRONTMATTER = 20_000
 _LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
-_NOT_A_FILE = re.compile(r"^([a-zA-Z][\w+.-]*:|[/~])|[<>{}$*]|\.\.\.|^[^./]*$")
-"""A URL, a site's route, a template, or a bare word such as the `url` of an example."""
+CODES = ("skill-frontmatter", "skill-link")
 
 
-def problems(
-    repository: Repository, path: str, text: str, links: Iterable[tuple[int, str]]
-) -> Iterator[Problem]:
+def frontmatter_problems(path: str, text: str) -> Iterator[Problem]:
     for line, message in _frontmatter_faults(text, posixpath.basename(parent(path))):
         yield Problem(path, line, "skill-frontmatter", message)
-    for line, link in links:
-        file = unquote(re.split("[#?]", link)[0])
-        places = [join(folder, file) for folder in (parent(path), ".")]
-        inside = not places[0].startswith("../")
-        if inside and not _NOT_A_FILE.search(file) and not any(map(repository.exists, places)):
-            yield Problem(path, line, "skill-link", f"the link to {file} leads to no file")
+
+
+def link_problem(citation: Citation) -> Problem | None:
+    """A skill's linked files are part of it, so one that is missing is a fault of the skill."""
+    is_broken = citation.kind is Kind.LINK and citation.verdict is Verdict.MISSING
+    if not is_broken or citation.reason.endswith(NO_SUCH_ANCHOR):
+        return None
+    file = citation.target.partition("#")[0]
+    why = "" if citation.reason.startswith("there is no") else f", as {citation.reason}"
+    message = f"the link to {file} leads to no file{why}"
+    return Problem(citation.path, citation.line, "skill-link", message)
 
 
 def _frontmatter_faults(text: str, folder: str) -> Iterator[tuple[int, str]]:

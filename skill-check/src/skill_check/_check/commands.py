@@ -1,0 +1,74 @@
+"""The targets that a document's commands cite."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from skill_check._check.judged import Judged
+from skill_check._documents import wording
+from skill_check._documents.commands import Command
+from skill_check._documents.sentences import Sentences
+from skill_check._documents.snippets import Snippet
+from skill_check._findings import Citation, Verdict
+from skill_check._repository import Repository
+from skill_check._repository.audience import Audience, audience_of
+from skill_check._subjects.interface import NOT_A_TARGET
+from skill_check._subjects.mention import Tone
+from skill_check._subjects.resolver import Resolver
+from skill_check._subjects.runners import RUNNERS, load_runner
+
+
+class Commands:
+    def __init__(self, repository: Repository, runners: Sequence[str]) -> None:
+        self.programs = {program: name for name in runners for program in RUNNERS[name]}
+        self.resolver = functools.cache(lambda name: Resolver(repository, load_runner(name)))
+
+    def judge(
+        self, document: str, snippet: Snippet, command: Command, sentences: Sentences
+    ) -> Iterator[Judged]:
+        for judged in self._targets(document, command):
+            if judged.citation.verdict is Verdict.EXISTS or command.place.is_exact:
+                yield judged
+            elif not sentences.denies(snippet):
+                yield self._in_context(judged, command, sentences)
+
+    def _in_context(self, judged: Judged, command: Command, sentences: Sentences) -> Judged:
+        """The words around a command may show that it is not meant for this repository, today."""
+        citation, place = judged.citation, (command.name.line, command.name.column)
+        if citation.verdict is Verdict.UNKNOWN:
+            return judged
+        audience, tone = audience_of(citation.path), sentences.tone(*place)
+        if sentences.proposes(*place):
+            reason = "the document proposes to add it"
+        elif audience is not Audience.MAINTAINERS and Tone.FOREIGN in tone:
+            reason = "the document may mean the reader's own project"
+        else:
+            is_example = audience is not Audience.MAINTAINERS and Tone.EXAMPLE in tone
+            if audience <= Audience.USERS:
+                is_example = is_example or sentences.speaks_of_the_readers_project
+            is_example = is_example and wording.is_in_any_project(citation.target)
+            is_doubtful = is_example or audience is Audience.NOBODY
+            return judged._replace(is_sure=judged.is_sure and not is_doubtful)
+        return Judged(citation._replace(verdict=Verdict.UNKNOWN, reason=reason, suggestions=()))
+
+    def _targets(self, document: str, command: Command) -> Iterator[Judged]:
+        if (name := self.programs.get(command.program)) is None:
+            return
+        resolver = self.resolver(name)
+        shown = "make" if name == "make" else command.program
+        for call in load_runner(name).parse(command.program, command.arguments):
+            words = [word for word in call.targets if not wording.is_pattern(word.text)]
+            found = [resolver.resolve(document, command.place, call, word.text) for word in words]
+            exist = [resolution.answer.verdict is Verdict.EXISTS for resolution in found]
+            texts = [word.text for word in words]
+            is_prose = (wording.is_sentence(texts) and not all(exist)) or (
+                wording.could_be_sentence(texts) and not any(exist)
+            )
+            for word, resolution, exists in zip(words, found, exist, strict=True):
+                answer, sites = resolution
+                is_example = is_prose or (not exists and wording.is_stand_in(word.text))
+                if answer is not NOT_A_TARGET and not is_example:
+                    near = resolver.nearest(word.text, sites) if resolution.fails else ()
+                    place = (document, word.line, word.column)
+                    verdict = (answer.verdict, answer.reason, near)
+                    citation = Citation(*place, shown, word.text, *verdict, text=command.text)
+                    yield Judged(citation, answer.is_sure)

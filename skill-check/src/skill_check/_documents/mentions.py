@@ -1,0 +1,90 @@
+"""Every path that a page names."""
+
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from urllib.parse import unquote
+
+from skill_check._documents import trees
+from skill_check._documents.commands import Command
+from skill_check._documents.names import has_extension, path_in
+from skill_check._documents.operands import operands
+from skill_check._documents.snippets import Line, Link, Page, Snippet
+from skill_check._subjects.mention import Mention, Role
+
+_TREE_LANGUAGES = {"", "text", "txt", "plain", "plaintext", "tree", "none", "sh", "bash", "shell"}
+_WORD = re.compile(r"""(?<![^\s("'])(@?)([^\s()"',;]*[^\s()"',;.:!?])""")
+_NOT_A_FILE = re.compile(r"^([a-zA-Z][\w+.-]*:|//|~|www\.)|[<>{}$*\\`]|\.\.\.")
+_COMMENT = re.compile(r"(^|\s)(#|//) ")
+_ITEM = re.compile(r"\s*([-*+|]|\d+[.)])\s")
+
+
+def in_snippet(snippet: Snippet, commands: Iterable[Command], runners: Container[str]) -> Iterator[Mention]:
+    if snippet.is_span and not snippet.folder and not snippet.lines[1:]:
+        line = snippet.lines[0]
+        if len(line.text.split()) == 1:
+            yield from () if snippet.is_label else _span(line.from_(line.text.startswith(" ")))
+            return
+    is_tree = not (snippet.is_span or snippet.folder) and snippet.language in _TREE_LANGUAGES
+    if not (snippet.is_span or snippet.folder):
+        comments = ((line, _COMMENT.search(line.text)) for line in snippet.lines if "/" in line.text)
+        for line, comment in comments:
+            yield from _in_text(line.from_(comment.end()), has_imports=False) if comment else ()
+    if drawn := list(trees.entries(snippet) if is_tree else ()):
+        yield from drawn
+    else:
+        for command in commands:
+            yield from operands(command, is_a_runner=command.program in runners)
+
+
+def _span(line: Line) -> Iterator[Mention]:
+    skipped = len(line.text) - len(line.text.removeprefix("@./").removeprefix("/"))
+    text, number, column = line.from_(min(skipped, 1))
+    if path := path_in(text.strip()):
+        part = text[len(path) :].strip()
+        is_test = part.startswith("::") and path.endswith(".py")
+        if not line.text.startswith("/") or "/" in path.rstrip("/") or has_extension(path):
+            yield Mention(Role.SPAN, path, path, number, column, part=part if is_test else "")
+
+
+def in_prose(page: Page, *, has_imports: bool) -> Iterator[Mention]:
+    for line in page.prose:
+        yield from _in_text(line, has_imports=has_imports)
+    yield from filter(None, map(_link, page.links))
+
+
+def _in_text(line: Line, *, has_imports: bool) -> Iterator[Mention]:
+    for word in _WORD.finditer(line.text):
+        path, column = path_in(word[2]), line.column + word.start(2)
+        if word[1] and has_imports and path:
+            yield Mention(Role.IMPORT, path, path, line.number, column)
+        elif not word[1] and "/" in path.rstrip("/") and (has_extension(path) or word[2][-1] == "/"):
+            yield Mention(Role.PROSE, path, path, line.number, column)
+
+
+def _link(link: Link) -> Mention | None:
+    destination, (written, number, column) = link
+    # Cursor's rules put `mdc:` before a path from the root.
+    skipped = len("mdc:") if destination.startswith("mdc:") else 0
+    spelled = re.split(r"[#?]|(?<=\w):\d[\d:+-]*$", destination[skipped:])[0]
+    if not destination or _NOT_A_FILE.search(spelled):
+        return None
+    anchor = "".join(unquote(destination).partition("#")[1:])
+    if written != destination:
+        return Mention(Role.LINK, unquote(spelled), "", number, column, part=anchor)
+    return Mention(Role.LINK, unquote(spelled), spelled, number, column + skipped, part=anchor)
+
+
+def grouped(mentions: Iterable[Mention], lines: Sequence[str]) -> Iterator[Mention]:
+    """Group the paths that begin the items of one list or table, and the others by their line."""
+    lists: dict[int, int] = {}
+    start = 0
+    for number, line in enumerate(lines, 1):
+        if _ITEM.match(line):
+            start = start or number
+            lists[number] = start
+        elif not line.startswith((" ", "\t")):
+            start = 0
+    for mention in sorted(mentions, key=lambda mention: (mention.line, mention.column)):
+        if mention.role in (Role.SPAN, Role.PROSE):
+            mention = mention._replace(group=lists.pop(mention.line, -mention.line))  # noqa: PLW2901
+        yield mention

@@ -1,0 +1,90 @@
+"""The scripts, modules, tests and other paths on a command line."""
+
+import re
+from collections.abc import Iterator
+
+from skill_check._documents.commands import Command
+from skill_check._documents.names import has_extension, path_in
+from skill_check._subjects.interface import Word
+from skill_check._subjects.mention import Mention, Role
+
+_SCRIPT = re.compile(r".*\.(sh|bash|zsh|py|rb|pl|php|[cm]?[jt]s|tsx|ps1|bat|go|lua|tcl)")
+_PYTHON = re.compile(r"python[\d.]*|py|pypy3?|uv|coverage")
+_INTERPRETERS = {
+    *("bash", "sh", "zsh", "source", ".", "node", "tsx", "ts-node", "vite-node", "deno", "bun"),
+    *("ruby", "perl", "php", "pwsh", "powershell", "lua", "go", "streamlit"),
+}
+_TEST_RUNNERS = {"pytest", "py.test", "jest", "vitest", "mocha", "rspec", "bats", "phpunit"}
+_HAVE_A_TEST_COMMAND = {"go", "bun", "deno", "playwright", "npm", "pnpm", "yarn", "rails"}
+_SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
+_READERS = {"cat", "cd", "pushd", "less", "head", "tail", "chmod", "ruff", "mypy", "black"}
+_NAME_NO_PATHS = {
+    *("git", "gh", "mkdir", "touch", "rm", "echo", "printf", "curl", "wget", "brew", "sed", "ssh"),
+    *("export", "ollama", "scp", "tar", "unzip", "test", "[", "jq"),
+}
+"""Their arguments are branches, text, other machines' files, or files that they make."""
+_READS = {"-r", "--requirement", "-f", "--file", "--config", "--script"}
+_WRITES = re.compile(r"-o|-t|--(out|dest|save|log|report|junit|html|basetemp|ignore|exclude).*")
+_MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*")
+
+
+def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
+    """A task runner's own words are not paths, though a test's or a script's may be among them."""
+    program, words = command.program, command.arguments
+    texts = [word.text for word in words]
+    if path := path_in(command.name.text):
+        is_run = command.is_wrapped or path.startswith("./") or "".join(texts[:1]).startswith("-")
+        if is_run and _SCRIPT.fullmatch(path):
+            yield _mention(command, Role.SCRIPT, command.name, path)
+        elif "/" in path:
+            yield _mention(command, Role.ARGUMENT, command.name, path)
+    if _PYTHON.fullmatch(program) or program in _SERVERS:
+        yield from _modules(command)
+    if command.is_wrapper or program in _NAME_NO_PATHS:
+        return
+    is_test = program in _TEST_RUNNERS or (program in _HAVE_A_TEST_COMMAND and "test" in texts[:2])
+    if is_a_runner and not is_test and program not in _INTERPRETERS:
+        return
+    runs_a_script = program in _INTERPRETERS or bool(_PYTHON.fullmatch(program))
+    for index, (previous, word) in enumerate(zip(["", *texts], words, strict=False)):
+        if not (path := path_in(word.text)) or _WRITES.fullmatch(previous):
+            continue
+        if is_test and previous not in ("-k", "-m", "-run"):
+            yield _test(command, word, path)
+        elif runs_a_script and _SCRIPT.fullmatch(path):
+            yield _mention(command, Role.SCRIPT, word, path)
+        elif program in _READERS or previous in _READS or (program == "cp" and texts[index + 1 :]):
+            yield _mention(command, Role.INPUT, word, path)
+        elif "/" in path and program not in ("cp", "mv", "ln"):
+            yield _mention(command, Role.ARGUMENT, word, path)
+        runs_a_script = False
+
+
+def _mention(command: Command, role: Role, word: Word, path: str, part: str = "") -> Mention:
+    return Mention(
+        role, path, path, word.line, word.column, command.place, part, command=command.text
+    )
+
+
+def _test(command: Command, word: Word, path: str) -> Mention:
+    part = word.text[len(path) :]
+    if command.program == "go" and not part:
+        pattern = re.search(r""" -run[ =]['"]?([^\s'"]+)""", command.text)
+        part = f" -run {pattern[1]}" if pattern else ""
+    is_named = has_extension(path) or path.endswith("/") or path.startswith("./") or "test" in path
+    role = Role.TEST if is_named else Role.ARGUMENT
+    return _mention(command, role, word, path, part if part.startswith(("::", " -run")) else "")
+
+
+def _modules(command: Command) -> Iterator[Mention]:
+    """Find the module after `python -m`, or the one in `uvicorn shop.api:app`."""
+    previous = ""
+    for word in command.arguments:
+        name, colon, _ = word.text.partition(":")
+        is_module = bool(colon) if command.program in _SERVERS else previous in ("-m", "--module")
+        if is_module and _MODULE.fullmatch(name):
+            yield _mention(command, Role.MODULE, word, name.replace(".", "/"))._replace(written=name)
+            return
+        if command.program not in _SERVERS and not re.match(r"-|run$", word.text):
+            return  # What follows is for the script or the program.
+        previous = word.text

@@ -1,0 +1,199 @@
+"""What speaks for and against an absent path being stale."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from skill_check._repository import Repository, ancestors, join, parent
+from skill_check._repository.audience import Audience, audience_of, is_agent_file, is_in_a_site
+from skill_check._subjects.mention import Mention, Role, Tone, ToneOf
+from skill_check._subjects.paths.search import Found
+
+
+class Evidence(NamedTuple):
+    place: str
+    """Where it would be."""
+    absent_part: str
+    """The end of that path, from the first name that does not exist."""
+    depth: int
+    """How many of the folders that the document names on the way to it exist."""
+    has_parent: bool
+    removed: str
+    """The path as git's history has it, if it does."""
+    is_exact: bool
+    """The history has it from one of the document's folders, and not just with the same ending."""
+    was_cited: bool
+    """The document named it while it existed."""
+    is_line_unchanged: bool
+    """The whole line was there then, so it does not speak of the removal."""
+    recased: str
+    """A path that differs only in case."""
+    twins: Sequence[str]
+    """Files beside it that differ only in the extension, or by a letter or two."""
+    namesakes: Sequence[str]
+    """Files of its name in other folders."""
+    is_elsewhere: bool
+    """One of those ends with the whole path, so the document may only have shortened it."""
+    siblings: tuple[int, int]
+    """How many other paths of its list or tree exist, and how many there are."""
+    is_about_elsewhere: bool
+    """Most of the document's other paths are absent too, as in a guide to another project."""
+    audience: Audience
+    is_for_an_agent: bool
+    is_in_a_site: bool
+    tone: Tone
+    is_made: bool
+    """Some part of the document makes it."""
+
+    @property
+    def has_another_extension(self) -> bool:
+        stem, extension = posixpath.splitext(self.place)
+        twins = map(posixpath.splitext, self.twins)
+        return any(other == stem and extension and its for other, its in twins)
+
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        namesakes = self.namesakes if len(self.namesakes) <= 2 else ()
+        return tuple(dict.fromkeys(filter(None, [self.recased, *self.twins, *namesakes])))[:3]
+
+
+class Witness:
+    """Gathers the evidence about the absent paths of one document."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        document: str,
+        mentions: Sequence[Mention],
+        results: Sequence[Found],
+        tone_of: ToneOf,
+    ) -> None:
+        self._repository = repository
+        self._document = document
+        self._tone_of = functools.cache(tone_of)
+        self._groups: dict[int, dict[str, bool]] = {}
+        self._alike: dict[str, list[Mention]] = {}
+        nested = {}
+        for mention, found in zip(mentions, results, strict=True):
+            if mention.role in (Role.SPAN, Role.PROSE) and not mention.path.endswith("/"):
+                self._alike.setdefault(posixpath.basename(mention.path), []).append(mention)
+            exists = found.exists or bool(found.elsewhere)
+            if mention.group:
+                self._groups.setdefault(mention.group, {})[mention.path] = exists
+            if "/" in mention.path.strip("./") and re.search(r"/$|\.\w+$", mention.path):
+                nested[mention.path] = exists
+        self._is_about_elsewhere = len(nested) >= 4 and sum(nested.values()) * 3 < len(nested)
+        self._audience = audience_of(document)
+
+    def evidence(self, mention: Mention, found: Found) -> Evidence | None:
+        """None means that a checkout cannot tell, since it would not hold the path."""
+        repository = self._repository
+        if found.elsewhere and repository.history.removed.keys().isdisjoint(found.places):
+            if mention.role not in (Role.SCRIPT, Role.TEST) or self._points_to(mention, found):
+                return None
+        if not found.places or any(map(repository.is_untracked_place, found.places)):
+            return None
+        depths = [self._depth(*pair) for pair in zip(found.starts, found.places, strict=True)]
+        place = found.places[depths.index(max(depths))]
+        removed, is_exact = self._in_history(mention, found.places)
+        group = self._groups.get(mention.group, {})
+        others = [m for m in self._alike.get(posixpath.basename(mention.path), ()) if m != mention]
+        tone = self._tone_of(mention)
+        if mention.command and mention.role is not Role.ARGUMENT:
+            tone &= ~(Tone.MADE | Tone.ADDED)  # That is said of what the command does.
+        return Evidence(
+            place,
+            place.removeprefix(f"{next(filter(repository.is_folder, ancestors(place)))}/"),
+            max(depths),
+            repository.is_folder(parent(place)),
+            removed,
+            is_exact,
+            bool(removed) and self._was_cited(mention, removed),
+            bool(removed) and self._is_line_unchanged(mention, removed),
+            self._recased(place),
+            self._twins(place),
+            repository.ending_with(posixpath.basename(place)),
+            bool(found.elsewhere),
+            (sum(group.values()), max(len(group) - 1, 0)),
+            self._is_about_elsewhere,
+            self._audience,
+            is_agent_file(self._document),
+            self._is_in_a_site,
+            tone,
+            any(Tone.MADE in self._tone_of(other) for other in others[:20])
+            or self._is_written(mention),
+        )
+
+    @functools.cached_property
+    def _is_in_a_site(self) -> bool:
+        return is_in_a_site(self._repository, self._document)
+
+    def _points_to(self, mention: Mention, found: Found) -> bool:
+        """The document names a folder from which the path is right."""
+        path = posixpath.normpath(mention.path).lstrip("./")
+        names = {posixpath.basename(p.partition(f"/{path}")[0]) for p in found.elsewhere[:50]}
+        text = "\n".join(self._lines).lower()
+        return any(name.lower() in text for name in names)
+
+    def _depth(self, start: str, place: str) -> int:
+        above = set(ancestors(start))
+        folders = ancestors(parent(place))
+        return sum(folder not in above and self._repository.is_folder(folder) for folder in folders)
+
+    def _in_history(self, mention: Mention, places: Sequence[str]) -> tuple[str, bool]:
+        history = self._repository.history
+        endings = {Role.MODULE: (".py", ""), Role.LINK: ("", ".md", ".mdx")}.get(mention.role, [""])
+        for path in (place + ending for place in places for ending in endings):
+            if path in history.removed:
+                return path, True
+        if mention.role in (Role.LINK, Role.ENTRY):
+            return "", False
+        inner = posixpath.normpath(mention.path)
+        gone = [path for ending in endings for path in history.ending_with(inner + ending)]
+        cited = (path for path in gone[:3] if self._was_cited(mention, path))
+        return next(cited, "".join(gone[:1])), False
+
+    def _was_cited(self, mention: Mention, removed: str) -> bool:
+        before = self._repository.history.text_before(removed, self._document)
+        written = mention.written or mention.path
+        return bool(re.search(rf"(?<![\w./-]){re.escape(written)}(?![\w-])", before))
+
+    def _is_line_unchanged(self, mention: Mention, removed: str) -> bool:
+        before = self._repository.history.text_before(removed, self._document)
+        return self._lines[mention.line - 1].strip() in before
+
+    def _recased(self, place: str) -> str:
+        found = ["."]
+        for name in place.lower().split("/"):
+            names = ((f, n) for f in found for n in self._repository.names_in(f))
+            found = [join(folder, other) for folder, other in names if other.lower() == name]
+        return found[0] if len(found) == 1 else ""
+
+    def _twins(self, place: str) -> list[str]:
+        folder, stem = parent(place), _stem(posixpath.basename(place))
+        names = sorted(self._repository.names_in(folder))
+        return [join(folder, name) for name in names if _stem(name) == stem]
+
+    def _is_written(self, mention: Mention) -> bool:
+        """A command of the document makes it, or a block is titled with it."""
+        name = re.escape(posixpath.basename(mention.path.rstrip("/")))
+        makers = r"(?<![-=\w])>>? ?|\b(mkdir|touch|tee|cp|mv|ln|curl|wget) .*| (-o|--out\w*)[ =]"
+        titles = r"^\s*(```.*|(#|//) ?)"
+        pattern = rf"(?m)({makers})\S*(?<![\w.-]){name}/?(\s|$|`)|{titles}\S*(?<![\w.-]){name}\W*$"
+        return any(re.search(pattern, line) for line in self._lines_with(mention))
+
+    def _lines_with(self, mention: Mention) -> list[str]:
+        name = posixpath.basename(mention.path.rstrip("/"))
+        return [line[:500] for line in self._lines if name in line][:50]
+
+    @functools.cached_property
+    def _lines(self) -> list[str]:
+        return self._repository.read(self._document).split("\n")
+
+
+def _stem(name: str) -> str:
+    """Leave out what a slip or a small rename changes: extension, case, dashes and plural."""
+    stem = name.rpartition(".")[0] or name
+    return re.sub(r"[-_.]|s$|^\d+[-_]", "", stem.lower())

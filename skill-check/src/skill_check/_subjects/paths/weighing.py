@@ -1,0 +1,183 @@
+"""How much the evidence about an absent path is worth.
+
+Absence alone is worth nothing: nearly every absent path is an example, a generated file or another
+project's. The rules here were chosen by reading their findings on public repositories. A strong
+one is right at least nine times in ten, and a weak one about half the time or more.
+"""
+
+import posixpath
+import re
+from enum import Enum
+
+from skill_check._repository.audience import Audience
+from skill_check._subjects.mention import Mention, Role, Tone
+from skill_check._subjects.paths.evidence import Evidence
+
+_PLACEHOLDER = re.compile(
+    r"(?i:(^|/)path(/|$)|path[_-]to|(^|[/_.-])(foo|bar|baz|xxx+|xyz|yyy+\w*|nn+|x\.y|something)\d?\b|specific"
+    r"|(^|[/_-])(my|your))|Name(Here)?\b|\bv?[XN]\b|(^|/)(new|New|some|Some)[A-Z]"
+)
+_COULD_BE_ONE = re.compile(
+    r"(?i)(^|[/_.-])(example|sample|new|some|\w*name|other|specific|file|module|feature|component"
+    r"|script|test)\d?(\.\w+|/|$)|(^|[/_-])(new|some|example)[_-]"
+)
+_IN_ANY_PROJECT = re.compile(
+    r"(?i)(setup|main|app|index|run|server|script|manage|conftest|utils)\.\w+|readme.*|\.env.*"
+    r"|(docker-)?compose\.ya?ml|dockerfile|makefile|package(-lock)?\.json|.*\.lock|pnpm-lock\.yaml"
+    r"|requirements\.txt|pyproject\.toml|cargo\.toml|go\.mod|(ts)?config\.\w+|\.?mcp\.json"
+    r"|settings\.\w+|(agents|claude|gemini|skill)\.md|vendor|dist|build|bin|src|lib|app|target|out"
+    r"|\.[\w.-]+"
+)
+_OF_A_TOOL = re.compile(r"\.\w|vendor/")
+_NOT_HERE_YET = Tone.MADE | Tone.ADDED | Tone.FOREIGN
+_MUST_BE_A_FILE = (Role.SCRIPT, Role.MODULE, Role.TEST)
+
+
+class Weight(Enum):
+    NONE = 0
+    WEAK = 1
+    STRONG = 2
+
+
+def weigh(mention: Mention, evidence: Evidence) -> Weight:
+    if mention.role in (Role.LINK, Role.IMPORT):
+        weight = _of_a_link(mention, evidence)
+    elif evidence.is_elsewhere:
+        weight = _of_one_elsewhere(mention, evidence)
+    elif mention.role is Role.ENTRY:
+        weight = _of_an_entry(mention, evidence)
+    elif evidence.is_exact or evidence.was_cited:
+        weight = _with_history(mention, evidence)
+    else:
+        weight = _without_history(mention, evidence)
+    if Tone.DENIED in evidence.tone and mention.role not in (Role.LINK, Role.IMPORT):
+        is_meant = evidence.is_line_unchanged or mention.role in _MUST_BE_A_FILE
+        weight = _either(strong=False, weak=is_meant and weight is not Weight.NONE)
+    if evidence.audience is Audience.NOBODY:
+        return Weight.WEAK if weight is Weight.STRONG else Weight.NONE
+    return weight
+
+
+def _either(*, strong: object, weak: object) -> Weight:
+    return Weight.STRONG if strong else Weight.WEAK if weak else Weight.NONE
+
+
+def _with_history(mention: Mention, e: Evidence) -> Weight:
+    is_run = mention.role in _MUST_BE_A_FILE
+    is_plain = not (e.is_made or e.tone & (Tone.MADE | Tone.FOREIGN))
+    name = posixpath.normpath(mention.path)
+    if "/" not in name.lstrip("./") and mention.role is not Role.MODULE:
+        if _IN_ANY_PROJECT.fullmatch(name) and not (is_run and e.is_exact and e.was_cited):
+            return _either(strong=False, weak=e.is_exact and _among_real_ones(e))
+        is_ours = is_run or e.audience >= Audience.DEVELOPERS
+        is_clear = is_plain and not e.tone & (Tone.EXAMPLE | Tone.OPTIONAL)
+        is_known = e.was_cited or (is_run and e.audience >= Audience.DEVELOPERS)
+        return _either(
+            strong=e.is_exact and is_known and is_ours and is_clear,
+            weak=is_plain and (is_ours or (e.is_exact and e.was_cited)),
+        )
+    if not e.is_exact:
+        return _either(strong=False, weak=is_plain and e.audience >= Audience.DEVELOPERS)
+    # A tool's own folder is often empty, and its files are often in the reader's project.
+    is_a_tools = bool(_OF_A_TOOL.match(name))
+    if e.was_cited:
+        is_read = mention.role is not Role.ARGUMENT or e.audience >= Audience.DEVELOPERS
+        is_needed = Tone.OPTIONAL not in e.tone and not (is_a_tools and "." not in e.absent_part)
+        return _either(strong=is_read and is_needed and is_plain, weak=True)
+    is_ours = e.audience >= Audience.DEVELOPERS and not e.is_about_elsewhere
+    is_clear = not e.tone and (e.audience is Audience.MAINTAINERS or not is_a_tools)
+    return _either(
+        strong=is_plain and ((is_run and (is_ours or e.depth)) or (is_ours and is_clear)),
+        weak=is_plain or e.audience is Audience.MAINTAINERS,
+    )
+
+
+def _of_one_elsewhere(mention: Mention, e: Evidence) -> Weight:
+    is_run = mention.role in _MUST_BE_A_FILE
+    name = posixpath.normpath(mention.path)
+    is_exact = is_run or mention.role is Role.INPUT
+    if e.is_made or e.tone & ~Tone.ADDED or not (is_exact or "/" in name):
+        return Weight.NONE
+    is_own = e.audience is Audience.MAINTAINERS
+    return _either(
+        strong=e.was_cited and e.audience >= Audience.DEVELOPERS,
+        weak=e.was_cited or (is_run and is_own),
+    )
+
+
+def _without_history(mention: Mention, e: Evidence) -> Weight:
+    if e.is_made or _PLACEHOLDER.search(e.absent_part) or e.tone & _NOT_HERE_YET:
+        return Weight.NONE
+    is_ours = e.audience >= Audience.DEVELOPERS
+    is_in_place = e.depth and e.has_parent
+    is_clear = not (e.tone & ~Tone.DENIED or _COULD_BE_ONE.search(e.absent_part) or e.is_about_elsewhere)
+    is_bare = "/" not in mention.path.strip("./")
+    if mention.role is Role.MODULE:
+        return _either(strong=is_in_place and is_ours and is_clear, weak=e.depth and not e.tone)
+    if mention.role in _MUST_BE_A_FILE:
+        is_own = e.audience is Audience.MAINTAINERS and not _IN_ANY_PROJECT.fullmatch(e.absent_part)
+        is_own = is_own and (mention.role is Role.SCRIPT or not is_bare)
+        return _either(
+            strong=is_clear and ((is_in_place and is_ours) or is_own),
+            weak=is_clear and e.depth or (is_in_place and is_ours and not e.tone),
+        )
+    is_shaped = re.search(r"/$|\.[a-z]{1,5}$", mention.path) or mention.role is Role.INPUT
+    if not is_clear or not (is_shaped or e.depth >= 2 and "." not in e.absent_part):
+        return Weight.NONE
+    if is_bare:
+        is_named = not _IN_ANY_PROJECT.fullmatch(e.absent_part)
+        is_listed = mention.group > 0 and _among_real_ones(e)
+        is_read = mention.role is Role.INPUT and e.audience is Audience.MAINTAINERS
+        return _either(strong=False, weak=is_ours and is_named and (is_listed or is_read or e.recased))
+    is_near = is_in_place or (e.depth and e.audience is Audience.MAINTAINERS)
+    is_named = is_shaped and mention.role is not Role.ARGUMENT
+    is_another_tools = _OF_A_TOOL.match(mention.path) and e.depth < 2 and not e.twins
+    return _either(
+        strong=is_ours and is_named and e.depth and (e.recased or e.has_another_extension),
+        weak=is_near and not is_another_tools and (is_ours or _among_real_ones(e)),
+    )
+
+
+def _of_an_entry(mention: Mention, e: Evidence) -> Weight:
+    there, others = e.siblings
+    if not e.has_parent or not there or there * 2 < others:
+        return Weight.NONE
+    is_plain = not e.tone & (Tone.MADE | Tone.FOREIGN | Tone.OPTIONAL)
+    is_ours = e.audience >= Audience.DEVELOPERS
+    if e.removed:
+        return _either(strong=is_plain and (is_ours or e.was_cited), weak=is_plain or is_ours)
+    is_clear = is_plain and Tone.EXAMPLE not in e.tone and not _PLACEHOLDER.search(e.absent_part)
+    is_ours = is_ours or _among_real_ones(e)
+    return _either(
+        strong=False, weak=is_clear and is_ours and there >= 2 and there * 3 >= others * 2
+    )
+
+
+def _of_a_link(mention: Mention, e: Evidence) -> Weight:
+    path = mention.path
+    is_page = path.lower().endswith((".md", ".mdx", ".mdc", ".rst"))
+    is_file = bool(re.search(r"\.(?!html?$|com$|org$|io$)\w{1,5}$", path))
+    if _PLACEHOLDER.search(e.absent_part) and not e.removed:
+        return Weight.NONE
+    if e.is_in_a_site or (path.startswith("/") and not (is_file and e.depth and path[1:] == e.place)):
+        is_relative = not path.startswith("/")
+        return _either(
+            strong=is_page and is_relative and not _COULD_BE_ONE.search(e.absent_part),
+            weak=is_page or (e.removed and not e.namesakes),
+        )
+    if mention.role is Role.IMPORT and not (is_page or e.depth or path.startswith("./")):
+        return _either(strong=False, weak=e.was_cited)  # Such as a package, `@scope/name`.
+    if e.removed:
+        return Weight.STRONG
+    is_example = _COULD_BE_ONE.search(e.absent_part) or (
+        e.is_for_an_agent and e.tone & (Tone.EXAMPLE | Tone.FOREIGN)
+    )
+    if mention.role is Role.IMPORT:
+        is_example = is_example or Tone.OPTIONAL in e.tone
+    is_path = is_file or path.endswith("/") or ("/" in path and e.audience >= Audience.DEVELOPERS)
+    return _either(strong=is_path and not is_example, weak=is_path or path.isupper())
+
+
+def _among_real_ones(evidence: Evidence) -> bool:
+    there, others = evidence.siblings
+    return there >= 2 and there * 5 >= others * 4
