@@ -80,6 +80,7 @@ MONOREPO = {
         ("- Billing: `pnpm -C apps/billing lint`\n- Data: `npm run seed`", "missing"),
         ("- `cd apps/billing && npm run lint`\n- `npm run seed`", "missing"),
         ("## A\n`apps/billing`\n## B\n`pnpm -F @shop/pay lint`, `npm run seed`", "missing"),
+        ("## Layout\n`apps/billing`\n## Data\n`npm run seed`", "warning"),
         ("In `apps/admin`, run `npm run seed`.", "missing"),
     ],
 )
@@ -93,6 +94,10 @@ def test_another_task_file_counts_only_if_the_document_points_to_it(repo, text, 
 )
 def test_a_readme_speaks_for_the_packages_below_it_and_not_beside_it(repo, document, verdict):
     assert outcome(repo, {**MONOREPO, document: "# Billing\n`npm run seed`"}, "seed") == verdict
+
+
+def test_a_guide_for_users_gets_a_warning_where_only_another_package_has_it(repo):
+    assert outcome(repo, {**MONOREPO, "docs/use.md": "`npm run seed`"}, "seed") == "warning"
 
 
 def test_a_guide_may_mean_a_project_made_from_a_template(repo):

@@ -43,7 +43,9 @@ class Baseline:
         """
         stored = self._read() if self._repository.exists(self._file) else Counter()
         documents = {entry.path for entry in stored}
-        entries = [(finding, self._entry(finding)) for finding in found if finding.path in documents]
+        entries = [
+            (finding, self._entry(finding)) for finding in found if finding.path in documents
+        ]
         unused, accepted, rest = stored.copy(), set(), []
         for finding, entry in entries:
             if isinstance(finding, Citation) and finding.verdict is Verdict.EXISTS:
@@ -110,7 +112,9 @@ class Baseline:
 
     def write(self, findings: Iterable[_Finding]) -> int:
         entries = Counter(
-            self._entry(f) for f in findings if not (isinstance(f, Problem) and f.code == UNREADABLE)
+            self._entry(f)
+            for f in findings
+            if not (isinstance(f, Problem) and f.code == UNREADABLE)
         )
         self._repository.write(self._file, _text(entries).encode())
         return entries.total()

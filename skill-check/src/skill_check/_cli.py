@@ -34,7 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--strict", action="store_true", help="fail on warnings and unknown verdicts too")
     add("--undocumented", action="store_true", help="report make targets that no manual mentions")
     add("--kinds", type=lambda text: text.split(","), help=f"check only some of {','.join(Kind)}")
-    add("--format", choices=("text", "json", "github", "sarif"), default="text", help="default text")
+    add(
+        "--format", choices=("text", "json", "github", "sarif"), default="text", help="default text"
+    )
     add("--json", dest="format", action="store_const", const="json", help="--format json")
     add("-v", "--verbose", action="store_true", help="show the unknown verdicts")
     instead = parser.add_mutually_exclusive_group().add_argument

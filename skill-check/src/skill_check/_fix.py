@@ -33,9 +33,9 @@ def as_diff(repository: Repository, contents: Mapping[str, bytes]) -> Iterator[b
     """Give a patch that `git apply` takes."""
     for path, content in contents.items():
         real = repository.real(path) or path
-        names = (_quoted(os.fsencode(f"{side}/{real}")) for side in "ab")
+        before, after = (_quoted(os.fsencode(f"{side}/{real}")) for side in "ab")
         old, new = (_lines(text) for text in ((repository.root / path).read_bytes(), content))
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, *names):
+        for line in difflib.diff_bytes(difflib.unified_diff, old, new, before, after):
             yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
 
 

@@ -28,7 +28,9 @@ def as_sarif(report: Report) -> Iterator[str]:
     rules = [{"id": name, "shortDescription": {"text": text}} for name, text in _RULES.items()]
     notes = [{"level": "note", "message": _text(note)} for note in report.notes]
     run = {
-        "tool": {"driver": {"name": "skill-check", "version": version("skill-check"), "rules": rules}},
+        "tool": {
+            "driver": {"name": "skill-check", "version": version("skill-check"), "rules": rules}
+        },
         "invocations": [
             {"executionSuccessful": report.exit_status != 2, "toolExecutionNotifications": notes}
         ],

@@ -11,7 +11,16 @@ from pathlib import Path
 from skill_check._baseline import Baseline
 from skill_check._check.document import Judge, read_page
 from skill_check._check.judged import Judged
-from skill_check._findings import UNREADABLE, CheckError, Citation, Edit, Kind, Problem, Report, Verdict
+from skill_check._findings import (
+    UNREADABLE,
+    CheckError,
+    Citation,
+    Edit,
+    Kind,
+    Problem,
+    Report,
+    Verdict,
+)
 from skill_check._repository import Repository, UnreadableError, find_root, selection
 from skill_check._settings import checked_kinds, load_settings
 from skill_check._subjects import skills

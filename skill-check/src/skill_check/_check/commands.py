@@ -1,6 +1,7 @@
 """The targets that a document's commands cite."""
 
 import functools
+import posixpath
 from collections.abc import Iterator, Sequence
 
 from skill_check._check.judged import Judged
@@ -71,4 +72,17 @@ class Commands:
                     place = (document, word.line, word.column)
                     verdict = (answer.verdict, answer.reason, near)
                     citation = Citation(*place, shown, word.text, *verdict, text=command.text)
-                    yield Judged(citation, answer.is_sure)
+                    is_made_up = (
+                        resolution.fails
+                        and _has_examples(document, command)
+                        and wording.is_in_any_project(word.text)
+                        and resolver.never_had(word.text, sites)
+                    )
+                    yield Judged(citation, answer.is_sure and not is_made_up)
+
+
+def _has_examples(document: str, command: Command) -> bool:
+    """Skills and guides often make commands up. A README and a workflow mean theirs."""
+    is_readme = "readme" in posixpath.basename(document).lower()
+    is_own = is_readme or audience_of(document) is Audience.MAINTAINERS
+    return not (is_own or command.place.is_exact)

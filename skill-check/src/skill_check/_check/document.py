@@ -14,8 +14,8 @@ from skill_check._findings import Citation, Edit, Kind
 from skill_check._repository import Repository, UnreadableError, selection
 from skill_check._repository.audience import is_agent_file
 from skill_check._subjects.mention import Mention, Role
-from skill_check._subjects.runners import RUNNERS
 from skill_check._subjects.paths import NO_EVIDENCE, Paths
+from skill_check._subjects.runners import RUNNERS
 
 _EVERY_RUNNER = {program for programs in RUNNERS.values() for program in programs}
 _KINDS = {
@@ -54,8 +54,12 @@ class Judge:
         found: list[Judged] = []
         named = list(mentions.in_prose(page, has_imports=is_agent_file(document)))
         for snippet in page.snippets:
-            is_one_word = snippet.is_span and len(snippet.lines) == 1 == len(snippet.lines[0].text.split())
-            run = [] if is_one_word and not snippet.folder else list(commands(snippet, _EVERY_RUNNER))
+            is_one_word = snippet.is_span and len(snippet.lines) == 1 == len(
+                snippet.lines[0].text.split()
+            )
+            run = (
+                [] if is_one_word and not snippet.folder else list(commands(snippet, _EVERY_RUNNER))
+            )
             named += mentions.in_snippet(snippet, run, _EVERY_RUNNER)
             for command in run if Kind.COMMAND in kinds else ():
                 found += self.commands.judge(document, snippet, command, sentences)

@@ -12,7 +12,8 @@ _NAMED = re.compile(
 )
 _BRINGS_IN_MORE = re.compile(
     r"^\s*(:::+ ?[\w.]+\.\w|--8<--|\{[%!]|\{\{|```+\{|import .* from |<!-- ?@include|<<< "
-    r"|\[\[autodoc|openapi:)", re.M
+    r"|\[\[autodoc|openapi:)",
+    re.M,
 )
 
 

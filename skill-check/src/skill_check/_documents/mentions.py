@@ -18,7 +18,9 @@ _COMMENT = re.compile(r"(^|\s)(#|//) ")
 _ITEM = re.compile(r"\s*([-*+|]|\d+[.)])\s")
 
 
-def in_snippet(snippet: Snippet, commands: Iterable[Command], runners: Container[str]) -> Iterator[Mention]:
+def in_snippet(
+    snippet: Snippet, commands: Iterable[Command], runners: Container[str]
+) -> Iterator[Mention]:
     if snippet.is_span and not snippet.folder and not snippet.lines[1:]:
         line = snippet.lines[0]
         if len(line.text.split()) == 1:
@@ -26,7 +28,9 @@ def in_snippet(snippet: Snippet, commands: Iterable[Command], runners: Container
             return
     is_tree = not (snippet.is_span or snippet.folder) and snippet.language in _TREE_LANGUAGES
     if not (snippet.is_span or snippet.folder):
-        comments = ((line, _COMMENT.search(line.text)) for line in snippet.lines if "/" in line.text)
+        comments = (
+            (line, _COMMENT.search(line.text)) for line in snippet.lines if "/" in line.text
+        )
         for line, comment in comments:
             yield from _in_text(line.from_(comment.end()), has_imports=False) if comment else ()
     if drawn := list(trees.entries(snippet) if is_tree else ()):
@@ -57,7 +61,9 @@ def _in_text(line: Line, *, has_imports: bool) -> Iterator[Mention]:
         path, column = path_in(word[2]), line.column + word.start(2)
         if word[1] and has_imports and path:
             yield Mention(Role.IMPORT, path, path, line.number, column)
-        elif not word[1] and "/" in path.rstrip("/") and (has_extension(path) or word[2][-1] == "/"):
+        elif (
+            not word[1] and "/" in path.rstrip("/") and (has_extension(path) or word[2][-1] == "/")
+        ):
             yield Mention(Role.PROSE, path, path, line.number, column)
 
 
@@ -86,5 +92,5 @@ def grouped(mentions: Iterable[Mention], lines: Sequence[str]) -> Iterator[Menti
             start = 0
     for mention in sorted(mentions, key=lambda mention: (mention.line, mention.column)):
         if mention.role in (Role.SPAN, Role.PROSE):
-            mention = mention._replace(group=lists.pop(mention.line, -mention.line))  # noqa: PLW2901
+            mention = mention._replace(group=lists.pop(mention.line, -mention.line))
         yield mention

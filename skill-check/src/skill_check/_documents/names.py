@@ -11,9 +11,11 @@ _EXTENSIONS = frozenset(
     " xml yaml yml zig zsh".split()
 )
 _WELL_KNOWN = re.compile(r"(Docker|Make|Just|just|Gem|Rake|Proc)file(\.\w+)?|\.[a-z][\w.-]{2,}")
-_PATH = re.compile(r"(?:[\w.+][\w.@+-]*/)*[\w.+][\w.@+-]*/?")
+_NAME = r"[\w.+][\w.@+-]*"
+# Web frameworks have folders such as `(shop)` and `[id]`.
+_PATH = re.compile(rf"(?:{_NAME}/(?:(?:\([\w-]+\)|\[\w+\])/)*)*{_NAME}/?")
 _SUFFIX = re.compile(r"(?:::?[\w:.,\[\]()-]+|#[\w-]+)$")
-_FIXED_FOLDERS = re.compile(r"(?:[\w.+][\w.@+-]*/)+(?=[^/]*(?:[*<{\[($]|\.\.\.|\u2026))")
+_FIXED_FOLDERS = re.compile(rf"(?:{_NAME}/)+(?=[^/]*(?:[*<{{\[($]|\.\.\.|\u2026))")
 
 
 def has_extension(path: str) -> bool:
@@ -32,5 +34,4 @@ def path_in(word: str) -> str:
         fixed = _FIXED_FOLDERS.match(word)
         path = fixed[0] if fixed and "..." not in fixed[0] else ""
     is_path = "/" in path or has_extension(path) or _WELL_KNOWN.fullmatch(path)
-    is_path = is_path and path[1:] not in _EXTENSIONS
-    return path if is_path and re.search("[A-Za-z]", path) else ""
+    return path if is_path and path[1:] not in _EXTENSIONS and re.search("[A-Za-z]", path) else ""

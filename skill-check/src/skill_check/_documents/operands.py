@@ -83,7 +83,9 @@ def _modules(command: Command) -> Iterator[Mention]:
         name, colon, _ = word.text.partition(":")
         is_module = bool(colon) if command.program in _SERVERS else previous in ("-m", "--module")
         if is_module and _MODULE.fullmatch(name):
-            yield _mention(command, Role.MODULE, word, name.replace(".", "/"))._replace(written=name)
+            yield _mention(command, Role.MODULE, word, name.replace(".", "/"))._replace(
+                written=name
+            )
             return
         if command.program not in _SERVERS and not re.match(r"-|run$", word.text):
             return  # What follows is for the script or the program.

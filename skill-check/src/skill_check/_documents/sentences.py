@@ -33,7 +33,8 @@ _TONES = {
     Tone.DENIED: (
         rf"\b({_GONE}|remove|delete|replaces|the old|wrong|bad|still contains)\b|\u274c"
         r"|(\b(no|not|never|avoid|instead of|rather than|without)|n't)(\W+\w+){0,2}\W*$",
-        rf"^(\W+\w+){{0,6}}\W+({_GONE})\b|(not|n't) (yet )?(exist|present|used)|^\W*(\u2192|->)\W*$",
+        rf"^(\W+\w+){{0,6}}\W+({_GONE})\b|(not|n't) (yet )?(exist|present|used)"
+        r"|^\W*(\u2192|->)\W*$",
         rf"\b({_GONE}|wrong|bad|avoid)\b|^\W*before\W*$|\u274c",
     ),
     Tone.MADE: (
@@ -148,7 +149,9 @@ class Sentences:
         for text in above:
             if not text.strip() or (comment := "".join(re.findall(r"^\s*#.*", text))):
                 break
-        remark = "".join(re.findall(r"\s(?:[\s#(\u2190]|2>|\|\|).*", self._line(line)[column:][:_REACH]))
+        remark = "".join(
+            re.findall(r"\s(?:[\s#(\u2190]|2>|\|\|).*", self._line(line)[column:][:_REACH])
+        )
         return _words(comment), _words(remark), self._introduction(block.start, 0)
 
     def _introduction(self, line: int, indent: int) -> str:
@@ -157,7 +160,7 @@ class Sentences:
         for number in range(line - 1, max(line - 60, 0), -1):
             text = self._line(number)
             item = _ITEM.match(text)
-            is_sibling = len(item[1]) >= indent if item else text.startswith((" " * (indent + 1)))
+            is_sibling = len(item[1]) >= indent if item else text.startswith(" " * (indent + 1))
             if number in self._blocks or text.lstrip().startswith(("```", "~~~")):
                 return ""
             if text.strip() and not (is_list and is_sibling):

@@ -11,7 +11,7 @@ _STAND_IN = re.compile(
 )
 _USUAL = re.compile(
     r"(build|check|clean|coverage|deploy|dev|fmt|format|install|lint|run|serve|start|test|watch"
-    r"|type-?check)(:.*)?"
+    r"|type-?check|generate|bench(mark)?)(:.*)?"
 )
 _ENGLISH = frozenset(
     "a an the it its them they this that these those your you our we me my any some of to and or"  # noqa: SIM905

@@ -1,4 +1,7 @@
-"""The one way to the files. Paths are relative to the root, which is ".", and none leads outside."""
+"""The one way to the files.
+
+Paths are relative to the root, which is ".", and none leads outside.
+"""
 
 import fnmatch
 import functools

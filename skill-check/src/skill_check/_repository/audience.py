@@ -22,8 +22,9 @@ _SAMPLES = r"test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versi
 _NOTES = r"design|wip|ideas|research|specs|prps?|prds?|issues|investigations?|reports|audits?|notes"
 _NOT_A_MANUAL = re.compile(
     rf"(^|/)-*({_SAMPLES}|{_NOTES}|archived?|[\w-]+-notes|tasks|drafts)-*/"
+    r"|\d{4}-\d\d-\d\d"
     r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|review|analysis|postmortem"
-    r"|migrat\w+|upgrad\w+|example|template|handoff|future|phase-?\d+)([.-][^/]*)$"
+    r"|migrat\w+|upgrad\w+|example|template|handoff|future|evolution|phase-?\d+)([.-][^/]*)$"
 )
 _SITE_SETTINGS = re.compile(
     r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py"

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from skill_check._repository.git import Git
 
 _MOST_COMMITS = 20_000
+_FEWEST_COMMITS = 50
 _UNCOMMITTED = ""
 _CHANGES = ("-r", "-z", "--no-ext-diff", "--ignore-submodules=dirty")
 
@@ -40,6 +41,7 @@ class History:
         self._opened: Git | None = None
         self._text_at = functools.cache(self._read_text)
         self._moves_in = functools.cache(self._read_moves)
+        self.never_had = functools.cache(self._search)
         self.notes: list[str] = []
 
     def close(self) -> None:
@@ -103,6 +105,18 @@ class History:
             found.setdefault(path.rpartition("/")[2], []).append(path)
         return found
 
+    @functools.cached_property
+    def _commits(self) -> list[str]:
+        """The latest first, each with its newline."""
+        if not (git := self._git) or not git.head:
+            return []
+        try:
+            listed = git.ask("rev-list", "--no-merges", f"--max-count={_MOST_COMMITS}", git.head)
+        except CheckError as error:
+            self._note(error)
+            return []
+        return listed.splitlines(keepends=True)
+
     def _removals(self) -> Iterator[tuple[str, str]]:
         if not (git := self._git) or not git.head:
             return
@@ -116,7 +130,7 @@ class History:
         options = (*_CHANGES, "--no-renames", "--diff-filter=D", "--name-status")
         try:
             staged = git.ask("diff-index", "--cached", *options, git.head)
-            commits = git.ask("rev-list", "--no-merges", f"--max-count={_MOST_COMMITS}", git.head)
+            commits = "".join(self._commits)
             committed = git.ask("diff-tree", "--stdin", *options, given=commits)
         except CheckError as error:
             self._note(error)
@@ -142,6 +156,17 @@ class History:
             return self._git.ask("cat-file", "blob", f"{revision}:{document}")
         except CheckError:
             return ""  # The document came later, or a partial clone lacks that version.
+
+    def _search(self, word: str, files: tuple[str, ...]) -> bool:
+        """Whether no version of these files had a word. A short history does not show that."""
+        if not (git := self._git) or git.is_shallow or len(self._commits) < _FEWEST_COMMITS:
+            return False
+        text = f'"{word}":' if files[0].endswith(".json") else word
+        options = ("--literal-pathspecs", "log", "-1", "--format=%H", "--text", f"-S{text}")
+        try:
+            return not git.ask(*options, git.head, "--", *files)
+        except CheckError:
+            return False  # A partial clone lacks those versions.
 
     def fate(self, path: str) -> Fate:
         """Follow a removed path through each of its moves, to where it is now."""

@@ -127,7 +127,9 @@ class Resolver:
         # An earlier step may write the file, and an empty folder is a submodule's place.
         may_appear = place.is_exact or place.is_configured or not self._repository.names_in(folder)
         may_appear |= any(self._runner.generator(self._repository, f) for f in ancestors(folder))
-        is_ours = _is_for_contributors(document) or any(map(self._repository.is_called, place.cloned))
+        is_ours = _is_for_contributors(document) or any(
+            map(self._repository.is_called, place.cloned)
+        )
         is_missing = not (may_appear or call.file) and (is_ours or self._is_in_use)
         return self._no_task_file(folder, call, is_missing=is_missing)
 
@@ -166,9 +168,11 @@ class Resolver:
         is_ours = _is_for_contributors(document)
         if not is_ours and any(_THROWAWAY.search(site.file) for site, _ in others):
             return _unknown("a sample project has it, and the document may mean one like that")
+        # With no task file of its own, a folder that other commands name is likely to be meant.
+        is_hinted = pointing is Pointing.FAINTLY or (pointing and not found.sites)
         answer = found.answer._replace(
             reason=f"{found.answer.reason}, though {where} has one",
-            is_sure=found.answer.is_sure and is_ours and pointing is not Pointing.FAINTLY,
+            is_sure=found.answer.is_sure and is_ours and not is_hinted,
         )
         return found._replace(answer=answer)
 
@@ -290,6 +294,11 @@ class Resolver:
             for definition in self.definitions([site], quietly=True):
                 found.setdefault(definition.name, []).append((site, definition))
         return found
+
+    def never_had(self, target: str, sites: tuple[Site, ...]) -> bool:
+        """Whether a long history shows that these task files never had the name."""
+        files = {site.file for site in sites} | {found.path for found in self.definitions(sites)}
+        return bool(files) and self._repository.history.never_had(target, tuple(sorted(files)))
 
     def _nearest(self, target: str, sites: tuple[Site, ...]) -> tuple[str, ...]:
         import difflib

@@ -17,7 +17,6 @@ NO_EVIDENCE = Answer(Verdict.UNKNOWN, "it is absent, and nothing shows that it s
 """For an example, a generated file or another project's: nearly all the paths that are absent."""
 
 
-
 class Paths:
     def __init__(
         self, repository: Repository, anchors_in: Callable[[str], list[str] | None]
@@ -40,7 +39,9 @@ class Paths:
             answers.append(answer or NO_EVIDENCE)
         return answers
 
-    def _inside(self, document: str, mention: Mention, places: Sequence[str], tone_of: ToneOf) -> Answer:
+    def _inside(
+        self, document: str, mention: Mention, places: Sequence[str], tone_of: ToneOf
+    ) -> Answer:
         """Judge the anchor or the test that a mention names in a file that exists."""
         file = places[0]
         answer = None

@@ -11,6 +11,12 @@ from skill_check._repository.audience import Audience, audience_of, is_agent_fil
 from skill_check._subjects.mention import Mention, Role, Tone, ToneOf
 from skill_check._subjects.paths.search import Found
 
+_WRITES = re.compile(
+    r"(?<=\S )>>? ?([^\s`]+)|\b(?:mkdir|touch|tee) ([^`#&;|]+)| (?:-o|--out\w*)[ =]([^\s`]+)"
+    r"|\b(?:cp|mv|ln|curl|wget) [^`#&;|]*?([^\s`#&;|]+) *(?:$|[`#&;|])"
+    r"|^\s*(?:#|//) ?(?:File: )?(\S+\.\w+)\s*$|^\s*```\S*(?: title=|[ :])(\S+)"
+)
+
 
 class Evidence(NamedTuple):
     place: str
@@ -31,7 +37,7 @@ class Evidence(NamedTuple):
     recased: str
     """A path that differs only in case."""
     twins: Sequence[str]
-    """Files beside it that differ only in the extension, or by a letter or two."""
+    """Files beside it that differ only in the extension, in dashes or in a plural."""
     namesakes: Sequence[str]
     """Files of its name in other folders."""
     is_elsewhere: bool
@@ -88,11 +94,10 @@ class Witness:
         self._audience = audience_of(document)
 
     def evidence(self, mention: Mention, found: Found) -> Evidence | None:
-        """None means that a checkout cannot tell, since it would not hold the path."""
+        """None means that the path is elsewhere, or that a checkout would not hold it."""
         repository = self._repository
-        if found.elsewhere and repository.history.removed.keys().isdisjoint(found.places):
-            if mention.role not in (Role.SCRIPT, Role.TEST) or self._points_to(mention, found):
-                return None
+        if found.elsewhere and self._is_only_shortened(mention, found):
+            return None
         if not found.places or any(map(repository.is_untracked_place, found.places)):
             return None
         depths = [self._depth(*pair) for pair in zip(found.starts, found.places, strict=True)]
@@ -104,34 +109,40 @@ class Witness:
         if mention.command and mention.role is not Role.ARGUMENT:
             tone &= ~(Tone.MADE | Tone.ADDED)  # That is said of what the command does.
         return Evidence(
-            place,
-            place.removeprefix(f"{next(filter(repository.is_folder, ancestors(place)))}/"),
-            max(depths),
-            repository.is_folder(parent(place)),
-            removed,
-            is_exact,
-            bool(removed) and self._was_cited(mention, removed),
-            bool(removed) and self._is_line_unchanged(mention, removed),
-            self._recased(place),
-            self._twins(place),
-            repository.ending_with(posixpath.basename(place)),
-            bool(found.elsewhere),
-            (sum(group.values()), max(len(group) - 1, 0)),
-            self._is_about_elsewhere,
-            self._audience,
-            is_agent_file(self._document),
-            self._is_in_a_site,
-            tone,
-            any(Tone.MADE in self._tone_of(other) for other in others[:20])
-            or self._is_written(mention),
+            place=place,
+            absent_part=place.removeprefix(
+                f"{next(filter(repository.is_folder, ancestors(place)))}/"
+            ),
+            depth=max(depths),
+            has_parent=repository.is_folder(parent(place)),
+            removed=removed,
+            is_exact=is_exact,
+            was_cited=bool(removed) and self._was_cited(mention, removed),
+            is_line_unchanged=bool(removed) and self._is_line_unchanged(mention, removed),
+            recased=self._recased(place),
+            twins=self._twins(place),
+            namesakes=repository.ending_with(posixpath.basename(place)),
+            is_elsewhere=bool(found.elsewhere),
+            siblings=(sum(group.values()), max(len(group) - 1, 0)),
+            is_about_elsewhere=self._is_about_elsewhere,
+            audience=self._audience,
+            is_for_an_agent=is_agent_file(self._document),
+            is_in_a_site=self._is_in_a_site,
+            tone=tone,
+            is_made=any(Tone.MADE in self._tone_of(other) for other in others[:20])
+            or posixpath.basename(place) in self._written,
         )
 
     @functools.cached_property
     def _is_in_a_site(self) -> bool:
         return is_in_a_site(self._repository, self._document)
 
-    def _points_to(self, mention: Mention, found: Found) -> bool:
-        """The document names a folder from which the path is right."""
+    def _is_only_shortened(self, mention: Mention, found: Found) -> bool:
+        """A reader finds a shortened path, but a command works only in the right folder."""
+        if not self._repository.history.removed.keys().isdisjoint(found.places):
+            return False
+        if mention.role not in (Role.SCRIPT, Role.TEST):
+            return True
         path = posixpath.normpath(mention.path).lstrip("./")
         names = {posixpath.basename(p.partition(f"/{path}")[0]) for p in found.elsewhere[:50]}
         text = "\n".join(self._lines).lower()
@@ -176,17 +187,14 @@ class Witness:
         names = sorted(self._repository.names_in(folder))
         return [join(folder, name) for name in names if _stem(name) == stem]
 
-    def _is_written(self, mention: Mention) -> bool:
-        """A command of the document makes it, or a block is titled with it."""
-        name = re.escape(posixpath.basename(mention.path.rstrip("/")))
-        makers = r"(?<![-=\w])>>? ?|\b(mkdir|touch|tee|cp|mv|ln|curl|wget) .*| (-o|--out\w*)[ =]"
-        titles = r"^\s*(```.*|(#|//) ?)"
-        pattern = rf"(?m)({makers})\S*(?<![\w.-]){name}/?(\s|$|`)|{titles}\S*(?<![\w.-]){name}\W*$"
-        return any(re.search(pattern, line) for line in self._lines_with(mention))
-
-    def _lines_with(self, mention: Mention) -> list[str]:
-        name = posixpath.basename(mention.path.rstrip("/"))
-        return [line[:500] for line in self._lines if name in line][:50]
+    @functools.cached_property
+    def _written(self) -> set[str]:
+        """The last names of what the document's commands make, and of its blocks' titles."""
+        lines = (line for line in self._lines if len(line) < 500)
+        made = (match[match.lastindex or 0] for line in lines for match in _WRITES.finditer(line))
+        return {
+            posixpath.basename(path.strip("\"'").rstrip("/")) for m in made for path in m.split()
+        }
 
     @functools.cached_property
     def _lines(self) -> list[str]:

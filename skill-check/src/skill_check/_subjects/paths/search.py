@@ -76,7 +76,9 @@ class Search:
         return ("",) if mention.path.endswith("/") else _CODE_ENDINGS
 
     def _may_be_shortened(self, mention: Mention) -> bool:
-        return mention.role not in (Role.LINK, Role.IMPORT, Role.ENTRY) and not mention.place.is_exact
+        return (
+            mention.role not in (Role.LINK, Role.IMPORT, Role.ENTRY) and not mention.place.is_exact
+        )
 
     def _starts(self, mention: Mention) -> list[str]:
         role, place = mention.role, mention.place
@@ -113,9 +115,12 @@ class Search:
         return list(dict.fromkeys([*self._homes, *(defaults if self._is_in_a_site else ())]))
 
     def _root_of(self, entries: list[Mention]) -> list[str]:
-        """Take the folder under which the most entries of a tree exist."""
+        """Take the folder under which the most entries of a tree exist, or once did."""
         name = posixpath.normpath(entries[0].place.folders[0])
-        named = [*(join(start, name) for start in self._around), *self._repository.ending_with(name)]
+        named = [
+            *(join(start, name) for start in self._around),
+            *self._repository.ending_with(name),
+        ]
         named = [folder for folder in named if self._repository.is_folder(folder)]
         alike = self._repository.ending_with(posixpath.basename(name))
         beside = (
@@ -124,5 +129,10 @@ class Search:
             for found in self._repository.ending_with(entry.path.rstrip("/"))[:5]
         )
         roots = dict.fromkeys([*named, *self._around, *alike, *beside])
-        paths = [entry.path for entry in entries]
-        return [max(roots, key=lambda root: sum(self._has(join(root, path)) for path in paths))]
+        removed = self._repository.history.removed
+
+        def fit(root: str) -> int:
+            places = (join(root, entry.path) for entry in entries)
+            return sum(self._has(place) or (root in named and place in removed) for place in places)
+
+        return [max(roots, key=fit)]

@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import functools
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -42,13 +43,8 @@ def _in_go(repository: Repository, folder: str, part: str) -> Answer | None:
 
 
 def _in_python(repository: Repository, file: str, part: str) -> Answer | None:
-    if not file.endswith(".py"):
+    if not file.endswith(".py") or (module := _parsed(repository.read(file))) is None:
         return None
-    try:
-        with warnings.catch_warnings(action="ignore"):  # About the file's own escapes.
-            module = ast.parse(repository.read(file))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None  # It may be for a newer Python.
     scope: ast.AST = module
     where = file
     for name in part.partition("[")[0].split("::")[1:]:
@@ -62,6 +58,15 @@ def _in_python(repository: Repository, file: str, part: str) -> Answer | None:
         if not isinstance(scope, ast.ClassDef):
             break
     return None
+
+
+@functools.lru_cache(4)
+def _parsed(code: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About the file's own escapes.
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None  # It may be for a newer Python.
 
 
 def _names(scope: ast.AST, module: ast.AST, depth: int = 0) -> dict[str, ast.AST]:

@@ -15,17 +15,17 @@ from skill_check._subjects.paths.evidence import Evidence
 
 _PLACEHOLDER = re.compile(
     r"(?i:(^|/)path(/|$)|path[_-]to|(^|[/_.-])(foo|bar|baz|xxx+|xyz|yyy+\w*|nn+|x\.y|something)\d?\b|specific"
-    r"|(^|[/_-])(my|your))|Name(Here)?\b|\bv?[XN]\b|(^|/)(new|New|some|Some)[A-Z]"
+    r"|(^|[/_-])(my|your))|Name(Here)?\b|\[|\bv?[XN]\b|(^|/)(new|New|some|Some)[A-Z]"
 )
 _COULD_BE_ONE = re.compile(
     r"(?i)(^|[/_.-])(example|sample|new|some|\w*name|other|specific|file|module|feature|component"
     r"|script|test)\d?(\.\w+|/|$)|(^|[/_-])(new|some|example)[_-]"
 )
 _IN_ANY_PROJECT = re.compile(
-    r"(?i)(setup|main|app|index|run|server|script|manage|conftest|utils)\.\w+|readme.*|\.env.*"
+    r"(?i)(setup|main|app|index|run|server|script|manage|conftest|utils|agent|client|example)\.\w+|readme.*|\.env.*"
     r"|(docker-)?compose\.ya?ml|dockerfile|makefile|package(-lock)?\.json|.*\.lock|pnpm-lock\.yaml"
-    r"|requirements\.txt|pyproject\.toml|cargo\.toml|go\.mod|(ts)?config\.\w+|\.?mcp\.json"
-    r"|settings\.\w+|(agents|claude|gemini|skill)\.md|vendor|dist|build|bin|src|lib|app|target|out"
+    r"|requirements\.txt|pyproject\.toml|cargo\.toml|go\.mod"
+    r"|\w*config\.\w+|\.?mcp\.json|settings\.\w+|(agents|claude|gemini|skill)\.md|vendor|dist|build|bin|src|lib|app|target|out"
     r"|\.[\w.-]+"
 )
 _OF_A_TOOL = re.compile(r"\.\w|vendor/")
@@ -67,7 +67,8 @@ def _with_history(mention: Mention, e: Evidence) -> Weight:
     is_plain = not (e.is_made or e.tone & (Tone.MADE | Tone.FOREIGN))
     name = posixpath.normpath(mention.path)
     if "/" not in name.lstrip("./") and mention.role is not Role.MODULE:
-        if _IN_ANY_PROJECT.fullmatch(name) and not (is_run and e.is_exact and e.was_cited):
+        is_own = e.audience is Audience.MAINTAINERS or mention.path.startswith("./")
+        if _IN_ANY_PROJECT.fullmatch(name) and not (is_run and e.was_cited and is_own):
             return _either(strong=False, weak=e.is_exact and _among_real_ones(e))
         is_ours = is_run or e.audience >= Audience.DEVELOPERS
         is_clear = is_plain and not e.tone & (Tone.EXAMPLE | Tone.OPTIONAL)
@@ -110,7 +111,9 @@ def _without_history(mention: Mention, e: Evidence) -> Weight:
         return Weight.NONE
     is_ours = e.audience >= Audience.DEVELOPERS
     is_in_place = e.depth and e.has_parent
-    is_clear = not (e.tone & ~Tone.DENIED or _COULD_BE_ONE.search(e.absent_part) or e.is_about_elsewhere)
+    is_clear = not (
+        e.tone & ~Tone.DENIED or _COULD_BE_ONE.search(e.absent_part) or e.is_about_elsewhere
+    )
     is_bare = "/" not in mention.path.strip("./")
     if mention.role is Role.MODULE:
         return _either(strong=is_in_place and is_ours and is_clear, weak=e.depth and not e.tone)
@@ -119,16 +122,18 @@ def _without_history(mention: Mention, e: Evidence) -> Weight:
         is_own = is_own and (mention.role is Role.SCRIPT or not is_bare)
         return _either(
             strong=is_clear and ((is_in_place and is_ours) or is_own),
-            weak=is_clear and e.depth or (is_in_place and is_ours and not e.tone),
+            weak=(is_clear and e.depth) or (is_in_place and is_ours and not e.tone),
         )
     is_shaped = re.search(r"/$|\.[a-z]{1,5}$", mention.path) or mention.role is Role.INPUT
-    if not is_clear or not (is_shaped or e.depth >= 2 and "." not in e.absent_part):
+    if not is_clear or not (is_shaped or (e.depth >= 2 and "." not in e.absent_part)):
         return Weight.NONE
     if is_bare:
         is_named = not _IN_ANY_PROJECT.fullmatch(e.absent_part)
         is_listed = mention.group > 0 and _among_real_ones(e)
         is_read = mention.role is Role.INPUT and e.audience is Audience.MAINTAINERS
-        return _either(strong=False, weak=is_ours and is_named and (is_listed or is_read or e.recased))
+        return _either(
+            strong=False, weak=is_ours and is_named and (is_listed or is_read or e.recased)
+        )
     is_near = is_in_place or (e.depth and e.audience is Audience.MAINTAINERS)
     is_named = is_shaped and mention.role is not Role.ARGUMENT
     is_another_tools = _OF_A_TOOL.match(mention.path) and e.depth < 2 and not e.twins
@@ -140,10 +145,13 @@ def _without_history(mention: Mention, e: Evidence) -> Weight:
 
 def _of_an_entry(mention: Mention, e: Evidence) -> Weight:
     there, others = e.siblings
-    if not e.has_parent or not there or there * 2 < others:
-        return Weight.NONE
     is_plain = not e.tone & (Tone.MADE | Tone.FOREIGN | Tone.OPTIONAL)
     is_ours = e.audience >= Audience.DEVELOPERS
+    if not e.has_parent:
+        return Weight.NONE  # Its folder is told.
+    if not there or there * 2 < others:
+        is_stale = e.was_cited and is_plain and is_ours
+        return _either(strong=is_stale and e.audience is Audience.MAINTAINERS, weak=is_stale)
     if e.removed:
         return _either(strong=is_plain and (is_ours or e.was_cited), weak=is_plain or is_ours)
     is_clear = is_plain and Tone.EXAMPLE not in e.tone and not _PLACEHOLDER.search(e.absent_part)
@@ -159,7 +167,9 @@ def _of_a_link(mention: Mention, e: Evidence) -> Weight:
     is_file = bool(re.search(r"\.(?!html?$|com$|org$|io$)\w{1,5}$", path))
     if _PLACEHOLDER.search(e.absent_part) and not e.removed:
         return Weight.NONE
-    if e.is_in_a_site or (path.startswith("/") and not (is_file and e.depth and path[1:] == e.place)):
+    if e.is_in_a_site or (
+        path.startswith("/") and not (is_file and e.depth and path[1:] == e.place)
+    ):
         is_relative = not path.startswith("/")
         return _either(
             strong=is_page and is_relative and not _COULD_BE_ONE.search(e.absent_part),
@@ -169,11 +179,11 @@ def _of_a_link(mention: Mention, e: Evidence) -> Weight:
         return _either(strong=False, weak=e.was_cited)  # Such as a package, `@scope/name`.
     if e.removed:
         return Weight.STRONG
-    is_example = _COULD_BE_ONE.search(e.absent_part) or (
-        e.is_for_an_agent and e.tone & (Tone.EXAMPLE | Tone.FOREIGN)
+    is_example = (
+        _COULD_BE_ONE.search(e.absent_part)
+        or (e.is_for_an_agent and e.tone & (Tone.EXAMPLE | Tone.FOREIGN))
+        or (mention.role is Role.IMPORT and Tone.OPTIONAL in e.tone)
     )
-    if mention.role is Role.IMPORT:
-        is_example = is_example or Tone.OPTIONAL in e.tone
     is_path = is_file or path.endswith("/") or ("/" in path and e.audience >= Audience.DEVELOPERS)
     return _either(strong=is_path and not is_example, weak=is_path or path.isupper())
 
