@@ -93,7 +93,7 @@ fmt: | $(BOOTSTRAP) ## Format all code, and apply ruff's safe fixes
 types: | $(BOOTSTRAP) ## Check the source with strict mypy, for Linux and for macOS
 	$(NOX) --sessions types
 
-skill-check: | $(BOOTSTRAP) ## Check that the commands in the manuals exist
+skill-check: | $(BOOTSTRAP) ## Check that the commands and paths in the manuals exist
 	$(NOX) --sessions skill-check
 
 install: | $(BOOTSTRAP) ## Try each tool in a throwaway venv, from its wheel, by path and by git URL

@@ -71,6 +71,7 @@ BESIDE_SOURCE = {
     "jukebox": ["examples/jukebox/demo.py", "examples/notes/notes.py", "scripts", *SHOP],
 }
 # The folders of tests that have a session of their own.
+SARIF = "@microsoft/jest-sarif@1.0.0-beta.0"
 APART = ["e2e", "real_model", "stress", "ui", "wagtail"]
 # The tests that `portable` runs again, since they rest on how processes and leaks are found.
 PORTABLE = {
@@ -144,6 +145,11 @@ def prepare(
 def run_tests(session: nox.Session, package: Package, *without: str) -> None:
     tests = package.folder / "tests"
     apart = [f"--ignore={tests / folder}" for folder in (*APART, *without)]
+    if package.name == "skill-check" and shutil.which("npm"):
+        # SARIF's authors publish its schema on npm, and not on PyPI.
+        folder = Path(session.create_tmp()).absolute()
+        session.run("npm", "pack", "--silent", "--pack-destination", folder, SARIF, external=True)
+        session.env["SARIF_PACKAGE"] = str(next(folder.glob("*sarif*.tgz")))
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
     session.run("pytest", "-q", tests, *workers, *apart, *package.checks, *session.posargs)
@@ -390,7 +396,7 @@ def hook(session: nox.Session) -> None:
 
 @nox.session(name="skill-check")
 def skill_check(session: nox.Session) -> None:
-    """Check that the commands in this repository's manuals exist."""
+    """Check that the commands and paths in this repository's manuals exist."""
     prepare(session, next(package for package in TOOLS if package.name == "skill-check"))
     session.run("skill-check", "--strict")
 

@@ -134,14 +134,14 @@ def show_skill_check() -> None:
     with tempfile.TemporaryDirectory() as copy:
         shutil.copy(HERE / "README.md", copy)
         makefile = Path(shutil.copy(HERE.parent.parent / "Makefile", copy))
-        report = skill_check.check(copy)
+        report = skill_check.check(copy, kinds=["command"])  # The copy has no other files.
         say(f"{len(report.citations)} citations, {len(report.findings)} stale.")
         expect("findings", list(report.findings), [])
 
         makefile.write_text(makefile.read_text().replace("ui-test", "ui-tests"))
-        [stale] = [each for each in skill_check.check(copy).citations if each.verdict != "exists"]
+        [stale] = [c for c in skill_check.check(copy, kinds=["command"]).citations if c.fails]
         say("After a rename in a copy of the Makefile:")
-        say(f"  {stale.path}:{stale.line}: make {stale.target}: {stale.reason}")
+        say(f"  {stale.path}:{stale.line}: {stale.text}: {stale.reason}")
 
 
 def scan(client: Client) -> ScanFinished:

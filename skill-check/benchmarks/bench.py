@@ -19,38 +19,59 @@ import skill_check
 from skill_check._repository import Repository
 
 OURS = [Path(sys.executable).with_name("skill-check")]
-PEER = [Path(os.environ["NODE_PEERS"], "ctxlint"), "--checks", "commands"]
+PEER = [Path(os.environ["NODE_PEERS"], "ctxlint"), "--checks", "commands,paths"]
 PEER += ["--config", Path(__file__).with_name("ctxlint.json")]
-PARAGRAPH = "Some prose about the project, with `code`, *emphasis* and a [link](other.md).\n\n"
+LONGEST = 10
+"""Seconds. ctxlint can take minutes, so it is stopped then, and counts as having taken this long."""
+PARAGRAPH = (
+    "Some prose about the project, with `code`, *emphasis* and a [link](https://example.com).\n\n"
+)
 
 
 def generate(folder, documents):
     (folder / ".git").mkdir(parents=True)
     (folder / "Makefile").write_text("".join(f"task-{n}:\n\techo {n}\n" for n in range(100)))
+    (folder / "src").mkdir()
+    (folder / "src/app.py").touch()
     for n in range(documents):
         file = folder / (f"docs/{n % 20}/page-{n}.md" if n else "AGENTS.md")
         file.parent.mkdir(parents=True, exist_ok=True)
         commands = f"Run `make task-{n % 100}`:\n\n```sh\nmake task-1 && make tusk-2\n```\n"
-        file.write_text(PARAGRAPH * 40 + commands)
+        file.write_text(PARAGRAPH * 40 + commands + f"See `src/app.py` and `src/gone_{n}.py`.\n")
     return folder
 
 
 def seconds(*runs):
-    """The median of five runs of each command, in turn."""
+    """The median of three runs of each command, in turn. One that is stopped is not run again."""
 
     def once(command, folder):
         began = time.perf_counter()
-        done = subprocess.run([*command, folder], stdin=subprocess.DEVNULL, capture_output=True)
+        try:
+            done = subprocess.run(
+                [*command, folder],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=LONGEST if command is PEER else None,
+            )
+        except subprocess.TimeoutExpired:
+            return LONGEST
         assert done.returncode in (0, 1), (command, folder, done.stderr)
         return time.perf_counter() - began
 
-    rounds = [[once(*run) for run in runs] for _ in range(5)]
+    rounds = [[once(*run) for run in runs]]
+    for _ in range(2):
+        pairs = zip(runs, rounds[0], strict=True)
+        rounds.append([first if first == LONGEST else once(*run) for run, first in pairs])
     return map(statistics.median, zip(*rounds, strict=True))
+
+
+def commands(checkout):
+    return skill_check.check(checkout, kinds=["command"]).citations
 
 
 def renames(checkout):
     """Rename each documented target that has a rule of its own, and say what comes of it."""
-    cited = skill_check.check(checkout).citations
+    cited = commands(checkout)
     defined = (c for c in cited if c.runner == "make" and c.reason.startswith("defined at"))
     read = Repository.read
     for target, file in sorted({(c.target, c.reason.split()[-1].split(":")[0]) for c in defined}):
@@ -62,18 +83,18 @@ def renames(checkout):
 
         if whole_word.search((checkout / file).read_text(errors="replace")):
             with mock.patch.object(Repository, "read", edited):
-                after = [c for c in skill_check.check(checkout).citations if c.target == target]
+                after = [c for c in commands(checkout) if c.target == target]
             yield outcome(after)
 
 
 def outcome(citations):
-    if any(c.verdict in ("missing", "empty") for c in citations):
+    if any(c.fails for c in citations):
         return "caught"
     if any(c.verdict == "exists" for c in citations):
         return "still works"
     if any(re.search("catch-all|is absent", c.reason) for c in citations):
         return "catch-all or absent include"
-    return "unknown"
+    return "warning" if any(c.verdict != "unknown" for c in citations) else "unknown"
 
 
 def main():
@@ -84,10 +105,12 @@ def main():
         few, many = seconds((OURS, small), (OURS, large))
     ours, peer = map(statistics.median, zip(*pairs, strict=True))
     print(f"Median repository: {ours:.3f} s, ctxlint {peer:.3f} s: {ours / peer:.2f} (under 0.5)")
+    slower = sum(mine > theirs for mine, theirs in pairs)
+    print(f"Slowest: {max(pairs)[0]:.2f} s. Slower than ctxlint on {slower} of {len(pairs)}")
     print(f"100 documents {few:.2f} s, 1,000 {many:.2f} s: {many / few:.1f}x (at most 10)")
     met = ours / peer < 0.5 and many / few <= 10
     if counts := Counter(result for checkout in checkouts for result in renames(checkout)):
-        share = counts["caught"] / (counts["caught"] + counts["unknown"])
+        share = counts["caught"] / (counts["caught"] + counts["warning"] + counts["unknown"])
         print(f"Renamed targets: {dict(counts)}: {share:.2f} caught (at least 0.9)")
         met &= share >= 0.9
     sys.exit(0 if met else "A target was missed.")

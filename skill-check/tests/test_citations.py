@@ -203,3 +203,35 @@ def test_workflow_steps_are_checked_in_their_folders(repo):
 def test_a_no_break_space_is_a_space(repo):
     files = {"Makefile": "lint:", "README.md": "`make\xa0lint\xa0gone`"}
     assert repo.verdicts(files) == {"lint": "exists", "gone": "missing"}
+
+
+@pytest.mark.parametrize(
+    ("text", "quoted"),
+    [
+        ("`npm run gone -- --fast`", "npm run gone -- --fast: gone"),
+        ("`CI=1 gmake -C docs 'gone' && true`", "gmake -C docs 'gone': gone"),
+        ("```\nmake test \\\n    gone  # Slow\n```", "make test gone"),
+    ],
+)
+def test_a_finding_quotes_the_command_as_the_manual_has_it(repo, text, quoted):
+    repo.write({**MAKEFILE, "package.json": "{}", "README.md": text})
+    assert f": missing: {quoted}: no such" in repo.run()[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "outcome"),
+    [
+        ("docs/a.md", "Give the command that starts your app:\n\n- `make start`", "unknown"),
+        ("README.md", "In your own project, run:\n\n```\nmake start\n```", "unknown"),
+        ("AGENTS.md", "We should add a new target, `make start`.", "unknown"),
+        ("docs/a.md", "## Proposed targets\n\n| a |\n|---|\n| `make start` |", "unknown"),
+        ("docs/a.md", "It runs any command, such as `make start`.", "warns"),
+        ("docs/templates/a.md", "`make push-agent`", "warns"),
+        ("docs/a.md", "It runs any command, such as `make push-agent`.", "fails"),
+        ("CONTRIBUTING.md", "Check your code, for example with `make start`.", "fails"),
+        ("README.md", "To add a migration, run `make start`.", "fails"),
+        ("README.md", "It starts your app. To work on it here, run `make start`.", "fails"),
+    ],
+)
+def test_an_example_or_a_proposal_does_not_fail(repo, name, text, outcome):
+    assert list(repo.outcomes({**MAKEFILE, name: text}).values()) == [outcome]

@@ -45,6 +45,9 @@ def test_json_has_every_citation_from_any_folder(repo, monkeypatch):
         "verdict": "missing",
         "reason": "no such target in Makefile",
         "suggestions": ["ui-tests", "test"],
+        "kind": "command",
+        "text": "make ui-test",
+        "fails": True,
     }
     assert list(report["problems"][0]) == ["path", "line", "code", "message"]
 
@@ -103,25 +106,6 @@ def test_settings(repo, file, settings, status):
     found, output = repo.run()
     assert found == status
     assert output.startswith(f"skill-check: {file}") == (status == 2)
-
-
-def test_a_baseline_accepts_old_findings_where_they_move_and_no_new_one(repo):
-    repo.write(STALE)
-    assert repo.run("--write-baseline")[0] == 0
-    repo.write({"README.md": "New text.\n\n" + STALE["README.md"]})
-    assert repo.run() == (
-        0,
-        repo.run("--no-baseline")[1].splitlines()[-1] + "; 2 in the baseline\n",
-    )
-    repo.write({"README.md": STALE["README.md"] + " `make lint`"})
-    assert repo.run()[0] == 1
-
-
-@pytest.mark.parametrize("text", ["<<<<<<< HEAD", "[]", '{"version": 2}'])
-def test_a_bad_baseline_gets_one_message(repo, text):
-    repo.write({".skill-check-baseline.json": text})
-    status, output = repo.run()
-    assert (status, output.count("\n")) == (2, 1)
 
 
 def test_the_readme_runs(run_examples, pytester):

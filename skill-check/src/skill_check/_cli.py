@@ -101,7 +101,7 @@ def _mend(check: Check, options: argparse.Namespace) -> int:
     if not options.diff:
         for path, content in contents.items():
             check.repository.write(path, content)
-            _say(f"mended {_report.count(len(set(check.edits[path])), 'citation')} in {path}")
+            _say(f"mended {_report.count(len(set(check.edits[path])), 'path')} in {path}")
     # Only now can it be known which entries of the baseline are no longer needed.
     after = _new_check(options)
     report = after.run()

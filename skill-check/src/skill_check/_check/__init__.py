@@ -177,8 +177,8 @@ class Check:
                 found.append(judged)
             else:
                 continue
-            if judged.edit:
-                self.edits.setdefault(path, []).append(judged.edit)
+            if judged.edits:
+                self.edits.setdefault(path, []).extend(judged.edits)
         if is_skill:
             problems += skills.frontmatter_problems(path, text)
         return found

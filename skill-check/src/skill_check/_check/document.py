@@ -1,6 +1,8 @@
 """The citations of one document."""
 
 import functools
+import posixpath
+import re
 from collections.abc import Iterator, Sequence
 
 from skill_check._check.commands import Commands
@@ -64,14 +66,14 @@ class Judge:
             for command in run if Kind.COMMAND in kinds else ():
                 found += self.commands.judge(document, snippet, command, sentences)
         if set(kinds) - {Kind.COMMAND}:
-            paths = self._judge_paths(names, list(mentions.grouped(named, lines)), sentences)
+            paths = self._judge_paths(names, list(mentions.grouped(named, lines)), lines, sentences)
             found += (judged for judged in paths if judged.citation.kind in kinds)
         comments = IgnoreComments(text, page.snippets)
         found = [judged for judged in found if not comments.cover(judged.citation.line)]
         return sorted(found, key=lambda judged: (judged.citation.line, judged.citation.column))
 
     def _judge_paths(
-        self, names: Sequence[str], named: list[Mention], sentences: Sentences
+        self, names: Sequence[str], named: list[Mention], lines: list[str], sentences: Sentences
     ) -> Iterator[Judged]:
         answers = self._paths.judge(names, named, lambda m: sentences.tone(m.line, m.column))
         for mention, answer in zip(named, answers, strict=True):
@@ -84,16 +86,24 @@ class Judge:
                 kind=kind,
                 text=mention.command or (mention.written or mention.path) + mention.part,
             )
-            edit = Edit(mention.line, mention.column, mention.written, answer.replacement)
-            yield Judged(
-                citation,
-                answer.is_sure,
-                edit if answer.replacement else None,
-                is_reported=answer is not NO_EVIDENCE,
-            )
+            edits = _edits(mention, answer.replacement, lines[mention.line - 1])
+            yield Judged(citation, answer.is_sure, tuple(edits), answer is not NO_EVIDENCE)
 
     def _anchors_in(self, file: str) -> list[str] | None:
         try:
             return anchors.anchors(self._repository.read(file))
         except UnreadableError:
             return None
+
+
+def _edits(mention: Mention, new: str, line: str) -> Iterator[Edit]:
+    if not new:
+        return
+    yield Edit(mention.line, mention.column, mention.written, new)
+    # The text of a link often repeats its path, or the end of it.
+    label = re.search(r"\[`?([^`\[\]]+)`?\]\((mdc:)?$", line[: mention.column - 1][-400:])
+    for shorten in (str, lambda path: re.sub(r"^(\.\.?/)+", "", path), posixpath.basename):
+        if label and label[1] == shorten(mention.written) != shorten(new):
+            column = mention.column - (len(label.string) - label.start(1))
+            yield Edit(mention.line, column, label[1], shorten(new))
+            break

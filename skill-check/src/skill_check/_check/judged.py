@@ -8,6 +8,6 @@ from skill_check._findings import Citation, Edit
 class Judged(NamedTuple):
     citation: Citation
     is_sure: bool = True
-    edit: Edit | None = None
+    edits: tuple[Edit, ...] = ()
     is_reported: bool = True
     """If not, it is an absent path that only the baseline hears of, in case it has an entry."""

@@ -154,8 +154,10 @@ class _Reader:
         if "href=" not in self._text and "src=" not in self._text:
             return
         code: dict[int, list[Line]] = {}
-        for line in (line for snippet in self.page.snippets for line in snippet.lines):
-            code.setdefault(line.number, []).append(line)
+        for snippet in self.page.snippets:
+            for line in snippet.lines:  # A block's own line is blank if it holds only a tag.
+                whole = line if snippet.is_span else self.lines[line.number - 1]
+                code.setdefault(line.number, []).append(whole)
         for line in lines_of(_blank_comments(self._text)):
             for match in _HTML_LINK.finditer(line.text):
                 written = Line(match[1], line.number, match.start(1) + 1)

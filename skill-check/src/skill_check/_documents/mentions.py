@@ -24,7 +24,9 @@ def in_snippet(
     if snippet.is_span and not snippet.folder and not snippet.lines[1:]:
         line = snippet.lines[0]
         if len(line.text.split()) == 1:
-            yield from () if snippet.is_label else _span(line.from_(line.text.startswith(" ")))
+            yield from (
+                () if snippet.is_label else _span(line.from_(line.text.index(line.text.strip())))
+            )
             return
     is_tree = not (snippet.is_span or snippet.folder) and snippet.language in _TREE_LANGUAGES
     if not (snippet.is_span or snippet.folder):

@@ -25,6 +25,7 @@ _NAME_NO_PATHS = {
 """Their arguments are branches, text, other machines' files, or files that they make."""
 _READS = {"-r", "--requirement", "-f", "--file", "--config", "--script"}
 _WRITES = re.compile(r"-o|-t|--(out|dest|save|log|report|junit|html|basetemp|ignore|exclude).*")
+_TAKES_A_VALUE = re.compile(r"-[XWp]|--(with|group|extra|python|package|env-file)")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*")
 
 
@@ -87,6 +88,7 @@ def _modules(command: Command) -> Iterator[Mention]:
                 written=name
             )
             return
-        if command.program not in _SERVERS and not re.match(r"-|run$", word.text):
+        is_an_option = re.match(r"-|run$", word.text) or _TAKES_A_VALUE.fullmatch(previous)
+        if command.program not in _SERVERS and not is_an_option:
             return  # What follows is for the script or the program.
         previous = word.text

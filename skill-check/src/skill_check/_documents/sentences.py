@@ -45,7 +45,8 @@ _TONES = {
     ),
     Tone.ADDED: (rf"\b(add(s|ed|ing)?|put|will|new)\b(?!.*\bto\W*$){_NEAR}", _NEVER, _NEVER),
     Tone.OPTIONAL: (
-        r"\b(if|optional(ly)?|whether|may|could|looks? for|checks? for|defaults?)\b[^,:]{0,50}$",
+        r"\b(if|optional(ly)?|whether|may|could|looks? for|checks? for|defaults?)\b[^,:]{0,50}$"
+        r"|\b(if|when) (it |one )?(is there|exists|present)",
         r"\b(if|when) (it|one|present|there|any|avail)|\boptional|2> ?/dev/null|\|\|",
         r"\b(optional(ly)?|looks? for|checks? for)\b",
     ),

@@ -13,7 +13,7 @@ from skill_check._subjects.paths.search import Found
 
 _WRITES = re.compile(
     r"(?<=\S )>>? ?([^\s`]+)|\b(?:mkdir|touch|tee) ([^`#&;|]+)| (?:-o|--out\w*)[ =]([^\s`]+)"
-    r"|\b(?:cp|mv|ln|curl|wget) [^`#&;|]*?([^\s`#&;|]+) *(?:$|[`#&;|])"
+    r"|\b(?:cp|mv|ln|wget|curl(?=.* -\w*O)) [^`#&;|]*?([^\s`#&;|]+) *(?:$|[`#&;|])"
     r"|^\s*(?:#|//) ?(?:File: )?(\S+\.\w+)\s*$|^\s*```\S*(?: title=|[ :])(\S+)"
 )
 

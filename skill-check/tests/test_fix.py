@@ -1,0 +1,134 @@
+import subprocess
+import sys
+
+import pytest
+
+from skill_check._cli import main
+
+FILES = {
+    "scripts/ship.sh": "echo ship\n",
+    "src/shop/__init__.py": "",
+    "src/shop/cli.py": "print('cli')\n",
+    "src/shop/api.py": "print('api')\n",
+    "tests/test_cart.py": "def test_add(): ...\n",
+    "docs/setup.md": "# Linux\n",
+}
+
+
+def fixed(repo, text, old, new, name="AGENTS.md"):
+    repo.commit({**FILES, name: text})
+    repo.move(old, new)
+    repo.commit()
+    status, _ = repo.run("--fix")
+    return status, (repo.root / name).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "before", "after"),
+    [
+        ("src/shop/cli.py", "src/shop/main.py", "`src/shop/cli.py:3`", "`src/shop/main.py:3`"),
+        (
+            "src/shop/cli.py",
+            "src/shop/cmd/run.py",
+            "`python -m shop.cli`",
+            "`python -m shop.cmd.run`",
+        ),
+        ("src/shop", "lib/store", "`src/shop/` src/shop/api.py.", "`lib/store/` lib/store/api.py."),
+        ("scripts", "tools/scripts", "`./scripts/ship.sh -n`", "`./tools/scripts/ship.sh -n`"),
+        ("scripts/ship.sh", "ship.sh", "`scripts/ship.sh -n`", "`./ship.sh -n`"),
+        (
+            *("scripts/ship.sh", "scripts/ci/go.sh"),
+            *("`cd scripts && sh 'ship.sh'`", "`cd scripts && sh 'ci/go.sh'`"),
+        ),
+        (
+            *("tests/test_cart.py", "tests/test_till.py"),
+            *("`pytest tests/test_cart.py::test_add`", "`pytest tests/test_till.py::test_add`"),
+        ),
+        (
+            *("docs/setup.md", "docs/set (up).md"),
+            *('[a](docs/setup.md#linux "b")', '[a](docs/set%20%28up%29.md#linux "b")'),
+        ),
+        (
+            *("docs/setup.md", "INSTALL.md"),
+            "@docs/setup.md [`docs/setup.md`](docs/setup.md) [a] [a]\n\n[a]: ./docs/setup.md",
+            "@INSTALL.md [`INSTALL.md`](INSTALL.md) [a] [a]\n\n[a]: ./INSTALL.md",
+        ),
+        (
+            *("src/shop/cli.py", "src/shop/run.py"),
+            *(
+                "```\nsrc/shop/\n├── api.py\n└── cli.py\n```",
+                "```\nsrc/shop/\n├── api.py\n└── run.py\n```",
+            ),
+        ),
+    ],
+)
+def test_a_rename_is_mended_in_the_way_that_the_path_was_written(repo, old, new, before, after):
+    assert fixed(repo, before, old, new) == (0, after.encode())
+
+
+def test_a_link_is_mended_from_its_own_folder(repo):
+    result = fixed(repo, "[a](../setup.md)", "docs/setup.md", "guide/setup.md", "docs/a/b.md")
+    assert result == (0, b"[a](../../guide/setup.md)")
+
+
+@pytest.mark.parametrize(
+    ("new", "text"),
+    [
+        ("scripts/ship; rm.sh", "`sh scripts/ship.sh`"),
+        ("ci/ship.sh", "```\n├── docs/\n└── scripts/\n    └── ship.sh\n```"),
+    ],
+)
+def test_what_cannot_be_written_safely_is_left(repo, new, text):
+    repo.write({"scripts/other.sh": "other"})
+    assert fixed(repo, text, "scripts/ship.sh", new) == (1, text.encode())
+
+
+def test_a_file_that_went_to_two_places_is_left(repo):
+    repo.commit({**FILES, "AGENTS.md": "`sh scripts/ship.sh`"})
+    repo.move("scripts/ship.sh", "scripts/a.sh")
+    repo.commit({"scripts/b.sh": FILES["scripts/ship.sh"]})
+    assert repo.run("--fix")[0] == 1
+    assert not repo.git("status", "--short")
+
+
+def test_a_slip_of_case_needs_no_history(repo):
+    repo.write({**FILES, "README.md": "[a](docs/Setup.md)"})
+    assert repo.run("--fix")[0] == 0
+    assert (repo.root / "README.md").read_text() == "[a](docs/setup.md)"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b"\xef\xbb\xbf`%s`, \xc3\xa9 `%s`  \r\n\r\n\t\r\nend",
+        b"caf\xe9 \xe2\x82 `%s`\rthen\xc2\xa0`%s`\r",
+        b"`myscripts/ship.sh`\x0c `%s`\n\n| a |\n|---|\n|\t`%s` |\n\n\n",
+    ],
+    ids=["windows", "latin-1", "table"],
+)
+def test_no_other_byte_changes_and_the_diff_shows_it_first(repo, saved):
+    old, new = b"scripts/ship.sh", b"tools/go.sh"
+    repo.commit({**FILES, "my notes/AGENTS.md": saved % (old, old)})
+    (file := repo.root / "my notes/AGENTS.md").chmod(0o750)
+    repo.move(old.decode(), new.decode())
+    repo.commit()
+    diff = subprocess.run([sys.executable, "-m", "skill_check", "--diff"], capture_output=True)
+    assert (diff.returncode, repo.git("status", "--short")) == (1, "")
+    assert main(["--fix"]) == 0
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (saved % (new, new), 0o750)
+    subprocess.run(
+        ["git", "apply", "--reverse", "--whitespace=nowarn"], input=diff.stdout, check=True
+    )
+    assert file.read_bytes() == saved % (old, old)
+
+
+def test_a_linked_document_stays_a_link(repo):
+    (repo.root / "CLAUDE.md").symlink_to("AGENTS.md")
+    assert fixed(repo, "`scripts/ship.sh`", "scripts", "ci") == (0, b"`ci/ship.sh`")
+    assert (repo.root / "CLAUDE.md").is_symlink()
+
+
+def test_a_skills_link_is_mended_too(repo):
+    skill = "---\nname: ship\ndescription: x\n---\n[a](../%s)"
+    result = fixed(repo, skill % "docs/setup.md", "docs", "guide", "ship/SKILL.md")
+    assert result == (0, (skill % "guide/setup.md").encode())

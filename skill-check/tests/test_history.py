@@ -1,0 +1,146 @@
+import shutil
+import tempfile
+
+import pytest
+
+import skill_check
+
+CODE = "".join(f"line {n} of the parser\n" for n in range(20))
+FILES = {"src/shop/parser.py": CODE, "src/shop/api.py": "api", "AGENTS.md": "`src/shop/parser.py`"}
+
+
+def reasons(repo):
+    return [finding.reason for finding in repo.check().findings]
+
+
+def test_a_finding_follows_each_move_and_names_the_last_commit(repo):
+    repo.commit(FILES)
+    repo.move("src/shop/parser.py", "src/shop/reader.py")
+    assert reasons(repo) == [
+        "src/shop/parser.py was moved to src/shop/reader.py since the last commit"
+    ]
+    repo.commit()
+    repo.move("src/shop/reader.py", "lib/read.py")
+    commit = repo.commit({"lib/read.py": f"{CODE}and one more\n"})
+    repo.commit({"other.txt": ""})
+    assert reasons(repo) == [f"src/shop/parser.py was moved to lib/read.py in commit {commit}"]
+
+
+def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
+    repo.commit(FILES)
+    (repo.root / "src/shop/parser.py").unlink()
+    assert reasons(repo) == ["src/shop/parser.py was deleted since the last commit"]
+    commit = repo.commit()
+    assert reasons(repo) == [f"src/shop/parser.py was deleted in commit {commit}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "outcome"),
+    [
+        ("docs/guide.md", "Open `tools/lint.py`.", None, "fails"),
+        ("AGENTS.md", "Add rules in `tools/lint.py`.", None, "fails"),
+        ("AGENTS.md", "The linter is in `tools/`.", None, "fails"),
+        ("AGENTS.md", "```\n├── src/\n└── tools/\n```", None, "fails"),
+        ("AGENTS.md", "", "Open `tools/lint.py`.", "fails"),
+        ("AGENTS.md", "Open `lint.py`.", None, "warns"),
+        ("docs/guide.md", "", "Open `tools/lint.py`.", "warns"),
+        ("docs/design/lint.md", "Open `tools/lint.py`.", None, "warns"),
+        ("AGENTS.md", "Open `tools/lint.py`.", "We have deleted `tools/lint.py`.", None),
+        ("docs/guide.md", "", "Open `lint.py`.", None),
+    ],
+)
+def test_the_history_is_evidence(repo, name, before, after, outcome):
+    repo.commit({"src/app.py": "", "tools/lint.py": CODE, name: before})
+    shutil.rmtree(repo.root / "tools")
+    repo.commit({name: after or before})
+    assert [o for o in repo.outcomes().values() if o != "exists"] == [outcome] * bool(outcome)
+
+
+def test_a_file_that_is_now_ignored_is_generated(repo):
+    repo.commit(FILES)
+    (repo.root / "src/shop/parser.py").unlink()
+    repo.commit({".gitignore": "parser.py"})
+    assert repo.outcomes() == {}
+
+
+def test_a_common_target_that_a_long_history_never_had_is_a_skills_example(repo):
+    repo.commit({"Makefile": "lint:\n", ".claude/commands/fix.md": "`make lint` `make build`"})
+    repo.commit({"Makefile": "style:\n"})
+    assert repo.outcomes() == {"lint": "fails", "build": "fails"}
+    for _ in range(48):
+        repo.git("commit", "--quiet", "--allow-empty", "--message=more")
+    assert repo.outcomes() == {"lint": "fails", "build": "warns"}
+
+
+@pytest.fixture
+def moved(repo):
+    repo.commit(FILES)
+    repo.move("src/shop/parser.py", "src/shop/reader.py")
+    repo.commit()
+    return repo
+
+
+def test_a_shallow_clone_says_what_it_leaves_out(moved, tmp_path):
+    moved.git("clone", "--quiet", "--depth=1", f"file://{moved.root}", tmp_path / "clone")
+    status, output = moved.run(str(tmp_path / "clone"))
+    assert (status, "warning: missing" in output) == (0, True)
+    assert "note: This is a shallow clone" in output
+    assert "note:" not in moved.run()[1]
+
+
+def test_without_git_a_note_says_so(moved, monkeypatch):
+    monkeypatch.setenv("PATH", str(moved.root / "nowhere"))
+    report = moved.check()
+    assert (report.exit_status, len(report.warnings)) == (0, 1)
+    assert ["git cannot be run" in note for note in report.notes] == [True]
+
+
+def test_a_worktree_has_the_history(moved, tmp_path):
+    moved.git("worktree", "add", "--quiet", tmp_path / "second")
+    assert "was moved to" in skill_check.check(tmp_path / "second").findings[0].reason
+
+
+def test_what_a_sparse_checkout_leaves_out_exists(repo):
+    repo.commit(FILES)
+    repo.git("sparse-checkout", "set", "docs")
+    assert not (repo.root / "src").exists()
+    assert repo.outcomes() == {"src/shop/parser.py": "exists"}
+
+
+def test_other_formats_of_repository_are_read(repo):
+    repo.git("init", "--quiet", "--object-format=sha256")
+    repo.git("config", "core.splitIndex", "true")
+    repo.commit(FILES)
+    repo.move("src/shop/parser.py", "src/shop/reader.py")
+    assert "was moved to" in reasons(repo)[0]
+
+
+def test_nothing_that_the_repository_configures_is_run(moved, tmp_path, monkeypatch):
+    moved.move("src/shop/reader.py", "src/shop/lexer.py")
+    moved.commit({"src/shop/lexer.py": f"{CODE}more\n"})
+    moved.git("config", "uploadpack.allowFilter", "true")
+    clone, mark, program = tmp_path / "clone", tmp_path / "mark", tmp_path / "program"
+    moved.git("clone", "--quiet", "--filter=blob:none", f"file://{moved.root}", clone)
+    program.write_text(f"#!/bin/sh\ntouch {mark}\nexit 1\n")
+    program.chmod(0o755)
+    (clone / ".gitattributes").write_text("* diff=x filter=x\n")
+    (clone / ".git/hooks").mkdir(exist_ok=True)
+    for hook in ("post-index-change", "reference-transaction", "pre-auto-gc"):
+        shutil.copy(program, clone / ".git/hooks" / hook)
+    for key in (
+        *("core.fsmonitor", "core.pager", "diff.external", "diff.x.textconv", "diff.x.command"),
+        *("filter.x.clean", "gpg.program", "remote.origin.uploadpack"),
+    ):
+        moved.git("-C", clone, "config", key, program)
+    monkeypatch.setenv("GIT_EXTERNAL_DIFF", str(program))
+    assert "src/shop/parser.py was" in skill_check.check(clone).findings[0].reason
+    assert not mark.exists()
+    moved.git("-C", clone, "ls-files")
+    assert mark.exists(), "git itself would have run it"
+
+
+def test_no_temporary_folder_is_left(moved, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    assert "was moved to" in reasons(moved)[0]
+    assert not list(scratch.iterdir())
