@@ -22,7 +22,7 @@ OURS = [Path(sys.executable).with_name("skill-check")]
 PEER = [Path(os.environ["NODE_PEERS"], "ctxlint"), "--checks", "commands,paths"]
 PEER += ["--config", Path(__file__).with_name("ctxlint.json")]
 LONGEST = 10
-"""Seconds. ctxlint can take minutes, so it is stopped then, and counts as having taken this long."""
+"""ctxlint can take minutes. It is stopped after this many seconds, which count as its time."""
 PARAGRAPH = (
     "Some prose about the project, with `code`, *emphasis* and a [link](https://example.com).\n\n"
 )

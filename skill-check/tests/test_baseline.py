@@ -32,6 +32,11 @@ def accepted(repo):
     return repo
 
 
+def test_a_baseline_of_only_some_kinds_is_refused(accepted):
+    assert accepted.run("--write-baseline", "--kinds", "path")[0] == 2
+    assert accepted.check().in_baseline == 2
+
+
 def test_an_accepted_finding_can_be_reworded_and_does_not_fail_in_json(accepted):
     accepted.write({"README.md": "First `make lint`, and then `make ui-test` too."})
     status, output = accepted.run("--json")

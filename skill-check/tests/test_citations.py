@@ -190,7 +190,7 @@ def test_workflow_steps_are_checked_in_their_folders(repo):
               - {uses: actions/checkout@v4, with: {repository: a/b}}
               - run: "make theirs"
         """
-    report = repo.check({**MAKEFILE, ".gitea/workflows/ci.yml": workflow})
+    report = repo.check({**MAKEFILE, ".gitea/workflows/ci.yml": workflow}, kinds=["command"])
     assert [(c.line, c.target, c.verdict) for c in report.citations] == [
         (6, "gone", "missing"),
         (8, "build", "exists"),
@@ -226,6 +226,7 @@ def test_a_finding_quotes_the_command_as_the_manual_has_it(repo, text, quoted):
         ("AGENTS.md", "We should add a new target, `make start`.", "unknown"),
         ("docs/a.md", "## Proposed targets\n\n| a |\n|---|\n| `make start` |", "unknown"),
         ("docs/a.md", "It runs any command, such as `make start`.", "warns"),
+        ("docs/a.md", "```\ncargo build\ngo build\nbundle install\nmake build\n```", "warns"),
         ("docs/templates/a.md", "`make push-agent`", "warns"),
         ("docs/a.md", "It runs any command, such as `make push-agent`.", "fails"),
         ("CONTRIBUTING.md", "Check your code, for example with `make start`.", "fails"),

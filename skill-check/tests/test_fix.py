@@ -75,6 +75,7 @@ def test_a_link_is_mended_from_its_own_folder(repo):
     ("new", "text"),
     [
         ("scripts/ship; rm.sh", "`sh scripts/ship.sh`"),
+        ("scripts/go.sh", "## `scripts/ship.sh`\n\n[a](#scriptsshipsh)"),
         ("ci/ship.sh", "```\n├── docs/\n└── scripts/\n    └── ship.sh\n```"),
     ],
 )
@@ -89,6 +90,29 @@ def test_a_file_that_went_to_two_places_is_left(repo):
     repo.commit({"scripts/b.sh": FILES["scripts/ship.sh"]})
     assert repo.run("--fix")[0] == 1
     assert not repo.git("status", "--short")
+
+
+def test_a_folder_that_was_split_is_left(repo):
+    repo.commit({**FILES, "src/shop/web.py": "web", "AGENTS.md": "`src/shop/`"})
+    repo.move("src/shop/cli.py", "bin/main.py")
+    repo.move("src/shop", "lib")
+    repo.commit()
+    assert repo.run("--fix")[0] == 1
+    assert not repo.git("status", "--short")
+
+
+def test_the_links_of_a_document_that_moved_are_mended(repo):
+    repo.commit({**FILES, "docs/guide.md": "[a](setup.md#linux) [b](../scripts/)"})
+    repo.move("docs/guide.md", "docs/dev/guide.md")
+    assert repo.run("--fix")[0] == 0
+    text = (repo.root / "docs/dev/guide.md").read_text()
+    assert text == "[a](../setup.md#linux) [b](../../scripts/)"
+
+
+def test_a_path_is_mended_all_through_its_document(repo):
+    text = "`sh scripts/ship.sh`\n\nIf you wish, try `scripts/%s`."
+    status, mended = fixed(repo, text % "ship.sh", "scripts/ship.sh", "scripts/go.sh")
+    assert (status, mended.count(b"scripts/go.sh")) == (0, 2)
 
 
 def test_a_slip_of_case_needs_no_history(repo):

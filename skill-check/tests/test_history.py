@@ -41,7 +41,13 @@ def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
         ("AGENTS.md", "Add rules in `tools/lint.py`.", None, "fails"),
         ("AGENTS.md", "The linter is in `tools/`.", None, "fails"),
         ("AGENTS.md", "```\n├── src/\n└── tools/\n```", None, "fails"),
+        ("AGENTS.md", "Never edit `tools/lint.py` by hand.", None, "fails"),
+        ("AGENTS.md", "```sh\ncd tools\npython lint.py\n```", None, "fails"),
+        ("AGENTS.md", "`ruff check --config=tools/lint.py`", None, "fails"),
+        ("docs/design/lint.md", "[a](../../tools/lint.py)", None, "fails"),
         ("AGENTS.md", "", "Open `tools/lint.py`.", "fails"),
+        ("AGENTS.md", "Version 1 kept it in `tools/lint.py`.", None, "warns"),
+        ("AGENTS.md", "```text\n5. tools/lint.py:20 - a remark\n```", None, None),
         ("AGENTS.md", "Open `lint.py`.", None, "warns"),
         ("docs/guide.md", "", "Open `tools/lint.py`.", "warns"),
         ("docs/design/lint.md", "Open `tools/lint.py`.", None, "warns"),
@@ -56,20 +62,27 @@ def test_the_history_is_evidence(repo, name, before, after, outcome):
     assert [o for o in repo.outcomes().values() if o != "exists"] == [outcome] * bool(outcome)
 
 
+def test_what_is_left_of_a_moved_folder_does_not_hide_the_move(repo):
+    repo.commit({**FILES, "AGENTS.md": "`src/shop/`", ".gitignore": "*.pyc"})
+    repo.move("src/shop", "src/store")
+    repo.commit({"src/shop/__pycache__/api.pyc": ""})
+    assert repo.outcomes() == {"src/shop/": "fails"}
+
+
+def test_a_tracked_document_is_read_though_a_pattern_ignores_it(repo):
+    names = ["CLAUDE.md", ".claude/commands/a.md", ".claude/skills/b.md"]
+    repo.commit({**FILES, "AGENTS.md": "", **dict.fromkeys(names, "`src/shop/parser.py`")})
+    repo.move("src/shop/parser.py", "src/shop/reader.py")
+    ignored = "CLAUDE.md\n.claude/*\n!.claude/skills/\n"
+    repo.commit({".gitignore": ignored, ".claude/commands/local.md": "`make gone`"})
+    assert {finding.path for finding in repo.check().findings} == set(names)
+
+
 def test_a_file_that_is_now_ignored_is_generated(repo):
     repo.commit(FILES)
     (repo.root / "src/shop/parser.py").unlink()
     repo.commit({".gitignore": "parser.py"})
     assert repo.outcomes() == {}
-
-
-def test_a_common_target_that_a_long_history_never_had_is_a_skills_example(repo):
-    repo.commit({"Makefile": "lint:\n", ".claude/commands/fix.md": "`make lint` `make build`"})
-    repo.commit({"Makefile": "style:\n"})
-    assert repo.outcomes() == {"lint": "fails", "build": "fails"}
-    for _ in range(48):
-        repo.git("commit", "--quiet", "--allow-empty", "--message=more")
-    assert repo.outcomes() == {"lint": "fails", "build": "warns"}
 
 
 @pytest.fixture
@@ -85,7 +98,7 @@ def test_a_shallow_clone_says_what_it_leaves_out(moved, tmp_path):
     status, output = moved.run(str(tmp_path / "clone"))
     assert (status, "warning: missing" in output) == (0, True)
     assert "note: This is a shallow clone" in output
-    assert "note:" not in moved.run()[1]
+    assert "shallow" not in moved.run()[1]
 
 
 def test_without_git_a_note_says_so(moved, monkeypatch):

@@ -91,6 +91,15 @@ def test_an_agents_manual_imports_and_links_from_the_root(repo, text, outcomes):
     assert repo.outcomes({**FILES, ".cursor/rules/style.mdc": text}) == outcomes
 
 
+def test_mdbook_makes_an_index_of_a_readme(repo):
+    files = {
+        "book/book.toml": "",
+        "book/src/README.md": "[a](x/index.html)",
+        "book/src/x/README.md": "",
+    }
+    assert repo.outcomes(files) == {"x/index.html": "exists"}
+
+
 def test_only_an_agents_manual_has_imports(repo):
     assert repo.outcomes({**FILES, "README.md": "@docs/style.md"}) == {}
 
@@ -102,6 +111,6 @@ def test_a_link_may_start_from_any_name_of_a_linked_document(repo):
 
 
 def test_rest_has_links_too(repo):
-    text = "`a <docs/setup.md>`_, `b <docs/deploy.md>`__, `c <label_>`_"
+    text = "`a <docs/setup.md>`_, `b <docs/deploy.md>`__, `c <label_>`_\n\n.. include:: NEWS.rst"
     outcomes = repo.outcomes({**FILES, "README.rst": text})
-    assert outcomes == {"docs/setup.md": "exists", "docs/deploy.md": "fails"}
+    assert outcomes == {"docs/setup.md": "exists", "docs/deploy.md": "fails", "NEWS.rst": "fails"}

@@ -66,11 +66,13 @@ def test_a_named_path_is_told_as_far_as_the_evidence_goes(repo, text, outcomes):
         ("npx tsx app/src/seed.ts", {"app/src/seed.ts": "fails"}),
         ("bun run app/src/seed.ts", {"app/src/seed.ts": "fails"}),
         ("./ship.sh", {"./ship.sh": "fails"}),
-        ("cd scripts && ./build.sh", {"scripts": None, "./build.sh": "exists"}),
+        ("cd scripts && ./build.sh", {"scripts": "exists", "./build.sh": "exists"}),
         ("python -m shop.api", {"shop.api": "exists"}),
         ("uv run python -X dev -m shop.admin", {"shop.admin": "fails"}),
         ("uvicorn shop.web:app --reload", {"shop.web": "fails"}),
         ("pytest -x tests/test_till.py", {"tests/test_till.py": "fails"}),
+        ("python -m unittest tests.test_cart.TestA", {"tests.test_cart::TestA": "fails"}),
+        ("tox -- tests/test_till.py", {"tests/test_till.py": "fails"}),
         ("go test ./pkg/till/...", {"./pkg/till/": "fails"}),
         ("cat docs/deploy.md", {"docs/deploy.md": "warns"}),
         *[
@@ -88,7 +90,7 @@ def test_a_named_path_is_told_as_far_as_the_evidence_goes(repo, text, outcomes):
     ],
 )
 def test_what_a_command_runs_must_be_there(repo, command, outcomes):
-    assert told(repo, f"```sh\n{command}\n```") == {k: v for k, v in outcomes.items() if v}
+    assert told(repo, f"```sh\n{command}\n```") == outcomes
 
 
 def test_the_purpose_of_a_script_does_not_excuse_it(repo):
@@ -107,7 +109,8 @@ def test_the_purpose_of_a_script_does_not_excuse_it(repo):
             )
         ],
         ("docs/tutorial.md", "warns"),
-        ("docs/design/shipping.md", None),
+        ("docs/design/shipping.md", "warns"),
+        ("tests/test-init/CLAUDE.md", "warns"),
     ],
 )
 def test_whom_a_document_is_for_counts(repo, name, outcome):
@@ -184,7 +187,8 @@ def test_a_warning_is_shown_and_fails_only_under_strict(repo):
     assert repo.run() == (
         0,
         "AGENTS.md:1:16: warning: missing: app/src/routes.js: there is no app/src/routes.js\n"
-        "1 citation in 2 documents: 0 exists, 1 missing, 0 empty, 0 unknown; 1 warning\n",
+        "1 citation in 2 documents: 0 exists, 1 missing, 0 empty, 0 unknown; 1 warning, "
+        "which only --strict would fail\n",
     )
     assert repo.run("--format", "github")[1].startswith("::warning file=AGENTS.md,line=1,col=16")
     for options, fails in (([], False), (["--strict"], True)):

@@ -14,6 +14,7 @@ from skill_check._common.arguments import epilog, tool_parser
 from skill_check._findings import CheckError, Kind
 
 _TOOL = "skill-check"
+_CAN_BE_MENDED = "`skill-check --fix` can mend paths that have moved, and `--diff` shows how."
 _EXAMPLES = """\
   skill-check                   check the repository that you are in
   skill-check -v AGENTS.md      one document, with the reason for each unknown verdict
@@ -83,6 +84,8 @@ def _new_check(options: argparse.Namespace) -> Check:
 def _check(check: Check, options: argparse.Namespace) -> int:
     report = check.run(with_baseline=not options.no_baseline)
     if options.format == "text":
+        if any(finding.path in check.edits for finding in report.findings):
+            report = report._replace(notes=(*report.notes, _CAN_BE_MENDED))
         _print(_report.as_text(report, verbose=options.verbose, colour=console.wants_colour()))
     elif options.format == "sarif":
         from skill_check._sarif import as_sarif
@@ -96,12 +99,15 @@ def _check(check: Check, options: argparse.Namespace) -> int:
 def _mend(check: Check, options: argparse.Namespace) -> int:
     from skill_check import _fix
 
-    report = check.run(with_baseline=False)
+    def tell(text: str) -> None:
+        print(_report.printable(text), file=sys.stdout if options.format == "text" else sys.stderr)
+
+    check.run(with_baseline=False)
     contents = _fix.mended(check.repository, check.edits)
     if not options.diff:
         for path, content in contents.items():
             check.repository.write(path, content)
-            _say(f"mended {_report.count(len(set(check.edits[path])), 'path')} in {path}")
+            tell(f"mended {_report.count(len(set(check.edits[path])), 'path')} in {path}")
     # Only now can it be known which entries of the baseline are no longer needed.
     after = _new_check(options)
     report = after.run()
@@ -111,7 +117,7 @@ def _mend(check: Check, options: argparse.Namespace) -> int:
             contents[file] = content
         else:
             after.repository.write(file, content)
-            _say(f"removed the mended entries from {file}")
+            tell(f"removed the mended entries from {file}")
     if not options.diff:
         return _check(_new_check(options), options)
     sys.stdout.flush()
@@ -127,6 +133,8 @@ def _say(text: str) -> None:
 def _write_baseline(check: Check, options: argparse.Namespace) -> int:
     if check.is_narrowed:
         raise CheckError("a baseline is of the whole repository, so name no documents")
+    if options.kinds is not None:
+        raise CheckError("a baseline is of every kind, unless the setting `kinds` chooses some")
     report = check.run(with_baseline=False)
     if report.exit_status == 2:
         text = "\n".join(_report.as_text(report))

@@ -45,7 +45,7 @@ def summary(report: Report) -> str:
     text = f"{count(len(report.citations), 'citation')} in {count(report.documents, 'document')}"
     text += f": {', '.join(parts)}"
     if report.warnings:
-        text += f"; {count(len(report.warnings), 'warning')}"
+        text += f"; {count(len(report.warnings), 'warning')}, which only --strict would fail"
     if report.problems:
         text += f"; {count(len(report.problems), 'problem')}"
     return text + (f"; {report.in_baseline} in the baseline" if report.in_baseline else "")
@@ -71,7 +71,9 @@ def message(finding: Citation | Problem) -> str:
     # A command is quoted whole, so say which of its words is meant, unless that is the last.
     is_plain = finding.kind is not Kind.COMMAND or finding.text.endswith(finding.target)
     subject = finding.text if is_plain else f"{finding.text}: {finding.target}"
-    return printable(f"{finding.verdict}: {subject}: {finding.reason}{hint}")
+    first, _, rest = finding.reason.partition(" ")
+    reason = f"it {rest}" if first == finding.text.rstrip("/") else finding.reason
+    return printable(f"{finding.verdict}: {subject}: {reason}{hint}")
 
 
 def _escaped(text: str) -> str:

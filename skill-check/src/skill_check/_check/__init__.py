@@ -188,9 +188,10 @@ class Check:
         return any(fnmatchcase(s, glob) for glob in self.settings.ignore for s in spellings)
 
     def definitions(self) -> Iterator[tuple[str, Definition]]:
-        for name in self.settings.runners:
-            resolver = self._judge.commands.resolver(name)
-            yield from ((name, found) for found in resolver.definitions(resolver.all_sites()))
+        with closing(self.repository.history):
+            for name in self.settings.runners:
+                resolver = self._judge.commands.resolver(name)
+                yield from ((name, found) for found in resolver.definitions(resolver.all_sites()))
 
     def _never_mentioned(self) -> Iterator[Problem]:
         """Only the root's, and only names that look like commands rather than files."""

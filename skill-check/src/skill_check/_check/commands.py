@@ -1,7 +1,6 @@
 """The targets that a document's commands cite."""
 
 import functools
-import posixpath
 from collections.abc import Iterator, Sequence
 
 from skill_check._check.judged import Judged
@@ -46,8 +45,9 @@ class Commands:
             is_example = audience is not Audience.MAINTAINERS and Tone.EXAMPLE in tone
             if audience <= Audience.USERS:
                 is_example = is_example or sentences.speaks_of_the_readers_project
+            is_example = is_example or wording.is_a_menu(line.text for line in command.lines)
             is_example = is_example and wording.is_in_any_project(citation.target)
-            is_doubtful = is_example or audience is Audience.NOBODY
+            is_doubtful = is_example or audience <= Audience.RECORD
             return judged._replace(is_sure=judged.is_sure and not is_doubtful)
         return Judged(citation._replace(verdict=Verdict.UNKNOWN, reason=reason, suggestions=()))
 
@@ -72,17 +72,4 @@ class Commands:
                     place = (document, word.line, word.column)
                     verdict = (answer.verdict, answer.reason, near)
                     citation = Citation(*place, shown, word.text, *verdict, text=command.text)
-                    is_made_up = (
-                        resolution.fails
-                        and _has_examples(document, command)
-                        and wording.is_in_any_project(word.text)
-                        and resolver.never_had(word.text, sites)
-                    )
-                    yield Judged(citation, answer.is_sure and not is_made_up)
-
-
-def _has_examples(document: str, command: Command) -> bool:
-    """Skills and guides often make commands up. A README and a workflow mean theirs."""
-    is_readme = "readme" in posixpath.basename(document).lower()
-    is_own = is_readme or audience_of(document) is Audience.MAINTAINERS
-    return not (is_own or command.place.is_exact)
+                    yield Judged(citation, answer.is_sure)

@@ -86,7 +86,9 @@ class Judge:
                 kind=kind,
                 text=mention.command or (mention.written or mention.path) + mention.part,
             )
-            edits = _edits(mention, answer.replacement, lines[mention.line - 1])
+            is_heading = mention.role is not Role.LINK and sentences.is_heading(mention.line)
+            line = lines[mention.line - 1]
+            edits = _edits(mention, answer.replacement, line, is_heading=is_heading)
             yield Judged(citation, answer.is_sure, tuple(edits), answer is not NO_EVIDENCE)
 
     def _anchors_in(self, file: str) -> list[str] | None:
@@ -96,8 +98,8 @@ class Judge:
             return None
 
 
-def _edits(mention: Mention, new: str, line: str) -> Iterator[Edit]:
-    if not new:
+def _edits(mention: Mention, new: str, line: str, *, is_heading: bool) -> Iterator[Edit]:
+    if not new or is_heading:  # Links may lead to a heading's anchor, which is made of its words.
         return
     yield Edit(mention.line, mention.column, mention.written, new)
     # The text of a link often repeats its path, or the end of it.

@@ -7,7 +7,7 @@ from skill_check._documents import markdown
 
 _NAMED = re.compile(
     r"""\b(?:id|name|title|label)=\{?["']?([^"'<>{}\n]+)|\{[:\s/*]*#([^\s{}\\]+)|^\((.+)\)=\s*$"""
-    r"|\[\[([^\[\]]+)\]\]|\[#([^\[\]]+)\]|<h\d[^<>]*>(.*?)</h\d>|^title:(.*)|^[ \t]+#+ (.*)",
+    r"|\[\[([^\[\]]+)\]\]|\[#([^\[\]]+)\]|<h\d[^<>]*>(.*?)</h\d>|^title:(.*)|^[ \t]+##+ (.*)",
     re.M,
 )
 _BRINGS_IN_MORE = re.compile(

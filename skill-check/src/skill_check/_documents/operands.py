@@ -14,7 +14,17 @@ _INTERPRETERS = {
     *("bash", "sh", "zsh", "source", ".", "node", "tsx", "ts-node", "vite-node", "deno", "bun"),
     *("ruby", "perl", "php", "pwsh", "powershell", "lua", "go", "streamlit"),
 }
-_TEST_RUNNERS = {"pytest", "py.test", "jest", "vitest", "mocha", "rspec", "bats", "phpunit"}
+_TEST_RUNNERS = {
+    "unittest",
+    "pytest",
+    "py.test",
+    "jest",
+    "vitest",
+    "mocha",
+    "rspec",
+    "bats",
+    "phpunit",
+}
 _HAVE_A_TEST_COMMAND = {"go", "bun", "deno", "playwright", "npm", "pnpm", "yarn", "rails"}
 _SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
 _READERS = {"cat", "cd", "pushd", "less", "head", "tail", "chmod", "ruff", "mypy", "black"}
@@ -26,6 +36,9 @@ _NAME_NO_PATHS = {
 _READS = {"-r", "--requirement", "-f", "--file", "--config", "--script"}
 _WRITES = re.compile(r"-o|-t|--(out|dest|save|log|report|junit|html|basetemp|ignore|exclude).*")
 _TAKES_A_VALUE = re.compile(r"-[XWp]|--(with|group|extra|python|package|env-file)")
+_PROGRAM = re.compile(r"[a-z.][\w./+-]*")
+"""A line that begins in any other way is output or prose."""
+_FOLDER = re.compile(r"\w[\w-]*")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*")
 
 
@@ -39,14 +52,23 @@ def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
             yield _mention(command, Role.SCRIPT, command.name, path)
         elif "/" in path:
             yield _mention(command, Role.ARGUMENT, command.name, path)
+    if program == "unittest":
+        yield from _unittest_names(command)
     if _PYTHON.fullmatch(program) or program in _SERVERS:
         yield from _modules(command)
-    if command.is_wrapper or program in _NAME_NO_PATHS:
+    if command.is_wrapper or program in _NAME_NO_PATHS or not _PROGRAM.fullmatch(program):
+        return
+    if program in ("cd", "pushd") and words and _FOLDER.fullmatch(texts[0]):
+        if texts[0] not in command.place.cloned:
+            yield _mention(command, Role.INPUT, words[0], texts[0])
         return
     is_test = program in _TEST_RUNNERS or (program in _HAVE_A_TEST_COMMAND and "test" in texts[:2])
     if is_a_runner and not is_test and program not in _INTERPRETERS:
-        return
+        words = words[texts.index("--") :] if program in ("tox", "nox") and "--" in texts else []
+        is_test = True  # They hand those words to pytest.
     runs_a_script = program in _INTERPRETERS or bool(_PYTHON.fullmatch(program))
+    words = [part for word in words for part in _option_and_value(word)]
+    texts = [word.text for word in words]
     for index, (previous, word) in enumerate(zip(["", *texts], words, strict=False)):
         if not (path := path_in(word.text)) or _WRITES.fullmatch(previous):
             continue
@@ -59,6 +81,14 @@ def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
         elif "/" in path and program not in ("cp", "mv", "ln"):
             yield _mention(command, Role.ARGUMENT, word, path)
         runs_a_script = False
+
+
+def _option_and_value(word: Word) -> list[Word]:
+    """Split `--config=ci.toml` in two."""
+    option, equals, value = word.text.partition("=")
+    if not (equals and option.startswith("--")) or word.end - word.column != len(word.text):
+        return [word]
+    return [word._replace(text=option), Word(value, word.line, word.column + len(option) + 1)]
 
 
 def _mention(command: Command, role: Role, word: Word, path: str, part: str = "") -> Mention:
@@ -75,6 +105,17 @@ def _test(command: Command, word: Word, path: str) -> Mention:
     is_named = has_extension(path) or path.endswith("/") or path.startswith("./") or "test" in path
     role = Role.TEST if is_named else Role.ARGUMENT
     return _mention(command, role, word, path, part if part.startswith(("::", " -run")) else "")
+
+
+def _unittest_names(command: Command) -> Iterator[Mention]:
+    """Find `tests.test_cart.TestCart.test_add`, in which the class has the first capital."""
+    for word in command.arguments:
+        if found := re.fullmatch(
+            r"([a-z_]\w*(?:\.(?!py$)[a-z_]\w*)+)((?:\.[A-Z]\w*)(\.\w+)?)?", word.text
+        ):
+            module, part = found[1], (found[2] or "").replace(".", "::")
+            mention = _mention(command, Role.MODULE, word, module.replace(".", "/"), part)
+            yield mention._replace(written=module)
 
 
 def _modules(command: Command) -> Iterator[Mention]:

@@ -10,7 +10,9 @@ _CODE_DIRECTIVES = {"code", "code-block", "sourcecode", "prompt", "parsed-litera
 _OPAQUE_DIRECTIVES = {"raw", "math", "doctest", "testcode", "testoutput", "graphviz", "mermaid"}
 _BULLET = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]|#\.)\s+)*")
 _SPAN = re.compile(r"``([^`]+)``|:(?:command|code|file|samp|literal|program|kbd):`([^`]+)`")
-_LINK = re.compile(r"<([^<>\s`]*[^<>\s`_])>`_")
+_LINK = re.compile(
+    r"<([^<>\s`]*[^<>\s`_])>`_|^\s*\.\. (?:image|figure|include|literalinclude):: +([^\s<*]+)$"
+)
 
 
 def read(text: str) -> Page:
@@ -18,10 +20,11 @@ def read(text: str) -> Page:
     snippets = list(_snippets(lines))
     code = {line.number for snippet in snippets if not snippet.is_span for line in snippet.lines}
     links = [
-        Link(match[1], Line(match[1], line.number, match.start(1) + 1))
+        Link(match[group], Line(match[group], line.number, match.start(group) + 1))
         for line in lines
-        if "`_" in line.text and line.number not in code
+        if ("`_" in line.text or ":: " in line.text) and line.number not in code
         for match in _LINK.finditer(line.text)
+        if (group := match.lastindex)
     ]
     return Page(snippets, links, [])
 

@@ -31,8 +31,10 @@ _THEIRS = (
 _NEVER = "(?!)"
 _TONES = {
     Tone.DENIED: (
-        rf"\b({_GONE}|remove|delete|replaces|the old|wrong|bad|still contains)\b|\u274c"
-        r"|(\b(no|not|never|avoid|instead of|rather than|without)|n't)(\W+\w+){0,2}\W*$",
+        rf"\b({_GONE}|replaces|the old|wrong|bad|still contains|prior to)\b|\u274c"
+        r"|\b(before|until) (version |v)?\d|\b(version |v)\d.*\b(was|were|had|kept|used|lived)\b"
+        r"|\b(no|not( an?| in)?|avoid|instead of|rather than|without( an?)?)\W*$|\bno \w+\W*$"
+        r"|(\bnever|\bnot|n't|\bavoid) (us|(re)?creat|add|import|hav|look)\w*(\W+\w+){0,2}\W*$",
         rf"^(\W+\w+){{0,6}}\W+({_GONE})\b|(not|n't) (yet )?(exist|present|used)"
         r"|^\W*(\u2192|->)\W*$",
         rf"\b({_GONE}|wrong|bad|avoid)\b|^\W*before\W*$|\u274c",
@@ -103,6 +105,9 @@ class Sentences:
     @functools.cached_property
     def speaks_of_the_readers_project(self) -> bool:
         return len(re.findall(rf"(?i)\b({_THEIRS})\b", "\n".join(self._lines))) >= 2
+
+    def is_heading(self, line: int) -> bool:
+        return line not in self._blocks and self._line(line).startswith("#")
 
     def proposes(self, line: int, column: int) -> bool:
         """As in "add a target for each stage"."""

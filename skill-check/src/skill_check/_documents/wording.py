@@ -1,7 +1,7 @@
 """Telling a target from a placeholder, and a command from a sentence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _PATTERN = re.compile(r"[<>{}\[\]$`*?%|\u2026]|\.\.\.|^$")
 _STAND_IN = re.compile(
@@ -12,6 +12,10 @@ _STAND_IN = re.compile(
 _USUAL = re.compile(
     r"(build|check|clean|coverage|deploy|dev|fmt|format|install|lint|run|serve|start|test|watch"
     r"|type-?check|generate|bench(mark)?)(:.*)?"
+)
+_LANGUAGES = (
+    *("npm yarn pnpm bun", "cargo", "go", "bundle rake rspec", "pytest poetry pip uv"),
+    *("mvn gradle ./gradlew", "dotnet", "composer", "mix"),
 )
 _ENGLISH = frozenset(
     "a an the it its them they this that these those your you our we me my any some of to and or"  # noqa: SIM905
@@ -33,6 +37,12 @@ def is_stand_in(target: str) -> bool:
 def is_in_any_project(target: str) -> bool:
     """So many projects have it that a guide may give it as an example: `test`, `build:prod`."""
     return bool(_USUAL.fullmatch(target))
+
+
+def is_a_menu(lines: Iterable[str]) -> bool:
+    """A block shows how one thing is done in several languages, for the reader to choose from."""
+    programs = {word for line in lines for word in line.split()[:1]}
+    return sum(not programs.isdisjoint(tools.split()) for tools in _LANGUAGES) >= 3
 
 
 def is_sentence(words: Sequence[str]) -> bool:

@@ -158,7 +158,7 @@ class Repository:
             self._listings[folder] = frozenset(entries)
             if folder != "." and (".git" in entries or "pyvenv.cfg" in entries):
                 continue
-            if ".gitignore" in entries:
+            if ".gitignore" in entries and ignores is not _ALL_IGNORED:
                 ignores = self._ignores(ignores, folder, join(folder, ".gitignore"))
             files = []
             for name, entry in entries.items():
@@ -168,16 +168,18 @@ class Repository:
                     path = join(folder, name)
                     if not _is_ignored(f"{path}/", ignores):
                         pending.append((path, ignores))
+                    elif path in self.history.tracked:
+                        pending.append((path, _ALL_IGNORED))
             tree.append((folder, files, ignores))
         return tree
 
     def files(self, name_pattern: re.Pattern[str]) -> list[str]:
-        """List the files with such a name that git would not ignore, less other checkouts'."""
+        """List the files with such a name, less those that git ignores and other checkouts'."""
         return sorted(
             path
             for folder, names, ignores in self._tree
             for name in filter(name_pattern.fullmatch, names)
-            if not _is_ignored(path := join(folder, name), ignores)
+            if not _is_ignored(path := join(folder, name), ignores) or path in self.history.tracked
         )
 
     def ending_with(self, path: str) -> list[str]:
@@ -236,6 +238,7 @@ class Repository:
 
 _Ignores = tuple[tuple[int, Patterns], ...]
 """Innermost first: the length of a folder's path, and the patterns that apply below it."""
+_ALL_IGNORED: _Ignores = ((0, Patterns(["*"])),)
 
 
 def _is_ignored(path: str, ignores: _Ignores) -> bool:

@@ -18,13 +18,16 @@ _DEVELOPERS = re.compile(
     r"(?i)(^|[/_-])(contribut\w+|develop(ment|ing|ers?)?|hacking|arch(itecture)?|releas(e|ing)"
     r"|testing|build(ing)?|maintain\w+|internals)(\.\w+$|[-_]guide|/)|^\.\w+/|(^|/)readme[^/]*$"
 )
-_SAMPLES = r"test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versioned-docs"
-_NOTES = r"design|wip|ideas|research|specs|prps?|prds?|issues|investigations?|reports|audits?|notes"
-_NOT_A_MANUAL = re.compile(
-    rf"(^|/)-*({_SAMPLES}|{_NOTES}|archived?|[\w-]+-notes|tasks|drafts)-*/"
-    r"|\d{4}-\d\d-\d\d"
-    r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|review|analysis|postmortem"
-    r"|migrat\w+|upgrad\w+|example|template|handoff|future|evolution|phase-?\d+)([.-][^/]*)$"
+_SAMPLE = re.compile(
+    r"(^|/)-*(test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versioned-docs"
+    r"|archived?)-*/|(^|/)-*tests?-*/(test-[^/]*|[^/]+/[^/]+)/(?!readme)"
+    r"|(^|[/-])(example|template)([.-][^/]*)$"
+)
+_RECORD = re.compile(
+    r"(^|/)(design|wip|ideas|research|specs|prps?|prds?|issues|investigations?|reports|audits?"
+    r"|([\w-]+-)?notes|drafts)/|\d{4}-\d\d-\d\d"
+    r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|analysis|postmortem|migration"
+    r"|migrating|upgrad\w+|handoff|future|evolution|phase-?\d+)([.-][^/]*)$"
 )
 _SITE_SETTINGS = re.compile(
     r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py"
@@ -33,13 +36,15 @@ _SITE_SETTINGS = re.compile(
 
 
 class Audience(IntEnum):
-    NOBODY = 0
-    """It is a sample, or it tells of a past or a planned state, as a design or an audit does."""
-    USERS = 1
+    SAMPLE = 0
+    """It is a template, a fixture or an archived copy, so it belongs somewhere else."""
+    RECORD = 1
+    """It tells of a past or a planned state, as a design or an audit does."""
+    USERS = 2
     """It may be about its reader's project."""
-    DEVELOPERS = 2
+    DEVELOPERS = 3
     """It is mostly about this repository, as are a README, a skill and an agent's rule."""
-    MAINTAINERS = 3
+    MAINTAINERS = 4
     """It is about this repository alone, as are AGENTS.md and CONTRIBUTING.md."""
 
 
@@ -49,21 +54,21 @@ def is_agent_file(path: str) -> bool:
 
 def audience_of(path: str) -> Audience:
     plain = path.lower().replace("_", "-")
-    if re.search(rf"(^|/)-*({_SAMPLES}|archived?)-*/", plain):
-        return Audience.NOBODY
+    if _SAMPLE.search(parent(plain) + "/" if is_agent_file(path) else plain):
+        return Audience.SAMPLE
     if _MAINTAINERS.search(path):
         return Audience.MAINTAINERS
-    if _NOT_A_MANUAL.search(plain) and not is_agent_file(path) and "readme" not in plain:
-        return Audience.NOBODY
+    if _RECORD.search(plain) and not is_agent_file(path) and "readme" not in plain:
+        return Audience.RECORD
     is_for_developers = is_agent_file(path) or _DEVELOPERS.search(path)
     return Audience.DEVELOPERS if is_for_developers else Audience.USERS
 
 
 def is_in_a_site(repository: Repository, path: str) -> bool:
     """A generator makes a web page of it, so its links may lead to routes and not to files."""
-    if is_agent_file(path) or posixpath.basename(path) == "README.md":
-        return False
     folders = list(ancestors(parent(path)))[:-1]
+    if is_agent_file(path) or posixpath.basename(path) == "README.md":  # Only mdBook renders these.
+        return any(repository.exists(join(folder, "book.toml")) for folder in folders[1:])
     for folder in list(folders):
         if posixpath.basename(folder) in ("docs", "doc", "content"):
             if repository.exists(join(folder, "index.md")):  # GitHub would show a README.

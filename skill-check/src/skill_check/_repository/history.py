@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from skill_check._repository.git import Git
 
 _MOST_COMMITS = 20_000
-_FEWEST_COMMITS = 50
 _UNCOMMITTED = ""
 _CHANGES = ("-r", "-z", "--no-ext-diff", "--ignore-submodules=dirty")
 
@@ -41,7 +40,6 @@ class History:
         self._opened: Git | None = None
         self._text_at = functools.cache(self._read_text)
         self._moves_in = functools.cache(self._read_moves)
-        self.never_had = functools.cache(self._search)
         self.notes: list[str] = []
 
     def close(self) -> None:
@@ -74,6 +72,12 @@ class History:
         return {entry[2:]: entry[0] for entry in listed.split("\0") if entry}
 
     @functools.cached_property
+    def tracked(self) -> frozenset[str]:
+        """The files that git tracks, and their folders."""
+        folders = {path.rpartition("/")[0] for path in self._index}
+        return frozenset(self._index).union(*map(_with_folders, folders))
+
+    @functools.cached_property
     def left_out(self) -> frozenset[str]:
         """The files and folders that a sparse checkout has not put on the disk."""
         sparse = (path for path, tag in self._index.items() if tag == "S")
@@ -96,7 +100,7 @@ class History:
     def ending_with(self, path: str) -> list[str]:
         """List the removed paths whose last names are those of this one, the latest first."""
         named = self._by_name.get(posixpath.basename(path), ())
-        return [gone for gone in named if gone.endswith(f"/{path}") and self._is_gone(gone)]
+        return [gone for gone in named if f"/{gone}".endswith(f"/{path}") and self._is_gone(gone)]
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -104,18 +108,6 @@ class History:
         for path in self.removed:
             found.setdefault(path.rpartition("/")[2], []).append(path)
         return found
-
-    @functools.cached_property
-    def _commits(self) -> list[str]:
-        """The latest first, each with its newline."""
-        if not (git := self._git) or not git.head:
-            return []
-        try:
-            listed = git.ask("rev-list", "--no-merges", f"--max-count={_MOST_COMMITS}", git.head)
-        except CheckError as error:
-            self._note(error)
-            return []
-        return listed.splitlines(keepends=True)
 
     def _removals(self) -> Iterator[tuple[str, str]]:
         if not (git := self._git) or not git.head:
@@ -130,7 +122,7 @@ class History:
         options = (*_CHANGES, "--no-renames", "--diff-filter=D", "--name-status")
         try:
             staged = git.ask("diff-index", "--cached", *options, git.head)
-            commits = "".join(self._commits)
+            commits = git.ask("rev-list", "--no-merges", f"--max-count={_MOST_COMMITS}", git.head)
             committed = git.ask("diff-tree", "--stdin", *options, given=commits)
         except CheckError as error:
             self._note(error)
@@ -157,17 +149,6 @@ class History:
         except CheckError:
             return ""  # The document came later, or a partial clone lacks that version.
 
-    def _search(self, word: str, files: tuple[str, ...]) -> bool:
-        """Whether no version of these files had a word. A short history does not show that."""
-        if not (git := self._git) or git.is_shallow or len(self._commits) < _FEWEST_COMMITS:
-            return False
-        text = f'"{word}":' if files[0].endswith(".json") else word
-        options = ("--literal-pathspecs", "log", "-1", "--format=%H", "--text", f"-S{text}")
-        try:
-            return not git.ask(*options, git.head, "--", *files)
-        except CheckError:
-            return False  # A partial clone lacks those versions.
-
     def fate(self, path: str) -> Fate:
         """Follow a removed path through each of its moves, to where it is now."""
         seen, is_certain = {path}, True
@@ -193,9 +174,13 @@ class History:
             if fate.moved_to.endswith(rest)
         )
         for place, count in places.most_common(1):
+            # An empty or a rewritten file is no rename to git, but it is in the new folder too.
+            went = {rest for rest in inside if not self._is_gone(place + rest)}
             ever = sum(old.startswith(f"{path}/") for old in self.removed)
-            if count * 2 > len(inside) and (count > 1 or ever == 1):
-                return Fate(commit, place, is_certain=len(places) == 1)
+            if max(count, len(went)) * 2 > len(inside) and (count > 1 or len(went) == ever):
+                moved = sum(bool(fate.moved_to) for fate in inside.values())
+                is_whole = max(count, len(went)) * 4 >= len(inside) * 3
+                return Fate(commit, place, is_certain=is_whole and count == moved)
         return Fate(commit)
 
     def _read_moves(self, commit: str) -> dict[str, Fate]:

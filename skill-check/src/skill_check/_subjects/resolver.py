@@ -295,11 +295,6 @@ class Resolver:
                 found.setdefault(definition.name, []).append((site, definition))
         return found
 
-    def never_had(self, target: str, sites: tuple[Site, ...]) -> bool:
-        """Whether a long history shows that these task files never had the name."""
-        files = {site.file for site in sites} | {found.path for found in self.definitions(sites)}
-        return bool(files) and self._repository.history.never_had(target, tuple(sorted(files)))
-
     def _nearest(self, target: str, sites: tuple[Site, ...]) -> tuple[str, ...]:
         import difflib
 

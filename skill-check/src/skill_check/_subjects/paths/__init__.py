@@ -1,14 +1,15 @@
 """Whether the repository has the files and folders that a document names."""
 
+import posixpath
 from collections.abc import Callable, Sequence
 
 from skill_check._findings import Verdict
-from skill_check._repository import Repository
+from skill_check._repository import Repository, join, parent
 from skill_check._repository.audience import Audience, audience_of, is_in_a_site
 from skill_check._subjects.interface import Answer
-from skill_check._subjects.mention import Mention, ToneOf
+from skill_check._subjects.mention import Mention, Role, ToneOf
 from skill_check._subjects.paths import anchors
-from skill_check._subjects.paths.evidence import Witness
+from skill_check._subjects.paths.evidence import Evidence, Witness
 from skill_check._subjects.paths.respelling import respelled
 from skill_check._subjects.paths.search import Found, Search
 from skill_check._subjects.paths.weighing import Weight, weigh
@@ -28,15 +29,22 @@ class Paths:
         self, names: Sequence[str], mentions: Sequence[Mention], tone_of: ToneOf
     ) -> list[Answer]:
         """Answer for each mention of a document. `names` are its path, and the links to it."""
+        document = names[0]
         search = Search(self._repository, names, mentions)
         results = [search.find(mention) for mention in mentions]
-        witness = Witness(self._repository, names[0], mentions, results, tone_of)
+        witness = Witness(self._repository, document, mentions, results, tone_of)
+        pairs = list(zip(mentions, results, strict=True))
+        gathered = [None if found.exists else witness.evidence(m, found) for m, found in pairs]
         answers = []
-        for mention, found in zip(mentions, results, strict=True):
-            answer = None if found.exists else self._absent(mention, found, witness)
-            if not answer and (places := found.places if found.exists else found.elsewhere):
-                answer = self._inside(names[0], mention, places, tone_of)
-            answers.append(answer or NO_EVIDENCE)
+        for (mention, found), e, weight in zip(
+            pairs, gathered, weigh(mentions, gathered), strict=True
+        ):
+            if e and weight:
+                answers.append(self._missing(document, mention, found, e, weight))
+            elif places := found.places if found.exists else found.elsewhere:
+                answers.append(self._inside(document, mention, places, tone_of))
+            else:
+                answers.append(NO_EVIDENCE)
         return answers
 
     def _inside(
@@ -54,23 +62,36 @@ class Paths:
             answer = test_ids.judge(self._repository, places, mention.part)
             if answer and tone_of(mention):
                 answer = answer._replace(is_sure=False)
-        if answer and audience_of(document) is Audience.NOBODY:
+        lowest = Audience.RECORD if mention.role is Role.LINK else Audience.USERS
+        if answer and audience_of(document) < lowest:
             answer = answer._replace(is_sure=False)
         return answer or Answer(Verdict.EXISTS, f"found at {file}")
 
-    def _absent(self, mention: Mention, found: Found, witness: Witness) -> Answer | None:
-        evidence = witness.evidence(mention, found)
-        if not evidence or (weight := weigh(mention, evidence)) is Weight.NONE:
-            return None
-        answer = Answer(Verdict.MISSING, "", is_sure=weight is Weight.STRONG)
+    def _missing(
+        self, document: str, mention: Mention, found: Found, evidence: Evidence, weight: Weight
+    ) -> Answer:
+        old, suggestions = evidence.place, evidence.suggestions
+        reason, new = f"there is no {old}", evidence.recased
         if evidence.removed:
-            fate = self._repository.history.fate(evidence.removed)
-            is_certain = fate.is_certain and answer.is_sure
-            new = respelled(mention, found, evidence.removed, fate.moved_to) if is_certain else ""
-            return answer._replace(reason=f"{evidence.removed} {fate}", replacement=new)
-        new = respelled(mention, found, evidence.place, evidence.recased) if answer.is_sure else ""
-        return answer._replace(
-            reason=f"there is no {evidence.place}",
-            suggestions=evidence.suggestions,
-            replacement=new,
-        )
+            fate = self._repository.history.fate(old := evidence.removed)
+            reason, suggestions = f"{old} {fate}", ()
+            new = fate.moved_to if fate.is_certain else ""
+        elif mention.role is Role.LINK and (meant := self._before_a_move(document, mention)):
+            reason, suggestions = f"it led to {meant} until this document was moved", ()
+            new = meant
+        elif mention.role is Role.LINK and not mention.path.startswith("/"):
+            home = f"/{parent(document)}"
+            suggestions = tuple(posixpath.relpath(f"/{path}", home) for path in suggestions)
+        is_sure = weight is Weight.STRONG
+        replacement = respelled(mention, found, old, new) if is_sure else ""
+        return Answer(Verdict.MISSING, reason, is_sure, False, suggestions, replacement)
+
+    def _before_a_move(self, document: str, link: Mention) -> str:
+        """Give the file that a link led to from the folder where its document used to be."""
+        history = self._repository.history
+        for old in history.ending_with(posixpath.basename(document))[:10]:
+            meant = join(parent(old), link.path)
+            could_be = self._repository.exists(meant) and history.fate(old).moved_to == document
+            if could_be and link.written in history.text_before(old, old):
+                return meant
+        return ""

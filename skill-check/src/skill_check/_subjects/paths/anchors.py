@@ -30,7 +30,7 @@ def judge(
         return None
     import difflib
 
-    near = alike[:1] or difflib.get_close_matches(anchor, set(anchors), 2)
+    near = alike[:1] or difflib.get_close_matches(anchor, {a for a in anchors if " " not in a}, 2)
     return Answer(
         Verdict.MISSING,
         f"{file} {NO_SUCH_ANCHOR}",

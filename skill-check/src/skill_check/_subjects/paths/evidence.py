@@ -14,7 +14,7 @@ from skill_check._subjects.paths.search import Found
 _WRITES = re.compile(
     r"(?<=\S )>>? ?([^\s`]+)|\b(?:mkdir|touch|tee) ([^`#&;|]+)| (?:-o|--out\w*)[ =]([^\s`]+)"
     r"|\b(?:cp|mv|ln|wget|curl(?=.* -\w*O)) [^`#&;|]*?([^\s`#&;|]+) *(?:$|[`#&;|])"
-    r"|^\s*(?:#|//) ?(?:File: )?(\S+\.\w+)\s*$|^\s*```\S*(?: title=|[ :])(\S+)"
+    r"|^\s*(?:#|//) ?(?:File: |content of )?(\S+\.\w+)\s*$|^\s*```\S*(?: title=|[ :])(\S+)"
 )
 
 
@@ -98,7 +98,7 @@ class Witness:
         repository = self._repository
         if found.elsewhere and self._is_only_shortened(mention, found):
             return None
-        if not found.places or any(map(repository.is_untracked_place, found.places)):
+        if self._is_untracked(found):
             return None
         depths = [self._depth(*pair) for pair in zip(found.starts, found.places, strict=True)]
         place = found.places[depths.index(max(depths))]
@@ -147,6 +147,14 @@ class Witness:
         names = {posixpath.basename(p.partition(f"/{path}")[0]) for p in found.elsewhere[:50]}
         text = "\n".join(self._lines).lower()
         return any(name.lower() in text for name in names)
+
+    def _is_untracked(self, found: Found) -> bool:
+        """A folder in which all is ignored, as by `.claude/*`, says nothing about one path."""
+        is_untracked = self._repository.is_untracked_place
+        pairs = zip(found.starts, found.places, strict=True)
+        starts = [start for start, place in pairs if is_untracked(place)]
+        is_everywhere = len(starts) == len(found.places)
+        return is_everywhere or not all(is_untracked(join(start, "?")) for start in starts)
 
     def _depth(self, start: str, place: str) -> int:
         above = set(ancestors(start))

@@ -16,6 +16,7 @@ from skill_check._subjects.mention import Mention, Role
 
 _MODULE_ENDINGS = (".py", "", ".pyx", ".pyi")
 _PAGE_ENDINGS = ("", ".md", ".mdx", ".rst", ".html")
+_LEFTOVERS = {"__pycache__", "node_modules", ".DS_Store"}
 _LANGUAGE = re.compile(r"/[a-z]{2}([-_][A-Za-z]{2,4})?(?=/|$)")
 _CODE_ENDINGS = ("", ".ts", ".tsx", ".js", ".jsx", ".py", ".md", ".mdx", ".go", ".rs", ".rst")
 
@@ -50,7 +51,7 @@ class Search:
         starts = self._starts(mention)
         path = posixpath.normpath(mention.path.lstrip("/") or ".")
         if mention.role is Role.LINK and path.endswith(".html") and self._is_in_a_site:
-            path = path.removesuffix(".html")
+            path = join(re.sub(r"(^|/)index$", "", path.removesuffix(".html")) or ".")
         pairs = [(start, join(start, path)) for start in starts]
         pairs = [pair for pair in pairs if not f"{pair[1]}/".startswith("../")]
         endings = self._endings(mention)
@@ -60,13 +61,22 @@ class Search:
             there = list(filter(self._has, [rest or "."]))  # As seen from outside the checkout.
         if there:
             return Found(True, there)
-        if self._may_be_shortened(mention):
+        if pairs and self._may_be_shortened(mention):
             inner = re.sub(r"^(\.\./)+", "", path)
             there = [p for end in endings for p in self._repository.ending_with(inner + end)]
         return Found(False, [place for _, place in pairs], [start for start, _ in pairs], there)
 
     def _has(self, path: str) -> bool:
-        return self._repository.exists(path) or path in self._repository.history.left_out
+        history = self._repository.history
+        if not self._repository.exists(path):
+            return path in history.left_out
+        return path in history.tracked or path not in history.removed or not self._is_a_husk(path)
+
+    def _is_a_husk(self, path: str) -> bool:
+        """git has emptied this folder, and what is left is on this machine alone."""
+        names = self._repository.names_in(path) - _LEFTOVERS
+        is_folder = self._repository.is_folder(path) and self._repository.real(path) == path
+        return is_folder and all(self._is_a_husk(join(path, name)) for name in names)
 
     def _endings(self, mention: Mention) -> Sequence[str]:
         if mention.role is Role.MODULE:

@@ -7,7 +7,8 @@ one is right at least nine times in ten, and a weak one about half the time or m
 
 import posixpath
 import re
-from enum import Enum
+from collections.abc import Sequence
+from enum import IntEnum
 
 from skill_check._repository.audience import Audience
 from skill_check._subjects.mention import Mention, Role, Tone
@@ -33,13 +34,28 @@ _NOT_HERE_YET = Tone.MADE | Tone.ADDED | Tone.FOREIGN
 _MUST_BE_A_FILE = (Role.SCRIPT, Role.MODULE, Role.TEST)
 
 
-class Weight(Enum):
+class Weight(IntEnum):
     NONE = 0
     WEAK = 1
     STRONG = 2
 
 
-def weigh(mention: Mention, evidence: Evidence) -> Weight:
+def weigh(mentions: Sequence[Mention], gathered: Sequence[Evidence | None]) -> list[Weight]:
+    """Weigh the paths of one document. If it is surely wrong about one, it is wrong each time."""
+    pairs = zip(mentions, gathered, strict=True)
+    weights = [
+        _alone(mention, evidence) if evidence else Weight.NONE for mention, evidence in pairs
+    ]
+    weighed = list(zip(gathered, weights, strict=True))
+    stale = {e.removed for e, weight in weighed if e and e.removed and weight is Weight.STRONG}
+    doubts = Tone.DENIED | Tone.FOREIGN
+    return [
+        Weight.STRONG if e and weight and e.removed in stale and not e.tone & doubts else weight
+        for e, weight in weighed
+    ]
+
+
+def _alone(mention: Mention, evidence: Evidence) -> Weight:
     if mention.role in (Role.LINK, Role.IMPORT):
         weight = _of_a_link(mention, evidence)
     elif evidence.is_elsewhere:
@@ -47,13 +63,15 @@ def weigh(mention: Mention, evidence: Evidence) -> Weight:
     elif mention.role is Role.ENTRY:
         weight = _of_an_entry(mention, evidence)
     elif evidence.is_exact or evidence.was_cited:
-        weight = _with_history(mention, evidence)
+        # The history only adds evidence, so that a shallow clone never fails more than a full one.
+        weight = max(_with_history(mention, evidence), _without_history(mention, evidence))
     else:
         weight = _without_history(mention, evidence)
     if Tone.DENIED in evidence.tone and mention.role not in (Role.LINK, Role.IMPORT):
         is_meant = evidence.is_line_unchanged or mention.role in _MUST_BE_A_FILE
         weight = _either(strong=False, weak=is_meant and weight is not Weight.NONE)
-    if evidence.audience is Audience.NOBODY:
+    # A record's links are meant to work, though its other paths are of their time.
+    if evidence.audience <= (Audience.SAMPLE if mention.role is Role.LINK else Audience.RECORD):
         return Weight.WEAK if weight is Weight.STRONG else Weight.NONE
     return weight
 
@@ -68,8 +86,9 @@ def _with_history(mention: Mention, e: Evidence) -> Weight:
     name = posixpath.normpath(mention.path)
     if "/" not in name.lstrip("./") and mention.role is not Role.MODULE:
         is_own = e.audience is Audience.MAINTAINERS or mention.path.startswith("./")
-        if _IN_ANY_PROJECT.fullmatch(name) and not (is_run and e.was_cited and is_own):
-            return _either(strong=False, weak=e.is_exact and _among_real_ones(e))
+        if _IN_ANY_PROJECT.fullmatch(name) and not (e.was_cited and e.is_exact and is_own):
+            was_ours = e.was_cited and is_plain and e.audience >= Audience.DEVELOPERS
+            return _either(strong=False, weak=e.is_exact and (was_ours or _among_real_ones(e)))
         is_ours = is_run or e.audience >= Audience.DEVELOPERS
         is_clear = is_plain and not e.tone & (Tone.EXAMPLE | Tone.OPTIONAL)
         is_known = e.was_cited or (is_run and e.audience >= Audience.DEVELOPERS)
@@ -84,7 +103,10 @@ def _with_history(mention: Mention, e: Evidence) -> Weight:
     if e.was_cited:
         is_read = mention.role is not Role.ARGUMENT or e.audience >= Audience.DEVELOPERS
         is_needed = Tone.OPTIONAL not in e.tone and not (is_a_tools and "." not in e.absent_part)
-        return _either(strong=is_read and is_needed and is_plain, weak=True)
+        return _either(
+            strong=is_read and is_needed and is_plain,
+            weak=not e.is_made or e.audience >= Audience.DEVELOPERS,
+        )
     is_ours = e.audience >= Audience.DEVELOPERS and not e.is_about_elsewhere
     is_clear = not e.tone and (e.audience is Audience.MAINTAINERS or not is_a_tools)
     return _either(
@@ -131,6 +153,7 @@ def _without_history(mention: Mention, e: Evidence) -> Weight:
         is_named = not _IN_ANY_PROJECT.fullmatch(e.absent_part)
         is_listed = mention.group > 0 and _among_real_ones(e)
         is_read = mention.role is Role.INPUT and e.audience is Audience.MAINTAINERS
+        is_read = is_read and "." in mention.path
         return _either(
             strong=False, weak=is_ours and is_named and (is_listed or is_read or e.recased)
         )
@@ -172,7 +195,10 @@ def _of_a_link(mention: Mention, e: Evidence) -> Weight:
     ):
         is_relative = not path.startswith("/")
         return _either(
-            strong=is_page and is_relative and not _COULD_BE_ONE.search(e.absent_part),
+            strong=is_relative
+            and (
+                (is_file and e.was_cited) or (is_page and not _COULD_BE_ONE.search(e.absent_part))
+            ),
             weak=is_page or (e.removed and not e.namesakes),
         )
     if mention.role is Role.IMPORT and not (is_page or e.depth or path.startswith("./")):
@@ -184,7 +210,8 @@ def _of_a_link(mention: Mention, e: Evidence) -> Weight:
         or (e.is_for_an_agent and e.tone & (Tone.EXAMPLE | Tone.FOREIGN))
         or (mention.role is Role.IMPORT and Tone.OPTIONAL in e.tone)
     )
-    is_path = is_file or path.endswith("/") or ("/" in path and e.audience >= Audience.DEVELOPERS)
+    is_path = is_file or path.endswith("/") or (path.isupper() and e.namesakes)
+    is_path = is_path or ("/" in path and e.audience >= Audience.DEVELOPERS and ".htm" not in path)
     return _either(strong=is_path and not is_example, weak=is_path or path.isupper())
 
 
