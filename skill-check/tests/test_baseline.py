@@ -43,6 +43,21 @@ def test_an_accepted_finding_can_be_reworded_and_does_not_fail_in_json(accepted)
     assert (status, [c["fails"] for c in json.loads(output)["citations"]]) == (0, [False, False])
 
 
+def test_an_item_of_a_list_can_be_reworded(repo):
+    repo.write({**STALE, "README.md": "- `make ui-test`\n- `make test`"})
+    repo.run("--write-baseline")
+    assert repo.check({"README.md": "- `make ui-test`: slow\n- `make test`"}).exit_status == 0
+
+
+def test_fix_mends_an_accepted_path_and_removes_its_entry(repo):
+    repo.commit({"lib/old.py": "code", "AGENTS.md": "`lib/old.py`"})
+    repo.move("lib/old.py", "lib/new.py")
+    repo.run("--write-baseline")
+    assert f"+++ b/{BASELINE}" in repo.run("--diff")[1]
+    assert repo.run("--fix")[0] == 0
+    assert json.loads((repo.root / BASELINE).read_text())["findings"] == []
+
+
 def test_a_mended_entry_fails_until_it_is_removed_and_then_excuses_nothing(accepted):
     accepted.write({"README.md": "Run `make test`.\n`make lint`"})
     status, output = accepted.run()

@@ -75,6 +75,7 @@ def test_a_link_is_mended_from_its_own_folder(repo):
     ("new", "text"),
     [
         ("scripts/ship; rm.sh", "`sh scripts/ship.sh`"),
+        ("scripts/go.sh", '`sh scripts/"ship.sh"`'),
         ("scripts/go.sh", "## `scripts/ship.sh`\n\n[a](#scriptsshipsh)"),
         ("ci/ship.sh", "```\n├── docs/\n└── scripts/\n    └── ship.sh\n```"),
     ],
@@ -84,12 +85,40 @@ def test_what_cannot_be_written_safely_is_left(repo, new, text):
     assert fixed(repo, text, "scripts/ship.sh", new) == (1, text.encode())
 
 
-def test_a_file_that_went_to_two_places_is_left(repo):
-    repo.commit({**FILES, "AGENTS.md": "`sh scripts/ship.sh`"})
-    repo.move("scripts/ship.sh", "scripts/a.sh")
-    repo.commit({"scripts/b.sh": FILES["scripts/ship.sh"]})
+SCRIPT = "# A line of the licence\n" * 30 + "".join(f"step {n}\n" for n in range(5))
+
+
+@pytest.mark.parametrize(
+    ("files", "is_mended"),
+    [
+        ({"ci/go.sh": f"{SCRIPT}more\n"}, True),
+        ({"ci/a.sh": SCRIPT, "ci/b.sh": SCRIPT}, False),
+        ({"mac/ship.sh": f"{SCRIPT}mac\n", "linux/ship.sh": f"{SCRIPT}linux\n"}, False),
+        ({"ci/plot.sh": SCRIPT.replace("step", "plot")}, False),
+    ],
+    ids=["edited", "two copies", "two versions", "only the licence"],
+)
+def test_gits_rename_is_used_only_if_it_is_the_one_successor(repo, files, is_mended):
+    repo.commit({"scripts/ship.sh": SCRIPT, "AGENTS.md": "`sh scripts/ship.sh`"})
+    (repo.root / "scripts/ship.sh").unlink()
+    repo.commit(files)
+    assert "was moved to" in repo.run()[1]
+    assert (repo.run("--fix")[0] == 0) == bool(repo.git("status", "--short")) == is_mended
+
+
+def test_a_folder_that_was_emptied_in_two_steps_is_left(repo):
+    repo.commit({"AGENTS.md": "`lib/pkg/`", **{f"lib/pkg/{n}.py": f"file {n}" for n in range(5)}})
+    for n in range(3):
+        repo.move(f"lib/pkg/{n}.py", f"core/{n}.py")
+    repo.commit()
+    repo.move("lib/pkg", "attic")
     assert repo.run("--fix")[0] == 1
-    assert not repo.git("status", "--short")
+
+
+def test_a_module_that_moves_under_src_keeps_its_package(repo):
+    repo.write({"shop/run.py": "run"})
+    result = fixed(repo, "`python -m shop.run`", "shop/run.py", "src/shop/go.py")
+    assert result == (0, b"`python -m shop.go`")
 
 
 def test_a_folder_that_was_split_is_left(repo):

@@ -26,6 +26,22 @@ def test_a_finding_follows_each_move_and_names_the_last_commit(repo):
     assert reasons(repo) == [f"src/shop/parser.py was moved to lib/read.py in commit {commit}"]
 
 
+def test_a_file_is_followed_past_a_name_that_another_has_taken(repo):
+    repo.commit(FILES)
+    for old, new in (("parser", "reader"), ("reader", "lexer")):
+        repo.move(f"src/shop/{old}.py", f"src/shop/{new}.py")
+        repo.commit()
+    repo.commit({"src/shop/reader.py": "something else"})
+    assert "was moved to src/shop/lexer.py" in reasons(repo)[0]
+
+
+def test_a_line_that_tells_of_the_move_is_right(repo):
+    repo.commit(FILES)
+    repo.move("src/shop/parser.py", "src/shop/reader.py")
+    repo.commit({"AGENTS.md": "`src/shop/parser.py` is now `src/shop/reader.py`."})
+    assert repo.outcomes() == {"src/shop/reader.py": "exists"}
+
+
 def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
     repo.commit(FILES)
     (repo.root / "src/shop/parser.py").unlink()
@@ -46,6 +62,8 @@ def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
         ("AGENTS.md", "`ruff check --config=tools/lint.py`", None, "fails"),
         ("docs/design/lint.md", "[a](../../tools/lint.py)", None, "fails"),
         ("AGENTS.md", "", "Open `tools/lint.py`.", "fails"),
+        ("AGENTS.md", "Output formatting is in `tools/lint.py`.", None, "fails"),
+        ("AGENTS.md", "`make -C tools lint`", None, "fails"),
         ("AGENTS.md", "Version 1 kept it in `tools/lint.py`.", None, "warns"),
         ("AGENTS.md", "```text\n5. tools/lint.py:20 - a remark\n```", None, None),
         ("AGENTS.md", "Open `lint.py`.", None, "warns"),
@@ -59,7 +77,9 @@ def test_the_history_is_evidence(repo, name, before, after, outcome):
     repo.commit({"src/app.py": "", "tools/lint.py": CODE, name: before})
     shutil.rmtree(repo.root / "tools")
     repo.commit({name: after or before})
-    assert [o for o in repo.outcomes().values() if o != "exists"] == [outcome] * bool(outcome)
+    assert [o for o in repo.outcomes().values() if o in ("fails", "warns")] == [outcome] * bool(
+        outcome
+    )
 
 
 def test_what_is_left_of_a_moved_folder_does_not_hide_the_move(repo):

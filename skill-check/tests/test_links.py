@@ -7,11 +7,13 @@ SETUP = """\
     ## Linux
     ## 🚀 Fast
     ## Mac {#apple}
+    ## GET /users/{id}
 
     <a name="old-name"></a>
 
     ```
     # In a block
+    import x from "y"
     ```
     """
 FILES = {"docs/setup.md": SETUP, "docs/my notes.md": "", "src/app.py": ""}
@@ -42,6 +44,8 @@ FILES = {"docs/setup.md": SETUP, "docs/my notes.md": "", "src/app.py": ""}
                 *("[a](#there)", "[a](setup.md#linux-2)", "[a](setup.md#in-a-block)"),
             )
         ],
+        ("[a](setup.md#get-usersid)", "exists"),
+        *[(f"[a]({name}.md)", "fails") for name in ("mysql", "specification", "your-first-pr")],
         ("[a](setup.md#fast)", "warns"),
         *[
             (link, None)

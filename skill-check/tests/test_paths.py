@@ -26,6 +26,8 @@ def told(repo, text, name="AGENTS.md"):
         ("See shop/docs/setup.md.", {"shop/docs/setup.md": "exists"}),
         ("All of `app/src/*.js`.", {"app/src/": "exists"}),
         ("The launcher is `app/src/cli.ts`.", {"app/src/cli.ts": "fails"}),
+        ("First run `scripts/mypy.sh`.", {"scripts/mypy.sh": "fails"}),
+        ("Never edit `app/src/cli.ts` by hand.", {"app/src/cli.ts": "fails"}),
         ("Read `docs/Setup.md`.", {"docs/Setup.md": "fails"}),
         ("Routes are in `app/src/routes.js`.", {"app/src/routes.js": "warns"}),
         ("Routes are in app/src/routes.js, as ever.", {"app/src/routes.js": "warns"}),
@@ -42,6 +44,7 @@ def told(repo, text, name="AGENTS.md"):
                 *("`out/app.js`", "`lib/x/a.c`", "`../other/app/a.js`", "`~/app/src/a.js`"),
                 *("`app/src/my_route.js`", "`app/src/path/to/x.js`", "`getRoutes()`", "`--out`"),
                 "Create `app/src/routes.js`.",
+                "It is compiled to `app/src/cli.mjs`.",
                 "The build writes `app/src/routes.js`.\n\nThen open `app/src/routes.js`.",
                 "Name it well (e.g. `app/src/routes.js`).",
                 "`app/src/cli.ts` was removed.",
@@ -65,6 +68,11 @@ def test_a_named_path_is_told_as_far_as_the_evidence_goes(repo, text, outcomes):
         ("uv run --script scripts/ship.py", {"scripts/ship.py": "fails"}),
         ("npx tsx app/src/seed.ts", {"app/src/seed.ts": "fails"}),
         ("bun run app/src/seed.ts", {"app/src/seed.ts": "fails"}),
+        ("scripts/ship.sh v1", {"scripts/ship.sh": "fails"}),
+        (
+            "git clone https://example.com/shop.git work\ncd work\nsh scripts/ship.sh",
+            {"scripts/ship.sh": "fails"},
+        ),
         ("./ship.sh", {"./ship.sh": "fails"}),
         ("cd scripts && ./build.sh", {"scripts": "exists", "./build.sh": "exists"}),
         ("python -m shop.api", {"shop.api": "exists"}),
@@ -109,8 +117,8 @@ def test_the_purpose_of_a_script_does_not_excuse_it(repo):
             )
         ],
         ("docs/tutorial.md", "warns"),
-        ("docs/design/shipping.md", "warns"),
-        ("tests/test-init/CLAUDE.md", "warns"),
+        ("docs/design/shipping.md", None),
+        ("tests/test-init/CLAUDE.md", None),
     ],
 )
 def test_whom_a_document_is_for_counts(repo, name, outcome):

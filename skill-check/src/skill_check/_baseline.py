@@ -83,10 +83,13 @@ class Baseline:
     def _entry(self, finding: _Finding) -> _Entry:
         if isinstance(finding, Problem):
             return _Entry(finding.path, f"{finding.code}: {finding.message.partition(', as ')[0]}")
-        line = self._lines(finding.path)[finding.line - 1]
+        line = (lines := self._lines(finding.path))[finding.line - 1]
         before, after = line[: finding.column - 1], line[finding.column - 1 :]
         after = re.sub(r"""^[^\s`'")>]*""", "", after)
-        around = " ".join(f"{before[-_REACH:]}...{after[:_REACH]}".split())
+        above = next(
+            filter(str.strip, lines[max(finding.line - 3, 0) : finding.line - 1][::-1]), ""
+        )
+        around = " ".join(f"{above[-_REACH:]} {before[-_REACH:]}...{after[:_REACH]}".split())
         return _Entry(finding.path, f"{finding.runner} {finding.target}", around)
 
     def _read(self) -> Counter[_Entry]:
@@ -100,7 +103,14 @@ class Baseline:
             for item in stored["findings"]:
                 texts = (item["path"], item["finding"], item.get("around", ""))
                 entries[_Entry(*map(str, texts))] += min(int(item["count"]), 10_000)
-        except (UnreadableError, ValueError, LookupError, TypeError, OverflowError) as error:
+        except (
+            UnreadableError,
+            ValueError,
+            LookupError,
+            TypeError,
+            OverflowError,
+            RecursionError,
+        ) as error:
             raise CheckError(
                 f"{self._file} is not a baseline ({error}). Mend it, or run --write-baseline again."
             ) from None

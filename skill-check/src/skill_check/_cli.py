@@ -99,31 +99,21 @@ def _check(check: Check, options: argparse.Namespace) -> int:
 def _mend(check: Check, options: argparse.Namespace) -> int:
     from skill_check import _fix
 
-    def tell(text: str) -> None:
-        print(_report.printable(text), file=sys.stdout if options.format == "text" else sys.stderr)
-
-    check.run(with_baseline=False)
+    report = check.run(as_if_mended=True)
     contents = _fix.mended(check.repository, check.edits)
-    if not options.diff:
-        for path, content in contents.items():
-            check.repository.write(path, content)
-            tell(f"mended {_report.count(len(set(check.edits[path])), 'path')} in {path}")
-    # Only now can it be known which entries of the baseline are no longer needed.
-    after = _new_check(options)
-    report = after.run()
+    counts = {path: _report.count(len(set(edits)), "path") for path, edits in check.edits.items()}
+    deeds = [f"mended {counts[path]} in {path}" for path in contents]
     if any(problem.code == MENDED for problem in report.problems):
-        file, content = after.settings.baseline, after.baseline.text_without_mended().encode()
-        if options.diff:
-            contents[file] = content
-        else:
-            after.repository.write(file, content)
-            tell(f"removed the mended entries from {file}")
-    if not options.diff:
-        return _check(_new_check(options), options)
-    sys.stdout.flush()
-    sys.stdout.buffer.writelines(_fix.as_diff(check.repository, contents))
-    _say(f"--fix would change {_report.count(len(contents), 'file')}")
-    return report.exit_status
+        contents[check.settings.baseline] = check.baseline.text_without_mended().encode()
+        deeds.append(f"removed the mended entries from {check.settings.baseline}")
+    if options.diff:
+        sys.stdout.buffer.writelines(_fix.as_diff(check.repository, contents))
+        _say(f"--fix would change {_report.count(len(contents), 'file')}")
+        return _new_check(options).run().exit_status
+    for (path, content), deed in zip(contents.items(), deeds, strict=True):
+        check.repository.write(path, content)
+        print(_report.printable(deed), file=sys.stdout if options.format == "text" else sys.stderr)
+    return _check(_new_check(options), options)
 
 
 def _say(text: str) -> None:

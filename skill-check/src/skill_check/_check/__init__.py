@@ -69,7 +69,8 @@ class Check:
         self._cited: set[str] = set()
         """Every span, and every make target, in a manual."""
 
-    def run(self, *, with_baseline: bool = True) -> Report:
+    def run(self, *, with_baseline: bool = True, as_if_mended: bool = False) -> Report:
+        self._is_as_if_mended = as_if_mended
         with closing(self.repository.history):
             return self._run(with_baseline)
 
@@ -171,10 +172,10 @@ class Check:
             citation = judged.citation
             if self._is_ignored(citation.runner, citation.target):
                 continue
-            if is_skill and judged.is_sure and (problem := skills.link_problem(citation)):
-                problems.append(problem)
+            if is_skill and judged.is_broken_link and (problem := skills.link_problem(citation)):
+                problems += [] if self._is_as_if_mended and judged.edits else [problem]
             elif citation.kind in self._kinds:
-                found.append(judged)
+                found += [] if self._is_as_if_mended and judged.edits else [judged]
             else:
                 continue
             if judged.edits:

@@ -37,19 +37,20 @@ class Commands:
         if citation.verdict is Verdict.UNKNOWN:
             return judged
         audience, tone = audience_of(citation.path), sentences.tone(*place)
+        is_usual = wording.is_in_any_project(citation.target)
+        is_theirs = Tone.FOREIGN in tone and audience is not Audience.MAINTAINERS
         if sentences.proposes(*place):
-            reason = "the document proposes to add it"
-        elif audience is not Audience.MAINTAINERS and Tone.FOREIGN in tone:
-            reason = "the document may mean the reader's own project"
-        else:
-            is_example = audience is not Audience.MAINTAINERS and Tone.EXAMPLE in tone
-            if audience <= Audience.USERS:
-                is_example = is_example or sentences.speaks_of_the_readers_project
-            is_example = is_example or wording.is_a_menu(line.text for line in command.lines)
-            is_example = is_example and wording.is_in_any_project(citation.target)
-            is_doubtful = is_example or audience <= Audience.RECORD
-            return judged._replace(is_sure=judged.is_sure and not is_doubtful)
-        return Judged(citation._replace(verdict=Verdict.UNKNOWN, reason=reason, suggestions=()))
+            return _unknown(citation, "the document proposes to add it")
+        if is_theirs and is_usual:
+            return _unknown(citation, "the document may mean the reader's own project")
+        is_example = is_usual and (
+            audience is Audience.RECORD
+            or (audience is Audience.USERS and sentences.speaks_of_the_readers_project)
+            or (audience is not Audience.MAINTAINERS and Tone.EXAMPLE in tone)
+            or wording.is_a_menu(line.text for line in command.lines[:100])
+        )
+        is_doubtful = is_theirs or is_example or audience is Audience.SAMPLE
+        return judged._replace(is_sure=judged.is_sure and not is_doubtful)
 
     def _targets(self, document: str, command: Command) -> Iterator[Judged]:
         if (name := self.programs.get(command.program)) is None:
@@ -73,3 +74,7 @@ class Commands:
                     verdict = (answer.verdict, answer.reason, near)
                     citation = Citation(*place, shown, word.text, *verdict, text=command.text)
                     yield Judged(citation, answer.is_sure)
+
+
+def _unknown(citation: Citation, reason: str) -> Judged:
+    return Judged(citation._replace(verdict=Verdict.UNKNOWN, reason=reason, suggestions=()))

@@ -1,6 +1,5 @@
 """The citations of one document."""
 
-import functools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -12,11 +11,12 @@ from skill_check._documents.commands import commands
 from skill_check._documents.ignoring import IgnoreComments
 from skill_check._documents.sentences import Sentences
 from skill_check._documents.snippets import Page
-from skill_check._findings import Citation, Edit, Kind
+from skill_check._findings import Citation, Edit, Kind, Verdict
 from skill_check._repository import Repository, UnreadableError, selection
 from skill_check._repository.audience import is_agent_file
 from skill_check._subjects.mention import Mention, Role
 from skill_check._subjects.paths import NO_EVIDENCE, Paths
+from skill_check._subjects.paths.anchors import NO_SUCH_ANCHOR
 from skill_check._subjects.runners import RUNNERS
 
 _EVERY_RUNNER = {program for programs in RUNNERS.values() for program in programs}
@@ -45,7 +45,7 @@ class Judge:
     def __init__(self, repository: Repository, runners: Sequence[str]) -> None:
         self._repository = repository
         self.commands = Commands(repository, runners)
-        self._paths = Paths(repository, functools.cache(self._anchors_in))
+        self._paths = Paths(repository, self._anchors_in)
 
     def citations(
         self, names: Sequence[str], text: str, page: Page, kinds: Sequence[str]
@@ -66,10 +66,14 @@ class Judge:
             for command in run if Kind.COMMAND in kinds else ():
                 found += self.commands.judge(document, snippet, command, sentences)
         if set(kinds) - {Kind.COMMAND}:
-            paths = self._judge_paths(names, list(mentions.grouped(named, lines)), lines, sentences)
+            paths = self._judge_paths(
+                names, list(mentions.in_context(named, lines)), lines, sentences
+            )
             found += (judged for judged in paths if judged.citation.kind in kinds)
         comments = IgnoreComments(text, page.snippets)
-        found = [judged for judged in found if not comments.cover(judged.citation.line)]
+        found = [
+            judged for judged in dict.fromkeys(found) if not comments.cover(judged.citation.line)
+        ]
         return sorted(found, key=lambda judged: (judged.citation.line, judged.citation.column))
 
     def _judge_paths(
@@ -89,7 +93,14 @@ class Judge:
             is_heading = mention.role is not Role.LINK and sentences.is_heading(mention.line)
             line = lines[mention.line - 1]
             edits = _edits(mention, answer.replacement, line, is_heading=is_heading)
-            yield Judged(citation, answer.is_sure, tuple(edits), answer is not NO_EVIDENCE)
+            is_there = answer.verdict is Verdict.EXISTS or answer.reason.endswith(NO_SUCH_ANCHOR)
+            yield Judged(
+                citation,
+                answer.is_sure,
+                tuple(edits),
+                is_reported=answer is not NO_EVIDENCE,
+                is_broken_link=mention.role is Role.LINK and not is_there,
+            )
 
     def _anchors_in(self, file: str) -> list[str] | None:
         try:
@@ -99,11 +110,14 @@ class Judge:
 
 
 def _edits(mention: Mention, new: str, line: str, *, is_heading: bool) -> Iterator[Edit]:
-    if not new or is_heading:  # Links may lead to a heading's anchor, which is made of its words.
+    # Links may lead to a heading's anchor, which is made of its words.
+    if not new or is_heading or not line.startswith(mention.written, mention.column - 1):
         return
     yield Edit(mention.line, mention.column, mention.written, new)
     # The text of a link often repeats its path, or the end of it.
-    label = re.search(r"\[`?([^`\[\]]+)`?\]\((mdc:)?$", line[: mention.column - 1][-400:])
+    label = re.search(
+        r"\[`?([^`\[\]]+)`?\]\((mdc:)?$", line[max(mention.column - 400, 0) : mention.column - 1]
+    )
     for shorten in (str, lambda path: re.sub(r"^(\.\.?/)+", "", path), posixpath.basename):
         if label and label[1] == shorten(mention.written) != shorten(new):
             column = mention.column - (len(label.string) - label.start(1))

@@ -11,3 +11,5 @@ class Judged(NamedTuple):
     edits: tuple[Edit, ...] = ()
     is_reported: bool = True
     """If not, it is an absent path that only the baseline hears of, in case it has an entry."""
+    is_broken_link: bool = False
+    """It is a link whose file is absent, whatever the evidence."""

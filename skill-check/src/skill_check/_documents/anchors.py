@@ -6,27 +6,31 @@ from collections import Counter
 from skill_check._documents import markdown
 
 _NAMED = re.compile(
-    r"""\b(?:id|name|title|label)=\{?["']?([^"'<>{}\n]+)|\{[:\s/*]*#([^\s{}\\]+)|^\((.+)\)=\s*$"""
-    r"|\[\[([^\[\]]+)\]\]|\[#([^\[\]]+)\]|<h\d[^<>]*>(.*?)</h\d>|^title:(.*)|^[ \t]+##+ (.*)",
-    re.M,
+    r"""\b(?:id|name|title|label)=\{?["']?([^"'<>{}]+)|\{[: /*]{0,5}#([^\s{}\\]+)|^\((.+)\)=\s*$"""
+    r"|\[\[([^\[\]]+)\]\]|\[#([^\[\]]+)\]|<h\d[^<>]*>(.{1,300}?)</h\d>|^title:(.*)|^\s+##+ (.*)"
 )
 _BRINGS_IN_MORE = re.compile(
-    r"^\s*(:::+ ?[\w.]+\.\w|--8<--|\{[%!]|\{\{|```+\{|import .* from |<!-- ?@include|<<< "
-    r"|\[\[autodoc|openapi:)",
-    re.M,
+    r"\s*(:::+ ?[\w.]+\.\w|--8<--|\{[%!]|\{\{|```+\{|import .* from |<!-- ?@include|<<< "
+    r"|\[\[autodoc|openapi:)"
 )
+_ATTRIBUTES = re.compile(r"(\{[^{}]*\}|\[\[[^\[\]]*\]\])$")
 
 
 def anchors(text: str) -> list[str] | None:
     """Spell a heading's as GitHub does. None means that a site generator would add more."""
-    if _BRINGS_IN_MORE.search(text):
+    lines = list(markdown.outside_fences(text.split("\n")))
+    if any(map(_BRINGS_IN_MORE.match, lines)):
         return None
     found = []
     seen: Counter[str] = Counter()
     for heading in markdown.headings(text):
-        plain = re.sub(r"\s*(\{.*\}|\[\[.*\]\])\s*$", "", heading)
-        slug = re.sub(r"[^\w\- ]", "", plain.strip().lower()).replace(" ", "-")
-        found.append(f"{slug}-{seen[slug]}" if seen[slug] else slug)
-        seen[slug] += 1
-    named = (match[match.lastindex or 0] for match in _NAMED.finditer(text))
+        # GitHub keeps a heading's `{#id}` as text, and the site generators leave it out.
+        for slug in {_slug(heading), _slug(_ATTRIBUTES.sub("", heading))}:
+            found.append(f"{slug}-{seen[slug]}" if seen[slug] else slug)
+            seen[slug] += 1
+    named = (match[match.lastindex or 0] for line in lines for match in _NAMED.finditer(line))
     return [*found, *(re.sub("<[^<>]*>", "", name).strip() for name in named)]
+
+
+def _slug(heading: str) -> str:
+    return re.sub(r"[^\w\- ]", "", heading.strip().lower()).replace(" ", "-")

@@ -24,6 +24,7 @@ _WRAPPER = re.compile(
 )
 _RUNS_A_STRING = re.compile(r"(?:(?:ba|z)?sh -\w*c|nix-shell(?: \S+)*? --(?:run|command)) ")
 _LONGEST_WRAPPER = 12
+_LONGEST_QUOTE = 1000
 _NAMES_A_PACKAGE = ("--with", "--from", "--spec", "--package", "-w", "-v", "-V")
 _TAKES_NO_VALUE = re.compile(r"--(no-.*|all-.*|frozen|locked|script|active|isolated|yes)|-y")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
@@ -46,12 +47,11 @@ class Command(NamedTuple):
     def text(self) -> str:
         """As the document has it, but on one line."""
         first, last = self.name, [self.name, *self.arguments][-1]
-        parts = []
-        for line in self.lines:
-            if first.line <= line.number <= last.line:
-                start = first.column - line.column if line.number == first.line else 0
-                end = last.end - line.column if line.number == last.line else None
-                parts.append(line.text[start:end].strip().removesuffix("\\").rstrip())
+        parts, top = [], self.lines[0].number
+        for line in self.lines[first.line - top : last.line - top + 1][:50]:
+            start = first.column - line.column if line.number == first.line else 0
+            end = last.end - line.column if line.number == last.line else None
+            parts.append(line.text[start:end][:_LONGEST_QUOTE].strip().removesuffix("\\").rstrip())
         return " ".join(parts)
 
 
@@ -67,6 +67,8 @@ class _Script:
         self._programs = programs
         self._place = place
         self._outer: list[Place] = []
+        self._clones: dict[str, str] = {}
+        """The repository's name, for each folder that one was cloned into."""
 
     def run(self, snippet: Snippet) -> Iterator[Command]:
         self._lines = snippet.lines
@@ -127,13 +129,16 @@ class _Script:
         if program in ("cd", "pushd"):
             if program == "pushd":
                 self._outer.append(place)
-            folder = arguments[0] if arguments else "~"
+            first, slash, rest = (arguments[0] if arguments else "~").partition("/")
+            folder = self._clones.get(first, first) + slash + rest
             self._place = place._replace(folders=()) if folder == "-" else place.enter(folder)
         elif program == "popd" and self._outer:
             self._place = self._outer.pop()
         elif program in ("git", "gh") and "clone" in arguments:
             names = {posixpath.basename(a.rstrip("/")).removesuffix(".git") for a in arguments}
             self._place = place._replace(cloned=place.cloned | names)
+            if re.search("[:/]", source := arguments[-2:][0]) and "/" not in arguments[-1]:
+                self._clones[arguments[-1]] = posixpath.basename(source).removesuffix(".git")
         elif program in _GENERATORS or "Makefile.PL" in arguments:
             self._place = place._replace(is_configured=True)
 

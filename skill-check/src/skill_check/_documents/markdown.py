@@ -7,7 +7,7 @@ So lines that hold only a tag are blanked first, and such content is parsed agai
 import functools
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyromark
@@ -147,22 +147,25 @@ class _Reader:
     @functools.cached_property
     def _definitions(self) -> dict[str, list[Line]]:
         """Where each `[label]: destination` has its destination. The first of a label counts."""
-        found = ((_DEFINITION.match(line.text), line) for line in reversed(self.lines))
+        texts = outside_fences(line.text for line in self.lines)
+        found = list(zip(map(_DEFINITION.match, texts), self.lines, strict=True))[::-1]
         return {match[1].lower(): [line.from_(match.end())] for match, line in found if match}
 
     def read_html_links(self) -> None:
         if "href=" not in self._text and "src=" not in self._text:
             return
-        code: dict[int, list[Line]] = {}
+        visible = [line.text for line in lines_of(_blank_comments(self._text))]
+        code: dict[int, set[int]] = {}
         for snippet in self.page.snippets:
-            for line in snippet.lines:  # A block's own line is blank if it holds only a tag.
-                whole = line if snippet.is_span else self.lines[line.number - 1]
-                code.setdefault(line.number, []).append(whole)
-        for line in lines_of(_blank_comments(self._text)):
-            for match in _HTML_LINK.finditer(line.text):
-                written = Line(match[1], line.number, match.start(1) + 1)
-                around = code.get(line.number, ())
-                if not any(0 <= written.column - c.column < len(c.text) for c in around):
+            for text, number, column in snippet.lines:
+                if not snippet.is_span:
+                    visible[number - 1] = ""
+                elif "=" in text:
+                    code.setdefault(number, set()).update(range(column, column + len(text)))
+        for number, text in enumerate(visible, 1):
+            for match in _HTML_LINK.finditer(text):
+                if (column := match.start(1) + 1) not in code.get(number, ()):
+                    written = Line(match[1], number, column)
                     self.page.links.append(Link(html.unescape(match[1]), written))
 
 
@@ -187,6 +190,17 @@ def _html(source: _Source, start: int, written: str) -> Iterator[Snippet]:
         done = match.start(2)
         code = source.cut(start, match[2])
         yield Snippet(code, code[0].number)
+
+
+def outside_fences(lines: Iterable[str]) -> Iterator[str]:
+    """Give the lines, with those inside a fenced block left blank."""
+    fence = ""
+    for line in lines:
+        yield "" if fence else line
+        if fence:
+            fence = "" if line.strip().startswith(fence) and not line.strip("`~ \t") else fence
+        elif opening := re.match(r"\s*(`{3,}(?=[^`]*$)|~{3,})", line):
+            fence = opening[1]
 
 
 def headings(text: str) -> Iterator[str]:

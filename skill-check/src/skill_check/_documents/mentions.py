@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from skill_check._documents import trees
 from skill_check._documents.commands import Command
-from skill_check._documents.names import has_extension, path_in
+from skill_check._documents.names import has_extension, is_a_script, path_in
 from skill_check._documents.operands import operands
 from skill_check._documents.snippets import Line, Link, Page, Snippet
 from skill_check._subjects.mention import Mention, Role
@@ -15,6 +15,7 @@ _TREE_LANGUAGES = {"", "text", "txt", "plain", "plaintext", "tree", "none", "sh"
 _WORD = re.compile(r"""(?<![^\s("'])(@?)([^\s()"',;]*[^\s()"',;.:!?])""")
 _NOT_A_FILE = re.compile(r"^([a-zA-Z][\w+.-]*:|//|~|www\.)|[<>{}$*\\`]|\.\.\.")
 _COMMENT = re.compile(r"(^|\s)(#|//) ")
+_SAYS_TO_RUN = re.compile(r"(?i)\b(run|execute|invoke):? [`*]*$")
 _ITEM = re.compile(r"\s*([-*+|]|\d+[.)])\s")
 
 
@@ -82,8 +83,11 @@ def _link(link: Link) -> Mention | None:
     return Mention(Role.LINK, unquote(spelled), spelled, number, column + skipped, part=anchor)
 
 
-def grouped(mentions: Iterable[Mention], lines: Sequence[str]) -> Iterator[Mention]:
-    """Group the paths that begin the items of one list or table, and the others by their line."""
+def in_context(mentions: Iterable[Mention], lines: Sequence[str]) -> Iterator[Mention]:
+    """Group the paths that begin the items of one list or table, and the others by their line.
+
+    A script that the sentence says to run becomes a command of one word.
+    """
     lists: dict[int, int] = {}
     start = 0
     for number, line in enumerate(lines, 1):
@@ -93,6 +97,10 @@ def grouped(mentions: Iterable[Mention], lines: Sequence[str]) -> Iterator[Menti
         elif not line.startswith((" ", "\t")):
             start = 0
     for mention in sorted(mentions, key=lambda mention: (mention.line, mention.column)):
-        if mention.role in (Role.SPAN, Role.PROSE):
-            mention = mention._replace(group=lists.pop(mention.line, -mention.line))
-        yield mention
+        if mention.role not in (Role.SPAN, Role.PROSE):
+            yield mention
+            continue
+        before = lines[mention.line - 1][max(mention.column - 20, 0) : mention.column - 1]
+        is_run = is_a_script(mention.path) and _SAYS_TO_RUN.search(before)
+        role = Role.SCRIPT if is_run else mention.role
+        yield mention._replace(role=role, group=lists.pop(mention.line, -mention.line))

@@ -14,6 +14,7 @@ _WELL_KNOWN = re.compile(r"(Docker|Make|Just|just|Gem|Rake|Proc)file(\.\w+)?|\.[
 _NAME = r"[\w.+][\w.@+-]*"
 # Web frameworks have folders such as `(shop)` and `[id]`.
 _PATH = re.compile(rf"(?:{_NAME}/(?:(?:\([\w-]+\)|\[\w+\])/)*)*{_NAME}/?")
+_SCRIPT = re.compile(r".*\.(sh|bash|zsh|py|rb|pl|php|[cm]?[jt]s|tsx|ps1|bat|go|lua|tcl)")
 _SUFFIX = re.compile(r"(?:::?[\w:.,\[\]()-]+|#[\w-]+)$")
 _FIXED_FOLDERS = re.compile(rf"(?:{_NAME}/)+(?=[^/]*(?:[*<{{\[($]|\.\.\.|\u2026))")
 
@@ -21,6 +22,10 @@ _FIXED_FOLDERS = re.compile(rf"(?:{_NAME}/)+(?=[^/]*(?:[*<{{\[($]|\.\.\.|\u2026)
 def has_extension(path: str) -> bool:
     stem, _, extension = path.rpartition("/")[2].rpartition(".")
     return bool(stem) and extension in _EXTENSIONS
+
+
+def is_a_script(path: str) -> bool:
+    return bool(_SCRIPT.fullmatch(path))
 
 
 def path_in(word: str) -> str:

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 
 from skill_check._documents.commands import Command
-from skill_check._documents.names import has_extension, path_in
+from skill_check._documents.names import has_extension, is_a_script, path_in
 from skill_check._subjects.interface import Word
 from skill_check._subjects.mention import Mention, Role
 
-_SCRIPT = re.compile(r".*\.(sh|bash|zsh|py|rb|pl|php|[cm]?[jt]s|tsx|ps1|bat|go|lua|tcl)")
 _PYTHON = re.compile(r"python[\d.]*|py|pypy3?|uv|coverage")
 _INTERPRETERS = {
     *("bash", "sh", "zsh", "source", ".", "node", "tsx", "ts-node", "vite-node", "deno", "bun"),
@@ -27,12 +26,13 @@ _TEST_RUNNERS = {
 }
 _HAVE_A_TEST_COMMAND = {"go", "bun", "deno", "playwright", "npm", "pnpm", "yarn", "rails"}
 _SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
-_READERS = {"cat", "cd", "pushd", "less", "head", "tail", "chmod", "ruff", "mypy", "black"}
+_READERS = {"cat", "less", "head", "tail", "chmod", "ruff", "mypy", "black"}
 _NAME_NO_PATHS = {
     *("git", "gh", "mkdir", "touch", "rm", "echo", "printf", "curl", "wget", "brew", "sed", "ssh"),
     *("export", "ollama", "scp", "tar", "unzip", "test", "[", "jq"),
 }
 """Their arguments are branches, text, other machines' files, or files that they make."""
+_MOVES = {"-C", "--directory", "--dir", "--prefix", "--cwd"}
 _READS = {"-r", "--requirement", "-f", "--file", "--config", "--script"}
 _WRITES = re.compile(r"-o|-t|--(out|dest|save|log|report|junit|html|basetemp|ignore|exclude).*")
 _TAKES_A_VALUE = re.compile(r"-[XWp]|--(with|group|extra|python|package|env-file)")
@@ -48,7 +48,8 @@ def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
     texts = [word.text for word in words]
     if path := path_in(command.name.text):
         is_run = command.is_wrapped or path.startswith("./") or "".join(texts[:1]).startswith("-")
-        if is_run and _SCRIPT.fullmatch(path):
+        is_run = is_run or (path.endswith(".sh") and "/" in path)
+        if is_run and is_a_script(path):
             yield _mention(command, Role.SCRIPT, command.name, path)
         elif "/" in path:
             yield _mention(command, Role.ARGUMENT, command.name, path)
@@ -58,10 +59,12 @@ def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
         yield from _modules(command)
     if command.is_wrapper or program in _NAME_NO_PATHS or not _PROGRAM.fullmatch(program):
         return
-    if program in ("cd", "pushd") and words and _FOLDER.fullmatch(texts[0]):
-        if texts[0] not in command.place.cloned:
-            yield _mention(command, Role.INPUT, words[0], texts[0])
+    if program in ("cd", "pushd"):
+        yield from _folders(command, words[:1])
         return
+    if is_a_runner:
+        pairs = zip(texts, words[1:], strict=False)
+        yield from _folders(command, [word for option, word in pairs if option in _MOVES][:1])
     is_test = program in _TEST_RUNNERS or (program in _HAVE_A_TEST_COMMAND and "test" in texts[:2])
     if is_a_runner and not is_test and program not in _INTERPRETERS:
         words = words[texts.index("--") :] if program in ("tox", "nox") and "--" in texts else []
@@ -74,13 +77,20 @@ def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
             continue
         if is_test and previous not in ("-k", "-m", "-run"):
             yield _test(command, word, path)
-        elif runs_a_script and _SCRIPT.fullmatch(path):
+        elif runs_a_script and is_a_script(path):
             yield _mention(command, Role.SCRIPT, word, path)
         elif program in _READERS or previous in _READS or (program == "cp" and texts[index + 1 :]):
             yield _mention(command, Role.INPUT, word, path)
         elif "/" in path and program not in ("cp", "mv", "ln"):
             yield _mention(command, Role.ARGUMENT, word, path)
         runs_a_script = False
+
+
+def _folders(command: Command, words: list[Word]) -> Iterator[Mention]:
+    for word in words:
+        path = word.text if _FOLDER.fullmatch(word.text) else path_in(word.text)
+        if path and path.rstrip("/") not in command.place.cloned:
+            yield _mention(command, Role.INPUT, word, path)
 
 
 def _option_and_value(word: Word) -> list[Word]:

@@ -1,5 +1,6 @@
 """What the sentence around a citation, and the one that introduces its list or block, say of it."""
 
+import bisect
 import functools
 import re
 from collections.abc import Sequence
@@ -20,13 +21,16 @@ _GONE = (
 )
 _MAKES = (
     r"creat(e[sd]?|ing)|generat(e[sd]?|ing)|writ(e|es|ten|ing)|sav(e[sd]?|ing)|outputs?|emits?"
-    r"|produce[sd]?|scaffold\w*|cached|download(s|ed)|install(s|ed)|persist(s|ed)"
+    r"|produce[sd]?|(com|trans)pile[sd]|scaffold\w*|cached|download(s|ed)|install(s|ed)"
+    r"|persist(s|ed)"
 )
-_NEAR = r"(\W+(?!(see|edit|update|modify|run|use|using|read|from|via|by|check)\b)\w+){0,7}\W*$"
+_READS = r"see|edit|update|modify|run|use|using|read|from|via|by|check|lives?|defined|(is|are) in"
+_NEAR = rf"(\W+(?!({_READS})\b)\w+){{0,7}}\W*$"
 """A verb is about the path only if it is close, and if no verb of reading comes between."""
 _THEIRS = (
-    r"(your|their|user's)( own)?( [\w-]+)? (projects?|apps?|applications?|repo\w*|code\w*|workspace"
-    r"|home|site|machine|agent|plugin|extension)|upstream|(that|another|other|separate) repo\w*"
+    r"(your|their|user's)( own)?( [\w-]+)? (projects?|apps?|applications?|repo\w*|codebase"
+    r"|workspace|home|site|agent|plugin|extension)"
+    r"|(that|another|other|separate|upstream) (repo\w*|project)"
 )
 _NEVER = "(?!)"
 _TONES = {
@@ -47,7 +51,7 @@ _TONES = {
     ),
     Tone.ADDED: (rf"\b(add(s|ed|ing)?|put|will|new)\b(?!.*\bto\W*$){_NEAR}", _NEVER, _NEVER),
     Tone.OPTIONAL: (
-        r"\b(if|optional(ly)?|whether|may|could|looks? for|checks? for|defaults?)\b[^,:]{0,50}$"
+        r"\b(if|optional(ly)?|whether|may|could|looks? for|checks? for|defaults? to)\b[^,:]{0,50}$"
         r"|\b(if|when) (it |one )?(is there|exists|present)",
         r"\b(if|when) (it|one|present|there|any|avail)|\boptional|2> ?/dev/null|\|\|",
         r"\b(optional(ly)?|looks? for|checks? for)\b",
@@ -61,11 +65,18 @@ _TONES = {
 }
 """For each tone, its words before a citation, after it, and in what introduces its block."""
 
-_PROPOSES = (
-    r"(?i)\b(add(ing)?|create|introduce|define|needs?)( (an?|new|these|the following|two|\w+ed))+"
-    r"( [\w.-]+){0,2} (target|script|task|recipe|session|alias)e?s?\b"
-    r"|\b(propos(e[sd]?|al)|planned|not (yet )?implemented|(will|would|could|should|to) be added)\b"
+_PROPOSES = re.compile(
+    r"(?i)(?<!^to )(?<!\. to )\b(add(ing)?|create|introduce|define|needs?)"
+    r"( (an?|new|these|the following|two))+( [\w.-]+){0,2} (target|script|task|recipe|session)s?\b"
+    r"|\b(propos(e[sd]?|al)|planned|future) (\w+ )?(target|script|task|recipe|command)s?\b"
+    r"|^\W*(propos\w+|planned|future work|to ?do)\W*$|\b(we|i) (propose|suggest adding)\b"
 )
+_TO_BE_ADDED = re.compile(
+    r"(?i)^\W*(\w+ ){0,2}(not (yet )?implemented|(will|would|could|should|to) be added|is planned"
+    r"|planned\W*$|proposed\b)"
+)
+_ADDS_IT = re.compile(r"(?i)\b(add(ing)?|introduc(e|ing))( an?)?( new)?\W*$")
+_SAYS_TO_RUN = re.compile(r"(?i)\b(run|execute|use|using|with|via)\b(\W+\w+){0,2}\W*$")
 _DENIED_BEFORE = (
     r"(?i)\b(no(\s+such)?|not(\s+an?)?|n't\s+(have|define|provide)(\s+an?)?|no\s+longer(\s+\w+){0,2}"
     r"|(never|not|don't|avoid)(\s+(run|us|call|invok|try|add)\w*)|instead\s+of|rather\s+than"
@@ -84,6 +95,7 @@ class Sentences:
     def __init__(self, lines: Sequence[str], snippets: Sequence[Snippet]) -> None:
         self._lines = lines
         self._snippets = snippets
+        self._introduction = functools.cache(self._read_introduction)
 
     def denies(self, snippet: Snippet) -> bool:
         """As in "there is no `make x`"."""
@@ -111,15 +123,18 @@ class Sentences:
 
     def proposes(self, line: int, column: int) -> bool:
         """As in "add a target for each stage"."""
-        return any(re.search(_PROPOSES, text) for text in self._around(line, column))
+        before, after, introduction = self._around(line, column)
+        if _TO_BE_ADDED.match(after):
+            return True
+        if _ADDS_IT.search(before):  # But "add `make lint` to your hook" cites it.
+            return not re.match(r"(?i)\W*(to|in|into|as|before|after)\b(?! the makefile)", after)
+        leads = [introduction, before]
+        is_run = _SAYS_TO_RUN.search(before if before.strip(" -*|") else introduction)
+        return not is_run and any(_PROPOSES.search(text.strip(" #*")) for text in leads)
 
     def tone(self, line: int, column: int) -> Tone:
-        found = Tone.PLAIN
-        texts = self._around(line, column)
-        for tone, patterns in _TONES.items():
-            if any(re.search(p, text, re.I) for p, text in zip(patterns, texts, strict=True)):
-                found |= tone
-        return found
+        before, after, introduction = self._around(line, column)
+        return _tone_of(before, 0) | _tone_of(after, 1) | _tone_of(introduction, 2)
 
     @functools.cached_property
     def _blocks(self) -> dict[int, Snippet]:
@@ -137,9 +152,11 @@ class Sentences:
         while not _STARTS_A_BLOCK.match(self._line(last + 1)) and last - line < 5:
             last += 1
         text = self._line(line)
-        before = " ".join([*self._lines[first - 1 : line - 1], text[: column - 1]])
-        after = " ".join([text[column - 1 :], *self._lines[line:last]])
-        if before.count("`") % 2:  # The place is inside a span.
+        above = [other[-_REACH:] for other in self._lines[first - 1 : line - 1]]
+        below = [other[:_REACH] for other in self._lines[line:last]]
+        before = " ".join([*above, text[max(column - 1 - _REACH, 0) : column - 1]])
+        after = " ".join([text[column - 1 : column + _REACH], *below])
+        if self._is_in_a_span(line, column):
             before, after = before.rpartition("`")[0], after.partition("`")[2]
         else:
             after = after.partition(" ")[2]
@@ -148,19 +165,32 @@ class Sentences:
         item = _ITEM.match(self._line(first))
         return before, after, self._introduction(first, len(item[1])) if item else ""
 
+    @functools.cached_property
+    def _spans(self) -> dict[int, list[tuple[int, int]]]:
+        """Where the spans of each line start and end, in order."""
+        found: dict[int, list[tuple[int, int]]] = {}
+        for text, number, column in (p for s in self._snippets if s.is_span for p in s.lines):
+            found.setdefault(number, []).append((column, column + len(text)))
+        return found
+
+    def _is_in_a_span(self, line: int, column: int) -> bool:
+        spans = self._spans.get(line, [])
+        index = bisect.bisect(spans, (column + 1, 0))
+        return index > 0 and column < spans[index - 1][1]
+
     def _around_code(self, block: Snippet, line: int, column: int) -> tuple[str, str, str]:
         """The comment above the line comes before it, and the rest of its line after."""
-        above = (code.text for code in reversed(block.lines) if line - 4 <= code.number < line)
+        above = (self._line(n)[:_REACH] for n in range(line - 1, max(line - 5, block.start), -1))
         comment = ""
         for text in above:
             if not text.strip() or (comment := "".join(re.findall(r"^\s*#.*", text))):
                 break
         remark = "".join(
-            re.findall(r"\s(?:[\s#(\u2190]|2>|\|\|).*", self._line(line)[column:][:_REACH])
+            re.findall(r"\s(?:[\s#(\u2190]|2>|\|\|).*", self._line(line)[column : column + _REACH])
         )
         return _words(comment), _words(remark), self._introduction(block.start, 0)
 
-    def _introduction(self, line: int, indent: int) -> str:
+    def _read_introduction(self, line: int, indent: int) -> str:
         """Give the last sentence, or the heading, above the list or the block at this line."""
         is_list = line not in self._blocks and bool(_ITEM.match(self._line(line)))
         for number in range(line - 1, max(line - 60, 0), -1):
@@ -178,6 +208,15 @@ class Sentences:
 
     def _line(self, number: int) -> str:
         return self._lines[number - 1] if 0 < number <= len(self._lines) else ""
+
+
+@functools.lru_cache(1024)
+def _tone_of(text: str, position: int) -> Tone:
+    found = Tone.PLAIN
+    for tone, patterns in _TONES.items() if text else ():
+        if re.search(patterns[position], text, re.I):
+            found |= tone
+    return found
 
 
 def _words(text: str) -> str:

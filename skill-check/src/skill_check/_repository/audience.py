@@ -1,5 +1,6 @@
 """Whom a document is for, which says how likely its paths are to be this repository's."""
 
+import functools
 import posixpath
 import re
 from enum import IntEnum
@@ -21,13 +22,13 @@ _DEVELOPERS = re.compile(
 _SAMPLE = re.compile(
     r"(^|/)-*(test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versioned-docs"
     r"|archived?)-*/|(^|/)-*tests?-*/(test-[^/]*|[^/]+/[^/]+)/(?!readme)"
-    r"|(^|[/-])(example|template)([.-][^/]*)$"
+    r"|[a-z]-example[.-][^/]*$|(?<!request)(?<!issue)-template\.\w+$"
 )
 _RECORD = re.compile(
     r"(^|/)(design|wip|ideas|research|specs|prps?|prds?|issues|investigations?|reports|audits?"
     r"|([\w-]+-)?notes|drafts)/|\d{4}-\d\d-\d\d"
-    r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|analysis|postmortem|migration"
-    r"|migrating|upgrad\w+|handoff|future|evolution|phase-?\d+)([.-][^/]*)$"
+    r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|postmortem"
+    r"|migrat\w+-(guide|to|from|v?\d+)|((?<=\d-)|(?<![a-z]-))migrat(ion|ing)|upgrad\w+|handoff|future|evolution|phase-?\d+)([.-][^/]*)$"
 )
 _SITE_SETTINGS = re.compile(
     r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py"
@@ -52,6 +53,7 @@ def is_agent_file(path: str) -> bool:
     return bool(_AGENT_FILE.search(path))
 
 
+@functools.lru_cache(64)
 def audience_of(path: str) -> Audience:
     plain = path.lower().replace("_", "-")
     if _SAMPLE.search(parent(plain) + "/" if is_agent_file(path) else plain):

@@ -24,8 +24,9 @@ class GitError(CheckError):
 class Git:
     def __init__(self, root: Path) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="skill-check-")
+        self._ours = Path(self._folder.name).absolute()
         try:
-            self._borrow(root / ".git", Path(self._folder.name))
+            self._borrow(root / ".git", self._ours)
         except BaseException:
             self.close()
             raise
@@ -47,7 +48,7 @@ class Git:
         )
 
     def ask(self, *arguments: str, given: str = "") -> str:
-        return self._run(Path(self._folder.name), list(arguments), given)
+        return self._run(self._ours, list(arguments), given)
 
     def _run(self, repository: Path, arguments: list[str], given: str) -> str:
         environment = {"GIT_CONFIG_NOSYSTEM": "1", "PATH": os.environ.get("PATH", os.defpath)}
@@ -56,7 +57,7 @@ class Git:
                 ["git", f"--git-dir={repository}", *arguments],
                 input=given.encode(),
                 capture_output=True,
-                cwd=self._folder.name,
+                cwd=self._ours,
                 env=environment,
                 timeout=_LONGEST_WAIT,
                 check=False,

@@ -1,11 +1,11 @@
 """What git knows of the paths that are gone, including the changes that are not committed yet."""
 
+import contextlib
 import functools
 import posixpath
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from skill_check._findings import CheckError
 
@@ -17,29 +17,14 @@ _UNCOMMITTED = ""
 _CHANGES = ("-r", "-z", "--no-ext-diff", "--ignore-submodules=dirty")
 
 
-class Fate(NamedTuple):
-    """What became of a path."""
-
-    commit: str
-    """Empty if the change is not committed."""
-    moved_to: str = ""
-    is_certain: bool = False
-    """No other file has as good a claim to be its successor."""
-
-    def __str__(self) -> str:
-        what = f"moved to {self.moved_to}" if self.moved_to else "deleted"
-        when = f"in commit {self.commit[:9]}" if self.commit else "since the last commit"
-        return f"was {what} {when}"
-
-
 class History:
     """Nothing is asked of git until it is needed. What it cannot tell ends up in `notes`."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._opened: Git | None = None
-        self._text_at = functools.cache(self._read_text)
-        self._moves_in = functools.cache(self._read_moves)
+        self.content = functools.cache(self._read)
+        self._ages = {_UNCOMMITTED: 0}
         self.notes: list[str] = []
 
     def close(self) -> None:
@@ -100,7 +85,7 @@ class History:
     def ending_with(self, path: str) -> list[str]:
         """List the removed paths whose last names are those of this one, the latest first."""
         named = self._by_name.get(posixpath.basename(path), ())
-        return [gone for gone in named if f"/{gone}".endswith(f"/{path}") and self._is_gone(gone)]
+        return [gone for gone in named if f"/{gone}".endswith(f"/{path}") and self.is_gone(gone)]
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -117,7 +102,7 @@ class History:
                 "This is a shallow clone, so its history cannot show which paths were moved or "
                 "deleted earlier. Run `git fetch --unshallow`, or check out with `fetch-depth: 0`."
             )
-        unstaged = (p for p, tag in self._index.items() if tag != "S" and self._is_gone(p))
+        unstaged = filter(self.is_gone, self._index)
         yield from ((_UNCOMMITTED, path) for path in unstaged)
         options = (*_CHANGES, "--no-renames", "--diff-filter=D", "--name-status")
         try:
@@ -127,6 +112,7 @@ class History:
         except CheckError as error:
             self._note(error)
             return
+        self._ages = {commit: age for age, commit in enumerate([_UNCOMMITTED, *commits.split()])}
         commit, fields = _UNCOMMITTED, iter((staged + committed).split("\0"))
         for field in fields:
             if field == "D":
@@ -134,82 +120,40 @@ class History:
             else:
                 commit = field
 
-    def _is_gone(self, path: str) -> bool:
-        return not posixpath.lexists(f"{self._root}/{path}")
+    def is_gone(self, path: str) -> bool:
+        return path not in self.left_out and not posixpath.lexists(f"{self._root}/{path}")
+
+    def was_replaced_after(self, file: str, commit: str) -> bool:
+        """Whether a file that is tracked now was removed at some time after this commit."""
+        was_removed = file in self._index and file in self.removed
+        return was_removed and self._ages[self.removed[file]] < self._ages[commit]
 
     def text_before(self, path: str, document: str) -> str:
         """What the document said just before the path was removed."""
-        return self._text_at(self.removed[path], document)
-
-    def _read_text(self, commit: str, document: str) -> str:
-        assert self._git
-        revision = f"{commit}^" if commit else self._git.head
-        try:
-            return self._git.ask("cat-file", "blob", f"{revision}:{document}")
-        except CheckError:
-            return ""  # The document came later, or a partial clone lacks that version.
-
-    def fate(self, path: str) -> Fate:
-        """Follow a removed path through each of its moves, to where it is now."""
-        seen, is_certain = {path}, True
-        while True:
-            last = self._step(path)
-            path, is_certain = last.moved_to, is_certain and last.is_certain
-            if path and (path in self.left_out or not self._is_gone(path)):
-                return last._replace(is_certain=is_certain)
-            if path in seen or path not in self.removed:
-                return Fate(last.commit)
-            seen.add(path)
-
-    def _step(self, path: str) -> Fate:
         commit = self.removed[path]
-        moves = self._moves_in(commit)
-        if path in moves:
-            return moves[path]
-        # A folder has moved if most of its files have, to the same places under another folder.
-        inside = {old[len(path) :]: to for old, to in moves.items() if old.startswith(f"{path}/")}
-        places = Counter(
-            fate.moved_to.removesuffix(rest)
-            for rest, fate in inside.items()
-            if fate.moved_to.endswith(rest)
-        )
-        for place, count in places.most_common(1):
-            # An empty or a rewritten file is no rename to git, but it is in the new folder too.
-            went = {rest for rest in inside if not self._is_gone(place + rest)}
-            ever = sum(old.startswith(f"{path}/") for old in self.removed)
-            if max(count, len(went)) * 2 > len(inside) and (count > 1 or len(went) == ever):
-                moved = sum(bool(fate.moved_to) for fate in inside.values())
-                is_whole = max(count, len(went)) * 4 >= len(inside) * 3
-                return Fate(commit, place, is_certain=is_whole and count == moved)
-        return Fate(commit)
+        return self.content(f"{commit + '^' if commit else self._opened_git.head}:{document}")
 
-    def _read_moves(self, commit: str) -> dict[str, Fate]:
-        """The fate of each file that a commit removed."""
-        git = self._git
-        assert git
-        command = ("diff-tree", "--no-commit-id") if commit else ("diff-index", "--cached")
-        options = (*command, *_CHANGES, "--no-rename-empty", "--raw", commit or git.head)
+    def _read(self, name: str) -> str:
         try:
-            changes = list(_raw(git.ask(*options, "-M")))
-        except CheckError:  # A partial clone lacks the old contents. Unchanged files need none.
-            try:
-                changes = list(_raw(git.ask(*options, "-M100%")))
-            except CheckError:
-                changes = []
-        copies = Counter(content for status, content, _ in changes if status == "A")
-        return {
-            paths[0]: Fate(commit, paths[1], not copies[content]) if paths[1:] else Fate(commit)
-            for status, content, paths in changes
-            if status in "DR"
-        }
+            return self._opened_git.ask("cat-file", "blob", name)
+        except CheckError:
+            return ""  # The file came later, or a partial clone lacks that version.
 
+    def changes(self, commit: str) -> str:
+        """What a commit added, deleted and renamed, in git's raw format."""
+        git = self._opened_git
+        command = ("diff-tree", "--no-commit-id") if commit else ("diff-index", "--cached")
+        options = (*command, *_CHANGES, "--raw", "--diff-filter=ADR", "--no-rename-empty")
+        # A partial clone lacks the old contents, and only an unchanged file is found without them.
+        for renames in ("-M", "-M100%"):
+            with contextlib.suppress(CheckError):
+                return git.ask(*options, renames, commit or git.head)
+        return ""
 
-def _raw(output: str) -> Iterator[tuple[str, str, list[str]]]:
-    """Give the status letter, the new content's hash and the paths of each change."""
-    fields = iter(output.split("\0")[:-1])
-    for field in fields:
-        *_, content, status = field.split()
-        yield status[0], content, [next(fields) for _ in range(2 if status[0] == "R" else 1)]
+    @property
+    def _opened_git(self) -> "Git":
+        assert self._git, "only git can have said that a path was removed"
+        return self._git
 
 
 def _with_folders(path: str) -> Iterator[str]:

@@ -6,6 +6,7 @@ itself. It even shows that the author names that folder whenever it is meant.
 """
 
 import bisect
+import functools
 import posixpath
 import re
 from collections.abc import Collection
@@ -54,6 +55,8 @@ class Directions:
             elif _UNDERLINE.fullmatch(line) and self._is_title(number - 1):
                 self._levels[number - 1] = "=-~^".index(line[0]) + 1
         self._headings = sorted(self._levels)
+        self._near = functools.cache(self._names_near)
+        self._moves = [n for n, line in enumerate(self._lines) if "cd " in line or "pushd " in line]
         self._aimed_at = {_plain(name) for name in _AIMED.findall(text)}
         self._names = [_names_in(line) for line in self._lines]
         self._all_names = set[str]().union(*self._names)
@@ -67,8 +70,7 @@ class Directions:
 
     def pointing(self, line: int, target: str, folder: str, packages: Collection[str]) -> Pointing:
         """Say how well the text around a line points to a folder, or to the package in it."""
-        near = {name for number in self._in_scope(line) for name in self._names[number]}
-        near.add(_plain(self.last_move(line)[1]))
+        near = self._near(self._start(line)) | {_plain(self.last_move(line)[1])}
         if any(name in packages or _leads_into(name, folder) for name in near):
             return Pointing.CLEARLY
         if posixpath.basename(folder) != target and self._is_labelled(line, folder):
@@ -79,15 +81,17 @@ class Directions:
         is_under = any(folder.startswith(f"{name}/") for name in near)
         return Pointing.FAINTLY if is_named or is_under else Pointing.NOWHERE
 
+    def _names_near(self, heading: int) -> set[str]:
+        return {name for number in self._in_scope(heading) for name in self._names[number]}
+
     def last_move(self, line: int) -> tuple[int, str]:
         """Give the line and the folder of the last `cd` before a line, or 0 and nothing."""
-        for number in range(line - 1, 0, -1):
+        for number in self._moves[: bisect.bisect_left(self._moves, line)][:-50:-1]:
             text = self._lines[number]
-            if "cd " in text or "pushd " in text:
-                moves = [] if _AIMED.search(text) else list(_CD.finditer(text))
-                # `cd app && make` is a whole instruction, and a later section starts afresh.
-                if moves and (number > self._start(line) or "&&" not in text[moves[-1].end() :]):
-                    return number, moves[-1][1]
+            moves = [] if _AIMED.search(text) else list(_CD.finditer(text))
+            # `cd app && make` is a whole instruction, and a later section starts afresh.
+            if moves and (number > self._start(line) or "&&" not in text[moves[-1].end() :]):
+                return number, moves[-1][1]
         return 0, ""
 
     def follows_a_move(self, line: int) -> bool:
@@ -133,7 +137,11 @@ class Directions:
             title = ""
         numbers = self._headings_above(line)
         if opening := self._fences.get(line):
-            comments = [n for n in range(opening, line) if self._lines[n].lstrip().startswith("#")]
+            comments = [
+                n
+                for n in range(max(opening, line - 100), line)
+                if self._lines[n].lstrip().startswith("#")
+            ]
             numbers += comments[-1:]
         numbers += self._lead_in(opening or line)
         prose = " ".join(re.sub(r"`[^`]*`", " ", self._lines[number]) for number in numbers)
@@ -145,7 +153,7 @@ class Directions:
         """The line's paragraph, or else its item, the items around that and the list's opening."""
         found: list[int] = []
         depth, has_prose = None, False
-        for number in range(line, self._start(line), -1):
+        for number in range(line, max(self._start(line), line - 100), -1):
             text = self._lines[number]
             if number in self._fences or (has_prose and not text.strip()):
                 break

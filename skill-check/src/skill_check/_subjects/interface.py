@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 from skill_check._findings import Verdict
 from skill_check._repository import Repository
 
+_LONGEST_FOLDER = 200
+"""A longer one comes of a list of `cd`s, each of which starts afresh."""
 _THE_ROOT = re.compile(
     r"\$\{?GITHUB_WORKSPACE\}?|\$\{\{ ?git\w+\.workspace ?\}\}|\$\(git rev-parse --show-toplevel\)"
 )
@@ -42,6 +44,7 @@ class Place(NamedTuple):
         if root := _THE_ROOT.match(folder):
             return self._replace(folders=()).enter(f".{folder[root.end() :]}")
         onward = [posixpath.join(current, folder) for current in self.folders[:2]]
+        onward = [path for path in onward if len(path) < _LONGEST_FOLDER]
         folders = onward if self.is_certain and onward else [*onward, folder]
         return self._replace(folders=tuple(map(posixpath.normpath, folders)), is_certain=True)
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from skill_check._findings import Citation, Kind, Problem, Verdict
-from skill_check._repository import parent
-from skill_check._subjects.paths.anchors import NO_SUCH_ANCHOR
+from skill_check._findings import Citation, Problem, Verdict
+from skill_check._repository import join, parent
 
 _FRONTMATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 _LONGEST_FRONTMATTER = 20_000
 _LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+_NOT_A_FILE = re.compile(r"^/|^[^./]*$")
+"""A site's route, or a bare word such as the `url` of an example."""
 CODES = ("skill-frontmatter", "skill-link")
 
 
@@ -22,11 +23,11 @@ def frontmatter_problems(path: str, text: str) -> Iterator[Problem]:
 
 def link_problem(citation: Citation) -> Problem | None:
     """A skill's linked files are part of it, so one that is missing is a fault of the skill."""
-    is_broken = citation.kind is Kind.LINK and citation.verdict is Verdict.MISSING
-    if not is_broken or citation.reason.endswith(NO_SUCH_ANCHOR):
-        return None
     file = citation.target.partition("#")[0]
-    why = "" if citation.reason.startswith("there is no") else f", as {citation.reason}"
+    if _NOT_A_FILE.search(file) or join(parent(citation.path), file).startswith("../"):
+        return None
+    has_a_story = citation.verdict is Verdict.MISSING and not citation.reason.startswith("there is")
+    why = f", as {citation.reason}" if has_a_story else ""
     message = f"the link to {file} leads to no file{why}"
     return Problem(citation.path, citation.line, "skill-link", message)
 

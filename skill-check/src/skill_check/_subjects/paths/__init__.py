@@ -1,14 +1,16 @@
 """Whether the repository has the files and folders that a document names."""
 
+import functools
 import posixpath
 from collections.abc import Callable, Sequence
 
 from skill_check._findings import Verdict
 from skill_check._repository import Repository, join, parent
 from skill_check._repository.audience import Audience, audience_of, is_in_a_site
+from skill_check._repository.moves import Moves
 from skill_check._subjects.interface import Answer
 from skill_check._subjects.mention import Mention, Role, ToneOf
-from skill_check._subjects.paths import anchors
+from skill_check._subjects.paths.anchors import Anchors
 from skill_check._subjects.paths.evidence import Evidence, Witness
 from skill_check._subjects.paths.respelling import respelled
 from skill_check._subjects.paths.search import Found, Search
@@ -23,7 +25,9 @@ class Paths:
         self, repository: Repository, anchors_in: Callable[[str], list[str] | None]
     ) -> None:
         self._repository = repository
-        self._anchors_in = anchors_in
+        self._moves = Moves(repository.history)
+        self._anchors = functools.cache(lambda file: Anchors(file, anchors_in))
+        self._is_in_a_site = functools.cache(functools.partial(is_in_a_site, repository))
 
     def judge(
         self, names: Sequence[str], mentions: Sequence[Mention], tone_of: ToneOf
@@ -39,13 +43,19 @@ class Paths:
         for (mention, found), e, weight in zip(
             pairs, gathered, weigh(mentions, gathered), strict=True
         ):
-            if e and weight:
+            if e and weight and not self._tells_of_the_move(mention, e, witness):
                 answers.append(self._missing(document, mention, found, e, weight))
             elif places := found.places if found.exists else found.elsewhere:
                 answers.append(self._inside(document, mention, places, tone_of))
             else:
                 answers.append(NO_EVIDENCE)
         return answers
+
+    def _tells_of_the_move(self, mention: Mention, evidence: Evidence, witness: Witness) -> bool:
+        if not evidence.removed or mention.role is Role.LINK:
+            return False
+        new = self._moves.fate(evidence.removed).moved_to
+        return witness.says_where_it_went(mention, new)
 
     def _inside(
         self, document: str, mention: Mention, places: Sequence[str], tone_of: ToneOf
@@ -54,8 +64,8 @@ class Paths:
         file = places[0]
         answer = None
         if mention.part.startswith("#"):
-            in_a_site = is_in_a_site(self._repository, document)
-            answer = anchors.judge(file, mention.part[1:], self._anchors_in, in_a_site=in_a_site)
+            in_a_site = self._is_in_a_site(document)
+            answer = self._anchors(file).judge(mention.part[1:], in_a_site=in_a_site)
         elif mention.part:
             from skill_check._subjects.paths import test_ids  # Few manuals name a test.
 
@@ -73,7 +83,7 @@ class Paths:
         old, suggestions = evidence.place, evidence.suggestions
         reason, new = f"there is no {old}", evidence.recased
         if evidence.removed:
-            fate = self._repository.history.fate(old := evidence.removed)
+            fate = self._moves.fate(old := evidence.removed)
             reason, suggestions = f"{old} {fate}", ()
             new = fate.moved_to if fate.is_certain else ""
         elif mention.role is Role.LINK and (meant := self._before_a_move(document, mention)):
@@ -91,7 +101,7 @@ class Paths:
         history = self._repository.history
         for old in history.ending_with(posixpath.basename(document))[:10]:
             meant = join(parent(old), link.path)
-            could_be = self._repository.exists(meant) and history.fate(old).moved_to == document
+            could_be = self._repository.exists(meant) and self._moves.fate(old).moved_to == document
             if could_be and link.written in history.text_before(old, old):
                 return meant
         return ""

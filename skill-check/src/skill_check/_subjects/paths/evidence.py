@@ -79,7 +79,8 @@ class Witness:
         self._repository = repository
         self._document = document
         self._tone_of = functools.cache(tone_of)
-        self._groups: dict[int, dict[str, bool]] = {}
+        self._by_stem = functools.cache(self._read_folder)
+        groups: dict[int, dict[str, bool]] = {}
         self._alike: dict[str, list[Mention]] = {}
         nested = {}
         for mention, found in zip(mentions, results, strict=True):
@@ -87,9 +88,10 @@ class Witness:
                 self._alike.setdefault(posixpath.basename(mention.path), []).append(mention)
             exists = found.exists or bool(found.elsewhere)
             if mention.group:
-                self._groups.setdefault(mention.group, {})[mention.path] = exists
+                groups.setdefault(mention.group, {})[mention.path] = exists
             if "/" in mention.path.strip("./") and re.search(r"/$|\.\w+$", mention.path):
                 nested[mention.path] = exists
+        self._siblings = {n: (sum(group.values()), len(group) - 1) for n, group in groups.items()}
         self._is_about_elsewhere = len(nested) >= 4 and sum(nested.values()) * 3 < len(nested)
         self._audience = audience_of(document)
 
@@ -103,8 +105,7 @@ class Witness:
         depths = [self._depth(*pair) for pair in zip(found.starts, found.places, strict=True)]
         place = found.places[depths.index(max(depths))]
         removed, is_exact = self._in_history(mention, found.places)
-        group = self._groups.get(mention.group, {})
-        others = [m for m in self._alike.get(posixpath.basename(mention.path), ()) if m != mention]
+        others = [m for m in self._alike.get(posixpath.basename(place), [])[:20] if m != mention]
         tone = self._tone_of(mention)
         if mention.command and mention.role is not Role.ARGUMENT:
             tone &= ~(Tone.MADE | Tone.ADDED)  # That is said of what the command does.
@@ -123,13 +124,13 @@ class Witness:
             twins=self._twins(place),
             namesakes=repository.ending_with(posixpath.basename(place)),
             is_elsewhere=bool(found.elsewhere),
-            siblings=(sum(group.values()), max(len(group) - 1, 0)),
+            siblings=self._siblings.get(mention.group, (0, 0)),
             is_about_elsewhere=self._is_about_elsewhere,
             audience=self._audience,
             is_for_an_agent=is_agent_file(self._document),
             is_in_a_site=self._is_in_a_site,
             tone=tone,
-            is_made=any(Tone.MADE in self._tone_of(other) for other in others[:20])
+            is_made=any(Tone.MADE in self._tone_of(other) for other in others)
             or posixpath.basename(place) in self._written,
         )
 
@@ -145,8 +146,7 @@ class Witness:
             return True
         path = posixpath.normpath(mention.path).lstrip("./")
         names = {posixpath.basename(p.partition(f"/{path}")[0]) for p in found.elsewhere[:50]}
-        text = "\n".join(self._lines).lower()
-        return any(name.lower() in text for name in names)
+        return any(name.lower() in self._lowered for name in names)
 
     def _is_untracked(self, found: Found) -> bool:
         """A folder in which all is ignored, as by `.claude/*`, says nothing about one path."""
@@ -177,7 +177,8 @@ class Witness:
     def _was_cited(self, mention: Mention, removed: str) -> bool:
         before = self._repository.history.text_before(removed, self._document)
         written = mention.written or mention.path
-        return bool(re.search(rf"(?<![\w./-]){re.escape(written)}(?![\w-])", before))
+        pattern = rf"(?<![\w./-]){re.escape(written)}(?![\w-])"
+        return written in before and bool(re.search(pattern, before))
 
     def _is_line_unchanged(self, mention: Mention, removed: str) -> bool:
         before = self._repository.history.text_before(removed, self._document)
@@ -186,14 +187,28 @@ class Witness:
     def _recased(self, place: str) -> str:
         found = ["."]
         for name in place.lower().split("/"):
-            names = ((f, n) for f in found for n in self._repository.names_in(f))
-            found = [join(folder, other) for folder, other in names if other.lower() == name]
+            alike = (path for folder in found for path in self._twins(join(folder, name)))
+            found = [path for path in alike if posixpath.basename(path).lower() == name]
         return found[0] if len(found) == 1 else ""
 
     def _twins(self, place: str) -> list[str]:
-        folder, stem = parent(place), _stem(posixpath.basename(place))
-        names = sorted(self._repository.names_in(folder))
-        return [join(folder, name) for name in names if _stem(name) == stem]
+        return self._by_stem(parent(place)).get(_stem(posixpath.basename(place)), [])
+
+    def _read_folder(self, folder: str) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in sorted(self._repository.names_in(folder)):
+            found.setdefault(_stem(name), []).append(join(folder, name))
+        return found
+
+    def says_where_it_went(self, mention: Mention, new: str) -> bool:
+        """As in "`a.py` is now `b.py`", or a table of old and new names."""
+        line = self._lines[mention.line - 1]
+        near = line[max(mention.column - 300, 0) : mention.column + 300]
+        return new in re.findall(r"[\w.@+-]*[\w-](?:/[\w.@+-]*[\w-])*", near)
+
+    @functools.cached_property
+    def _lowered(self) -> str:
+        return "\n".join(self._lines).lower()
 
     @functools.cached_property
     def _written(self) -> set[str]:

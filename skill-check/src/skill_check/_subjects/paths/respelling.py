@@ -23,6 +23,7 @@ def respelled(mention: Mention, found: Found, old: str, new: str) -> str:
         start = old.removesuffix(written.strip("/"))
     path = posixpath.relpath(f"/{new}", f"/{start}")
     if mention.role is Role.MODULE:
+        path = path if written.startswith("src.") else path.removeprefix("src/")
         return path.replace("/", ".") if all(map(str.isidentifier, path.split("/"))) else ""
     if mention.role is Role.ENTRY and path.count("/") != written.strip("/").count("/"):
         return ""

@@ -15,12 +15,18 @@ from skill_check._subjects.mention import Mention, Role, Tone
 from skill_check._subjects.paths.evidence import Evidence
 
 _PLACEHOLDER = re.compile(
-    r"(?i:(^|/)path(/|$)|path[_-]to|(^|[/_.-])(foo|bar|baz|xxx+|xyz|yyy+\w*|nn+|x\.y|something)\d?\b|specific"
-    r"|(^|[/_-])(my|your))|Name(Here)?\b|\[|\bv?[XN]\b|(^|/)(new|New|some|Some)[A-Z]"
+    r"(?i:(^|/)path(/|$)|path[_-]to|(^|/)(test_)?(foo|bar|baz|something)\d?([._/]|$)"
+    r"|(\b|_)(xxx+|xyz|yyy+\w*|nn+|x\.y)\b)|Name(Here)?\b|\[|\bv?[XN]\b"
 )
+_MADE_UP = re.compile(
+    r"(?i:(^|[/_-])(my|your|specific)([_./-]|$)|(^|[/_-])my(app|cmd|command|component|feature|file"
+    r"|group|model|module|package|plugin|project|provider|script|service|skill|test|tool|view))"
+    r"|(^|/)([mM]y|[yY]our|[nN]ew|[sS]ome)[A-Z]"
+)
+"""A page may well have such a name, so these are placeholders only outside a link."""
 _COULD_BE_ONE = re.compile(
-    r"(?i)(^|[/_.-])(example|sample|new|some|\w*name|other|specific|file|module|feature|component"
-    r"|script|test)\d?(\.\w+|/|$)|(^|[/_-])(new|some|example)[_-]"
+    r"(?i)(^|/)(test_)?((my|your|new|some)[_-]\w+|example|sample|other|file|module|feature|component"
+    r"|script|test|\w*name)\d?(\.[\w.]+|/|$)"
 )
 _IN_ANY_PROJECT = re.compile(
     r"(?i)(setup|main|app|index|run|server|script|manage|conftest|utils|agent|client|example)\.\w+|readme.*|\.env.*"
@@ -83,6 +89,9 @@ def _either(*, strong: object, weak: object) -> Weight:
 def _with_history(mention: Mention, e: Evidence) -> Weight:
     is_run = mention.role in _MUST_BE_A_FILE
     is_plain = not (e.is_made or e.tone & (Tone.MADE | Tone.FOREIGN))
+    # The line spoke of a file that git had, so it did not tell the reader to make one.
+    is_settled = e.is_line_unchanged and e.audience is Audience.MAINTAINERS
+    is_plain = is_plain or (is_settled and Tone.FOREIGN not in e.tone)
     name = posixpath.normpath(mention.path)
     if "/" not in name.lstrip("./") and mention.role is not Role.MODULE:
         is_own = e.audience is Audience.MAINTAINERS or mention.path.startswith("./")
@@ -129,7 +138,7 @@ def _of_one_elsewhere(mention: Mention, e: Evidence) -> Weight:
 
 
 def _without_history(mention: Mention, e: Evidence) -> Weight:
-    if e.is_made or _PLACEHOLDER.search(e.absent_part) or e.tone & _NOT_HERE_YET:
+    if e.is_made or e.tone & _NOT_HERE_YET or _is_a_placeholder(e.absent_part):
         return Weight.NONE
     is_ours = e.audience >= Audience.DEVELOPERS
     is_in_place = e.depth and e.has_parent
@@ -158,7 +167,12 @@ def _without_history(mention: Mention, e: Evidence) -> Weight:
             strong=False, weak=is_ours and is_named and (is_listed or is_read or e.recased)
         )
     is_near = is_in_place or (e.depth and e.audience is Audience.MAINTAINERS)
-    is_named = is_shaped and mention.role is not Role.ARGUMENT
+    # TypeScript imports `./a.ts` as `./a.js`.
+    is_named = (
+        is_shaped
+        and mention.role is not Role.ARGUMENT
+        and not re.match(r"\..*/.*\.js$", mention.path)
+    )
     is_another_tools = _OF_A_TOOL.match(mention.path) and e.depth < 2 and not e.twins
     return _either(
         strong=is_ours and is_named and e.depth and (e.recased or e.has_another_extension),
@@ -177,7 +191,7 @@ def _of_an_entry(mention: Mention, e: Evidence) -> Weight:
         return _either(strong=is_stale and e.audience is Audience.MAINTAINERS, weak=is_stale)
     if e.removed:
         return _either(strong=is_plain and (is_ours or e.was_cited), weak=is_plain or is_ours)
-    is_clear = is_plain and Tone.EXAMPLE not in e.tone and not _PLACEHOLDER.search(e.absent_part)
+    is_clear = is_plain and Tone.EXAMPLE not in e.tone and not _is_a_placeholder(e.absent_part)
     is_ours = is_ours or _among_real_ones(e)
     return _either(
         strong=False, weak=is_clear and is_ours and there >= 2 and there * 3 >= others * 2
@@ -213,6 +227,10 @@ def _of_a_link(mention: Mention, e: Evidence) -> Weight:
     is_path = is_file or path.endswith("/") or (path.isupper() and e.namesakes)
     is_path = is_path or ("/" in path and e.audience >= Audience.DEVELOPERS and ".htm" not in path)
     return _either(strong=is_path and not is_example, weak=is_path or path.isupper())
+
+
+def _is_a_placeholder(path: str) -> bool:
+    return bool(_PLACEHOLDER.search(path) or _MADE_UP.search(path))
 
 
 def _among_real_ones(evidence: Evidence) -> bool:
