@@ -231,7 +231,7 @@ def test_a_finding_quotes_the_command_as_the_manual_has_it(repo, text, quoted):
         ("docs/a.md", "It runs any command, such as `make push-agent`.", "fails"),
         ("CONTRIBUTING.md", "Check your code, for example with `make start`.", "fails"),
         ("AGENTS.md", "TODO: add `make start`.", "unknown"),
-        ("AGENTS.md", "`make start` is not yet implemented.", "unknown"),
+        ("AGENTS.md", "`make start` will be added soon.", "unknown"),
         ("AGENTS.md", "Add `make start` to your shell's profile.", "fails"),
         ("AGENTS.md", "To add a new task, run `make start`.", "fails"),
         ("AGENTS.md", "Add a new script there, and then run:\n\n```\nmake start\n```", "fails"),

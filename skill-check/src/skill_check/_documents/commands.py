@@ -42,6 +42,7 @@ class Command(NamedTuple):
     is_wrapper: bool
     """The command that it runs comes next."""
     is_wrapped: bool
+    """A wrapper runs it, and not as a module."""
 
     @property
     def text(self) -> str:
@@ -111,7 +112,7 @@ class _Script:
                 self._note(program, [word.text for word in words[1:]])
                 return
             words, place = self._past_options(words[wrapper[0].count(" ") :], place)
-            is_wrapped = True
+            is_wrapped = not wrapper[0].endswith(" -m ")
 
     def _past_options(self, words: list[Word], place: Place) -> tuple[list[Word], Place]:
         while len(words) > 1 and (option := words[0].text).startswith("-"):

@@ -54,6 +54,24 @@ class Evidence(NamedTuple):
     """Some part of the document makes it."""
 
     @property
+    def is_for_developers(self) -> bool:
+        return self.audience >= Audience.DEVELOPERS
+
+    @property
+    def is_for_maintainers(self) -> bool:
+        return self.audience is Audience.MAINTAINERS
+
+    @property
+    def is_in_a_real_folder(self) -> bool:
+        """The document names the folder that would hold it, and that exists."""
+        return self.depth > 0 and self.has_parent
+
+    @property
+    def is_among_real_ones(self) -> bool:
+        there, others = self.siblings
+        return there >= 2 and there * 5 >= others * 4
+
+    @property
     def has_another_extension(self) -> bool:
         stem, extension = posixpath.splitext(self.place)
         twins = map(posixpath.splitext, self.twins)

@@ -48,6 +48,8 @@ class Search:
     def find(self, mention: Mention) -> Found:
         if mention.role is Role.LINK and not mention.path:
             return Found(True, [self._document])
+        if mention.role is Role.INPUT and self._repository.is_called(mention.path.rstrip("/")):
+            return Found(True, ["."])  # It is the `cd` into a new clone.
         starts = self._starts(mention)
         path = posixpath.normpath(mention.path.lstrip("/") or ".")
         if mention.role is Role.LINK and path.endswith(".html") and self._is_in_a_site:
@@ -56,14 +58,14 @@ class Search:
         pairs = [pair for pair in pairs if not f"{pair[1]}/".startswith("../")]
         endings = self._endings(mention)
         there = [p + end for _, p in pairs for end in endings if self._has(p + end)]
-        first, _, rest = path.partition("/")
-        if not there and mention.role is not Role.LINK and self._repository.is_called(first):
-            there = list(filter(self._has, [rest or "."]))  # As seen from outside the checkout.
         if there:
             return Found(True, there)
         if pairs and self._may_be_shortened(mention):
             inner = re.sub(r"^(\.\./)+", "", path)
             there = [p for end in endings for p in self._repository.ending_with(inner + end)]
+            first, _, rest = path.partition("/")
+            if self._repository.is_called(first):  # As seen from outside the checkout.
+                there += filter(self._has, [rest or "."])
         return Found(False, [place for _, place in pairs], [start for start, _ in pairs], there)
 
     def _has(self, path: str) -> bool:
@@ -86,9 +88,8 @@ class Search:
         return ("",) if mention.path.endswith("/") else _CODE_ENDINGS
 
     def _may_be_shortened(self, mention: Mention) -> bool:
-        return (
-            mention.role not in (Role.LINK, Role.IMPORT, Role.ENTRY) and not mention.place.is_exact
-        )
+        is_placed = mention.place.is_certain and mention.role is not Role.MODULE
+        return not is_placed and mention.role not in (Role.LINK, Role.IMPORT, Role.ENTRY)
 
     def _starts(self, mention: Mention) -> list[str]:
         role, place = mention.role, mention.place

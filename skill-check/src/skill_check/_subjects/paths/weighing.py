@@ -1,8 +1,9 @@
 """How much the evidence about an absent path is worth.
 
 Absence alone is worth nothing: nearly every absent path is an example, a generated file or another
-project's. The rules here were chosen by reading their findings on public repositories. A strong
-one is right at least nine times in ten, and a weak one about half the time or more.
+project's. The rules here were chosen by reading their findings on public repositories. Each is for
+one situation, and says what makes the evidence strong there, and what makes it weak. After a change
+to one, read its findings again on repositories that it was not made for.
 """
 
 import posixpath
@@ -12,32 +13,11 @@ from enum import IntEnum
 
 from skill_check._repository.audience import Audience
 from skill_check._subjects.mention import Mention, Role, Tone
+from skill_check._subjects.paths import shapes
 from skill_check._subjects.paths.evidence import Evidence
 
-_PLACEHOLDER = re.compile(
-    r"(?i:(^|/)path(/|$)|path[_-]to|(^|/)(test_)?(foo|bar|baz|something)\d?([._/]|$)"
-    r"|(\b|_)(xxx+|xyz|yyy+\w*|nn+|x\.y)\b)|Name(Here)?\b|\[|\bv?[XN]\b"
-)
-_MADE_UP = re.compile(
-    r"(?i:(^|[/_-])(my|your|specific)([_./-]|$)|(^|[/_-])my(app|cmd|command|component|feature|file"
-    r"|group|model|module|package|plugin|project|provider|script|service|skill|test|tool|view))"
-    r"|(^|/)([mM]y|[yY]our|[nN]ew|[sS]ome)[A-Z]"
-)
-"""A page may well have such a name, so these are placeholders only outside a link."""
-_COULD_BE_ONE = re.compile(
-    r"(?i)(^|/)(test_)?((my|your|new|some)[_-]\w+|example|sample|other|file|module|feature|component"
-    r"|script|test|\w*name)\d?(\.[\w.]+|/|$)"
-)
-_IN_ANY_PROJECT = re.compile(
-    r"(?i)(setup|main|app|index|run|server|script|manage|conftest|utils|agent|client|example)\.\w+|readme.*|\.env.*"
-    r"|(docker-)?compose\.ya?ml|dockerfile|makefile|package(-lock)?\.json|.*\.lock|pnpm-lock\.yaml"
-    r"|requirements\.txt|pyproject\.toml|cargo\.toml|go\.mod"
-    r"|\w*config\.\w+|\.?mcp\.json|settings\.\w+|(agents|claude|gemini|skill)\.md|vendor|dist|build|bin|src|lib|app|target|out"
-    r"|\.[\w.-]+"
-)
-_OF_A_TOOL = re.compile(r"\.\w|vendor/")
-_NOT_HERE_YET = Tone.MADE | Tone.ADDED | Tone.FOREIGN
-_MUST_BE_A_FILE = (Role.SCRIPT, Role.MODULE, Role.TEST)
+_RUN = (Role.SCRIPT, Role.MODULE, Role.TEST)
+_LINKED = (Role.LINK, Role.IMPORT)
 
 
 class Weight(IntEnum):
@@ -49,10 +29,7 @@ class Weight(IntEnum):
 def weigh(mentions: Sequence[Mention], gathered: Sequence[Evidence | None]) -> list[Weight]:
     """Weigh the paths of one document. If it is surely wrong about one, it is wrong each time."""
     pairs = zip(mentions, gathered, strict=True)
-    weights = [
-        _alone(mention, evidence) if evidence else Weight.NONE for mention, evidence in pairs
-    ]
-    weighed = list(zip(gathered, weights, strict=True))
+    weighed = [(e, _alone(mention, e) if e else Weight.NONE) for mention, e in pairs]
     stale = {e.removed for e, weight in weighed if e and e.removed and weight is Weight.STRONG}
     doubts = Tone.DENIED | Tone.FOREIGN
     return [
@@ -61,178 +38,168 @@ def weigh(mentions: Sequence[Mention], gathered: Sequence[Evidence | None]) -> l
     ]
 
 
-def _alone(mention: Mention, evidence: Evidence) -> Weight:
-    if mention.role in (Role.LINK, Role.IMPORT):
-        weight = _of_a_link(mention, evidence)
-    elif evidence.is_elsewhere:
-        weight = _of_one_elsewhere(mention, evidence)
+def _alone(mention: Mention, e: Evidence) -> Weight:
+    is_run = mention.role in _RUN
+    if mention.role in _LINKED:
+        weight = _link(mention, e)
+    elif e.is_elsewhere:
+        weight = _found_in_another_folder(mention, e)
     elif mention.role is Role.ENTRY:
-        weight = _of_an_entry(mention, evidence)
-    elif evidence.is_exact or evidence.was_cited:
-        # The history only adds evidence, so that a shallow clone never fails more than a full one.
-        weight = max(_with_history(mention, evidence), _without_history(mention, evidence))
+        weight = _entry_of_a_tree(e)
     else:
-        weight = _without_history(mention, evidence)
-    if Tone.DENIED in evidence.tone and mention.role not in (Role.LINK, Role.IMPORT):
-        is_meant = evidence.is_line_unchanged or mention.role in _MUST_BE_A_FILE
-        weight = _either(strong=False, weak=is_meant and weight is not Weight.NONE)
+        # The history only adds evidence, so that a shallow clone never fails more than a full one.
+        weight = max(_once_there(mention, e), _never_there(mention, e))
+    if Tone.DENIED in e.tone and mention.role not in _LINKED:
+        weight = min(weight, Weight.WEAK if e.is_line_unchanged or is_run else Weight.NONE)
+    if mention.place.is_exact and not is_run:  # An earlier step of a workflow may make it.
+        weight = min(weight, Weight.WEAK)
     # A record's links are meant to work, though its other paths are of their time.
-    if evidence.audience <= (Audience.SAMPLE if mention.role is Role.LINK else Audience.RECORD):
+    if e.audience <= (Audience.SAMPLE if mention.role is Role.LINK else Audience.RECORD):
         return Weight.WEAK if weight is Weight.STRONG else Weight.NONE
     return weight
 
 
-def _either(*, strong: object, weak: object) -> Weight:
+def _either(*, strong: object = False, weak: object) -> Weight:
     return Weight.STRONG if strong else Weight.WEAK if weak else Weight.NONE
 
 
-def _with_history(mention: Mention, e: Evidence) -> Weight:
-    is_run = mention.role in _MUST_BE_A_FILE
-    is_plain = not (e.is_made or e.tone & (Tone.MADE | Tone.FOREIGN))
-    # The line spoke of a file that git had, so it did not tell the reader to make one.
-    is_settled = e.is_line_unchanged and e.audience is Audience.MAINTAINERS
-    is_plain = is_plain or (is_settled and Tone.FOREIGN not in e.tone)
-    name = posixpath.normpath(mention.path)
-    if "/" not in name.lstrip("./") and mention.role is not Role.MODULE:
-        is_own = e.audience is Audience.MAINTAINERS or mention.path.startswith("./")
-        if _IN_ANY_PROJECT.fullmatch(name) and not (e.was_cited and e.is_exact and is_own):
-            was_ours = e.was_cited and is_plain and e.audience >= Audience.DEVELOPERS
-            return _either(strong=False, weak=e.is_exact and (was_ours or _among_real_ones(e)))
-        is_ours = is_run or e.audience >= Audience.DEVELOPERS
-        is_clear = is_plain and not e.tone & (Tone.EXAMPLE | Tone.OPTIONAL)
-        is_known = e.was_cited or (is_run and e.audience >= Audience.DEVELOPERS)
-        return _either(
-            strong=e.is_exact and is_known and is_ours and is_clear,
-            weak=is_plain and (is_ours or (e.is_exact and e.was_cited)),
-        )
+def _once_there(mention: Mention, e: Evidence) -> Weight:
+    if not (e.is_exact or e.was_cited):
+        return Weight.NONE
+    # A line that spoke of a file while git had it did not tell the reader to make that file.
+    is_settled = e.is_line_unchanged and e.is_for_maintainers
+    is_made = (e.is_made or Tone.MADE in e.tone) and not is_settled
+    is_plain = not is_made and Tone.FOREIGN not in e.tone
+    if shapes.is_bare(mention.path) and mention.role is not Role.MODULE:
+        return _bare_name_once_there(mention, e, is_plain=is_plain)
     if not e.is_exact:
-        return _either(strong=False, weak=is_plain and e.audience >= Audience.DEVELOPERS)
-    # A tool's own folder is often empty, and its files are often in the reader's project.
-    is_a_tools = bool(_OF_A_TOOL.match(name))
+        return _either(weak=is_plain and e.is_for_developers)
+    is_run, is_a_tools = mention.role in _RUN, shapes.is_a_tools(mention.path)
     if e.was_cited:
-        is_read = mention.role is not Role.ARGUMENT or e.audience >= Audience.DEVELOPERS
-        is_needed = Tone.OPTIONAL not in e.tone and not (is_a_tools and "." not in e.absent_part)
+        doubts = Tone.OPTIONAL if is_run or is_settled else Tone.OPTIONAL | Tone.EXAMPLE
+        is_read = mention.role is not Role.ARGUMENT or e.is_for_developers
+        may_be_empty = is_a_tools and "." not in e.absent_part
         return _either(
-            strong=is_read and is_needed and is_plain,
-            weak=not e.is_made or e.audience >= Audience.DEVELOPERS,
+            strong=is_plain and is_read and not (e.tone & doubts or may_be_empty),
+            weak=not e.is_made or e.is_for_developers,
         )
-    is_ours = e.audience >= Audience.DEVELOPERS and not e.is_about_elsewhere
-    is_clear = not e.tone and (e.audience is Audience.MAINTAINERS or not is_a_tools)
+    # It was written after the removal, so it may be deliberate.
+    is_ours = e.is_for_developers and not e.is_about_elsewhere
+    is_clear = not e.tone and (e.is_for_maintainers or not is_a_tools)
     return _either(
         strong=is_plain and ((is_run and (is_ours or e.depth)) or (is_ours and is_clear)),
-        weak=is_plain or e.audience is Audience.MAINTAINERS,
+        weak=is_plain or e.is_for_maintainers,
     )
 
 
-def _of_one_elsewhere(mention: Mention, e: Evidence) -> Weight:
-    is_run = mention.role in _MUST_BE_A_FILE
-    name = posixpath.normpath(mention.path)
-    is_exact = is_run or mention.role is Role.INPUT
-    if e.is_made or e.tone & ~Tone.ADDED or not (is_exact or "/" in name):
-        return Weight.NONE
-    is_own = e.audience is Audience.MAINTAINERS
+def _bare_name_once_there(mention: Mention, e: Evidence, *, is_plain: bool) -> Weight:
+    """Many a repository once had a file with the name of some other project's."""
+    is_run, was_this = mention.role in _RUN, e.is_exact and e.was_cited
+    is_own = was_this and (e.is_for_maintainers or mention.path.startswith("./"))
+    if shapes.is_in_any_project(posixpath.normpath(mention.path)) and not is_own:
+        was_ours = was_this and is_plain and e.is_for_developers
+        return _either(weak=was_ours or (e.is_exact and e.is_among_real_ones))
+    is_ours = is_run or e.is_for_developers
+    is_known = was_this or (e.is_exact and is_run and e.is_for_developers)
     return _either(
-        strong=e.was_cited and e.audience >= Audience.DEVELOPERS,
-        weak=e.was_cited or (is_run and is_own),
+        strong=is_plain and is_ours and is_known and not e.tone & (Tone.EXAMPLE | Tone.OPTIONAL),
+        weak=is_plain and (is_ours or was_this),
     )
 
 
-def _without_history(mention: Mention, e: Evidence) -> Weight:
-    if e.is_made or e.tone & _NOT_HERE_YET or _is_a_placeholder(e.absent_part):
+def _found_in_another_folder(mention: Mention, e: Evidence) -> Weight:
+    """A reader finds a file by its name, but a command does not."""
+    is_run = mention.role in _RUN
+    is_findable = shapes.is_bare(mention.path) and not (is_run or mention.role is Role.INPUT)
+    if is_findable or e.is_made or e.tone & ~Tone.ADDED:
         return Weight.NONE
-    is_ours = e.audience >= Audience.DEVELOPERS
-    is_in_place = e.depth and e.has_parent
-    is_clear = not (
-        e.tone & ~Tone.DENIED or _COULD_BE_ONE.search(e.absent_part) or e.is_about_elsewhere
+    return _either(
+        strong=e.was_cited and e.is_for_developers,
+        weak=e.was_cited or (is_run and e.is_for_maintainers),
     )
-    is_bare = "/" not in mention.path.strip("./")
+
+
+def _never_there(mention: Mention, e: Evidence) -> Weight:
+    """Go by what is there now."""
+    is_to_come = e.is_made or e.tone & (Tone.MADE | Tone.ADDED | Tone.FOREIGN)
+    if is_to_come or shapes.is_a_placeholder(e.absent_part):
+        return Weight.NONE
+    is_doubtful = e.tone & ~Tone.DENIED or shapes.could_be_a_placeholder(e.absent_part)
+    is_clear = not (is_doubtful or e.is_about_elsewhere)
+    if mention.role in _RUN:
+        return _run_and_never_there(mention, e, is_clear=is_clear)
+    return _named_and_never_there(mention, e) if is_clear else Weight.NONE
+
+
+def _run_and_never_there(mention: Mention, e: Evidence, *, is_clear: bool) -> Weight:
+    is_ours = e.is_in_a_real_folder and e.is_for_developers
     if mention.role is Role.MODULE:
-        return _either(strong=is_in_place and is_ours and is_clear, weak=e.depth and not e.tone)
-    if mention.role in _MUST_BE_A_FILE:
-        is_own = e.audience is Audience.MAINTAINERS and not _IN_ANY_PROJECT.fullmatch(e.absent_part)
-        is_own = is_own and (mention.role is Role.SCRIPT or not is_bare)
-        return _either(
-            strong=is_clear and ((is_in_place and is_ours) or is_own),
-            weak=(is_clear and e.depth) or (is_in_place and is_ours and not e.tone),
-        )
-    is_shaped = re.search(r"/$|\.[a-z]{1,5}$", mention.path) or mention.role is Role.INPUT
-    if not is_clear or not (is_shaped or (e.depth >= 2 and "." not in e.absent_part)):
-        return Weight.NONE
-    if is_bare:
-        is_named = not _IN_ANY_PROJECT.fullmatch(e.absent_part)
-        is_listed = mention.group > 0 and _among_real_ones(e)
-        is_read = mention.role is Role.INPUT and e.audience is Audience.MAINTAINERS
-        is_read = is_read and "." in mention.path
-        return _either(
-            strong=False, weak=is_ours and is_named and (is_listed or is_read or e.recased)
-        )
-    is_near = is_in_place or (e.depth and e.audience is Audience.MAINTAINERS)
-    # TypeScript imports `./a.ts` as `./a.js`.
-    is_named = (
-        is_shaped
-        and mention.role is not Role.ARGUMENT
-        and not re.match(r"\..*/.*\.js$", mention.path)
-    )
-    is_another_tools = _OF_A_TOOL.match(mention.path) and e.depth < 2 and not e.twins
+        return _either(strong=is_clear and is_ours, weak=e.depth and not e.tone)
+    is_a_filter = mention.role is Role.TEST and shapes.is_bare(mention.path)  # As Jest takes it.
+    is_own = e.is_for_maintainers and not (is_a_filter or shapes.is_in_any_project(e.absent_part))
     return _either(
-        strong=is_ours and is_named and e.depth and (e.recased or e.has_another_extension),
-        weak=is_near and not is_another_tools and (is_ours or _among_real_ones(e)),
+        strong=is_clear and (is_ours or is_own),
+        weak=(is_clear and e.depth) or (is_ours and not e.tone),
     )
 
 
-def _of_an_entry(mention: Mention, e: Evidence) -> Weight:
-    there, others = e.siblings
-    is_plain = not e.tone & (Tone.MADE | Tone.FOREIGN | Tone.OPTIONAL)
-    is_ours = e.audience >= Audience.DEVELOPERS
+def _named_and_never_there(mention: Mention, e: Evidence) -> Weight:
+    path, is_read = mention.path, mention.role is Role.INPUT
+    is_shaped = is_read or re.search(r"/$|\.[a-z]{1,5}$", path)
+    if not is_shaped and (e.depth < 2 or "." in e.absent_part):
+        return Weight.NONE  # Such as a branch, a route or a Go symbol.
+    if shapes.is_bare(path):
+        is_listed = mention.group > 0 and e.is_among_real_ones
+        is_hinted = is_listed or e.recased or (is_read and e.is_for_maintainers and "." in path)
+        is_particular = not shapes.is_in_any_project(e.absent_part)
+        return _either(weak=is_hinted and is_particular and e.is_for_developers)
+    is_an_import = re.match(r"\..*/.*\.js$", path)  # TypeScript imports `./a.ts` as `./a.js`.
+    is_meant = is_shaped and e.depth and mention.role is not Role.ARGUMENT and not is_an_import
+    is_a_tools = shapes.is_a_tools(path)
+    is_retyped = e.has_another_extension and (not is_a_tools or path.startswith(".github/"))
+    is_near = e.is_in_a_real_folder or (e.depth and e.is_for_maintainers)
+    is_near = is_near and (not is_a_tools or e.depth >= 2 or bool(e.twins))
+    return _either(
+        strong=is_meant and e.is_for_developers and (e.recased or is_retyped),
+        weak=is_near and (e.is_for_developers or e.is_among_real_ones),
+    )
+
+
+def _entry_of_a_tree(e: Evidence) -> Weight:
     if not e.has_parent:
         return Weight.NONE  # Its folder is told.
-    if not there or there * 2 < others:
-        is_stale = e.was_cited and is_plain and is_ours
-        return _either(strong=is_stale and e.audience is Audience.MAINTAINERS, weak=is_stale)
+    there, others = e.siblings
+    is_plain = not e.tone & (Tone.MADE | Tone.FOREIGN | Tone.OPTIONAL)
+    if not there or there * 2 < others:  # The tree may well be of another project.
+        is_stale = e.was_cited and is_plain and e.is_for_developers
+        return _either(strong=is_stale and e.is_for_maintainers, weak=is_stale)
     if e.removed:
-        return _either(strong=is_plain and (is_ours or e.was_cited), weak=is_plain or is_ours)
-    is_clear = is_plain and Tone.EXAMPLE not in e.tone and not _is_a_placeholder(e.absent_part)
-    is_ours = is_ours or _among_real_ones(e)
-    return _either(
-        strong=False, weak=is_clear and is_ours and there >= 2 and there * 3 >= others * 2
-    )
-
-
-def _of_a_link(mention: Mention, e: Evidence) -> Weight:
-    path = mention.path
-    is_page = path.lower().endswith((".md", ".mdx", ".mdc", ".rst"))
-    is_file = bool(re.search(r"\.(?!html?$|com$|org$|io$)\w{1,5}$", path))
-    if _PLACEHOLDER.search(e.absent_part) and not e.removed:
-        return Weight.NONE
-    if e.is_in_a_site or (
-        path.startswith("/") and not (is_file and e.depth and path[1:] == e.place)
-    ):
-        is_relative = not path.startswith("/")
         return _either(
-            strong=is_relative
-            and (
-                (is_file and e.was_cited) or (is_page and not _COULD_BE_ONE.search(e.absent_part))
-            ),
-            weak=is_page or (e.removed and not e.namesakes),
+            strong=is_plain and (e.is_for_developers or e.was_cited),
+            weak=is_plain or e.is_for_developers,
         )
-    if mention.role is Role.IMPORT and not (is_page or e.depth or path.startswith("./")):
-        return _either(strong=False, weak=e.was_cited)  # Such as a package, `@scope/name`.
-    if e.removed:
-        return Weight.STRONG
-    is_example = (
-        _COULD_BE_ONE.search(e.absent_part)
-        or (e.is_for_an_agent and e.tone & (Tone.EXAMPLE | Tone.FOREIGN))
-        or (mention.role is Role.IMPORT and Tone.OPTIONAL in e.tone)
-    )
+    is_example = Tone.EXAMPLE in e.tone or shapes.is_a_placeholder(e.absent_part)
+    is_ours = e.is_among_real_ones or (e.is_for_developers and there >= max(2, others * 2 / 3))
+    return _either(weak=is_plain and is_ours and not is_example)
+
+
+def _link(mention: Mention, e: Evidence) -> Weight:
+    path, is_an_import = mention.path, mention.role is Role.IMPORT
+    if shapes.is_a_placeholder(e.absent_part, in_a_link=True) and not e.removed:
+        return Weight.NONE
+    is_page = path.lower().endswith((".md", ".mdx", ".mdc", ".rst"))
+    is_file = re.search(r"\.(?!html?$|com$|org$|io$)\w{1,5}$", path)
+    is_example = shapes.could_be_a_placeholder(e.absent_part)
+    is_absolute = path.startswith("/")
+    if e.is_in_a_site or (is_absolute and not (is_file and e.depth and path[1:] == e.place)):
+        is_broken = (is_file and e.was_cited) or (is_page and not is_example)
+        return _either(  # Anything else may be a route.
+            strong=is_broken and not is_absolute, weak=is_page or (e.removed and not e.namesakes)
+        )
+    if is_an_import and not (is_page or e.depth or path.startswith("./")):
+        return _either(weak=e.was_cited)  # It may be a package, as in `@scope/name`.
+    doubts = Tone.EXAMPLE | Tone.FOREIGN | (Tone.OPTIONAL if is_an_import else Tone.PLAIN)
+    is_example = is_example or (e.is_for_an_agent and bool(e.tone & doubts))
     is_path = is_file or path.endswith("/") or (path.isupper() and e.namesakes)
-    is_path = is_path or ("/" in path and e.audience >= Audience.DEVELOPERS and ".htm" not in path)
-    return _either(strong=is_path and not is_example, weak=is_path or path.isupper())
-
-
-def _is_a_placeholder(path: str) -> bool:
-    return bool(_PLACEHOLDER.search(path) or _MADE_UP.search(path))
-
-
-def _among_real_ones(evidence: Evidence) -> bool:
-    there, others = evidence.siblings
-    return there >= 2 and there * 5 >= others * 4
+    is_path = is_path or ("/" in path and e.is_for_developers and ".htm" not in path)
+    return _either(strong=e.removed or (is_path and not is_example), weak=is_path or path.isupper())
