@@ -42,6 +42,7 @@ def cited(repo, text, name="README.md"):
         ('git commit -m "first\nmake faster"\nmake test', "test"),
         ("echo it's fine\nmake test", "test"),
         ("make build <name>", "build"),
+        ("make build / test", "build test"),
         *[
             (command, "")
             for command in (
@@ -79,6 +80,7 @@ def test_what_a_block_cites(repo, command, targets):
         ("```{note}\nRun `make gone`.\n```\n```{code-block} sh\nmake test\n```", "gone test"),
         ("There is no\n`make gone` or `make lost`; use `make test`.", "test"),
         ("`make gone` was removed. Run `make lost` instead of `make old`.", "lost"),
+        ("There is no\n`make gone` / `make lost`.", ""),
         ("Do not skip `make gone`.", "gone"),
     ],
 )
@@ -227,6 +229,8 @@ def test_a_finding_quotes_the_command_as_the_manual_has_it(repo, text, quoted):
         ("docs/a.md", "## Proposed targets\n\n| a |\n|---|\n| `make start` |", "unknown"),
         ("docs/a.md", "It runs any command, such as `make start`.", "warns"),
         ("docs/a.md", "```\ncargo build\ngo build\nbundle install\nmake start\n```", "warns"),
+        ("AGENTS.md", "In the root of the tools repo, run `make push-agent`.", "warns"),
+        ("specs/012-teams/a.md", "`make push-agent`", "warns"),
         ("docs/templates/a.md", "`make push-agent`", "warns"),
         ("docs/a.md", "It runs any command, such as `make push-agent`.", "fails"),
         ("CONTRIBUTING.md", "Check your code, for example with `make start`.", "fails"),

@@ -35,6 +35,14 @@ def test_a_file_is_followed_past_a_name_that_another_has_taken(repo):
     assert "was moved to src/shop/lexer.py" in reasons(repo)[0]
 
 
+def test_a_folder_that_moved_deeper_breaks_a_command_but_not_a_name(repo):
+    repo.commit({**FILES, "AGENTS.md": "`src/shop/api.py` `python src/shop/parser.py`"})
+    repo.move("src", "backend/src")
+    assert repo.outcomes() == {"src/shop/api.py": "warns", "src/shop/parser.py": "fails"}
+    repo.write({"AGENTS.md": "Work in `backend/`: `src/shop/api.py` `python src/shop/parser.py`"})
+    assert set(repo.outcomes().values()) == {"exists"}
+
+
 def test_a_line_that_tells_of_the_move_is_right(repo):
     repo.commit(FILES)
     repo.move("src/shop/parser.py", "src/shop/reader.py")
@@ -60,7 +68,7 @@ def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
         ("AGENTS.md", "Never edit `tools/lint.py` by hand.", None, "fails"),
         ("AGENTS.md", "```sh\ncd tools\npython lint.py\n```", None, "fails"),
         ("AGENTS.md", "`ruff check --config=tools/lint.py`", None, "fails"),
-        ("docs/design/lint.md", "[a](../../tools/lint.py)", None, "fails"),
+        ("docs/design/lint.md", "[a](../../tools/lint.py)", None, "warns"),
         ("AGENTS.md", "", "Open `tools/lint.py`.", "fails"),
         ("AGENTS.md", "Output formatting is in `tools/lint.py`.", None, "fails"),
         ("AGENTS.md", "`make -C tools lint`", None, "fails"),
@@ -71,6 +79,9 @@ def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
         ("docs/design/lint.md", "Open `tools/lint.py`.", None, "warns"),
         ("AGENTS.md", "Open `tools/lint.py`.", "We have deleted `tools/lint.py`.", None),
         ("docs/guide.md", "", "Open `lint.py`.", None),
+        ("docs/guide.md", "# Lint\n\n> **Deprecated**\n\nOpen `tools/lint.py`.", None, "warns"),
+        ("docs/guide.md", "---\nstatus: complete\n---\nOpen `tools/lint.py`.", None, "warns"),
+        ("prompts/lint.md", "Open `tools/lint.py`.", None, "warns"),
     ],
 )
 def test_the_history_is_evidence(repo, name, before, after, outcome):

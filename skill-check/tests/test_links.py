@@ -104,6 +104,15 @@ def test_mdbook_makes_an_index_of_a_readme(repo):
     assert repo.outcomes(files) == {"x/index.html": "exists"}
 
 
+@pytest.mark.parametrize(
+    ("name", "count", "outcome"),
+    [("docs/copy.md", 4, "fails"), ("docs/copy.md", 5, "warns"), ("i18n/de/a.md", 1, "warns")],
+)
+def test_a_copy_of_a_page_from_elsewhere_only_warns(repo, name, count, outcome):
+    text = " ".join(f"[a](page-{n}.md)" for n in range(count))
+    assert list(repo.outcomes({name: text}).values()) == [outcome] * count
+
+
 def test_only_an_agents_manual_has_imports(repo):
     assert repo.outcomes({**FILES, "README.md": "@docs/style.md"}) == {}
 

@@ -89,3 +89,8 @@ def test_a_skills_links_must_lead_to_files(repo):
     report = repo.check({"deploy/SKILL.md": skill, "deploy/refs/my notes.md": ""})
     assert [(p.line, p.code) for p in report.problems] == [(6, "skill-link")]
     assert report.exit_status == 1
+
+
+def test_a_skill_among_fixtures_may_be_wrong_on_purpose(repo):
+    files = {"evals/fixtures/bad/SKILL.md": "", "skills/tests/SKILL.md": ""}
+    assert [problem.path for problem in repo.check(files).problems] == ["skills/tests/SKILL.md"]

@@ -1,7 +1,6 @@
 """One check of one repository."""
 
 import os
-import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -165,7 +164,7 @@ class Check:
         if self._undocumented and not selection.is_workflow(path):
             code = "\n".join(line.text for snippet in page.snippets for line in snippet.lines)
             self._cited.update(re.findall(r"[\w./-]+", code))
-        is_skill = posixpath.basename(path) == "SKILL.md"
+        is_skill = skills.is_a_skill(path)
         kinds = [*self._kinds, *([Kind.LINK] if is_skill else [])]
         found = []
         for judged in self._judge.citations(names, text, page, kinds):

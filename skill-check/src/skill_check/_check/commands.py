@@ -19,6 +19,7 @@ from skill_check._subjects.runners import RUNNERS, load_runner
 
 class Commands:
     def __init__(self, repository: Repository, runners: Sequence[str]) -> None:
+        self._repository = repository
         self.programs = {program: name for name in runners for program in RUNNERS[name]}
         self.resolver = functools.cache(lambda name: Resolver(repository, load_runner(name)))
 
@@ -36,7 +37,7 @@ class Commands:
         citation, place = judged.citation, (command.name.line, command.name.column)
         if citation.verdict is Verdict.UNKNOWN:
             return judged
-        audience, tone = audience_of(citation.path), sentences.tone(*place)
+        audience, tone = audience_of(self._repository, citation.path), sentences.tone(*place)
         is_usual = wording.is_in_any_project(citation.target)
         is_theirs = Tone.FOREIGN in tone and audience is not Audience.MAINTAINERS
         if sentences.proposes(*place):
@@ -44,12 +45,16 @@ class Commands:
         if is_theirs and is_usual:
             return _unknown(citation, "the document may mean the reader's own project")
         is_example = is_usual and (
-            audience is Audience.RECORD
-            or (audience is Audience.USERS and sentences.speaks_of_the_readers_project)
+            (audience <= Audience.USERS and sentences.speaks_of_the_readers_project)
             or (audience is not Audience.MAINTAINERS and Tone.EXAMPLE in tone)
             or wording.is_a_menu(line.text for line in command.lines[:100])
         )
-        is_doubtful = is_theirs or is_example or audience is Audience.SAMPLE
+        is_doubtful = (
+            is_theirs
+            or sentences.names_another_repository(*place)
+            or is_example
+            or audience <= Audience.RECORD
+        )
         return judged._replace(is_sure=judged.is_sure and not is_doubtful)
 
     def _targets(self, document: str, command: Command) -> Iterator[Judged]:

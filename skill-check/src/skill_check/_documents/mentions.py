@@ -48,7 +48,7 @@ def _span(line: Line) -> Iterator[Mention]:
     text, number, column = line.from_(min(skipped, 1))
     if path := path_in(text.strip()):
         part = text[len(path) :].strip()
-        is_test = part.startswith("::") and path.endswith(".py")
+        is_test = path.endswith(".py") and part.lower().startswith("::test")
         if not line.text.startswith("/") or "/" in path.rstrip("/") or has_extension(path):
             yield Mention(Role.SPAN, path, path, number, column, part=part if is_test else "")
 

@@ -22,7 +22,7 @@ _GONE = (
 _MAKES = (
     r"creat(e[sd]?|ing)|generat(e[sd]?|ing)|writ(e|es|ten|ing)|sav(e[sd]?|ing)|outputs?|emits?"
     r"|produce[sd]?|(com|trans)pile[sd]|scaffold\w*|cached|download(s|ed)|install(s|ed)"
-    r"|persist(s|ed)"
+    r"|persist(s|ed)|(document|record|log)(?= [\w -]{1,40} in\W*$)"
 )
 _READS = r"see|edit|update|modify|run|use|using|read|from|via|by|check|lives?|defined|(is|are) in"
 _NEAR = rf"(\W+(?!({_READS})\b)\w+){{0,7}}\W*$"
@@ -77,11 +77,15 @@ _TO_BE_ADDED = re.compile(
 )
 _ADDS_IT = re.compile(r"(?i)\b(add(ing)?|introduc(e|ing))( an?)?( new)?\W*$")
 _SAYS_TO_RUN = re.compile(r"(?i)\b(run|execute|use|using|with|via)\b(\W+\w+){0,2}\W*$")
+_ANOTHER_REPOSITORY = re.compile(
+    r"(?i)\b(in|of|from) the (?!(same|main|cloned|git|local|entire|whole|forked|current|root)\b)"
+    r"[\w`-]+ repo(sitory)?\b"
+)
 _DENIED_BEFORE = (
     r"(?i)\b(no(\s+such)?|not(\s+an?)?|n't\s+(have|define|provide)(\s+an?)?|no\s+longer(\s+\w+){0,2}"
     r"|(never|not|don't|avoid)(\s+(run|us|call|invok|try|add)\w*)|instead\s+of|rather\s+than"
     r"|formerly|previously|used\s+to\s+be|replace[sd]|renamed\s+from|the\s+(old|former|removed))"
-    r"(\s+`+[^`]+`+,?(\s+n?or)?)*[\s*_]*`+$"
+    r"(\s+`+[^`]+`+,?(\s+(n?or|/))?)*[\s*_]*`+$"
 )
 _DENIED_AFTER = (
     r"(?i)`+[\s*_]*((target|command|script|session|recipe|task|file|folder|directory)s?\s+)?"
@@ -117,6 +121,11 @@ class Sentences:
     @functools.cached_property
     def speaks_of_the_readers_project(self) -> bool:
         return len(re.findall(rf"(?i)\b({_THEIRS})\b", "\n".join(self._lines))) >= 2
+
+    def names_another_repository(self, line: int, column: int) -> bool:
+        """As in "in the root of the tools repo"."""
+        before, _, introduction = self._around(line, column)
+        return bool(_ANOTHER_REPOSITORY.search(f"{introduction} {before}"))
 
     def is_heading(self, line: int) -> bool:
         return line not in self._blocks and self._line(line).startswith("#")

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_PATTERN = re.compile(r"[<>{}\[\]$`*?%|\u2026]|\.\.\.|^$")
+_PATTERN = re.compile(r"[<>{}\[\]$`*?%|\u2026]|\.\.\.|^/?$")
 _STAND_IN = re.compile(
     r"[A-Z][A-Z_-]*|(?i:(.*[-_:])?(foo|bar|baz|xxx+|xyz|yyy)([-_:].*)?|something|whatever|blah"
     r"|(your|my|some|the)[-_].*|(target|task|command|cmd|script|session|recipe|goal|rule|env)"
-    r"([-_]?name|\d)?|name|targets)"
+    r"([-_]?name|\d)?|name|targets|.*-(command|target))"
 )
 _USUAL = re.compile(
     r"(build|check|clean|coverage|deploy|dev|fmt|format|install|lint|run|serve|start|test|watch"

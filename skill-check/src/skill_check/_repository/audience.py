@@ -16,19 +16,32 @@ _MAINTAINERS = re.compile(
     rf"(^|/)({_AGENTS_OWN}|\.\w+rules|(?i:contributing|development|developing|hacking)\.\w+)$"
 )
 _DEVELOPERS = re.compile(
-    r"(?i)(^|[/_-])(contribut\w+|develop(ment|ing|ers?)?|hacking|arch(itecture)?|releas(e|ing)"
-    r"|testing|build(ing)?|maintain\w+|internals)(\.\w+$|[-_]guide|/)|^\.\w+/|(^|/)readme[^/]*$"
+    r"(^|[/-])(contribut\w+|dev|develop(ment|ing|ers?)?|hacking|arch(itecture)?|releas(e|ing)"
+    r"|testing|build(ing)?|maintain\w+|internals)(\.\w+$|-guide|/)|(^|/)readme[^/]*$"
+    r"|^(\.\w+|agents)/[^/]+$|^\.github/"
+)
+_USERS = re.compile(
+    r"^[^/]+$|(^|/)(docs?|documentation|guides?|manuals?|book|wiki|site|website|examples?|skills"
+    r"|agents|\.(claude|cursor))/|(^|/)(install\w*|usage|setup|guide|tutorial|quick-?start)\.\w+$"
 )
 _SAMPLE = re.compile(
     r"(^|/)-*(test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versioned-docs"
-    r"|archived?)-*/|(^|/)-*tests?-*/(test-[^/]*|[^/]+/[^/]+)/(?!readme)"
+    r"|archived?|i18n|l10n|locales|translations)-*/(?!readme\.md$)"
+    r"|(^|/)-*tests?-*/(test-[^/]*|[^/]+/[^/]+)/(?!readme)|(^|/)llms[^/]*$"
     r"|[a-z]-example[.-][^/]*$|(?<!request)(?<!issue)-template\.\w+$"
 )
 _RECORD = re.compile(
     r"(^|/)(design|wip|ideas|research|specs|prps?|prds?|issues|investigations?|reports|audits?"
-    r"|([\w-]+-)?notes|drafts)/|\d{4}-\d\d-\d\d"
-    r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|postmortem"
-    r"|migrat\w+-(guide|to|from|v?\d+)|((?<=\d-)|(?<![a-z]-))migrat(ion|ing)|upgrad\w+|handoff|future|evolution|phase-?\d+)([.-][^/]*)$"
+    r"|([\w-]+-)?(notes|fixes)|drafts|implementations?|specification|[a-z]ips|[a-z]eps)/"
+    r"|(^|[/-])(audit|investigation|summary|report|prd|spec|design|postmortem|fix(es)?|sources"
+    r"|handoff|future|evolution|phase-?\d+|upgrad\w+|migrat\w+-(guide|to|from|v?\d+)"
+    r"|(?<![a-z]-)migrat(ion|ing))([.-][^/]*)$|\d{4}-\d\d-\d\d"
+)
+_OPENS_A_RECORD = re.compile(
+    r"(?im)^\W*(status\W+(complete|done|implemented|superseded|deprecated|draft|propos|accepted"
+    r"|approved|archived|resolved|fixed|planned|in.progress|shipped)|(date|created)\W+\d{4}-\d"
+    r"|(deprecated|archived|superseded|historical|outdated)\b"
+    r"|# .*\b(plan|report|summary|proposal|audit|investigation|retrospective)\W*$)"
 )
 _SITE_SETTINGS = re.compile(
     r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py"
@@ -38,14 +51,16 @@ _SITE_SETTINGS = re.compile(
 
 class Audience(IntEnum):
     SAMPLE = 0
-    """It is a template, a fixture or an archived copy, so it belongs somewhere else."""
+    """It is a template, a fixture or a copy, so it is meant to be read somewhere else."""
     RECORD = 1
     """It tells of a past or a planned state, as a design or an audit does."""
-    USERS = 2
+    UNKNOWN = 2
+    """Neither its name nor its folder says that it is a manual."""
+    USERS = 3
     """It may be about its reader's project."""
-    DEVELOPERS = 3
+    DEVELOPERS = 4
     """It is mostly about this repository, as are a README, a skill and an agent's rule."""
-    MAINTAINERS = 4
+    MAINTAINERS = 5
     """It is about this repository alone, as are AGENTS.md and CONTRIBUTING.md."""
 
 
@@ -53,17 +68,23 @@ def is_agent_file(path: str) -> bool:
     return bool(_AGENT_FILE.search(path))
 
 
-@functools.lru_cache(64)
-def audience_of(path: str) -> Audience:
+@functools.lru_cache(1)
+def audience_of(repository: Repository, path: str) -> Audience:
     plain = path.lower().replace("_", "-")
-    if _SAMPLE.search(parent(plain) + "/" if is_agent_file(path) else plain):
+    # An agent's command may be about templates, and be named so, without being one.
+    if _SAMPLE.search(f"{parent(plain)}/" if is_agent_file(path) else plain):
         return Audience.SAMPLE
     if _MAINTAINERS.search(path):
         return Audience.MAINTAINERS
-    if _RECORD.search(plain) and not is_agent_file(path) and "readme" not in plain:
+    if is_agent_file(path) or path.upper().startswith("README"):
+        return Audience.DEVELOPERS
+    opening = "\n".join(line[:200] for line in repository.read(path).split("\n", 12)[:12])
+    is_named_so = _RECORD.search(plain) and "readme" not in plain
+    if is_named_so or _OPENS_A_RECORD.search(opening):
         return Audience.RECORD
-    is_for_developers = is_agent_file(path) or _DEVELOPERS.search(path)
-    return Audience.DEVELOPERS if is_for_developers else Audience.USERS
+    if _DEVELOPERS.search(plain):
+        return Audience.DEVELOPERS
+    return Audience.USERS if _USERS.search(plain) else Audience.UNKNOWN
 
 
 def is_in_a_site(repository: Repository, path: str) -> bool:

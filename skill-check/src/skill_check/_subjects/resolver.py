@@ -69,6 +69,7 @@ class Resolver:
         self._directions = functools.lru_cache(1)(
             lambda path: Directions(path, repository.read(path))
         )
+        self._found: set[tuple[str, str]] = set()
         self.nearest = functools.cache(self._nearest)
 
     def resolve(self, document: str, place: Place, call: Invocation, target: str) -> Resolution:
@@ -76,6 +77,8 @@ class Resolver:
             return Resolution(NOT_A_TARGET)
         line = next(word.line for word in call.targets if word.text == target)
         found = self._resolve(_Question(document, line, place, call, target))
+        if found.answer.verdict is Verdict.EXISTS:
+            self._found.add((document, target))
         if found.fails and not place.is_exact and self._shows_a_sample(document):
             return _unknown("the document sets up another project, and may mean that one")
         if found.fails and self._installs(document, target):
@@ -89,7 +92,7 @@ class Resolver:
     def _shows_a_sample(self, document: str) -> bool:
         """A manual for the repository's own developers would be quoting the real file."""
         sample = self._runner.sample
-        if sample is None or audience_of(document) is Audience.MAINTAINERS:
+        if sample is None or audience_of(self._repository, document) is Audience.MAINTAINERS:
             return False
         return bool(sample.search(self._repository.read(document)))
 
@@ -127,7 +130,7 @@ class Resolver:
         # An earlier step may write the file, and an empty folder is a submodule's place.
         may_appear = place.is_exact or place.is_configured or not self._repository.names_in(folder)
         may_appear |= any(self._runner.generator(self._repository, f) for f in ancestors(folder))
-        is_ours = _is_for_contributors(document) or any(
+        is_ours = self._is_for_contributors(document) or any(
             map(self._repository.is_called, place.cloned)
         )
         is_missing = not (may_appear or call.file) and (is_ours or self._is_in_use)
@@ -142,6 +145,10 @@ class Resolver:
             return found
         others = [pair for pair in self._elsewhere.get(target, ()) if pair[0] not in found.sites]
         return self._beside_others(question, found, others) if others else found
+
+    def _is_for_contributors(self, document: str) -> bool:
+        """Such a document is about this repository. A guide for users may be about theirs."""
+        return audience_of(self._repository, document) >= Audience.DEVELOPERS
 
     def _is_at_our_root(self, question: _Question) -> bool:
         """A guide may be about its reader's project. An agent file, or a clone of ours, is not."""
@@ -165,11 +172,14 @@ class Resolver:
         where = f"{other.path}:{other.line}"
         if pointing is Pointing.CLEARLY:
             return _unknown(f"the document points to {site.folder}, which has it at {where}")
-        is_ours = _is_for_contributors(document)
+        is_ours = self._is_for_contributors(document)
         if not is_ours and any(_THROWAWAY.search(site.file) for site, _ in others):
             return _unknown("a sample project has it, and the document may mean one like that")
         # With no task file of its own, a folder that other commands name is likely to be meant.
         is_hinted = pointing is Pointing.FAINTLY or (pointing and not found.sites)
+        # So is the folder that a skill or a guide gave for the same target earlier.
+        if audience_of(self._repository, document) is not Audience.MAINTAINERS:
+            is_hinted = is_hinted or (document, question.target) in self._found
         answer = found.answer._replace(
             reason=f"{found.answer.reason}, though {where} has one",
             is_sure=found.answer.is_sure and is_ours and not is_hinted,
@@ -303,11 +313,6 @@ class Resolver:
         words = set(re.split(r"[-_:.]", target))
         sharing = sorted((n for n in names if words <= set(re.split(r"[-_:.]", n))), key=len)
         return tuple(dict.fromkeys([*close, *sharing]))[:3]
-
-
-def _is_for_contributors(document: str) -> bool:
-    """Such a document is about this repository. A guide for users may be about their projects."""
-    return audience_of(document) >= Audience.DEVELOPERS
 
 
 def _unknown(reason: str) -> Resolution:

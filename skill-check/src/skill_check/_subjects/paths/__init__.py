@@ -72,8 +72,7 @@ class Paths:
             answer = test_ids.judge(self._repository, places, mention.part)
             if answer and tone_of(mention):
                 answer = answer._replace(is_sure=False)
-        lowest = Audience.RECORD if mention.role is Role.LINK else Audience.USERS
-        if answer and audience_of(document) < lowest:
+        if answer and audience_of(self._repository, document) < Audience.USERS:
             answer = answer._replace(is_sure=False)
         return answer or Answer(Verdict.EXISTS, f"found at {file}")
 

@@ -45,7 +45,10 @@ class Evidence(NamedTuple):
     siblings: tuple[int, int]
     """How many other paths of its list or tree exist, and how many there are."""
     is_about_elsewhere: bool
-    """Most of the document's other paths are absent too, as in a guide to another project."""
+    """Most of the document's other paths are absent too, as in a guide to another project.
+
+    For a link, it is most of its other links, as in a copy of a page that belongs elsewhere.
+    """
     audience: Audience
     is_for_an_agent: bool
     is_in_a_site: bool
@@ -111,7 +114,13 @@ class Witness:
                 nested[mention.path] = exists
         self._siblings = {n: (sum(group.values()), len(group) - 1) for n, group in groups.items()}
         self._is_about_elsewhere = len(nested) >= 4 and sum(nested.values()) * 3 < len(nested)
-        self._audience = audience_of(document)
+        links = {
+            m.path: f.exists
+            for m, f in zip(mentions, results, strict=True)
+            if m.role is Role.LINK and m.path
+        }
+        self._is_shown_elsewhere = len(links) >= 5 and sum(links.values()) * 3 < len(links)
+        self._audience = audience_of(repository, document)
 
     def evidence(self, mention: Mention, found: Found) -> Evidence | None:
         """None means that the path is elsewhere, or that a checkout would not hold it."""
@@ -143,7 +152,9 @@ class Witness:
             namesakes=repository.ending_with(posixpath.basename(place)),
             is_elsewhere=bool(found.elsewhere),
             siblings=self._siblings.get(mention.group, (0, 0)),
-            is_about_elsewhere=self._is_about_elsewhere,
+            is_about_elsewhere=self._is_shown_elsewhere
+            if mention.role is Role.LINK
+            else self._is_about_elsewhere,
             audience=self._audience,
             is_for_an_agent=is_agent_file(self._document),
             is_in_a_site=self._is_in_a_site,
@@ -157,14 +168,14 @@ class Witness:
         return is_in_a_site(self._repository, self._document)
 
     def _is_only_shortened(self, mention: Mention, found: Found) -> bool:
-        """A reader finds a shortened path, but a command works only in the right folder."""
-        if not self._repository.history.removed.keys().isdisjoint(found.places):
-            return False
-        if mention.role not in (Role.SCRIPT, Role.TEST):
+        """A reader finds a shortened path, but a command works only if they know the folder."""
+        was_there = not self._repository.history.removed.keys().isdisjoint(found.places)
+        if not was_there and mention.role not in (Role.SCRIPT, Role.TEST):
             return True
         path = posixpath.normpath(mention.path).lstrip("./")
-        names = {posixpath.basename(p.partition(f"/{path}")[0]) for p in found.elsewhere[:50]}
-        return any(name.lower() in self._lowered for name in names)
+        names = {posixpath.basename(p.partition(f"/{path}")[0]) for p in found.elsewhere}
+        ways = ("{}/", "`{}`", "cd {}") if was_there else ("{}",)
+        return any(way.format(name.lower()) in self._lowered for name in names for way in ways)
 
     def _is_untracked(self, found: Found) -> bool:
         """A folder in which all is ignored, as by `.claude/*`, says nothing about one path."""

@@ -16,7 +16,9 @@ from skill_check._subjects.mention import Mention, Role
 
 _MODULE_ENDINGS = (".py", "", ".pyx", ".pyi")
 _PAGE_ENDINGS = ("", ".md", ".mdx", ".rst", ".html")
+_MOST_NAMESAKES = 50
 _LEFTOVERS = {"__pycache__", "node_modules", ".DS_Store"}
+_IN_AN_AGENTS_FOLDER = re.compile(r"\.(?!github/)\w")
 _LANGUAGE = re.compile(r"/[a-z]{2}([-_][A-Za-z]{2,4})?(?=/|$)")
 _CODE_ENDINGS = ("", ".ts", ".tsx", ".js", ".jsx", ".py", ".md", ".mdx", ".go", ".rs", ".rst")
 
@@ -65,7 +67,8 @@ class Search:
             there = [p for end in endings for p in self._repository.ending_with(inner + end)]
             first, _, rest = path.partition("/")
             if self._repository.is_called(first):  # As seen from outside the checkout.
-                there += filter(self._has, [rest or "."])
+                there.append(rest or ".")
+            there = list(filter(self._has, there[:_MOST_NAMESAKES]))
         return Found(False, [place for _, place in pairs], [start for start, _ in pairs], there)
 
     def _has(self, path: str) -> bool:
@@ -98,7 +101,10 @@ class Search:
         if role is Role.LINK and mention.path.startswith("/"):
             return self._around[::-1]
         if role is Role.LINK:  # An agent reads its manual from the root, and not as a web page.
-            return self._around if is_agent_file(self._document) else self._link_starts
+            is_an_agents = is_agent_file(self._document) or _IN_AN_AGENTS_FOLDER.match(
+                self._document
+            )
+            return self._around if is_an_agents else self._link_starts
         around = ["."] if place.is_exact else self._around
         moved = []
         for folder in place.folders:

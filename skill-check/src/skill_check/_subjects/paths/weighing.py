@@ -53,8 +53,7 @@ def _alone(mention: Mention, e: Evidence) -> Weight:
         weight = min(weight, Weight.WEAK if e.is_line_unchanged or is_run else Weight.NONE)
     if mention.place.is_exact and not is_run:  # An earlier step of a workflow may make it.
         weight = min(weight, Weight.WEAK)
-    # A record's links are meant to work, though its other paths are of their time.
-    if e.audience <= (Audience.SAMPLE if mention.role is Role.LINK else Audience.RECORD):
+    if e.audience < Audience.USERS:  # It is no manual of today's repository.
         return Weight.WEAK if weight is Weight.STRONG else Weight.NONE
     return weight
 
@@ -110,11 +109,11 @@ def _bare_name_once_there(mention: Mention, e: Evidence, *, is_plain: bool) -> W
 def _found_in_another_folder(mention: Mention, e: Evidence) -> Weight:
     """A reader finds a file by its name, but a command does not."""
     is_run = mention.role in _RUN
-    is_findable = shapes.is_bare(mention.path) and not (is_run or mention.role is Role.INPUT)
-    if is_findable or e.is_made or e.tone & ~Tone.ADDED:
+    is_needed = is_run or mention.role is Role.INPUT
+    if (shapes.is_bare(mention.path) and not is_needed) or e.is_made or e.tone & ~Tone.ADDED:
         return Weight.NONE
     return _either(
-        strong=e.was_cited and e.is_for_developers,
+        strong=is_needed and e.was_cited and e.is_for_developers,
         weak=e.was_cited or (is_run and e.is_for_maintainers),
     )
 
@@ -135,7 +134,7 @@ def _run_and_never_there(mention: Mention, e: Evidence, *, is_clear: bool) -> We
     is_ours = e.is_in_a_real_folder and e.is_for_developers
     if mention.role is Role.MODULE:
         return _either(strong=is_clear and is_ours, weak=e.depth and not e.tone)
-    is_a_filter = mention.role is Role.TEST and shapes.is_bare(mention.path)  # As Jest takes it.
+    is_a_filter = mention.role is Role.TEST and not e.depth  # Or an example of how to run one.
     is_own = e.is_for_maintainers and not (is_a_filter or shapes.is_in_any_project(e.absent_part))
     return _either(
         strong=is_clear and (is_ours or is_own),
@@ -190,6 +189,7 @@ def _link(mention: Mention, e: Evidence) -> Weight:
     is_page = path.lower().endswith((".md", ".mdx", ".mdc", ".rst"))
     is_file = re.search(r"\.(?!html?$|com$|org$|io$)\w{1,5}$", path)
     is_example = shapes.could_be_a_placeholder(e.absent_part)
+    is_example = is_example or (e.is_about_elsewhere and not e.is_for_maintainers)
     is_absolute = path.startswith("/")
     if e.is_in_a_site or (is_absolute and not (is_file and e.depth and path[1:] == e.place)):
         is_broken = (is_file and e.was_cited) or (is_page and not is_example)

@@ -221,5 +221,5 @@ RUNNER = Runner(
     parse=_parse,
     load=_Package,
     searches_upwards=True,
-    sample=re.compile(r'"scripts": *\{|\b(npm|pnpm|yarn) (create|init)\b|\bnpx create-'),
+    sample=re.compile(r'"scripts": *\{|\b(npm|pnpm|yarn) (create|init)\b|\bnpx (-\S+ )*create-'),
 )
