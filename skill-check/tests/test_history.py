@@ -43,6 +43,12 @@ def test_a_folder_that_moved_deeper_breaks_a_command_but_not_a_name(repo):
     assert set(repo.outcomes().values()) == {"exists"}
 
 
+def test_another_file_of_the_same_name_does_not_hide_a_deletion(repo):
+    repo.commit({"a/AGENTS.md": "`cache.py`", "a/cache.py": CODE, "b/cache.py": "other"})
+    repo.git("rm", "--quiet", "a/cache.py")
+    assert repo.outcomes() == {"cache.py": "warns"}
+
+
 def test_a_line_that_tells_of_the_move_is_right(repo):
     repo.commit(FILES)
     repo.move("src/shop/parser.py", "src/shop/reader.py")
@@ -75,6 +81,9 @@ def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
         ("AGENTS.md", "Version 1 kept it in `tools/lint.py`.", None, "warns"),
         ("AGENTS.md", "```text\n5. tools/lint.py:20 - a remark\n```", None, None),
         ("AGENTS.md", "Open `lint.py`.", None, "warns"),
+        ("AGENTS.md", "", "Open `lint.py`.", "warns"),
+        ("AGENTS.md", "It is in the `tools` directory.", None, "fails"),
+        ("AGENTS.md", "```\ntools/\n├── a/\n└── b/\n```", None, "fails"),
         ("docs/guide.md", "", "Open `tools/lint.py`.", "warns"),
         ("docs/design/lint.md", "Open `tools/lint.py`.", None, "warns"),
         ("AGENTS.md", "Open `tools/lint.py`.", "We have deleted `tools/lint.py`.", None),

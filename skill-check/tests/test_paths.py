@@ -30,6 +30,8 @@ def told(repo, text, name="AGENTS.md"):
         ("Never edit `app/src/cli.ts` by hand.", {"app/src/cli.ts": "fails"}),
         ("Read `docs/Setup.md`.", {"docs/Setup.md": "fails"}),
         ("Routes are in `app/src/routes.js`.", {"app/src/routes.js": "warns"}),
+        ("Routes are in `src/routes.js`.", {"src/routes.js": "warns"}),
+        ("Pools are in `db/pools/`.", {"db/pools/": "warns"}),
         ("Routes are in app/src/routes.js, as ever.", {"app/src/routes.js": "warns"}),
         ("To add a route, edit `app/src/routes.js`.", {"app/src/routes.js": "warns"}),
         ("```js\nrun() // See app/src/routes.js\n```", {"app/src/routes.js": "warns"}),
@@ -92,6 +94,7 @@ def test_a_named_path_is_told_as_far_as_the_evidence_goes(repo, text, outcomes):
                 "cat > scripts/ship.sh <<EOF\ntrue\nEOF\nbash scripts/ship.sh",
                 "curl -o ship.sh https://example.com/a\nbash ship.sh",
                 "pytest tests/path/to/test_file.py",
+                "#!/bin/sh\n./scripts/ship.sh",
                 "pytest --junitxml tests/report.xml",
             )
         ],
@@ -186,6 +189,24 @@ def test_gos_pattern_must_select_a_test(repo, pattern, outcome):
     files = {
         "pkg/cart/cart_test.go": "func TestAddItem(t *testing.T) {}",
         "AGENTS.md": f"`go test ./pkg/cart -run {pattern}`",
+    }
+    assert list(repo.outcomes(files).values()) == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "outcome"),
+    [
+        ("./pkg/... -run TestAdd", "exists"),
+        ("-run TestAdd ./...", "exists"),
+        ("-run '^$' -bench=BenchmarkSum", "warns"),
+        ("-run TestName", "exists"),
+    ],
+)
+def test_gos_pattern_is_looked_for_in_every_package_below(repo, arguments, outcome):
+    files = {
+        "pkg/a_test.go": "",
+        "pkg/cart/a_test.go": "func TestAdd(",
+        ".claude/commands/test.md": f"`go test {arguments}`",
     }
     assert list(repo.outcomes(files).values()) == [outcome]
 

@@ -56,13 +56,11 @@ class Judge:
         found: list[Judged] = []
         named = list(mentions.in_prose(page, has_imports=is_agent_file(document)))
         for snippet in page.snippets:
-            is_one_word = snippet.is_span and len(snippet.lines) == 1 == len(
-                snippet.lines[0].text.split()
-            )
-            run = (
-                [] if is_one_word and not snippet.folder else list(commands(snippet, _EVERY_RUNNER))
-            )
-            named += mentions.in_snippet(snippet, run, _EVERY_RUNNER)
+            if snippet.is_one_word:
+                named += mentions.in_span(snippet, lines)
+                continue
+            run = list(commands(snippet, _EVERY_RUNNER))
+            named += mentions.in_code(snippet, run, _EVERY_RUNNER)
             for command in run if Kind.COMMAND in kinds else ():
                 found += self.commands.judge(document, snippet, command, sentences)
         if set(kinds) - {Kind.COMMAND}:

@@ -16,41 +16,41 @@ _WORD = re.compile(r"""(?<![^\s("'])(@?)([^\s()"',;]*[^\s()"',;.:!?])""")
 _NOT_A_FILE = re.compile(r"^([a-zA-Z][\w+.-]*:|//|~|www\.)|[<>{}$*\\`]|\.\.\.")
 _COMMENT = re.compile(r"(^|\s)(#|//) ")
 _SAYS_TO_RUN = re.compile(r"(?i)\b(run|execute|invoke):? [`*]*$")
+_NAME = re.compile(r"\w[\w-]*")
+_FOLDER = re.compile(r"`+ (sub-?)?(folder|directory)\b")
 _ITEM = re.compile(r"\s*([-*+|]|\d+[.)])\s")
 
 
-def in_snippet(
+def in_span(snippet: Snippet, lines: Sequence[str]) -> Iterator[Mention]:
+    """Read a span of one word. The text of a link is left to the link."""
+    whole = snippet.lines[0]
+    line = whole.from_(len(whole.text) - len(whole.text.lstrip()))
+    is_absolute = line.text.startswith("/")
+    text, number, column = line.from_(is_absolute or line.text.startswith("@./"))
+    text, end = text.rstrip(), line.column + len(line.text)
+    is_a_folder = _NAME.fullmatch(text) and _FOLDER.match(lines[number - 1], end - 1)
+    path = text if is_a_folder else path_in(text)
+    is_a_route = is_absolute and "/" not in path.rstrip("/") and not has_extension(path)
+    if path and not (is_a_route or snippet.is_label):
+        part = text[len(path) :]
+        is_test = path.endswith(".py") and part.lower().startswith("::test")
+        yield Mention(Role.SPAN, path, path, number, column, part=part if is_test else "")
+
+
+def in_code(
     snippet: Snippet, commands: Iterable[Command], runners: Container[str]
 ) -> Iterator[Mention]:
-    if snippet.is_span and not snippet.folder and not snippet.lines[1:]:
-        line = snippet.lines[0]
-        if len(line.text.split()) == 1:
-            yield from (
-                () if snippet.is_label else _span(line.from_(line.text.index(line.text.strip())))
-            )
-            return
-    is_tree = not (snippet.is_span or snippet.folder) and snippet.language in _TREE_LANGUAGES
-    if not (snippet.is_span or snippet.folder):
-        comments = (
-            (line, _COMMENT.search(line.text)) for line in snippet.lines if "/" in line.text
-        )
-        for line, comment in comments:
-            yield from _in_text(line.from_(comment.end()), has_imports=False) if comment else ()
-    if drawn := list(trees.entries(snippet) if is_tree else ()):
+    """Read the comments of a block, and its tree or else its commands."""
+    is_a_block = not (snippet.is_span or snippet.folder)
+    for line in snippet.lines if is_a_block else ():
+        if "/" in line.text and (comment := _COMMENT.search(line.text)):
+            yield from _in_text(line.from_(comment.end()), has_imports=False)
+    could_be_a_tree = is_a_block and snippet.language in _TREE_LANGUAGES
+    if could_be_a_tree and (drawn := list(trees.entries(snippet))):
         yield from drawn
     else:
         for command in commands:
             yield from operands(command, is_a_runner=command.program in runners)
-
-
-def _span(line: Line) -> Iterator[Mention]:
-    skipped = len(line.text) - len(line.text.removeprefix("@./").removeprefix("/"))
-    text, number, column = line.from_(min(skipped, 1))
-    if path := path_in(text.strip()):
-        part = text[len(path) :].strip()
-        is_test = path.endswith(".py") and part.lower().startswith("::test")
-        if not line.text.startswith("/") or "/" in path.rstrip("/") or has_extension(path):
-            yield Mention(Role.SPAN, path, path, number, column, part=part if is_test else "")
 
 
 def in_prose(page: Page, *, has_imports: bool) -> Iterator[Mention]:

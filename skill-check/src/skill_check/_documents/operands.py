@@ -13,17 +13,7 @@ _INTERPRETERS = {
     *("bash", "sh", "zsh", "source", ".", "node", "tsx", "ts-node", "vite-node", "deno", "bun"),
     *("ruby", "perl", "php", "pwsh", "powershell", "lua", "go", "streamlit"),
 }
-_TEST_RUNNERS = {
-    "unittest",
-    "pytest",
-    "py.test",
-    "jest",
-    "vitest",
-    "mocha",
-    "rspec",
-    "bats",
-    "phpunit",
-}
+_TEST_RUNNERS = {"unittest", "pytest", "py.test", "jest", "vitest", "mocha", "rspec", "bats"}
 _HAVE_A_TEST_COMMAND = {"go", "bun", "deno", "playwright", "npm", "pnpm", "yarn", "rails"}
 _SERVERS = {"uvicorn", "gunicorn", "hypercorn", "daphne", "granian"}
 _READERS = {"cat", "less", "head", "tail", "chmod", "ruff", "mypy", "black"}
@@ -39,20 +29,14 @@ _TAKES_A_VALUE = re.compile(r"-[XWp]|--(with|group|extra|python|package|env-file
 _PROGRAM = re.compile(r"[a-z.][\w./+-]*")
 """A line that begins in any other way is output or prose."""
 _FOLDER = re.compile(r"\w[\w-]*")
+_UNITTEST_NAME = re.compile(r"([a-z_]\w*(?:\.(?!py$)[a-z_]\w*)+)(\.[A-Z]\w*(?:\.\w+)?)?")
 _MODULE = re.compile(r"[A-Za-z_]\w*(\.\w+)*")
 
 
 def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
-    """A task runner's own words are not paths, though a test's or a script's may be among them."""
     program, words = command.program, command.arguments
     texts = [word.text for word in words]
-    if path := path_in(command.name.text):
-        is_run = command.is_wrapped or path.startswith("./") or "".join(texts[:1]).startswith("-")
-        is_run = is_run or (path.endswith(".sh") and "/" in path)
-        if is_run and is_a_script(path):
-            yield _mention(command, Role.SCRIPT, command.name, path)
-        elif "/" in path:
-            yield _mention(command, Role.ARGUMENT, command.name, path)
+    yield from _program_itself(command)
     if program == "unittest":
         yield from _unittest_names(command)
     if _PYTHON.fullmatch(program) or program in _SERVERS:
@@ -66,20 +50,38 @@ def operands(command: Command, *, is_a_runner: bool) -> Iterator[Mention]:
         pairs = zip(texts, words[1:], strict=False)
         yield from _folders(command, [word for option, word in pairs if option in _MOVES][:1])
     is_test = program in _TEST_RUNNERS or (program in _HAVE_A_TEST_COMMAND and "test" in texts[:2])
-    if is_a_runner and not is_test and program not in _INTERPRETERS:
-        words = words[texts.index("--") :] if program in ("tox", "nox") and "--" in texts else []
-        is_test = True  # They hand those words to pytest.
+    if program == "go" and is_test:
+        yield from _go_tests(command)
+    elif program in ("tox", "nox") and "--" in texts:  # They hand the rest to pytest.
+        yield from _arguments(command, words[texts.index("--") :], is_test=True)
+    elif is_test or program in _INTERPRETERS or not is_a_runner:  # A runner's words are targets.
+        yield from _arguments(command, words, is_test=is_test)
+
+
+def _program_itself(command: Command) -> Iterator[Mention]:
+    """A line that begins with a path may run it, or may only list it."""
+    path = path_in(command.name.text)
+    has_options = any(word.text.startswith("-") for word in command.arguments[:1])
+    is_run = command.is_wrapped or has_options or re.match(r"\./|.*/.*\.sh$", path)
+    if is_run and is_a_script(path):
+        yield _mention(command, Role.SCRIPT, command.name, path)
+    elif "/" in path:
+        yield _mention(command, Role.ARGUMENT, command.name, path)
+
+
+def _arguments(command: Command, words: list[Word], *, is_test: bool) -> Iterator[Mention]:
+    program = command.program
     runs_a_script = program in _INTERPRETERS or bool(_PYTHON.fullmatch(program))
     words = [part for word in words for part in _option_and_value(word)]
-    texts = [word.text for word in words]
-    for index, (previous, word) in enumerate(zip(["", *texts], words, strict=False)):
+    for previous, word in zip(["", *(word.text for word in words)], words, strict=False):
         if not (path := path_in(word.text)) or _WRITES.fullmatch(previous):
             continue
-        if is_test and previous not in ("-k", "-m", "-run"):
+        is_copied = program == "cp" and word is not words[-1]
+        if is_test and previous not in ("-k", "-m"):
             yield _test(command, word, path)
         elif runs_a_script and is_a_script(path):
             yield _mention(command, Role.SCRIPT, word, path)
-        elif program in _READERS or previous in _READS or (program == "cp" and texts[index + 1 :]):
+        elif program in _READERS or previous in _READS or is_copied:
             yield _mention(command, Role.INPUT, word, path)
         elif "/" in path and program not in ("cp", "mv", "ln"):
             yield _mention(command, Role.ARGUMENT, word, path)
@@ -109,20 +111,27 @@ def _mention(command: Command, role: Role, word: Word, path: str, part: str = ""
 
 def _test(command: Command, word: Word, path: str) -> Mention:
     part = word.text[len(path) :]
-    if command.program == "go" and not part:
-        pattern = re.search(r""" -run[ =]['"]?([^\s'"]+)""", command.text)
-        part = f" -run {pattern[1]}" if pattern else ""
     is_named = has_extension(path) or path.endswith("/") or path.startswith("./") or "test" in path
     role = Role.TEST if is_named else Role.ARGUMENT
-    return _mention(command, role, word, path, part if part.startswith(("::", " -run")) else "")
+    return _mention(command, role, word, path, part if part.startswith("::") else "")
+
+
+def _go_tests(command: Command) -> Iterator[Mention]:
+    """The pattern after `-run` or `-bench` is judged with the one package, or else with all."""
+    patterns = re.findall(r""" (-run|-bench)[ =]['"]?(\^?\w[^\s'"]*)""", command.text)
+    part = " {} {}".format(*patterns[-1]) if patterns else ""
+    words = (word for word in command.arguments if word.text.startswith("./"))
+    packages = [(word, path) for word in words if (path := path_in(word.text))]
+    for word, path in packages:
+        yield _mention(command, Role.TEST, word, path, "" if packages[1:] else part)
+    if part and not packages:
+        yield _mention(command, Role.TEST, command.name, ".", part)._replace(written="")
 
 
 def _unittest_names(command: Command) -> Iterator[Mention]:
     """Find `tests.test_cart.TestCart.test_add`, in which the class has the first capital."""
     for word in command.arguments:
-        if found := re.fullmatch(
-            r"([a-z_]\w*(?:\.(?!py$)[a-z_]\w*)+)((?:\.[A-Z]\w*)(\.\w+)?)?", word.text
-        ):
+        if found := _UNITTEST_NAME.fullmatch(word.text):
             module, part = found[1], (found[2] or "").replace(".", "::")
             mention = _mention(command, Role.MODULE, word, module.replace(".", "/"), part)
             yield mention._replace(written=module)
@@ -135,9 +144,8 @@ def _modules(command: Command) -> Iterator[Mention]:
         name, colon, _ = word.text.partition(":")
         is_module = bool(colon) if command.program in _SERVERS else previous in ("-m", "--module")
         if is_module and _MODULE.fullmatch(name):
-            yield _mention(command, Role.MODULE, word, name.replace(".", "/"))._replace(
-                written=name
-            )
+            mention = _mention(command, Role.MODULE, word, name.replace(".", "/"))
+            yield mention._replace(written=name)
             return
         is_an_option = re.match(r"-|run$", word.text) or _TAKES_A_VALUE.fullmatch(previous)
         if command.program not in _SERVERS and not is_an_option:

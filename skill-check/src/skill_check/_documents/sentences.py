@@ -197,7 +197,9 @@ class Sentences:
         remark = "".join(
             re.findall(r"\s(?:[\s#(\u2190]|2>|\|\|).*", self._line(line)[column : column + _REACH])
         )
-        return _words(comment), _words(remark), self._introduction(block.start, 0)
+        is_a_script = block.lines[0].text.startswith("#!")  # The reader is to save and adapt it.
+        introduction = self._introduction(block.start, 0) + " example" * is_a_script
+        return _words(comment), _words(remark), introduction
 
     def _read_introduction(self, line: int, indent: int) -> str:
         """Give the last sentence, or the heading, above the list or the block at this line."""

@@ -26,6 +26,11 @@ class Snippet(NamedTuple):
     is_label: bool = False
     """It is the text of a link."""
 
+    @property
+    def is_one_word(self) -> bool:
+        is_one_line = self.is_span and not self.folder and len(self.lines) == 1
+        return is_one_line and len(self.lines[0].text.split()) == 1
+
 
 class Link(NamedTuple):
     destination: str

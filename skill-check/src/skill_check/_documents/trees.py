@@ -43,7 +43,7 @@ def entries(snippet: Snippet) -> Iterator[Mention]:
         root = above[0] if not above[0].has_branch and (is_parent or above[1:]) else None
         text = row.name.text
         if row is root:
-            if row.is_name and "/" in text.strip("/") and not text.startswith("/"):
+            if row.is_name and "/" in text and text != "./" and not text.startswith("/"):
                 yield Mention(Role.SPAN, text, *row.name)
         elif all(step.is_name for step in above[bool(root) :]) and (is_parent or path_in(text)):
             path = "/".join(step.name.text.strip("/") for step in above[bool(root) :])

@@ -214,7 +214,7 @@ class Repository:
 
     @functools.cached_property
     def _submodules(self) -> set[str]:
-        return set(re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", self._read_if_there(".gitmodules")))
+        return set(re.findall(r"(?m)^\s*path\s*=\s*(.*\S)", self.read_if_there(".gitmodules")))
 
     def is_called(self, name: str) -> bool:
         """Whether a clone would have this name. A checkout may have its owner's in front."""
@@ -222,17 +222,17 @@ class Repository:
 
     @functools.cached_property
     def _own_names(self) -> set[str]:
-        config = self._read_if_there(".git/config")
+        config = self.read_if_there(".git/config")
         return {self.root.name, *re.findall(r"(?m)^\s*url = .*/(.+?)(?:\.git)?/?$", config)}
 
-    def _read_if_there(self, path: str) -> str:
+    def read_if_there(self, path: str) -> str:
         try:
             return self.read(path)
         except UnreadableError:
             return ""
 
     def _ignores(self, outer: "_Ignores", folder: str, file: str) -> "_Ignores":
-        lines = self._read_if_there(file).split("\n")
+        lines = self.read_if_there(file).split("\n")
         return ((0 if folder == "." else len(folder) + 1, Patterns(lines)), *outer)
 
 

@@ -28,7 +28,8 @@ _SAMPLE = re.compile(
     r"(^|/)-*(test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versioned-docs"
     r"|archived?|i18n|l10n|locales|translations)-*/(?!readme\.md$)"
     r"|(^|/)-*tests?-*/(test-[^/]*|[^/]+/[^/]+)/(?!readme)|(^|/)llms[^/]*$"
-    r"|[a-z]-example[.-][^/]*$|(?<!request)(?<!issue)-template\.\w+$"
+    r"|[a-z]-example[.-][^/]*$|[.-](old|backup|bak|orig)\.\w+$"
+    r"|(?<!request)(?<!issue)-template\.\w+$"
 )
 _RECORD = re.compile(
     r"(^|/)(design|wip|ideas|research|specs|prps?|prds?|issues|investigations?|reports|audits?"
@@ -43,6 +44,10 @@ _OPENS_A_RECORD = re.compile(
     r"|(deprecated|archived|superseded|historical|outdated)\b"
     r"|# .*\b(plan|report|summary|proposal|audit|investigation|retrospective)\W*$)"
 )
+_OPENS_A_COPY = re.compile(
+    r"(?i)auto(matically)?.?generated|(code|file|page|is|was) generated (by|from|with)|do not edit"
+    r"|starter kit|bootstrapped with|this template (provides|should)"
+)
 _SITE_SETTINGS = re.compile(
     r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py"
     r"|(book|hugo|zensical|config)\.toml|(mkdocs|hugo|_config|_toctree)\.ya?ml"
@@ -51,7 +56,7 @@ _SITE_SETTINGS = re.compile(
 
 class Audience(IntEnum):
     SAMPLE = 0
-    """It is a template, a fixture or a copy, so it is meant to be read somewhere else."""
+    """It is a template, a fixture, a copy or generated, so it is not read or not mended here."""
     RECORD = 1
     """It tells of a past or a planned state, as a design or an audit does."""
     UNKNOWN = 2
@@ -79,12 +84,21 @@ def audience_of(repository: Repository, path: str) -> Audience:
     if is_agent_file(path) or path.upper().startswith("README"):
         return Audience.DEVELOPERS
     opening = "\n".join(line[:200] for line in repository.read(path).split("\n", 12)[:12])
+    if _is_generated(repository, path, opening):
+        return Audience.SAMPLE
     is_named_so = _RECORD.search(plain) and "readme" not in plain
     if is_named_so or _OPENS_A_RECORD.search(opening):
         return Audience.RECORD
     if _DEVELOPERS.search(plain):
         return Audience.DEVELOPERS
     return Audience.USERS if _USERS.search(plain) else Audience.UNKNOWN
+
+
+def _is_generated(repository: Repository, path: str, opening: str) -> bool:
+    """A program wrote it, or it came with a starter kit, so its faults are not the project's."""
+    names = (name for folder in ancestors(parent(path)) for name in repository.names_in(folder))
+    has_a_mark = any(name.startswith((".openapi-generator", ".swagger-codegen")) for name in names)
+    return has_a_mark or bool(_OPENS_A_COPY.search(opening))
 
 
 def is_in_a_site(repository: Repository, path: str) -> bool:

@@ -37,7 +37,7 @@ class Mention(NamedTuple):
     place: Place = Place()
     """Where a command runs, or the root of a tree."""
     part: str = ""
-    """What follows the path: `#anchor`, `::test_id`, or ` -run Pattern` for Go."""
+    """What follows the path: `#anchor`, `::test_id`, or for Go ` -run Pattern`."""
     group: int = 0
     """The mentions of one list, table or tree share a number."""
     command: str = ""

@@ -36,7 +36,7 @@ class Paths:
         document = names[0]
         search = Search(self._repository, names, mentions)
         results = [search.find(mention) for mention in mentions]
-        witness = Witness(self._repository, document, mentions, results, tone_of)
+        witness = Witness(self._repository, self._moves, document, mentions, results, tone_of)
         pairs = list(zip(mentions, results, strict=True))
         gathered = [None if found.exists else witness.evidence(m, found) for m, found in pairs]
         answers = []
@@ -70,7 +70,8 @@ class Paths:
             from skill_check._subjects.paths import test_ids  # Few manuals name a test.
 
             answer = test_ids.judge(self._repository, places, mention.part)
-            if answer and tone_of(mention):
+            # With no package, Go's pattern is often only an example of how to run one test.
+            if answer and (tone_of(mention) or not mention.written):
                 answer = answer._replace(is_sure=False)
         if answer and audience_of(self._repository, document) < Audience.USERS:
             answer = answer._replace(is_sure=False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from skill_check._repository import Repository, ancestors, join, parent
 from skill_check._repository.audience import Audience, audience_of, is_agent_file, is_in_a_site
+from skill_check._repository.moves import Moves
 from skill_check._subjects.mention import Mention, Role, Tone, ToneOf
 from skill_check._subjects.paths.search import Found
 
@@ -42,6 +43,10 @@ class Evidence(NamedTuple):
     """Files of its name in other folders."""
     is_elsewhere: bool
     """One of those ends with the whole path, so the document may only have shortened it."""
+    is_another_file: bool
+    """That one is not what became of the file that the document named."""
+    has_a_likely_folder: bool
+    """The folders that the document names on the way to it exist, though somewhere else."""
     siblings: tuple[int, int]
     """How many other paths of its list or tree exist, and how many there are."""
     is_about_elsewhere: bool
@@ -51,6 +56,8 @@ class Evidence(NamedTuple):
     """
     audience: Audience
     is_for_an_agent: bool
+    is_in_a_readme: bool
+    """The document is the README of an npm package that does not say which folder it is in."""
     is_in_a_site: bool
     tone: Tone
     is_made: bool
@@ -92,12 +99,14 @@ class Witness:
     def __init__(
         self,
         repository: Repository,
+        moves: Moves,
         document: str,
         mentions: Sequence[Mention],
         results: Sequence[Found],
         tone_of: ToneOf,
     ) -> None:
         self._repository = repository
+        self._moves = moves
         self._document = document
         self._tone_of = functools.cache(tone_of)
         self._by_stem = functools.cache(self._read_folder)
@@ -151,17 +160,27 @@ class Witness:
             twins=self._twins(place),
             namesakes=repository.ending_with(posixpath.basename(place)),
             is_elsewhere=bool(found.elsewhere),
+            is_another_file=bool(is_exact and found.elsewhere)
+            and {".", self._moves.fate(removed).moved_to}.isdisjoint(found.elsewhere),
+            has_a_likely_folder=bool(repository.ending_with(parent(join(mention.path)))),
             siblings=self._siblings.get(mention.group, (0, 0)),
             is_about_elsewhere=self._is_shown_elsewhere
             if mention.role is Role.LINK
             else self._is_about_elsewhere,
             audience=self._audience,
             is_for_an_agent=is_agent_file(self._document),
+            is_in_a_readme=self._is_a_packages_readme,
             is_in_a_site=self._is_in_a_site,
             tone=tone,
             is_made=any(Tone.MADE in self._tone_of(other) for other in others)
             or posixpath.basename(place) in self._written,
         )
+
+    @functools.cached_property
+    def _is_a_packages_readme(self) -> bool:
+        manifest = self._repository.read_if_there(join(parent(self._document), "package.json"))
+        is_from_the_root = '"repository"' in manifest and '"directory"' not in manifest
+        return is_from_the_root and "readme" in posixpath.basename(self._document).lower()
 
     @functools.cached_property
     def _is_in_a_site(self) -> bool:

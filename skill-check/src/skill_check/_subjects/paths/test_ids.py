@@ -8,38 +8,40 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from skill_check._findings import Verdict
-from skill_check._repository import Repository, UnreadableError, join
+from skill_check._repository import Repository, UnreadableError, ancestors
 from skill_check._subjects.interface import Answer
 
 _STAND_IN = re.compile(
     r"(?i)(test_?)?(my|your|some|specific|the)?_?(test|function|func|method|class|case|example|foo"
-    r"|bar|xxx|xyz|x|something|feature)?_?(name)?|.*(specific|_name$)\w*"
+    r"|bar|xxx|xyz|x|something|feature|none|nothing|pattern|regex)?_?(name)?|.*(specific|_name$)\w*"
 )
+_GO_TESTS = re.compile(r".*_test\.go")
+_GO_TEST = re.compile(r"(?m)^func ((?:Test|Example|Fuzz|Benchmark)\w*)")
 _HAS_NO_TESTS = re.compile(r"object|(unittest\.)?(IsolatedAsyncio)?TestCase")
 
 
 def judge(repository: Repository, places: Sequence[str], part: str) -> Answer | None:
     """Give nothing if one of these places has the test, or if only running could tell."""
-    answers = []
-    for place in places[:10]:
-        try:
-            is_go = part.startswith(" -run ")
-            answers.append((_in_go if is_go else _in_python)(repository, place, part))
-        except UnreadableError:
-            return None
+    try:
+        if part.startswith(" -"):
+            return _in_go(repository, places, part)
+        answers = [_in_python(repository, place, part) for place in places[:10]]
+    except UnreadableError:
+        return None
     return answers[0] if all(answers) else None
 
 
-def _in_go(repository: Repository, folder: str, part: str) -> Answer | None:
-    wanted = re.fullmatch(r"(\^?)(\w+)(\$?)(/.*)?", part.removeprefix(" -run "))
-    files = [name for name in repository.names_in(folder) if name.endswith("_test.go")]
-    if not wanted or not files or _STAND_IN.fullmatch(wanted[2]):
+def _in_go(repository: Repository, folders: Sequence[str], part: str) -> Answer | None:
+    """The packages below a folder count too, since the command may end in `/...`."""
+    wanted = re.fullmatch(r" -\w+ (\^?)(\w+)(\$?)(/.*)?", part)
+    files = [file for file in repository.files(_GO_TESTS) if set(folders) & {*ancestors(file)}]
+    if not wanted or not files or _STAND_IN.fullmatch(wanted[2].removeprefix("Benchmark")):
         return None
-    code = "\n".join(repository.read(join(folder, name)) for name in files)
-    names = re.findall(r"(?m)^func ((?:Test|Example|Fuzz|Benchmark)\w*)", code)
+    names = [name for file in files for name in _GO_TEST.findall(repository.read(file))]
     if any(re.search("".join(wanted.groups()[:3]), name) for name in names):
         return None
-    return _missing(wanted[2], f"no test in {folder} matches {wanted[2]}", names)
+    where = "" if "." in folders else f" in {folders[0]}"
+    return _missing(wanted[2], f"no test{where} matches {wanted[2]}", names)
 
 
 def _in_python(repository: Repository, file: str, part: str) -> Answer | None:
@@ -103,5 +105,5 @@ def _in_scope(scope: ast.AST) -> Iterator[ast.AST]:
 
 
 def _missing(name: str, reason: str, names: list[str]) -> Answer:
-    near = tuple(difflib.get_close_matches(name, sorted(names)))
+    near = tuple(difflib.get_close_matches(name, sorted(set(names))))
     return Answer(Verdict.MISSING, reason, suggestions=near)

@@ -63,8 +63,10 @@ def _either(*, strong: object = False, weak: object) -> Weight:
 
 
 def _once_there(mention: Mention, e: Evidence) -> Weight:
-    if not (e.is_exact or e.was_cited):
-        return Weight.NONE
+    if not (e.is_exact or e.was_cited):  # Some folder had a file of that name, at some time.
+        is_particular = not shapes.is_in_any_project(e.absent_part) and "." in e.absent_part
+        is_clear = not (e.tone or e.is_made or shapes.could_be_a_placeholder(e.absent_part))
+        return _either(weak=e.removed and is_particular and is_clear and e.is_for_maintainers)
     # A line that spoke of a file while git had it did not tell the reader to make that file.
     is_settled = e.is_line_unchanged and e.is_for_maintainers
     is_made = (e.is_made or Tone.MADE in e.tone) and not is_settled
@@ -97,7 +99,8 @@ def _bare_name_once_there(mention: Mention, e: Evidence, *, is_plain: bool) -> W
     is_own = was_this and (e.is_for_maintainers or mention.path.startswith("./"))
     if shapes.is_in_any_project(posixpath.normpath(mention.path)) and not is_own:
         was_ours = was_this and is_plain and e.is_for_developers
-        return _either(weak=was_ours or (e.is_exact and e.is_among_real_ones))
+        is_listed = e.is_among_real_ones or (e.is_for_maintainers and not (e.tone or e.is_made))
+        return _either(weak=was_ours or (e.is_exact and is_listed))
     is_ours = is_run or e.is_for_developers
     is_known = was_this or (e.is_exact and is_run and e.is_for_developers)
     return _either(
@@ -110,7 +113,8 @@ def _found_in_another_folder(mention: Mention, e: Evidence) -> Weight:
     """A reader finds a file by its name, but a command does not."""
     is_run = mention.role in _RUN
     is_needed = is_run or mention.role is Role.INPUT
-    if (shapes.is_bare(mention.path) and not is_needed) or e.is_made or e.tone & ~Tone.ADDED:
+    is_findable = shapes.is_bare(mention.path) and not (is_needed or e.is_another_file)
+    if is_findable or e.is_made or e.tone & ~Tone.ADDED:
         return Weight.NONE
     return _either(
         strong=is_needed and e.was_cited and e.is_for_developers,
@@ -127,7 +131,9 @@ def _never_there(mention: Mention, e: Evidence) -> Weight:
     is_clear = not (is_doubtful or e.is_about_elsewhere)
     if mention.role in _RUN:
         return _run_and_never_there(mention, e, is_clear=is_clear)
-    return _named_and_never_there(mention, e) if is_clear else Weight.NONE
+    if not is_clear:
+        return _either(weak=e.is_in_a_real_folder and e.is_among_real_ones and e.is_for_developers)
+    return _named_and_never_there(mention, e)
 
 
 def _run_and_never_there(mention: Mention, e: Evidence, *, is_clear: bool) -> Weight:
@@ -145,7 +151,8 @@ def _run_and_never_there(mention: Mention, e: Evidence, *, is_clear: bool) -> We
 def _named_and_never_there(mention: Mention, e: Evidence) -> Weight:
     path, is_read = mention.path, mention.role is Role.INPUT
     is_shaped = is_read or re.search(r"/$|\.[a-z]{1,5}$", path)
-    if not is_shaped and (e.depth < 2 or "." in e.absent_part):
+    is_a_package = e.depth and e.is_for_maintainers and "_" in e.absent_part
+    if not is_shaped and ("." in e.absent_part or not (e.depth >= 2 or is_a_package)):
         return Weight.NONE  # Such as a branch, a route or a Go symbol.
     if shapes.is_bare(path):
         is_listed = mention.group > 0 and e.is_among_real_ones
@@ -156,7 +163,9 @@ def _named_and_never_there(mention: Mention, e: Evidence) -> Weight:
     is_meant = is_shaped and e.depth and mention.role is not Role.ARGUMENT and not is_an_import
     is_a_tools = shapes.is_a_tools(path)
     is_retyped = e.has_another_extension and (not is_a_tools or path.startswith(".github/"))
-    is_near = e.is_in_a_real_folder or (e.depth and e.is_for_maintainers)
+    is_shortened = e.has_a_likely_folder and mention.role is Role.SPAN and not e.depth
+    is_near = e.is_in_a_real_folder or (e.is_for_maintainers and bool(e.depth or is_shortened))
+    is_near = is_near or (is_shortened and path.strip("/").count("/") >= 2)
     is_near = is_near and (not is_a_tools or e.depth >= 2 or bool(e.twins))
     return _either(
         strong=is_meant and e.is_for_developers and (e.recased or is_retyped),
@@ -190,6 +199,8 @@ def _link(mention: Mention, e: Evidence) -> Weight:
     is_file = re.search(r"\.(?!html?$|com$|org$|io$)\w{1,5}$", path)
     is_example = shapes.could_be_a_placeholder(e.absent_part)
     is_example = is_example or (e.is_about_elsewhere and not e.is_for_maintainers)
+    # npm shows a package's README with its links led from the repository's root.
+    is_example = is_example or (e.is_in_a_readme and posixpath.normpath(path) in e.namesakes)
     is_absolute = path.startswith("/")
     if e.is_in_a_site or (is_absolute and not (is_file and e.depth and path[1:] == e.place)):
         is_broken = (is_file and e.was_cited) or (is_page and not is_example)
