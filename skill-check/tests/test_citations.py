@@ -248,3 +248,16 @@ def test_a_finding_quotes_the_command_as_the_manual_has_it(repo, text, quoted):
 )
 def test_an_example_or_a_proposal_does_not_fail(repo, name, text, outcome):
     assert list(repo.outcomes({**MAKEFILE, name: text}).values()) == [outcome]
+
+
+def test_a_script_on_a_site_for_users_is_only_a_warning(repo):
+    files = {"package.json": "{}", "docs/a.mdx": "`npm run sync`", "docs/b.md": "`npm run ship`"}
+    assert repo.outcomes(files) == {"sync": "warns", "ship": "fails"}
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("engine", "warns"), ("shop", "fails")])
+def test_a_clone_of_another_repository_holds_for_the_next_block(repo, name, outcome):
+    text = f"```\ngit clone https://example.com/{name}\ncd {name}\n```\n\n`make watch`"
+    config = '[remote "origin"]\n\turl = https://example.com/shop.git\n'
+    files = {**MAKEFILE, ".git/config": config, "CONTRIBUTING.md": text}
+    assert repo.outcomes(files) == {"watch": outcome}

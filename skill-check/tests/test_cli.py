@@ -21,7 +21,7 @@ def test_text_gives_the_place_the_near_names_and_every_count(repo):
         "Did you mean ui-tests, test?\n"
         "README.md:2:7: empty: make lint: it is only under .PHONY at Makefile:1, "
         "so it does nothing\n"
-        "4 citations in 1 document: 1 exists, 1 missing, 1 empty, 1 unknown\n",
+        "5 citations in 1 document: 2 exists, 1 missing, 1 empty, 1 unknown\n",
     )
 
 
@@ -35,7 +35,7 @@ def test_json_has_every_citation_from_any_folder(repo, monkeypatch):
     repo.write({**STALE, "a/SKILL.md": ""})
     monkeypatch.chdir("other")
     report = json.loads(repo.run("--format", "json")[1])
-    assert (report["version"], len(report["citations"])) == (1, 4)
+    assert (report["version"], len(report["citations"])) == (1, 5)
     assert report["citations"][1] == {
         "path": "README.md",
         "line": 1,

@@ -49,6 +49,13 @@ def test_another_file_of_the_same_name_does_not_hide_a_deletion(repo):
     assert repo.outcomes() == {"cache.py": "warns"}
 
 
+def test_a_deleted_setting_may_be_for_the_reader_to_make_but_a_moved_one_is_not(repo):
+    repo.commit({"README.md": "`shop.toml` `ci.toml`", "shop.toml": "a", "ci.toml": "b"})
+    repo.git("rm", "--quiet", "shop.toml")
+    repo.move("ci.toml", "checks.toml")
+    assert repo.outcomes() == {"shop.toml": "warns", "ci.toml": "fails"}
+
+
 def test_a_line_that_tells_of_the_move_is_right(repo):
     repo.commit(FILES)
     repo.move("src/shop/parser.py", "src/shop/reader.py")
@@ -90,6 +97,8 @@ def test_a_deletion_is_told_before_it_is_staged_and_after_it_is_committed(repo):
         ("docs/guide.md", "", "Open `lint.py`.", None),
         ("docs/guide.md", "# Lint\n\n> **Deprecated**\n\nOpen `tools/lint.py`.", None, "warns"),
         ("docs/guide.md", "---\nstatus: complete\n---\nOpen `tools/lint.py`.", None, "warns"),
+        ("docs/guide.mdx", "Open `tools/lint.py`.", None, "warns"),
+        ("docs/architecture.md", "", "Open `tools/lint.py`.", "warns"),
         ("prompts/lint.md", "Open `tools/lint.py`.", None, "warns"),
     ],
 )

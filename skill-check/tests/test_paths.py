@@ -32,6 +32,7 @@ def told(repo, text, name="AGENTS.md"):
         ("Routes are in `app/src/routes.js`.", {"app/src/routes.js": "warns"}),
         ("Routes are in `src/routes.js`.", {"src/routes.js": "warns"}),
         ("Pools are in `db/pools/`.", {"db/pools/": "warns"}),
+        ("All goes through `rate_limit.js`.", {"rate_limit.js": "warns"}),
         ("Routes are in app/src/routes.js, as ever.", {"app/src/routes.js": "warns"}),
         ("To add a route, edit `app/src/routes.js`.", {"app/src/routes.js": "warns"}),
         ("```js\nrun() // See app/src/routes.js\n```", {"app/src/routes.js": "warns"}),

@@ -10,7 +10,7 @@ from skill_check._documents.sentences import Sentences
 from skill_check._documents.snippets import Snippet
 from skill_check._findings import Citation, Verdict
 from skill_check._repository import Repository
-from skill_check._repository.audience import Audience, audience_of
+from skill_check._repository.audience import Audience, audience_of, is_in_a_site
 from skill_check._subjects.interface import NOT_A_TARGET
 from skill_check._subjects.mention import Tone
 from skill_check._subjects.resolver import Resolver
@@ -49,6 +49,10 @@ class Commands:
             or (audience is not Audience.MAINTAINERS and Tone.EXAMPLE in tone)
             or wording.is_a_menu(line.text for line in command.lines[:100])
         )
+        if audience <= Audience.USERS and citation.runner in ("npm", "pnpm", "yarn", "bun"):
+            # In a guide for users, such a script is mostly that of a template or of their own app.
+            is_on_a_site = is_in_a_site(self._repository, citation.path)
+            is_example = is_example or is_on_a_site or (is_usual and audience is Audience.UNKNOWN)
         is_doubtful = (
             is_theirs
             or sentences.names_another_repository(*place)

@@ -64,9 +64,7 @@ def _in_text(line: Line, *, has_imports: bool) -> Iterator[Mention]:
         path, column = path_in(word[2]), line.column + word.start(2)
         if word[1] and has_imports and path:
             yield Mention(Role.IMPORT, path, path, line.number, column)
-        elif (
-            not word[1] and "/" in path.rstrip("/") and (has_extension(path) or word[2][-1] == "/")
-        ):
+        elif not word[1] and "/" in path and (has_extension(path) or word[2][-1] == "/"):
             yield Mention(Role.PROSE, path, path, line.number, column)
 
 

@@ -12,10 +12,10 @@ from skill_check._subjects.mention import Mention, Role
 _BRANCH = re.compile(r"[├└┣┗╰][─━]|[|`+\\]--")
 _LINE = re.compile(
     r"(?P<drawing>(?:[\s│├└┣┗╰┃─━┬|`+\\-]|[\U0001f300-\U0001faff]\ufe0f?)*)"
-    r"(?P<name>[^\s│]*)(?P<rest>.*)"
+    r"(?P<name>#|[^\s│#]*)(?P<rest>.*)"
 )
 _NAME = re.compile(r"/?[\w.@+-]+(/[\w.@+-]+)*/?")
-_REMARK = re.compile(r"\s*$|\s\s|\s(#|//|[-\u2013\u2014\u2190\u2192(<\[])|\t")
+_REMARK = re.compile(r"#|\s*$|\s\s|\s(#|//|[-\u2013\u2014\u2190\u2192(<\[])|\t")
 
 
 class _Row(NamedTuple):

@@ -39,8 +39,8 @@ _RECORD = re.compile(
     r"|(?<![a-z]-)migrat(ion|ing))([.-][^/]*)$|\d{4}-\d\d-\d\d"
 )
 _OPENS_A_RECORD = re.compile(
-    r"(?im)^\W*(status\W+(complete|done|implemented|superseded|deprecated|draft|propos|accepted"
-    r"|approved|archived|resolved|fixed|planned|in.progress|shipped)|(date|created)\W+\d{4}-\d"
+    r"(?im)^\W*(status\W+(\w+ )?(complete|done|implemented|superseded|deprecated|draft|propos"
+    r"|accepted|approved|archived|resolved|fixed|planned|in.progress|shipped)|(date|created)\W+\d{4}-\d"
     r"|(deprecated|archived|superseded|historical|outdated)\b"
     r"|# .*\b(plan|report|summary|proposal|audit|investigation|retrospective)\W*$)"
 )
@@ -49,7 +49,7 @@ _OPENS_A_COPY = re.compile(
     r"|starter kit|bootstrapped with|this template (provides|should)"
 )
 _SITE_SETTINGS = re.compile(
-    r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py"
+    r"(docusaurus|astro)\.config\.\w+|\.vitepress|\.vuepress|(docs|mint)\.json|conf\.py|_index\.md"
     r"|(book|hugo|zensical|config)\.toml|(mkdocs|hugo|_config|_toctree)\.ya?ml"
 )
 
@@ -79,6 +79,8 @@ def audience_of(repository: Repository, path: str) -> Audience:
     # An agent's command may be about templates, and be named so, without being one.
     if _SAMPLE.search(f"{parent(plain)}/" if is_agent_file(path) else plain):
         return Audience.SAMPLE
+    if _is_of_an_old_version(repository, path):
+        return Audience.RECORD
     if _MAINTAINERS.search(path):
         return Audience.MAINTAINERS
     if is_agent_file(path) or path.upper().startswith("README"):
@@ -92,6 +94,12 @@ def audience_of(repository: Repository, path: str) -> Audience:
     if _DEVELOPERS.search(plain):
         return Audience.DEVELOPERS
     return Audience.USERS if _USERS.search(plain) else Audience.UNKNOWN
+
+
+def _is_of_an_old_version(repository: Repository, path: str) -> bool:
+    """As `docs/v2/` is, where there is a `docs/v3/`."""
+    version = re.match(r"(.*\bdocs/(?:.*/)?)v(\d{1,3})/", path)
+    return bool(version and repository.exists(f"{version[1]}v{int(version[2]) + 1}"))
 
 
 def _is_generated(repository: Repository, path: str, opening: str) -> bool:

@@ -81,6 +81,8 @@ class Resolver:
             self._found.add((document, target))
         if found.fails and not place.is_exact and self._shows_a_sample(document):
             return _unknown("the document sets up another project, and may mean that one")
+        if found.fails and not place.folders and self._is_in_another_clone(document, line):
+            return found._replace(answer=found.answer._replace(is_sure=False))
         if found.fails and self._installs(document, target):
             return _unknown("the document installs a program of that name")
         return found
@@ -95,6 +97,17 @@ class Resolver:
         if sample is None or audience_of(self._repository, document) is Audience.MAINTAINERS:
             return False
         return bool(sample.search(self._repository.read(document)))
+
+    def _is_in_another_clone(self, document: str, line: int) -> bool:
+        """An earlier block of the section entered it. Only a remote gives our own name for sure."""
+        directions = self._directions(document)
+        folder = directions.last_move(line)[1].partition("/")[0]
+        is_theirs = (
+            bool(folder)
+            and folder in directions.cloned(line)
+            and not self._repository.is_called(folder)
+        )
+        return is_theirs and "[remote " in self._repository.read_if_there(".git/config")
 
     def _installs(self, document: str, target: str) -> bool:
         pattern = self._runner.installation.replace("{name}", re.escape(target))

@@ -33,6 +33,7 @@ class Evidence(NamedTuple):
     """The history has it from one of the document's folders, and not just with the same ending."""
     was_cited: bool
     """The document named it while it existed."""
+    was_moved: bool
     is_line_unchanged: bool
     """The whole line was there then, so it does not speak of the removal."""
     recased: str
@@ -56,6 +57,8 @@ class Evidence(NamedTuple):
     """
     audience: Audience
     is_for_an_agent: bool
+    is_a_first_read: bool
+    """The document is a README or an agent's manual, which seldom tells of the past."""
     is_in_a_readme: bool
     """The document is the README of an npm package that does not say which folder it is in."""
     is_in_a_site: bool
@@ -155,6 +158,7 @@ class Witness:
             removed=removed,
             is_exact=is_exact,
             was_cited=bool(removed) and self._was_cited(mention, removed),
+            was_moved=is_exact and bool(self._moves.fate(removed).moved_to),
             is_line_unchanged=bool(removed) and self._is_line_unchanged(mention, removed),
             recased=self._recased(place),
             twins=self._twins(place),
@@ -168,6 +172,7 @@ class Witness:
             if mention.role is Role.LINK
             else self._is_about_elsewhere,
             audience=self._audience,
+            is_a_first_read=is_agent_file(self._document) or "readme" in self._document.lower(),
             is_for_an_agent=is_agent_file(self._document),
             is_in_a_readme=self._is_a_packages_readme,
             is_in_a_site=self._is_in_a_site,

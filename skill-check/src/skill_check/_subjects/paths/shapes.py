@@ -4,6 +4,7 @@ import re
 
 _PLACEHOLDER = re.compile(
     r"(?i:(^|/)path(/|$)|path[_-]to|(^|/)(test_)?(foo|bar|baz|something)\d?([._/]|$)"
+    r"|(kebab|snake|camel|pascal).?case"
     r"|(\b|_)(xxx+|xyz|yyy+\w*|nn+|x\.y)\b)|Name(Here)?\b|\[|\bv?[XN]\b"
 )
 _MADE_UP = re.compile(
@@ -45,3 +46,13 @@ def is_bare(path: str) -> bool:
 def is_a_tools(path: str) -> bool:
     """A tool's folder, such as `.claude`, is often empty, or is meant in the reader's project."""
     return bool(re.match(r"(\./)?(\.\w|vendor/)", path))
+
+
+def is_a_setting_or_an_asset(path: str) -> bool:
+    """A manual often names such a file for its reader to make, where one was once committed."""
+    return bool(re.search(r"(^|/)[._][^/]*$|\.(toml|json|ya?ml|ini|cfg|svg|png|jpe?g|gif)$", path))
+
+
+def is_a_compound(name: str) -> bool:
+    """It is a source file whose name has several words, as few examples do: `rate_limit.py`."""
+    return bool(re.fullmatch(r"[\w.]*[a-z]([-_][a-z]|[A-Z])[\w.-]*\.(py|[jt]sx?|go|rs|rb)", name))

@@ -79,14 +79,16 @@ def _once_there(mention: Mention, e: Evidence) -> Weight:
     if e.was_cited:
         doubts = Tone.OPTIONAL if is_run or is_settled else Tone.OPTIONAL | Tone.EXAMPLE
         is_read = mention.role is not Role.ARGUMENT or e.is_for_developers
-        may_be_empty = is_a_tools and "." not in e.absent_part
+        may_be_empty = is_a_tools and not posixpath.splitext(e.place)[1]
+        # A site for users names their files, and what they import.
+        may_be_theirs = not e.is_for_developers and (is_a_tools or (e.is_in_a_site and not is_run))
         return _either(
-            strong=is_plain and is_read and not (e.tone & doubts or may_be_empty),
+            strong=is_plain and is_read and not (e.tone & doubts or may_be_empty or may_be_theirs),
             weak=not e.is_made or e.is_for_developers,
         )
     # It was written after the removal, so it may be deliberate.
     is_ours = e.is_for_developers and not e.is_about_elsewhere
-    is_clear = not e.tone and (e.is_for_maintainers or not is_a_tools)
+    is_clear = not e.tone and (e.is_for_maintainers or (e.is_a_first_read and not is_a_tools))
     return _either(
         strong=is_plain and ((is_run and (is_ours or e.depth)) or (is_ours and is_clear)),
         weak=is_plain or e.is_for_maintainers,
@@ -103,6 +105,7 @@ def _bare_name_once_there(mention: Mention, e: Evidence, *, is_plain: bool) -> W
         return _either(weak=was_ours or (e.is_exact and is_listed))
     is_ours = is_run or e.is_for_developers
     is_known = was_this or (e.is_exact and is_run and e.is_for_developers)
+    is_known = is_known and (e.was_moved or is_run or not shapes.is_a_setting_or_an_asset(e.place))
     return _either(
         strong=is_plain and is_ours and is_known and not e.tone & (Tone.EXAMPLE | Tone.OPTIONAL),
         weak=is_plain and (is_ours or was_this),
@@ -141,10 +144,11 @@ def _run_and_never_there(mention: Mention, e: Evidence, *, is_clear: bool) -> We
     if mention.role is Role.MODULE:
         return _either(strong=is_clear and is_ours, weak=e.depth and not e.tone)
     is_a_filter = mention.role is Role.TEST and not e.depth  # Or an example of how to run one.
+    is_a_files_name = is_a_filter and e.is_for_maintainers and shapes.is_a_compound(e.absent_part)
     is_own = e.is_for_maintainers and not (is_a_filter or shapes.is_in_any_project(e.absent_part))
     return _either(
         strong=is_clear and (is_ours or is_own),
-        weak=(is_clear and e.depth) or (is_ours and not e.tone),
+        weak=(is_clear and (e.depth or is_a_files_name)) or (is_ours and not e.tone),
     )
 
 
@@ -157,6 +161,7 @@ def _named_and_never_there(mention: Mention, e: Evidence) -> Weight:
     if shapes.is_bare(path):
         is_listed = mention.group > 0 and e.is_among_real_ones
         is_hinted = is_listed or e.recased or (is_read and e.is_for_maintainers and "." in path)
+        is_hinted = is_hinted or (e.is_for_maintainers and shapes.is_a_compound(path))
         is_particular = not shapes.is_in_any_project(e.absent_part)
         return _either(weak=is_hinted and is_particular and e.is_for_developers)
     is_an_import = re.match(r"\..*/.*\.js$", path)  # TypeScript imports `./a.ts` as `./a.js`.
@@ -211,6 +216,10 @@ def _link(mention: Mention, e: Evidence) -> Weight:
         return _either(weak=e.was_cited)  # It may be a package, as in `@scope/name`.
     doubts = Tone.EXAMPLE | Tone.FOREIGN | (Tone.OPTIONAL if is_an_import else Tone.PLAIN)
     is_example = is_example or (e.is_for_an_agent and bool(e.tone & doubts))
-    is_path = is_file or path.endswith("/") or (path.isupper() and e.namesakes)
+    is_a_folder = path.endswith("/") and e.is_for_developers  # In a guide it is often a route.
+    is_path = is_file or is_a_folder or (path.isupper() and e.namesakes)
     is_path = is_path or ("/" in path and e.is_for_developers and ".htm" not in path)
-    return _either(strong=e.removed or (is_path and not is_example), weak=is_path or path.isupper())
+    return _either(
+        strong=e.removed or (is_path and not is_example),
+        weak=is_path or path.isupper() or path.endswith("/"),
+    )
