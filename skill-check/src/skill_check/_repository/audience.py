@@ -28,7 +28,7 @@ _SAMPLE = re.compile(
     r"(^|/)-*(test-?data|fixtures?|templates?|golden|snapshots?|scaffold\w*|versioned-docs"
     r"|archived?|i18n|l10n|locales|translations)-*/(?!readme\.md$)"
     r"|(^|/)-*tests?-*/(test-[^/]*|[^/]+/[^/]+)/(?!readme)|(^|/)llms[^/]*$"
-    r"|[a-z]-example[.-][^/]*$|[.-](old|backup|bak|orig)\.\w+$"
+    r"|[a-z]-example[.-][^/]*$|([.-](old|backup|bak|orig)|\.(src|in|tmpl))\.\w+$"
     r"|(?<!request)(?<!issue)-template\.\w+$"
 )
 _RECORD = re.compile(

@@ -28,7 +28,7 @@ from skill_check._subjects.interface import (
 )
 
 _BEST_FIRST = (Verdict.EXISTS, Verdict.UNKNOWN, Verdict.EMPTY, Verdict.MISSING)
-_THROWAWAY = re.compile(r"(?i)(^|/)_*(test-?data|fixtures?|templates?|scaffold\w*)_*/")
+_THROWAWAY = re.compile(r"(?i)(^|/)_*(test-?data|fixtures?|templates?|scaffold\w*|sample-\w+)_*/")
 _SPEAKS_FOR_THE_ROOT = re.compile(r"[^/]+|\.(?!github/workflows/|.*/SKILL\.md$).*")
 _PACKAGE_NAME = re.compile(r'(?m)(?:"name": *|^name *= *)"([^"]+)"')
 
