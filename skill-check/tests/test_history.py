@@ -203,6 +203,12 @@ def test_nothing_that_the_repository_configures_is_run(moved, tmp_path, monkeypa
 
 def test_no_temporary_folder_is_left(moved, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
+    (scratch / "skill-check-0123456789").mkdir()  # As a run that was killed leaves it.
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     assert "was moved to" in reasons(moved)[0]
     assert not list(scratch.iterdir())
+
+
+def test_without_a_temporary_folder_a_note_says_so(moved, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert ["needs a temporary folder" in note for note in moved.check().notes] == [True]

@@ -69,17 +69,25 @@ class Check:
         """Every span, and every make target, in a manual."""
 
     def run(self, *, with_baseline: bool = True, as_if_mended: bool = False) -> Report:
-        self._is_as_if_mended = as_if_mended
+        """`as_if_mended` leaves out what `edits` would mend."""
         with closing(self.repository.history):
-            return self._run(with_baseline)
+            return self._run(with_baseline, as_if_mended)
 
-    def _run(self, with_baseline: bool) -> Report:
+    def _run(self, with_baseline: bool, as_if_mended: bool) -> Report:
         judged: list[Judged] = []
         problems: list[Problem] = []
         documents = self._documents()
         for path, names in documents.items():
             try:
-                judged += self._read(path, names, problems)
+                for finding, edits in self._read(path, names):
+                    if edits:
+                        self.edits.setdefault(path, []).extend(edits)
+                    if edits and as_if_mended:
+                        continue
+                    if isinstance(finding, Judged):
+                        judged.append(finding)
+                    else:
+                        problems.append(finding)
             except UnreadableError as error:
                 problems.append(error.problem)
         if self._undocumented:
@@ -158,7 +166,9 @@ class Check:
             raise CheckError("none of those files is a document that the settings let through")
         return {names[0]: names for names in found}
 
-    def _read(self, path: str, names: list[str], problems: list[Problem]) -> list[Judged]:
+    def _read(
+        self, path: str, names: list[str]
+    ) -> Iterator[tuple[Judged | Problem, Sequence[Edit]]]:
         text = self.repository.read(path)
         page = read_page(path, text)
         if self._undocumented and not selection.is_workflow(path):
@@ -166,22 +176,16 @@ class Check:
             self._cited.update(re.findall(r"[\w./-]+", code))
         is_skill = skills.is_a_skill(path)
         kinds = [*self._kinds, *([Kind.LINK] if is_skill else [])]
-        found = []
         for judged in self._judge.citations(names, text, page, kinds):
             citation = judged.citation
             if self._is_ignored(citation.runner, citation.target):
                 continue
             if is_skill and judged.is_broken_link and (problem := skills.link_problem(citation)):
-                problems += [] if self._is_as_if_mended and judged.edits else [problem]
+                yield problem, judged.edits
             elif citation.kind in self._kinds:
-                found += [] if self._is_as_if_mended and judged.edits else [judged]
-            else:
-                continue
-            if judged.edits:
-                self.edits.setdefault(path, []).extend(judged.edits)
+                yield judged, judged.edits
         if is_skill:
-            problems += skills.frontmatter_problems(path, text)
-        return found
+            yield from ((problem, ()) for problem in skills.frontmatter_problems(path, text))
 
     def _is_ignored(self, runner: str, target: str) -> bool:
         spellings = (target, f"{runner} {target}")

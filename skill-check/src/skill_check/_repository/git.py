@@ -6,11 +6,12 @@ repository of ours, which borrows only the objects and the index. The one comman
 real config is `rev-parse`, which finds those files and reads neither.
 """
 
+import contextlib
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
+from skill_check._common import folders
 from skill_check._findings import CheckError
 
 _BORROWED = ("objects", "index", "shallow")
@@ -23,13 +24,13 @@ class GitError(CheckError):
 
 class Git:
     def __init__(self, root: Path) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="skill-check-")
-        self._ours = Path(self._folder.name).absolute()
         try:
-            self._borrow(root / ".git", self._ours)
-        except BaseException:
-            self.close()
-            raise
+            with contextlib.ExitStack() as stack:
+                self._ours = stack.enter_context(folders.temporary("skill-check-")).absolute()
+                self._borrow(root / ".git", self._ours)
+                self.close = stack.pop_all().close
+        except OSError as error:
+            raise GitError(f"git needs a temporary folder: {error.strerror}") from None
 
     def _borrow(self, theirs: Path, ours: Path) -> None:
         places = [word for name in _BORROWED for word in ("--git-path", name)]
@@ -69,6 +70,3 @@ class Git:
         if done.returncode:
             raise GitError(f"git said: {os.fsdecode(done.stderr).strip()}")
         return os.fsdecode(done.stdout)
-
-    def close(self) -> None:
-        self._folder.cleanup()
