@@ -147,7 +147,7 @@ def run_tests(session: nox.Session, package: Package, *without: str) -> None:
     apart = [f"--ignore={tests / folder}" for folder in (*APART, *without)]
     if package.name == "skill-check" and shutil.which("npm"):
         # SARIF's authors publish its schema on npm, and not on PyPI.
-        folder = Path(session.create_tmp()).absolute()
+        folder = Path(session.bin).parent.absolute()
         session.run("npm", "pack", "--silent", "--pack-destination", folder, SARIF, external=True)
         session.env["SARIF_PACKAGE"] = str(next(folder.glob("*sarif*.tgz")))
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
