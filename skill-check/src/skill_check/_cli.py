@@ -11,7 +11,7 @@ from skill_check._baseline import MENDED
 from skill_check._check import Check
 from skill_check._common import console
 from skill_check._common.arguments import epilog, tool_parser
-from skill_check._findings import CheckError, Kind
+from skill_check._findings import CheckError, Kind, Report
 
 _TOOL = "skill-check"
 _CAN_BE_MENDED = "`skill-check --fix` can mend paths that have moved, and `--diff` shows how."
@@ -82,7 +82,10 @@ def _new_check(options: argparse.Namespace) -> Check:
 
 
 def _check(check: Check, options: argparse.Namespace) -> int:
-    report = check.run(with_baseline=not options.no_baseline)
+    return _show(check, check.run(with_baseline=not options.no_baseline), options)
+
+
+def _show(check: Check, report: Report, options: argparse.Namespace) -> int:
     if options.format == "text":
         if any(finding.path in check.edits for finding in report.findings):
             report = report._replace(notes=(*report.notes, _CAN_BE_MENDED))
@@ -109,11 +112,11 @@ def _mend(check: Check, options: argparse.Namespace) -> int:
     if options.diff:
         sys.stdout.buffer.writelines(_fix.as_diff(check.repository, contents))
         _say(f"--fix would change {_report.count(len(contents), 'file')}")
-        return _new_check(options).run().exit_status
+        return (_new_check(options).run() if contents else report).exit_status
     for (path, content), deed in zip(contents.items(), deeds, strict=True):
         check.repository.write(path, content)
         print(_report.printable(deed), file=sys.stdout if options.format == "text" else sys.stderr)
-    return _check(_new_check(options), options)
+    return _check(_new_check(options), options) if contents else _show(check, report, options)
 
 
 def _say(text: str) -> None:

@@ -7,18 +7,14 @@ from typing import Any
 import yaml
 
 from skill_check._documents.snippets import Line, Page, Snippet, lines_of
-from skill_check._repository import UnreadableError
+from skill_check._repository.yaml_nodes import compose
 
 _EXPRESSION = re.compile(r"\$\{\{.*?\}\}")
 _ELSEWHERE = "a checkout of another repository"
 
 
 def read(path: str, text: str) -> Page:
-    try:
-        root = yaml.compose(text, yaml.CBaseLoader)
-    except yaml.YAMLError as error:
-        mark, what = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        raise UnreadableError(path, f"is not YAML: {what}", mark.line + 1 if mark else 1) from None
+    root = compose(path, text)
     # An expression has spaces, and must stay one word of the same length.
     lines = lines_of(_EXPRESSION.sub(lambda match: "$" * len(match[0]), text))
     jobs = _mapping(_get(root, "jobs")).values()

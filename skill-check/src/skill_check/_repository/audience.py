@@ -109,6 +109,7 @@ def _is_generated(repository: Repository, path: str, opening: str) -> bool:
     return has_a_mark or bool(_OPENS_A_COPY.search(opening))
 
 
+@functools.lru_cache(1)
 def is_in_a_site(repository: Repository, path: str) -> bool:
     """A generator makes a web page of it, so its links may lead to routes and not to files."""
     folders = list(ancestors(parent(path)))[:-1]

@@ -5,7 +5,6 @@ a target is missing only if none has it and none is in doubt. A task file anywhe
 as far as the document points to its folder.
 """
 
-import contextlib
 import functools
 import posixpath
 import re
@@ -214,9 +213,8 @@ class Resolver:
     def _package_names(self, folder: str) -> list[str]:
         """Give the name of a folder's package, unless it is also the repository's name."""
         for manifest in ("package.json", "pyproject.toml", "Cargo.toml"):
-            with contextlib.suppress(UnreadableError):
-                if name := _PACKAGE_NAME.search(self._repository.read(join(folder, manifest))):
-                    return [] if self._repository.is_called(name[1]) else [name[1]]
+            if name := _PACKAGE_NAME.search(self._repository.read_if_there(join(folder, manifest))):
+                return [] if self._repository.is_called(name[1]) else [name[1]]
         return []
 
     def _no_task_file(self, folder: str, call: Invocation, *, is_missing: bool) -> Resolution:

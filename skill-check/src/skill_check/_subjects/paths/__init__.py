@@ -27,7 +27,6 @@ class Paths:
         self._repository = repository
         self._moves = Moves(repository.history)
         self._anchors = functools.cache(lambda file: Anchors(file, anchors_in))
-        self._is_in_a_site = functools.cache(functools.partial(is_in_a_site, repository))
 
     def judge(
         self, names: Sequence[str], mentions: Sequence[Mention], tone_of: ToneOf
@@ -64,7 +63,7 @@ class Paths:
         file = places[0]
         answer = None
         if mention.part.startswith("#"):
-            in_a_site = self._is_in_a_site(document)
+            in_a_site = is_in_a_site(self._repository, document)
             answer = self._anchors(file).judge(mention.part[1:], in_a_site=in_a_site)
         elif mention.part:
             from skill_check._subjects.paths import test_ids  # Few manuals name a test.

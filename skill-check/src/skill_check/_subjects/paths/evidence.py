@@ -175,7 +175,7 @@ class Witness:
             is_a_first_read=is_agent_file(self._document) or "readme" in self._document.lower(),
             is_for_an_agent=is_agent_file(self._document),
             is_in_a_readme=self._is_a_packages_readme,
-            is_in_a_site=self._is_in_a_site,
+            is_in_a_site=is_in_a_site(repository, self._document),
             tone=tone,
             is_made=any(Tone.MADE in self._tone_of(other) for other in others)
             or posixpath.basename(place) in self._written,
@@ -186,10 +186,6 @@ class Witness:
         manifest = self._repository.read_if_there(join(parent(self._document), "package.json"))
         is_from_the_root = '"repository"' in manifest and '"directory"' not in manifest
         return is_from_the_root and "readme" in posixpath.basename(self._document).lower()
-
-    @functools.cached_property
-    def _is_in_a_site(self) -> bool:
-        return is_in_a_site(self._repository, self._document)
 
     def _is_only_shortened(self, mention: Mention, found: Found) -> bool:
         """A reader finds a shortened path, but a command works only if they know the folder."""

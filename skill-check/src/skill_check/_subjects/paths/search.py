@@ -54,7 +54,8 @@ class Search:
             return Found(True, ["."])  # It is the `cd` into a new clone.
         starts = self._starts(mention)
         path = posixpath.normpath(mention.path.lstrip("/") or ".")
-        if mention.role is Role.LINK and path.endswith(".html") and self._is_in_a_site:
+        is_a_web_page = mention.role is Role.LINK and path.endswith(".html")
+        if is_a_web_page and is_in_a_site(self._repository, self._document):
             path = join(re.sub(r"(^|/)index$", "", path.removesuffix(".html")) or ".")
         pairs = [(start, join(start, path)) for start in starts]
         pairs = [pair for pair in pairs if not f"{pair[1]}/".startswith("../")]
@@ -122,14 +123,12 @@ class Search:
         return list(dict.fromkeys(starts))
 
     @functools.cached_property
-    def _is_in_a_site(self) -> bool:
-        return is_in_a_site(self._repository, self._document)
-
-    @functools.cached_property
     def _link_starts(self) -> list[str]:
         """A site shows the default language's page where a translation lacks one."""
+        if not is_in_a_site(self._repository, self._document):
+            return self._homes
         defaults = (_LANGUAGE.sub(name, home, 1) for home in self._homes for name in ("", "/en"))
-        return list(dict.fromkeys([*self._homes, *(defaults if self._is_in_a_site else ())]))
+        return list(dict.fromkeys([*self._homes, *defaults]))
 
     def _root_of(self, entries: list[Mention]) -> list[str]:
         """Take the folder under which the most entries of a tree exist, or once did."""

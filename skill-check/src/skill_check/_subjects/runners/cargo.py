@@ -4,13 +4,12 @@
 reader has installed. So a name is surely missing only if it looks like one of the project's own.
 """
 
-import contextlib
 import functools
 import re
 from collections.abc import Hashable
 
 from skill_check._findings import Verdict
-from skill_check._repository import Repository, UnreadableError, ancestors, join
+from skill_check._repository import Repository, ancestors, join
 from skill_check._subjects.interface import (
     NOT_A_TARGET,
     Answer,
@@ -99,8 +98,7 @@ class _Aliases:
         """The names of the repository's crates and of their programs."""
         found: set[str] = set()
         for path in self._repository.files(_MANIFEST):
-            with contextlib.suppress(UnreadableError):
-                found.update(re.findall(r'(?m)^name *= *"(.+)"', self._repository.read(path)))
+            found.update(re.findall(r'(?m)^name *= *"(.+)"', self._repository.read_if_there(path)))
         return found
 
 

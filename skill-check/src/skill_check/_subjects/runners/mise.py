@@ -3,7 +3,6 @@
 mise joins the configuration of the current folder with that of every folder above it.
 """
 
-import contextlib
 import glob
 import itertools
 import posixpath
@@ -12,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from skill_check._findings import Verdict
-from skill_check._repository import Repository, UnreadableError, ancestors, join
+from skill_check._repository import Repository, ancestors, join
 from skill_check._subjects.interface import (
     Answer,
     Definition,
@@ -116,9 +115,9 @@ class _Tasks:
     def _script_names(self, path: str, name: str) -> Iterator[str]:
         yield posixpath.splitext(name)[0].removesuffix(":_default")
         yield name.removesuffix(":_default")
-        with contextlib.suppress(UnreadableError):  # A task may be a compiled program.
-            for listed in _ALIASES.findall(self._repository.read(path)):
-                yield from re.findall(r"""["']([^"']+)["']""", listed)
+        # A task may be a compiled program, which has no text.
+        for listed in _ALIASES.findall(self._repository.read_if_there(path)):
+            yield from re.findall(r"""["']([^"']+)["']""", listed)
 
     def definitions(self) -> list[Definition]:
         return list(self._tasks.values())

@@ -98,7 +98,10 @@ class _Taskfile:
             raise UnreadableError(path, f"is included deeper than the limit of {_DEEPEST}")
         if path in self._done:
             return self._done[path]
-        root = _mapping(path, _compose(path, self._repository.read(path)), "its top level")
+        # Most documents that say "task" have no Taskfile, and need not wait for PyYAML.
+        from skill_check._repository.yaml_nodes import compose
+
+        root = _mapping(path, compose(path, self._repository.read(path)), "its top level")
         found = self._done[path] = _Names({}, {})
         for name, (line, node) in _mapping(path, _value(root, "tasks"), "tasks").items():
             settings = _mapping(path, node)
@@ -171,17 +174,6 @@ def _spellings(name: str, prefixes: list[str]) -> Iterator[str]:
 
 _Mapping = dict[str, tuple[int, "Node"]]
 """The line and the value of each key."""
-
-
-def _compose(path: str, text: str) -> "Node | None":
-    import yaml  # It is slow to import, and most documents that say "task" have no Taskfile.
-
-    try:
-        node: Node | None = yaml.compose(text, yaml.CBaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark, what = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        raise UnreadableError(path, f"is not YAML: {what}", mark.line + 1 if mark else 1) from None
-    return node
 
 
 def _mapping(path: str, node: "Node | None", required: str = "") -> _Mapping:
