@@ -94,3 +94,9 @@ def test_a_skills_links_must_lead_to_files(repo):
 def test_a_skill_among_fixtures_may_be_wrong_on_purpose(repo):
     files = {"evals/fixtures/bad/SKILL.md": "", "skills/tests/SKILL.md": ""}
     assert [problem.path for problem in repo.check(files).problems] == ["skills/tests/SKILL.md"]
+
+
+@pytest.mark.parametrize("folder", ["my-project", "demo", "tests", "evals"])
+def test_a_skill_is_checked_in_a_folder_that_may_hold_real_ones(repo, folder):
+    path = f"{folder}/.claude/skills/deploy/SKILL.md"
+    assert [problem.path for problem in repo.check({path: ""}).problems] == [path]

@@ -13,12 +13,12 @@ _LONGEST_FRONTMATTER = 20_000
 _LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
 _NOT_A_FILE = re.compile(r"^/|^[^./]*$")
 """A site's route, or a bare word such as the `url` of an example."""
-_INPUT = re.compile(r"(^|/)_*(tests?|test-?data|fixtures?|evals|demos?|[\w-]+[-_]project)_*/")
+_INPUT = re.compile(r"(^|/)_*(test-?data|fixtures?)_*/")
 CODES = ("skill-frontmatter", "skill-link")
 
 
 def is_a_skill(path: str) -> bool:
-    """One among tests, fixtures or demos is some program's input, and may be wrong on purpose."""
+    """One among fixtures or test data is a test's input, and may be wrong on purpose."""
     return posixpath.basename(path) == "SKILL.md" and not _INPUT.search(parent(parent(path)) + "/")
 
 
