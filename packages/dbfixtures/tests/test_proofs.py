@@ -43,7 +43,7 @@ def test_a_clone_its_url_and_a_sqlalchemy_url_are_all_accepted(db):
     assert digest(db) == digest(db.url) == digest(db.sqlalchemy_url("psycopg2"))
 
 
-@pytest.mark.parametrize("url", ["mysql://localhost/x", "sqlite://", "sqlite:///:memory:"])
+@pytest.mark.parametrize("url", ["oracle://localhost/x", "sqlite://", "sqlite:///:memory:"])
 def test_a_url_that_cannot_be_looked_at_is_refused(url):
     with pytest.raises(DatabaseError, match=r"only SQLite|names no file"):
         digest(url)

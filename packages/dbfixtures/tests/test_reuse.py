@@ -13,8 +13,8 @@ import pytest
 
 import dbfixtures
 from dbfixtures._common import system
+from dbfixtures._engines import mirror
 from dbfixtures._engines.postgres.channel import Channel
-from dbfixtures._engines.postgres.private import mirror
 from dbfixtures._engines.postgres.private.suspects import Suspects
 from dbfixtures._engines.postgres.shared import clones
 

@@ -10,6 +10,7 @@ __all__ = [
     "FixtureFileError",
     "Golden",
     "GoldenError",
+    "MysqlDatabase",
     "PostgresDatabase",
     "SqliteDatabase",
     "checkpoint",
@@ -21,6 +22,7 @@ __all__ = [
     "forbid_call",
     "hermetic_env",
     "load_fixture",
+    "mysql_golden",
     "no_leaks",
     "postgres_golden",
     "require_import",
@@ -34,11 +36,16 @@ __all__ = [
 
 if TYPE_CHECKING:
     from dbfixtures._app.declare import for_app
-    from dbfixtures._engines.database import Database, PostgresDatabase, SqliteDatabase
+    from dbfixtures._engines.database import (
+        Database,
+        MysqlDatabase,
+        PostgresDatabase,
+        SqliteDatabase,
+    )
     from dbfixtures._engines.sqlite.files import checkpoint, copy_database, file_digest
     from dbfixtures._errors import DatabaseError, DbfixturesError, FixtureFileError, GoldenError
     from dbfixtures._fixture_files.load import fixture_cases, load_fixture
-    from dbfixtures._goldens.declare import postgres_golden, sqlite_golden
+    from dbfixtures._goldens.declare import mysql_golden, postgres_golden, sqlite_golden
     from dbfixtures._goldens.golden import Golden
     from dbfixtures._goldens.store import AcceptanceStore
     from dbfixtures._guards.checks import forbid_call, require_import

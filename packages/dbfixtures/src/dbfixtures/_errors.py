@@ -15,3 +15,12 @@ class DatabaseError(DbfixturesError, RuntimeError):
 
 class FixtureFileError(DbfixturesError, ValueError):
     """A fixture file is missing, is not YAML, or does not fit the type asked for."""
+
+
+def never_connected(golden: str) -> GoldenError:
+    return GoldenError(
+        f"the builder of {golden!r} never connected to the database at the URL that it "
+        "was given. That usually means that the migrations went to another database, such as "
+        "the one in the application's settings or in alembic.ini. Pass the URL on to them. "
+        "If the builder is meant to add nothing, have it connect once."
+    )

@@ -16,10 +16,10 @@ from dbfixtures._app.migration import Migration, project_folder
 from dbfixtures._app.steps import Migrate, steps_of
 from dbfixtures._app.variables import Variables
 from dbfixtures._engines import storage
-from dbfixtures._engines.database import Database, PostgresDatabase
+from dbfixtures._engines.database import Database, ServerDatabase
 from dbfixtures._engines.target import sqlite_path
 from dbfixtures._errors import DbfixturesError, GoldenError
-from dbfixtures._goldens.declare import PostgresOptions
+from dbfixtures._goldens.declare import ServerOptions
 from dbfixtures._goldens.golden import Golden
 from dbfixtures._goldens.recipe import StrPath, listed
 from dbfixtures._goldens.usage import displaced
@@ -35,7 +35,7 @@ _calls: dict[tuple[object, str], tuple[tuple[Path, int], Any]] = {}
 
 
 def for_app(
-    engine: Literal["postgres", "postgresql", "sqlite"] | Golden[Any],
+    engine: Literal["postgres", "postgresql", "mysql", "sqlite"] | Golden[Any],
     /,
     *,
     env: str | Mapping[str, str],
@@ -44,7 +44,7 @@ def for_app(
     cwd: StrPath | None = None,
     allow: StrPath | Iterable[StrPath] = (),
     on_disconnect: Callable[[], object] | None = None,
-    **options: Unpack[PostgresOptions],
+    **options: Unpack[ServerOptions],
 ) -> Any:
     """Give an app a database that every test finds as its migrations left it.
 
@@ -61,7 +61,7 @@ def for_app(
     - ``allow``: the names or paths of other databases that the tests may use. The rest are refused.
     - ``on_disconnect``: called, sync or async, when a pool needs new connections after a reset.
 
-    The other options are those of `sqlite_golden` and `postgres_golden`.
+    The other options are those of `sqlite_golden`, `postgres_golden` and `mysql_golden`.
     """
     caller = sys._getframe(1)
     conftest = Path(caller.f_globals.get("__file__") or caller.f_code.co_filename).absolute()
@@ -116,7 +116,7 @@ def for_app(
             database = held.enter_context(goldens.lent(golden, migration))
         except DbfixturesError as error:
             raise error.with_traceback(None) from error.__cause__  # The message says it all.
-        address = database.url if isinstance(database, PostgresDatabase) else sqlite_path(database)
+        address = database.url if isinstance(database, ServerDatabase) else sqlite_path(database)
         fence.admit(address)
         harness.current().share(database)
         exported.enter_context(displaced.setting(variables.pointing_at(address)))
@@ -132,7 +132,7 @@ def for_app(
 
 
 def _check_options(options: Mapping[str, object]) -> None:
-    shared = list(PostgresOptions.__annotations__)
+    shared = list(ServerOptions.__annotations__)
     if unknown := options.keys() - shared:
         known = ", ".join([*list(inspect.signature(for_app).parameters)[1:-1], *shared])
         raise TypeError(f"for_app has no option {min(unknown)!r}; there are: {known}")
@@ -150,7 +150,7 @@ def _check_variables(
 
     Later, a fixture may set what it likes, except the developer's own value from a file.
     """
-    key = database.name if isinstance(database, PostgresDatabase) else str(sqlite_path(database))
+    key = database.name if isinstance(database, ServerDatabase) else str(sqlite_path(database))
     for name in variables.identifying:
         if key in os.environ.get(name, ""):
             continue

@@ -9,25 +9,26 @@ from typing import Any
 from dbfixtures._app.migration import Migration
 from dbfixtures._app.readers import refusing_reads
 from dbfixtures._engines.database import Database
+from dbfixtures._engines.table import kind
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.declaration import Declaration
-from dbfixtures._goldens.declare import postgres_golden, sqlite_golden
+from dbfixtures._goldens.declare import DECORATORS
 from dbfixtures._goldens.golden import Golden, declaration_of
 from dbfixtures._goldens.recipe import Recipe, StrPath, listed
 from dbfixtures._run import runs
 
 __tracebackhide__ = True
 
-_ENGINES = {"postgres": "postgres", "postgresql": "postgres", "sqlite": "sqlite"}
-_DECORATORS: dict[str, Any] = {"postgres": postgres_golden, "sqlite": sqlite_golden}
-
 
 def kind_of(engine: object) -> str:
     if isinstance(engine, Golden):
         return declaration_of(engine).engine
-    if isinstance(engine, str) and engine in _ENGINES:
-        return _ENGINES[engine]
-    raise ValueError(f'for_app takes "postgres", "sqlite" or a Golden, not {engine!r}')
+    if isinstance(engine, str) and engine in (*DECORATORS, "postgresql"):
+        return kind(engine).name
+    raise ValueError(
+        f'for_app takes "postgres", "mysql", "sqlite" or a Golden, not {engine!r}'
+        + '. For MariaDB, pass "mysql".' * (engine == "mariadb")
+    )
 
 
 def declare(
@@ -45,7 +46,7 @@ def declare(
             raise TypeError("for_app starts from the Golden that it is given, so leave out extends")
         options = options | {"extends": engine}
     # The decorator checks the options. Its recipe will not do, since that starts from this file.
-    declared = declaration_of(_DECORATORS[kind_of(engine)](migration, **options))
+    declared = declaration_of(DECORATORS[kind_of(engine)](migration, **options))
     migration.starts_empty = declared.parent is None
     traits = {"env": variables.templates, "migrate": steps, "cwd": cwd}
     recipe = Recipe(

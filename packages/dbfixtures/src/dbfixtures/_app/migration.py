@@ -13,10 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from dbfixtures._app import commits
 from dbfixtures._app.fence.owner import Fence
 from dbfixtures._app.steps import Step, split_settings
 from dbfixtures._app.variables import Variables
+from dbfixtures._engines.table import driver_at
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.declaration import call_with
 from dbfixtures._goldens.usage import delegation, displaced
@@ -34,6 +34,10 @@ _AT_THE_ROOT = (
 _ADVICE = {
     "No module named 'psycopg2'": (
         "SQLAlchemy takes a URL without a driver to mean psycopg2. For psycopg 3, pass "
+        'env={"NAME": "{sqlalchemy_url}"}.'
+    ),
+    "No module named 'MySQLdb'": (
+        "SQLAlchemy takes a URL without a driver to mean mysqlclient. For PyMySQL, pass "
         'env={"NAME": "{sqlalchemy_url}"}.'
     ),
     "requires an async driver": 'Name the driver, as in env={"NAME": "{sqlalchemy_url:asyncpg}"}.',
@@ -69,11 +73,13 @@ class Migration:
         return "<Migration>"  # The golden's key holds this, so it must be the same in every run.
 
     def __call__(self, draft: Path | str) -> None:
+        drafts = driver_at(draft).drafts()
         if not self.steps:
-            _visit(draft)
+            drafts.visit(draft)
             return
         self._fence.admit(draft)
-        has_committed = commits.from_now_on(draft)
+        # An engine lets a builder add nothing, but such a migration has most likely gone elsewhere.
+        has_committed = drafts.commits_from_now_on(draft)
         programs = dict.fromkeys([str(Path(sys.executable).parent), sysconfig.get_path("scripts")])
         path = os.pathsep.join([*programs, os.environ.get("PATH", os.defpath)])
         delegation.works_in(self._folder)
@@ -84,7 +90,7 @@ class Migration:
                 else:
                     self._run(step)
         self.has_run = True
-        # A golden may be up to date. Only PostgreSQL's engine sees whether migrate has looked.
+        # A golden may be up to date. Only a server sees whether migrate has looked.
         may_be_astray = isinstance(draft, Path) and not self._is_fenced
         if (self.starts_empty or may_be_astray) and not has_committed():
             raise GoldenError(
@@ -151,8 +157,11 @@ class Migration:
         status = 1
         try:
             os.chdir(self._folder)
-            with commits.required(draft):
+            # The engine cannot see the connections of a fork that has ended.
+            with driver_at(draft).drafts().unfinished(draft) as unfinished:
                 _call(function, draft)
+            if unfinished:
+                raise GoldenError("it has not committed what it wrote. Commit before it returns.")
             delegation.report_trace()
             status = 0
         except BaseException as error:
@@ -192,13 +201,3 @@ def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
-
-
-def _visit(draft: Path | str) -> None:
-    """A golden whose builder never opened it is refused, but this one is meant to be empty."""
-    if isinstance(draft, Path):
-        draft.touch()
-    else:
-        from dbfixtures._engines.postgres.address import Address
-
-        Address.parse(draft).connect().close()

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from dbfixtures._goldens.usage import displaced
 
-_URL = re.compile(r"(?P<engine>sqlite|postgres)[\w+]*://[^/]*/(?P<database>[^?]+)")
+_URL = re.compile(r"(?P<engine>sqlite|postgres|mysql|mariadb)[\w+]*://[^/]*/(?P<database>[^?]+)")
 _ENV_FILES = (".env", ".env.*", "*.env", ".flaskenv")
 
 

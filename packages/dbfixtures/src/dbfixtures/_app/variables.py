@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from dbfixtures._engines.database import SqliteDatabase
+from dbfixtures._engines.table import place_of
 
-_PLACEHOLDERS = {
-    "sqlite": ("url", "sqlalchemy_url", "path"),
-    "postgres": ("url", "sqlalchemy_url", "host", "port", "user", "password", "name"),
-}
+_OF_A_FILE = ("url", "sqlalchemy_url", "path")
+_OF_A_SERVER = ("url", "sqlalchemy_url", "host", "port", "user", "password", "name")
 _IDENTIFYING = {"url", "sqlalchemy_url", "path", "name"}
 
 
@@ -39,12 +38,9 @@ class Variables:
             values = {"url": file.url, "path": str(address)}
             spell = _Spelling(file.sqlalchemy_url)
         else:
-            from dbfixtures._engines.postgres.address import Address
-
-            server = Address.parse(address)
-            database = server.parameters["dbname"]
-            values = {"password": "", **server.parameters, "url": address, "name": database}
-            spell = _Spelling(lambda driver: server.sqlalchemy_url(database, driver or "psycopg"))
+            place = place_of(address)
+            values = {"password": "", **place.parts, "url": address}
+            spell = _Spelling(place.sqlalchemy_url)
         return {
             name: template.format(**values, sqlalchemy_url=spell)
             for name, template in self.templates.items()
@@ -72,9 +68,10 @@ def _placeholders(name: object, template: object, engine: str) -> set[str]:
         raise ValueError(
             f"the template of {name} has a brace without a partner. Write a plain brace twice."
         ) from None
+    possible = _OF_A_FILE if engine == "sqlite" else _OF_A_SERVER
     for field, driver, conversion in fields:
-        if field not in _PLACEHOLDERS[engine]:
-            known = ", ".join(f"{{{each}}}" for each in _PLACEHOLDERS[engine])
+        if field not in possible:
+            known = ", ".join(f"{{{each}}}" for each in possible)
             raise ValueError(f"the template of {name} has {{{field}}}, but {engine} has: {known}")
         if conversion or (driver and not (field == "sqlalchemy_url" and driver.isidentifier())):
             raise ValueError(

@@ -11,7 +11,7 @@ from dbfixtures._cli.reaching import is_dump, reached
 from dbfixtures._common import console
 from dbfixtures._common.arguments import epilog, tool_parser
 from dbfixtures._engines.storage import root
-from dbfixtures._engines.table import driver_at
+from dbfixtures._engines.table import driver_at, kind_at
 from dbfixtures._errors import DatabaseError, DbfixturesError
 from dbfixtures._goldens import cache, cleanup, evidence
 from dbfixtures._proofs.checks import changes, check_known, digest, snapshot
@@ -69,14 +69,17 @@ def _parser() -> argparse.ArgumentParser:
     for each in (listing, cleaning, hashing, comparing):
         each.add_argument("--json", action="store_true", help="print JSON")
     for each in (hashing, comparing):
-        each.add_argument("--sequences", action="store_true", help="count PostgreSQL's sequences")
+        each.add_argument(
+            "--sequences",
+            action="store_true",
+            help="count a server's sequences and AUTO_INCREMENT counters",
+        )
     return parser
 
 
 def _list(arguments: argparse.Namespace) -> int:
-    places = {"cache": cache.labels()}
-    with cleanup.shared_server() as server:
-        places["server"] = [] if server is None else server.labels()
+    on_servers = [label for shelf in cleanup.shelves() for label in shelf.labels()]
+    places = {"cache": cache.labels(), "server": on_servers}
     goldens = [
         {
             "name": label.name,
@@ -128,8 +131,8 @@ def _diff(arguments: argparse.Namespace) -> int:
         reached(arguments.a, beside_a_dump=is_dump(arguments.b)) as a,
         reached(arguments.b, beside_a_dump=is_dump(arguments.a)) as b,
     ):
-        if driver_at(a) is not driver_at(b):
-            raise DatabaseError("one database is SQLite and the other PostgreSQL")
+        if (one := kind_at(a)) != (other := kind_at(b)):
+            raise DatabaseError(f"one database is {one.title} and the other {other.title}")
         with (
             snapshot(a, sequences=arguments.sequences) as before,
             snapshot(b, sequences=arguments.sequences) as after,

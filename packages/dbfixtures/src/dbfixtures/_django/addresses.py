@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +12,17 @@ from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from dbfixtures._django.aliases import Group
+from dbfixtures._engines.table import place_of
 
 NOWHERE = "/dev/null/not-set-up-by-dbfixtures"
 """No database file and no server's socket can be at this path."""
 
-KEYS = {"NAME": "dbname", "HOST": "host", "PORT": "port", "USER": "user", "PASSWORD": "password"}
-# The options with which libpq finds the project's server and logs in to it.
+KEYS = ("NAME", "HOST", "PORT", "USER", "PASSWORD")
+# The options with which a driver finds the project's server and logs in to it.
 _OF_THE_SERVER = re.compile(
     r"host|hostaddr|port|dbname|database|user|password|passfile|service|ssl\w*|gss\w*|krb\w*"
     r"|require\w*|channel_binding|target_session_attrs|load_balance_hosts|oauth\w*|scram\w*"
-    r"|read_default_\w+|unix_socket"
+    r"|read_default_\w+|unix_socket|db|passwd|auth_plugin|server_public_key\w*"
 )
 
 connected: "weakref.WeakSet[Any]" = weakref.WeakSet()
@@ -36,17 +38,17 @@ def own_options(settings: dict[str, Any]) -> dict[str, Any]:
 def point(group: Group, address: Path | str | None, *, pooled: bool = True) -> None:
     """Change the settings in place, as the connections of all threads share them."""
     changes: dict[str, Any] = {"NAME": NOWHERE, "HOST": NOWHERE}
-    parameters: dict[str, str] = {}
+    parameters: Mapping[str, Any] = {}
     if isinstance(address, Path):
         changes = {"NAME": os.fspath(address)}
         in_memory.update([changes["NAME"]] if group.in_memory else [])
     elif address is not None:
-        from dbfixtures._engines.postgres.address import Address
-
-        parameters = Address.parse(address).parameters
-        changes = {key: parameters.pop(name, "") for key, name in KEYS.items()}
+        parts, parameters, _ = place_of(address)
+        changes = {key: parts.get(key.lower(), "") for key in KEYS}
+        if "unix_socket" in parameters:  # mysqlclient takes a socket only in place of a host.
+            changes["HOST"] = parameters["unix_socket"]
     for alias in group.aliases:
-        options = own_options(group.settings[alias]) | parameters
+        options = {**own_options(group.settings[alias]), **parameters}
         if not pooled:
             options.pop("pool", None)
         for settings in (connections.settings[alias], connections[alias].settings_dict):

@@ -1,7 +1,6 @@
 """Which of Django's aliases share a test database, and which of those we can serve."""
 
 import copy
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.test.utils import get_unique_databases_and_mirrors
 
 from dbfixtures._engines.interface import Engine
-from dbfixtures._engines.table import driver
+from dbfixtures._engines.table import driver, kind
 from dbfixtures._errors import DatabaseError
 
 _CREATING = ("_create_test_db", "_execute_create_test_db", "sql_table_creation_suffix")
@@ -71,7 +70,7 @@ def needed(every: list[Group], aliases: set[str]) -> list[Group]:
 
 def _obstacle(connection: Any) -> str:
     test = connection.settings_dict["TEST"]
-    if connection.vendor not in ("sqlite", "postgresql"):
+    if connection.vendor not in ("sqlite", "postgresql", "mysql"):
         return f"dbfixtures has no engine for {connection.display_name}"
     for name in _CREATING:
         if not getattr(connection.creation, name).__module__.startswith("django.db.backends."):
@@ -80,9 +79,10 @@ def _obstacle(connection: Any) -> str:
         return ""
     if test.get("TEMPLATE"):
         return "its TEST settings name a template, which only your server has"
-    if (test["CHARSET"] or "utf8").lower().replace("-", "") not in ("utf8", "unicode"):
+    is_utf8 = (test["CHARSET"] or "utf8").lower().replace("-", "") in ("utf8", "unicode")
+    if connection.vendor == "postgresql" and not is_utf8:
         return "its TEST settings ask for another encoding than UTF8"
-    if not os.environ.get("DBFIXTURES_POSTGRES_URL"):  # With it, a fault is an error later on.
+    if kind(connection.vendor).shared_url is None:  # With it, a fault is an error later on.
         try:
             _engine(connection.vendor)
         except DatabaseError as error:
@@ -91,6 +91,8 @@ def _obstacle(connection: Any) -> str:
 
 
 def _engine(vendor: str) -> Engine[Any]:
-    # Django does not vacuum. Other estimates give other plans, and rows in another order.
-    settings = {} if vendor == "sqlite" else {"server_settings": {}, "reuse": True, "vacuum": False}
+    settings: dict[str, Any] = {} if vendor == "sqlite" else {"server_settings": {}, "reuse": True}
+    if vendor == "postgresql":
+        # Django does not vacuum. Other estimates give other plans, and rows in another order.
+        settings["vacuum"] = False
     return driver(vendor).engine(**settings)

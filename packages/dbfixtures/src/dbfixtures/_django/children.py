@@ -27,9 +27,9 @@ def redirect(originals: Mapping[str, dict[str, Any]], fenced: Collection[str]) -
         own = addresses.own_options(given)
         changes = {key: str(now[key]) for key in addresses.KEYS if now[key] != given[key]}
         options = {key: None for key in given["OPTIONS"] if key not in own}
-        options |= {key: str(value) for key, value in now["OPTIONS"].items() if key not in own}
+        options |= {key: value for key, value in now["OPTIONS"].items() if key not in own}
         if given["NAME"] != ":memory:":
             table[alias] = [identity(given), changes, options]
-    os.environ[VARIABLE] = json.dumps(table)
+    os.environ[VARIABLE] = json.dumps(table, default=str)
     if _STARTUP not in (folders := os.environ.get("PYTHONPATH", "").split(os.pathsep)):
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, *folders]))

@@ -15,11 +15,12 @@ from unittest import mock
 from django.conf import settings
 from django.db import connections
 
-from dbfixtures._django import addresses, project
+from dbfixtures._django import addresses, preparation, project
 from dbfixtures._django.aliases import Group
 from dbfixtures._engines.database import Database
 from dbfixtures._engines.interface import Source
 from dbfixtures._engines.storage import Label
+from dbfixtures._engines.table import driver_at
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.order import BuildOrder
 from dbfixtures._goldens.recipe import Recipe
@@ -116,13 +117,13 @@ def _shaping_settings(group: Group) -> object:
         name: value for name, value in addresses.own_options(given).items() if name != "pool"
     }
     keys = ("ENGINE", "TIME_ZONE", "USER")
-    return group.aliases, [given[key] for key in keys], options, given["TEST"]["MIGRATE"]
+    test = [given["TEST"][key] for key in ("MIGRATE", "CHARSET", "COLLATION")]
+    return group.aliases, [given[key] for key in keys], options, test
 
 
 def _set_up(drafts: dict[Group, Path | str], verbosity: int) -> None:
     for group, draft in drafts.items():
-        if isinstance(draft, str):
-            _create_roles(group, draft)
+        preparation.prepare(group.settings[group.alias], draft)
     forget_rows()
     try:
         for group in drafts:
@@ -139,24 +140,6 @@ def _set_up(drafts: dict[Group, Path | str], verbosity: int) -> None:
         forget_rows()
         for group in drafts:
             addresses.disconnect(group)
-
-
-def _create_roles(group: Group, url: str) -> None:
-    """Migrations may grant rights to the project's roles, which a private server does not have."""
-    import psycopg
-    from psycopg.sql import SQL, Identifier
-
-    from dbfixtures._engines.postgres.address import configured_url
-
-    given = group.settings[group.alias]
-    assumed = given["OPTIONS"].get("assume_role")
-    with psycopg.connect(url, autocommit=True) as connection:
-        for role in {given["USER"], assumed} - {"", None} if configured_url() is None else ():
-            with contextlib.suppress(psycopg.errors.DuplicateObject):
-                connection.execute(SQL("CREATE ROLE {} LOGIN CREATEDB").format(Identifier(role)))
-        if assumed:  # Django would have created the database as this role.
-            names = Identifier(connection.info.dbname), Identifier(assumed)
-            connection.execute(SQL("ALTER DATABASE {} OWNER TO {}").format(*names))
 
 
 def forget_rows() -> None:
@@ -176,9 +159,4 @@ def empty_database(group: Group) -> Iterator[Path | str]:
 
 
 def _touch(address: Path | str) -> None:
-    if isinstance(address, Path):
-        address.touch()
-    else:
-        import psycopg
-
-        psycopg.connect(address).close()
+    driver_at(address).drafts().visit(address)

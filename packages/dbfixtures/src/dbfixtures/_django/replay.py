@@ -16,14 +16,17 @@ from django.apps import apps
 _KEEPS_NOTHING = re.compile(
     r"[\s(]*(SELECT(?!.*\b(INTO|create_\w+)\b)|WITH(?!.*\b(INSERT|UPDATE|DELETE)\b)|SHOW|EXPLAIN"
     r"|PRAGMA|BEGIN|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|SET\s[^;]*;?\s*$|RESET|LOCK|LISTEN|NOTIFY"
-    r"|VACUUM|ANALYZE|TRUNCATE|CREATE\s+TEMP|(CREATE|ALTER|DROP)\s+DATABASE)",
+    r"|VACUUM|ANALYZE|TRUNCATE|CREATE\s+TEMP|(CREATE|ALTER|DROP)\s+DATABASE"
+    r"|UNLOCK|DESC|USE\s|OPTIMIZE|CHECK|ALTER\s+TABLE\s+\S+\s+AUTO_INCREMENT)",
     re.IGNORECASE | re.DOTALL,
 )
 _WRITES_ROWS = re.compile(
-    r'\s*(?:INSERT(?:\s+OR\s+\w+)?\s+INTO|UPDATE|DELETE\s+FROM)\s+"?([^"\s(]+)', re.IGNORECASE
+    r'\s*(?:INSERT(?:\s+OR\s+\w+|\s+IGNORE)?\s+INTO|UPDATE|DELETE(?:\s+`\w+`)?\s+FROM)'
+    r'\s+["`]?([^"`\s(]+)',
+    re.IGNORECASE,
 )
-_DROPS_TABLE = re.compile(r'DROP TABLE ("[^"]+")(?: CASCADE)?')
-_SUBJECT = re.compile(r'\b(?:TABLE|ON|INTO|UPDATE|FROM) ("[^"]+")')
+_DROPS_TABLE = re.compile(r'DROP TABLE ("[^"]+"|`[^`]+`)(?: CASCADE)?')
+_SUBJECT = re.compile(r'\b(?:TABLE|ON|INTO|UPDATE|FROM) ("[^"]+"|`[^`]+`)')
 
 
 class _Statement(NamedTuple):

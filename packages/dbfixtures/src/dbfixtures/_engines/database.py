@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 
 class Database:
@@ -28,7 +28,7 @@ class Database:
     def reset(self) -> None:
         """Restore the golden's content in place, under the same URL.
 
-        Idle connections stay open, and see it. PostgreSQL ends those that are in a transaction or
+        Idle connections stay open, and see it. A server ends those that are in a transaction or
         hold a lock, and all those of a persistent clone.
         """
         self._reset()
@@ -69,11 +69,11 @@ class OnServer(Protocol):
     def reset(self) -> None: ...
     def outage(self) -> AbstractContextManager[None]: ...
     def on_disconnect(self, callback: Callable[[], object]) -> AbstractContextManager[object]: ...
-    def as_role(self, role: str, password: str | None) -> "PostgresDatabase": ...
-    def as_owner(self) -> "PostgresDatabase": ...
+    def as_role(self, role: str, password: str | None) -> Any: ...
+    def as_owner(self) -> Any: ...
 
 
-class PostgresDatabase(Database):
+class ServerDatabase(Database):
     """A clone on a server. Its ``url`` is made of ``user``, ``password``, ``host``, ``port`` and
     ``name``.
     """
@@ -87,22 +87,24 @@ class PostgresDatabase(Database):
     ) -> None:
         super().__init__(url, clone.reset, sqlalchemy_url, persistent=clone.persistent)
         self._clone = clone
-        self.name = parameters["dbname"]
+        self.name = parameters["name"]
         self.host = parameters["host"]
         self.port = int(parameters["port"])
         self.user = parameters["user"]
         self.password = parameters.get("password")
 
-    def as_role(self, role: str, password: str | None = None) -> "PostgresDatabase":
+    def as_role(self, role: str, password: str | None = None) -> Self:
         """Return the same database with another role's login, as row-level security needs.
 
         A private server needs no ``password``. A shared one needs whatever it asks of that role.
         """
-        return self._clone.as_role(role, password)
+        same: Self = self._clone.as_role(role, password)
+        return same
 
-    def as_owner(self) -> "PostgresDatabase":
+    def as_owner(self) -> Self:
         """Return the same database with the login that the builder had."""
-        return self._clone.as_owner()
+        same: Self = self._clone.as_owner()
+        return same
 
     def outage(self) -> AbstractContextManager[None]:
         """End the database's connections, and refuse new ones until the block ends."""
@@ -112,4 +114,12 @@ class PostgresDatabase(Database):
         return self._clone.on_disconnect(callback)
 
     def __repr__(self) -> str:
-        return f"<PostgresDatabase {self.name} on {self.host}:{self.port}>"
+        return f"<{type(self).__name__} {self.name} on {self.host}:{self.port}>"
+
+
+class PostgresDatabase(ServerDatabase):
+    """A clone on a PostgreSQL server."""
+
+
+class MysqlDatabase(ServerDatabase):
+    """A clone on a MySQL or MariaDB server. There, the role of `as_role` is a user's name."""

@@ -1,6 +1,6 @@
 """What an engine provides, and what it is given. A database's address is a path or a URL."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -91,6 +91,49 @@ class PersistentEngine(Protocol[D_co]):
     def open(self, residence: Residence, refill: Refill) -> Opened[D_co]: ...
 
 
+class Place(NamedTuple):
+    """The parts of a URL."""
+
+    parts: Mapping[str, str]
+    """The name, host, port, user and password, as far as the URL has them."""
+    options: Mapping[str, Any]
+    """The rest, as the keywords of the driver that Django uses."""
+    sqlalchemy_url: Callable[[str | None], str]
+
+
+class Shelf(Protocol):
+    """What dbfixtures stores on a shared server."""
+
+    def labels(self) -> list[Label]: ...
+
+    def sweep(self, *, everything: bool = False) -> int:
+        """Drop what dead runs left and what is outdated, or all that is not in use. Count them."""
+
+    def copy_of(self, label: Label) -> AbstractContextManager[str | None]:
+        """Give the URL of a copy of a golden, or None if that has been damaged."""
+
+
+class Servers(NamedTuple):
+    """What only an engine with a server provides."""
+
+    place: Callable[[str], Place]
+    shelf: Callable[[str], AbstractContextManager[Shelf]]
+    """Takes the URL of the shared server."""
+
+
+class Drafts(Protocol):
+    """What a builder of our own asks about a draft. A module provides it."""
+
+    def visit(self, draft: Any, /) -> None:
+        """Open the draft, since a golden whose builder never did so is refused."""
+
+    def commits_from_now_on(self, draft: Any, /) -> Callable[[], bool]:
+        """Return a function that says whether anything has been committed to an empty draft."""
+
+    def unfinished(self, draft: Any, /) -> AbstractContextManager[list[str]]:
+        """Give a list that, after the block, is empty unless writes were left uncommitted."""
+
+
 class Driver(NamedTuple):
     """All that the other parts know of one kind of database. Its module calls it `DRIVER`."""
 
@@ -106,3 +149,6 @@ class Driver(NamedTuple):
     """Opens a copy of a golden in the cache. The flag says that it is compared with a dump."""
     shell: Callable[[Any, str | None], int]
     """Runs a statement at an address, or with none a shell, and returns the exit status."""
+    drafts: Callable[[], Drafts]
+    """Imports that module, which a warm start does without."""
+    servers: Servers | None = None

@@ -44,6 +44,8 @@ class Reader(Protocol):
     def records(self, table: Table) -> Iterator[bytes]:
         """Yield the rows in any order, encoded so that only equal rows have equal bytes."""
 
+    def quoted(self, name: str) -> str: ...
+
     @staticmethod
     def decode(record: bytes) -> tuple[Any, ...]: ...
 

@@ -23,6 +23,7 @@ from dbfixtures._common.locks import locked
 from dbfixtures._engines.storage import root
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import runs
+from dbfixtures._run.harness import log
 
 _FORMAT = 1
 _RECORD = "dbfixtures.json"
@@ -54,6 +55,14 @@ class Residence:
         _sync(file)
         file.replace(self.path / _RECORD)
         _sync(self.path)
+
+    def note_address(self, port: int, password: str) -> None:
+        """Remember the first that its server had, so that the URL stays the same."""
+        if not (usual := self.record.get("port")):
+            self.note(port=port, password=password)
+        elif port != usual:
+            message = "port %d is taken, so this time the database in %s is on port %d"
+            log.warning(message, usual, self.path, port)
 
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:

@@ -65,3 +65,8 @@ def root() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     chosen = os.environ.get("DBFIXTURES_CACHE") or Path(home, "dbfixtures")
     return Path(chosen).expanduser().absolute() / f"v{FORMAT}"
+
+
+def empty_servers() -> Path:
+    """Return the folder that holds the data folders of new servers, which are slow to make."""
+    return root() / "servers"

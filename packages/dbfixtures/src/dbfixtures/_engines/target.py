@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from dbfixtures._engines.database import Database, PostgresDatabase, SqliteDatabase
-from dbfixtures._engines.table import supported
+from dbfixtures._engines.database import Database, ServerDatabase, SqliteDatabase
+from dbfixtures._engines.table import kind
 from dbfixtures._errors import DatabaseError
 
 Target: TypeAlias = Database | str | os.PathLike[str]
@@ -19,13 +19,13 @@ def locate(target: Target) -> Path | str:
     """Return a SQLite database's path, or another database's URL without SQLAlchemy's driver."""
     if isinstance(target, SqliteDatabase):
         return target.path
-    if isinstance(target, PostgresDatabase):
+    if isinstance(target, ServerDatabase):
         return target.as_owner().url  # The application's role may not see every row.
     if not isinstance(target, str | os.PathLike):
         raise TypeError(f"expected a clone, a path or a URL, not a {type(target).__name__}")
     if not isinstance(target, str) or not (url := _URL.fullmatch(target)):
         return Path(target)
-    if supported(url["engine"]) != "sqlite":
+    if kind(url["engine"]).name != "sqlite":
         return f"{url['engine']}://{url['rest']}"
     if not url["rest"].startswith("/") or url["rest"] in ("/", "/:memory:"):
         raise DatabaseError(f"{target!r} names no file; the form is sqlite:///<path>")
@@ -36,5 +36,5 @@ def locate(target: Target) -> Path | str:
 
 def sqlite_path(target: Target) -> Path:
     if not isinstance(path := locate(target), Path):
-        raise DatabaseError("this works on a SQLite database's files, and PostgreSQL has none")
+        raise DatabaseError("this works on a SQLite database's files, and one on a server has none")
     return path

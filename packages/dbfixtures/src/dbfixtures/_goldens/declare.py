@@ -1,23 +1,35 @@
 """The decorators that declare goldens."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
-from dbfixtures._engines.database import PostgresDatabase, SqliteDatabase
+from dbfixtures._engines.database import MysqlDatabase, PostgresDatabase, SqliteDatabase
 from dbfixtures._errors import GoldenError
 from dbfixtures._goldens.declaration import Declaration
 from dbfixtures._goldens.golden import Golden, declaration_of
 from dbfixtures._goldens.recipe import Recipe, StrPath
 
-_OURS_TO_SET = {
+_OURS_ON_POSTGRES = {
     "port": "Each server takes a free one, which is db.port.",
     "listen_addresses": "Each server listens on 127.0.0.1 alone.",
     "hba_file": "Each server has rules of its own, which ask every role for its password.",
     "unix_socket_directories": "Each server has a folder of its own. Connect to db.host.",
     "data_directory": "Each server has a folder of its own.",
     "config_file": "Put that file's settings in server_settings.",
+}
+_OURS_ON_MYSQL = {
+    "port": _OURS_ON_POSTGRES["port"],
+    "bind_address|skip_networking": _OURS_ON_POSTGRES["listen_addresses"],
+    "socket|datadir|pid_file|tmpdir|log_error|innodb_.*dir(ectory)?": (
+        _OURS_ON_POSTGRES["data_directory"]
+    ),
+    "defaults_.*": _OURS_ON_POSTGRES["config_file"],
+    "user|init_file|skip_grant_tables|skip_name_resolve": "Each server has a login of its own.",
+    "(skip_|disable_)?(log_bin|general_log(_file)?|performance_schema)|log_output"
+    "|binlog_(format|do_db|ignore_db)": "A reset learns from these logs what was written.",
 }
 
 
@@ -32,7 +44,7 @@ class _Options(TypedDict, total=False):
     version_table: str | None
 
 
-class PostgresOptions(_Options, total=False):
+class ServerOptions(_Options, total=False):
     reuse: bool
     server_settings: Mapping[str, object]
     role: str | None
@@ -67,13 +79,13 @@ def sqlite_golden(builder: Any = None, /, **options: Unpack[_Options]) -> Any:
 
 @overload
 def postgres_golden(
-    builder: Callable[[str], object], /, **options: Unpack[PostgresOptions]
+    builder: Callable[[str], object], /, **options: Unpack[ServerOptions]
 ) -> Golden[PostgresDatabase]: ...
 @overload
 def postgres_golden(
-    **options: Unpack[PostgresOptions],
+    **options: Unpack[ServerOptions],
 ) -> Callable[[Callable[[str], object]], Golden[PostgresDatabase]]: ...
-def postgres_golden(builder: Any = None, /, **options: Unpack[PostgresOptions]) -> Any:
+def postgres_golden(builder: Any = None, /, **options: Unpack[ServerOptions]) -> Any:
     """Declare a golden. The decorated function, sync or async, fills the database at a libpq URL.
 
     It takes the options of `sqlite_golden`, and:
@@ -83,28 +95,57 @@ def postgres_golden(builder: Any = None, /, **options: Unpack[PostgresOptions]) 
     - ``role``: the role that clones are given out with, in place of the builder's. On a shared
       server it may need a ``role_password``.
     """
-    _check(options, PostgresOptions, "postgres")
+    return _declare(builder, "postgres", _on_a_server(options, "postgres"), options)
+
+
+@overload
+def mysql_golden(
+    builder: Callable[[str], object], /, **options: Unpack[ServerOptions]
+) -> Golden[MysqlDatabase]: ...
+@overload
+def mysql_golden(
+    **options: Unpack[ServerOptions],
+) -> Callable[[Callable[[str], object]], Golden[MysqlDatabase]]: ...
+def mysql_golden(builder: Any = None, /, **options: Unpack[ServerOptions]) -> Any:
+    """Declare a golden for MySQL or MariaDB. The decorated function fills the database at a URL.
+
+    The URL has the form ``mysql://user:password@127.0.0.1:port/name``. The options are those of
+    `postgres_golden`. Here ``server_settings`` are those of my.cnf, and ``role`` is a user's name.
+    """
+    return _declare(builder, "mysql", _on_a_server(options, "mysql"), options)
+
+
+DECORATORS: dict[str, Any] = {
+    "sqlite": sqlite_golden,
+    "postgres": postgres_golden,
+    "mysql": mysql_golden,
+}
+
+
+def _on_a_server(options: ServerOptions, engine: str) -> dict[str, Any]:
+    """Check the options, and return those that are the engine's."""
+    _check(options, ServerOptions, engine)
     parent = options.get("extends")
     inherited = declaration_of(parent).settings if parent else {}
-    server_settings = _server_settings(options.get("server_settings", {}))
+    server_settings = _server_settings(options.get("server_settings", {}), engine)
     login = options if "role" in options else inherited
     if options.get("role_password") is not None and options.get("role") is None:
         raise ValueError("role_password is the password of a role, so pass role as well")
-    settings = {
+    return {
         "server_settings": {**inherited.get("server_settings", {}), **server_settings},
         "reuse": options.get("reuse", True),
         "role": login.get("role"),
         "role_password": login.get("role_password"),
     }
-    return _declare(builder, "postgres", settings, options)
 
 
-def _server_settings(given: Mapping[str, object]) -> dict[str, object]:
+def _server_settings(given: Mapping[str, object], engine: str) -> dict[str, object]:
     """Spell each name in one way, as the server does, and refuse what we would have to overrule."""
     settings = {name.lower().replace("-", "_"): value for name, value in given.items()}
-    for name in sorted(settings.keys() & _OURS_TO_SET.keys()):
-        if name != "listen_addresses" or settings[name] != "127.0.0.1":
-            raise ValueError(f"server_settings cannot set {name}. {_OURS_TO_SET[name]}")
+    for names, reason in (_OURS_ON_MYSQL if engine == "mysql" else _OURS_ON_POSTGRES).items():
+        for name in filter(re.compile(names).fullmatch, settings):
+            if name not in ("listen_addresses", "bind_address") or settings[name] != "127.0.0.1":
+                raise ValueError(f"server_settings cannot set {name}. {reason}")
     return settings
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from dbfixtures._common.folders import remove
 from dbfixtures._engines.interface import Clone
 from dbfixtures._engines.storage import FAILURES_KEPT, FORMAT, root
+from dbfixtures._engines.table import ENGINES, kind_at
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import clock
 
@@ -39,6 +40,7 @@ def keep(clone: Clone[Any], golden: str, cause: str) -> str:
         folder.mkdir(mode=0o700, parents=True)
         clone.keep(folder)
         about = {"format": FORMAT, "golden": golden, "cause": cause}
+        about["engine"] = kind_at(clone.address).name
         (folder / _ABOUT).write_text(json.dumps(about))
         for old in all_kept()[FAILURES_KEPT:]:
             remove(old.folder)
@@ -59,6 +61,12 @@ def all_kept() -> list[Kept]:
         except (OSError, ValueError, KeyError):
             continue  # A neighbour is writing or removing it.
     return sorted(found, key=lambda kept: -kept.written)
+
+
+def engines_of(folder: Path) -> list[str]:
+    """Name the engines that may have kept a database. Version 1 did not record which it was."""
+    recorded = json.loads((folder / _ABOUT).read_text()).get("engine")
+    return [recorded] if recorded else [kind.name for kind in ENGINES]
 
 
 def find(text: str) -> Path | None:

@@ -15,7 +15,7 @@ Scope: TypeAlias = Literal["function", "class", "module", "package", "session"]
 
 
 class Golden(Generic[D_co]):
-    """A database that is built once. `sqlite_golden` and `postgres_golden` declare one."""
+    """A database that is built once. A decorator such as `sqlite_golden` declares one."""
 
     def __init__(self, declaration: Declaration[D_co]) -> None:
         self.name = declaration.name

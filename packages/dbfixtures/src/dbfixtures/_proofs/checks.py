@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 
-from dbfixtures._engines.reader import Reader, quoted
+from dbfixtures._engines.reader import Reader
 from dbfixtures._engines.snapshot import Snapshot
 from dbfixtures._engines.sqlite import looking
 from dbfixtures._engines.table import driver_at
@@ -32,7 +32,8 @@ def _reading(
 def digest(database: Target, *, sequences: bool = False) -> str:
     """Return a hash of the schema and the committed rows, whatever their order on disk.
 
-    ``sequences`` adds the positions of PostgreSQL's sequences, which even a rollback moves.
+    ``sequences`` adds the positions of a server's sequences and AUTO_INCREMENT counters, which
+    even a rollback moves.
     """
     with _reading(database, sequences=sequences) as reader:
         return Snapshot(reader).digest()
@@ -65,7 +66,7 @@ def schema_version(
             raise DatabaseError(
                 f"{table} has no column {column!r}; pass one of: {', '.join(columns)}"
             )
-        chosen = quoted(column if column in columns else columns[0])
+        chosen = reader.quoted(column if column in columns else columns[0])
         source = f"FROM {found[table].sql} WHERE {chosen} IS NOT NULL"
         version: int | str | None = reader.query(f"SELECT max({chosen}) {source}")[0][0]
         if isinstance(version, str):

@@ -25,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--dbfixtures-reuse",
         choices=REUSE_MODES,
-        help="restore PostgreSQL clones (on), make new ones (off), or check each restore (verify)",
+        help="restore clones on a server (on), make new ones (off), or check each restore (verify)",
     )
     for name, purpose in _SWITCHES.items():
         group.addoption(f"--dbfixtures-{name}", action="store_true", help=purpose)

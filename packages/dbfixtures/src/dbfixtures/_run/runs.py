@@ -18,8 +18,11 @@ from dbfixtures._run import harness
 from dbfixtures._run.harness import log
 
 RUN_PREFIX = "dbfixtures-run-"
-SERVER_PREFIX = "dbfixtures-pg-"
-TEMPORARY = re.compile(rf".*/({RUN_PREFIX}|{SERVER_PREFIX})[0-9a-f]{{10}}(/.*)?", re.DOTALL)
+POSTGRES_PREFIX = "dbfixtures-pg-"
+MYSQL_PREFIX = "dbfixtures-my-"
+TEMPORARY = re.compile(
+    rf".*/({RUN_PREFIX}|{POSTGRES_PREFIX}|{MYSQL_PREFIX})[0-9a-f]{{10}}(/.*)?", re.DOTALL
+)
 """Matches the path of a run's or a server's folder, and of all that is in one."""
 
 
@@ -104,8 +107,9 @@ def temp_folder() -> Path:
 
 def remove_abandoned() -> None:
     folders.sweep(RUN_PREFIX, temp_folder())
-    for place in {temp_folder(), Path("/tmp")}:  # Under root, a server's is another user's.
-        folders.sweep(SERVER_PREFIX, place, any_owner=True)
+    for place in {temp_folder(), Path("/tmp")}:
+        folders.sweep(POSTGRES_PREFIX, place, any_owner=True)  # Under root, it is another user's.
+        folders.sweep(MYSQL_PREFIX, place)
 
 
 def _remove_or_warn(folder: Path) -> None:

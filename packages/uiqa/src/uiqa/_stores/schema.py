@@ -55,9 +55,9 @@ def level(
     steps = list(own)
     for table, columns in _LEDGERS.items():
         if f"table {table}" in schema:
-            selected = ", ".join(f'"{table}"."{column}"' for column in columns.split(", "))
+            selected = ", ".join(f"{table}.{column}" for column in columns.split(", "))
             with contextlib.suppress(sqlite3.OperationalError, UiqaError):  # It only has that name.
-                steps += query(f'SELECT {selected} FROM "{table}"')
+                steps += query(f"SELECT {selected} FROM {table}")
     return {LEVEL: repr(sorted(map(repr, steps)))} if steps else {}
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..._errors import DatabaseError
 from ..._run import pools
 from ..._run.pools import journal
-from .internals import drivers
+from .internals import mysql, postgres
 
 __tracebackhide__ = True
 
@@ -54,7 +54,8 @@ def install() -> None:
     if not _installed:
         _installed = True
         sys.addaudithook(_audit)
-        drivers.before_connecting(_check_postgres)
+        postgres.before_connecting(_check_postgres)
+        mysql.before_connecting(_check_mysql)
 
 
 def join_parent() -> None:
@@ -70,11 +71,21 @@ def join_parent() -> None:
 
 def _check_postgres(host: str, port: str, name: str) -> None:
     is_draft = name == "golden" and host == "127.0.0.1" and port not in ("", "5432")
+    if not is_draft:
+        _check_server(f"the PostgreSQL database {name!r}", host, port or "5432", name)
+
+
+def _check_mysql(host: str, port: str, name: str) -> None:
+    """A connection that names no database could go on to USE any."""
+    title = f"the MySQL database {name!r}" if name else "the MySQL server"
+    _check_server(title, host, port or "3306", name)
+
+
+def _check_server(title: str, host: str, port: str, name: str) -> None:
     is_private = host in _LOOPBACK and any(port in rules.ports for rules in in_force)
-    if in_force and not (name.startswith("dbfixtures_") or is_draft or is_private):
+    if in_force and not (name.startswith("dbfixtures_") or is_private):
         meanings = [meaning for rules in in_force for key, meaning in rules.named if key == name]
-        place = f"{host or 'localhost'}:{port or 5432}"
-        _refuse_unless_allowed(name, f"the PostgreSQL database {name!r} at {place}", meanings)
+        _refuse_unless_allowed(name, f"{title} at {host or 'localhost'}:{port}", meanings)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dbfixtures._app.fence import guard
+from dbfixtures._engines.table import kind_at, place_of
 from dbfixtures._goldens.usage import displaced
 from dbfixtures._run import runs
 from dbfixtures._run.pools.journal import published
@@ -57,12 +58,9 @@ class Fence:
 
     def admit(self, address: Path | str) -> None:
         """Open the rest of a private server, as an app may first ask `postgres` what exists."""
-        if isinstance(address, str):
-            from dbfixtures._engines.postgres.address import Address, configured_url
-
-            if configured_url() is None:
-                self._rules.ports[:] = [Address.parse(address).parameters["port"]]
-                self._publish()
+        if isinstance(address, str) and kind_at(address).shared_url is None:
+            self._rules.ports[:] = [place_of(address).parts["port"]]
+            self._publish()
 
     def _publish(self) -> None:
         self._file.write_text(json.dumps(self._rules))

@@ -1,11 +1,11 @@
 """Where a server is, and the URLs of its databases."""
 
-import os
 import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 from urllib.parse import quote, urlencode
 
+from dbfixtures._engines.table import kind
 from dbfixtures._engines.target import locate
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import sockets
@@ -42,7 +42,7 @@ _NEUTRAL = {
 
 
 def configured_url() -> str | None:
-    return os.environ.get("DBFIXTURES_POSTGRES_URL") or None
+    return kind("postgres").shared_url
 
 
 class Address:

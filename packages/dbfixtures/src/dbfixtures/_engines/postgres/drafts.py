@@ -11,7 +11,7 @@ import psycopg
 from dbfixtures._engines.interface import Order
 from dbfixtures._engines.postgres.address import Connection
 from dbfixtures._engines.postgres.admin import Admin
-from dbfixtures._errors import GoldenError
+from dbfixtures._errors import GoldenError, never_connected
 
 __tracebackhide__ = True
 
@@ -43,12 +43,7 @@ def fill(
             "it had not committed. Commit, and close it."
         )
     if not _was_visited(admin, draft, before):
-        raise GoldenError(
-            f"the builder of {order.name!r} never connected to the database at the URL that it "
-            "was given. That usually means that the migrations went to another database, such as "
-            "the one in the application's settings or in alembic.ini. Pass the URL on to them. "
-            "If the builder is meant to add nothing, have it connect once."
-        )
+        raise never_connected(order.name)
     _seal(admin, draft, vacuum=vacuum, adapt=adapt)
 
 

@@ -2,14 +2,23 @@
 
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from dbfixtures._engines.database import PostgresDatabase
-from dbfixtures._engines.interface import Driver, Engine, PersistentEngine
+from dbfixtures._engines.handle import Login
+from dbfixtures._engines.interface import (
+    Drafts,
+    Driver,
+    Engine,
+    PersistentEngine,
+    Place,
+    Servers,
+    Shelf,
+)
 from dbfixtures._engines.postgres.address import Address, configured_url
-from dbfixtures._engines.postgres.handle import DUMP_FILE, ON_SERVER_FILE, Login
+from dbfixtures._engines.postgres.handle import DUMP_FILE, ON_SERVER_FILE
 from dbfixtures._engines.postgres.programs import client_program, server_programs
 from dbfixtures._engines.postgres.reader import reading
 from dbfixtures._engines.shells import interact
@@ -88,4 +97,32 @@ def _shell(address: str, sql: str | None) -> int:
     return interact([client_program("psql"), "-d", url, *query], env)
 
 
-DRIVER = Driver(_engine, _persistent, reading, _kept, _copy_of, _shell)
+def _drafts() -> Drafts:
+    from dbfixtures._engines.postgres import commits
+
+    return commits
+
+
+def _place(url: str) -> Place:
+    address = Address.parse(url)
+    options = dict(address.parameters)
+    name = options.pop("dbname")
+    parts = {key: options.pop(key) for key in options.keys() & {"host", "port", "user", "password"}}
+    return Place(
+        parts | {"name": name},
+        options,
+        lambda driver: address.sqlalchemy_url(name, driver or "psycopg"),
+    )
+
+
+@contextmanager
+def _shelf(url: str) -> Iterator[Shelf]:
+    from dbfixtures._engines.postgres.shared.server import SharedServer
+
+    with closing((server := SharedServer(url)).admin):
+        yield server
+
+
+DRIVER = Driver(
+    _engine, _persistent, reading, _kept, _copy_of, _shell, _drafts, Servers(_place, _shelf)
+)

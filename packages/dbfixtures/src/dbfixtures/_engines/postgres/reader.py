@@ -69,6 +69,8 @@ def reading(url: str, *, watch_writers: bool, sequences: bool) -> Iterator["Post
 
 
 class PostgresReader:
+    quoted = staticmethod(quoted)
+
     def __init__(self, connection: Connection, writers: str | None, sequences: bool) -> None:
         self._connection = connection
         self._sequences = sequences

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dbfixtures._common import system
+from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.postgres.queries import ARRIVING, array
 from dbfixtures._run import clock
 
@@ -37,10 +38,6 @@ SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL) WHERE pid = ANY
 """
 LOST = "pg_stat_get_db_sessions_killed($1::oid) + pg_stat_get_db_sessions_fatal($1) > 0"
 """Whether the server has ended a session, which a pool may still hold."""
-
-
-class CannotRestoreError(Exception):
-    """The database has to be replaced, for the reason in the message."""
 
 
 class Sessions:

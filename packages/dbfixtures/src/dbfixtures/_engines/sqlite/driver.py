@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dbfixtures._engines.interface import Driver
 from dbfixtures._engines.shells import interact
-from dbfixtures._engines.sqlite import looking
+from dbfixtures._engines.sqlite import commits, looking
 from dbfixtures._engines.sqlite.engine import KEPT_FILE, SqliteEngine
 from dbfixtures._engines.sqlite.persistent import PersistentSqlite
 from dbfixtures._engines.sqlite.reader import reading
@@ -61,4 +61,4 @@ def _show(connection: sqlite3.Connection, statement: str) -> bool:
     return True
 
 
-DRIVER = Driver(SqliteEngine, PersistentSqlite, reading, _kept, _copy_of, _shell)
+DRIVER = Driver(SqliteEngine, PersistentSqlite, reading, _kept, _copy_of, _shell, lambda: commits)

@@ -27,6 +27,8 @@ def reading(path: Path, *, watch_writers: bool, sequences: bool) -> Iterator["Sq
 
 
 class SqliteReader:
+    quoted = staticmethod(quoted)
+
     def __init__(self, connection: sqlite3.Connection, writers: str | None) -> None:
         self._connection = connection
         self.writers = writers

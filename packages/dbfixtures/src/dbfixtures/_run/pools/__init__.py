@@ -16,7 +16,7 @@ from .internals import drivers
 
 
 def renew(database_name: str) -> None:
-    """See to it that the next query on this PostgreSQL database gets a new connection."""
+    """See to it that the next query on this database gets a new connection."""
     journal.spoil_all(database_name)
     django.close(database_name)
 

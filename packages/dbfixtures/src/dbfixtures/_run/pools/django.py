@@ -9,11 +9,13 @@ from typing import Any
 
 from ..loops import running_loop
 
+_VENDORS = ("postgresql", "mysql")
+
 _django_connections: weakref.WeakSet[Any] | None = None
 
 
 def close(database_name: str) -> None:
-    if "django.db.backends.postgresql.base" not in sys.modules:
+    if not any(f"django.db.backends.{name}.base" in sys.modules for name in _VENDORS):
         return
     if running_loop() is None:
         _close(database_name)
@@ -33,6 +35,7 @@ def _close(name: str) -> None:
     else:
         known = list(_connections_of_all_threads())
     ours = [each for each in known if each.settings_dict["NAME"] == name]
+    ours = [each for each in ours if each.vendor in _VENDORS]
     for connection in ours:
         if connection.settings_dict["OPTIONS"].get("pool"):
             connection.close_pool()  # First, or it would try to mend what it is given back.
@@ -48,7 +51,7 @@ def _connections_of_all_threads() -> weakref.WeakSet[Any]:
     """Django lists only this thread's. Search for the others once, and then hear of new ones."""
     global _django_connections
     if _django_connections is None:
-        kind = sys.modules["django.db.backends.postgresql.base"].DatabaseWrapper
+        kind = sys.modules["django.db.backends.base.base"].BaseDatabaseWrapper
         found = weakref.WeakSet(each for each in gc.get_objects() if issubclass(type(each), kind))
 
         def created(connection: Any, **_: object) -> None:

@@ -52,8 +52,8 @@ class Standing:
         self._good_at = _journal.length() if good_at is None else good_at
         self._is_changed = False
 
-    def hear(self, statement: object) -> None:
-        self._is_changed = self._is_changed or changes_its_session(statement)
+    def hear(self, statement: object, *, is_mysql: bool = False) -> None:
+        self._is_changed = self._is_changed or changes_its_session(statement, is_mysql=is_mysql)
 
     def catch_up(self) -> set[str]:
         """Return the databases in which the resets since the last call have spoilt it."""

@@ -10,7 +10,8 @@ from .internals.sqlalchemy import when_bypassed
 from .journal import Standing
 
 _KEY = "dbfixtures_standing"
-_DRIVERS = ("psycopg", "psycopg2", "asyncpg", "pg8000")
+_OF_POSTGRES = ("psycopg", "psycopg2", "asyncpg", "pg8000")
+_OF_MYSQL = ("pymysql", "MySQLdb", "aiomysql", "asyncmy", "mysql", "mariadb")
 
 
 def listen(sqlalchemy: Any) -> None:
@@ -28,8 +29,8 @@ def _standing(info: dict[str, Standing]) -> Standing:
 
 
 def _executing(connection: Any, cursor: Any, statement: object, *others: Any) -> None:
-    if connection.dialect.name == "postgresql":
-        _standing(connection.info).hear(statement)
+    if (dialect := connection.dialect.name) in ("postgresql", "mysql", "mariadb"):
+        _standing(connection.info).hear(statement, is_mysql=dialect != "postgresql")
 
 
 def _connected(connection: Any, record: Any) -> None:
@@ -39,8 +40,9 @@ def _connected(connection: Any, record: Any) -> None:
 def _checked_out(connection: Any, record: Any, proxy: Any) -> None:
     spoilt = _standing(record.info).catch_up()
     driver = _driver_of(getattr(connection, "driver_connection", connection)) if spoilt else None
-    if driver is not None and _database_of(connection) in (None, *spoilt):
-        if driver == "pg8000":  # It raises as it closes a dead connection, and the pool logs that.
+    # In MySQL it does not help to ask, since USE may have led a connection away from its database.
+    if driver in _OF_MYSQL or (driver and _database_of(connection) in (None, *spoilt)):
+        if driver in ("pg8000", "pymysql"):  # They raise as they close a dead connection.
             with contextlib.suppress(Exception):
                 connection.close()
             record.dbapi_connection = proxy.dbapi_connection = None
@@ -49,7 +51,7 @@ def _checked_out(connection: Any, record: Any, proxy: Any) -> None:
 
 def _driver_of(connection: object) -> str | None:
     packages = (base.__module__.partition(".")[0] for base in type(connection).__mro__)
-    return next((package for package in packages if package in _DRIVERS), None)
+    return next((package for package in packages if package in (*_OF_POSTGRES, *_OF_MYSQL)), None)
 
 
 def _database_of(connection: Any) -> str | None:

@@ -1,1 +1,1 @@
-"""All use of the PostgreSQL drivers' undocumented parts. tests/test_fence.py fails if they move."""
+"""All use of the drivers' undocumented parts. tests/test_fence.py fails if they move."""

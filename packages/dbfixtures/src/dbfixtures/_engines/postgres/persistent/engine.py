@@ -6,19 +6,19 @@ from pathlib import Path
 
 import psycopg
 
+from dbfixtures._engines.data_folders import copy_data
 from dbfixtures._engines.interface import Order, Refill
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
-from dbfixtures._engines.postgres.handle import Handle
+from dbfixtures._engines.postgres.handle import PostgresHandle
 from dbfixtures._engines.postgres.persistent.server import DurableServer
 from dbfixtures._engines.postgres.private.door import OUR_KIND, SET_PASSWORD
 from dbfixtures._engines.postgres.private.engine import PrivateEngine
 from dbfixtures._engines.postgres.private.host import TEMPLATE
-from dbfixtures._engines.postgres.private.server import copy_data, version_in
+from dbfixtures._engines.postgres.private.server import version_in
 from dbfixtures._engines.postgres.programs import version_of
 from dbfixtures._engines.residence import Residence, explained
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run.harness import log
 
 __tracebackhide__ = True
 
@@ -70,23 +70,14 @@ class PersistentPostgres:
         with explained(residence.path), contextlib.ExitStack() as on_failure:
             server = DurableServer(programs, settings, residence.data, port, password)
             on_failure.callback(server.close)
-            if not port:
-                password = server.door.address.parameters["password"]
-                residence.note(port=server.door.port, password=password)
-            elif server.door.port != port:
-                log.warning(
-                    "port %d is taken, so this time the database in %s is on port %d",
-                    port,
-                    residence.path,
-                    server.door.port,
-                )
+            residence.note_address(server.door.port, server.door.address.parameters["password"])
             clone = _Clone(server, residence, refill)
             clone.log_in(self.builder.login)
             on_failure.pop_all()
         return clone
 
 
-class _Clone(Handle):
+class _Clone(PostgresHandle):
     persistent = True
 
     def __init__(self, server: DurableServer, residence: Residence, refill: Refill) -> None:

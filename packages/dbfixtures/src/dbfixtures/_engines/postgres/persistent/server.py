@@ -14,20 +14,18 @@ does two jobs:
 
 import contextlib
 import dataclasses
-import fcntl
 import os
 import signal
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from dbfixtures._common import system
 from dbfixtures._common.warden.child import Child
-from dbfixtures._engines.postgres.private.server import COMMON_SETTINGS, Server, others_can_reach
+from dbfixtures._engines.data_folders import STOPS_WITHIN, others_can_reach, vacant
+from dbfixtures._engines.postgres.private.server import COMMON_SETTINGS, Server
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run import clock, runs
+from dbfixtures._run import runs
 
-_STOPS_WITHIN = 60.0
 _DURABLE = {"fsync": "on", "full_page_writes": "on", "synchronous_commit": "on"}
 """These overrule a golden's `server_settings`, which were chosen for throwaway clones."""
 
@@ -43,20 +41,20 @@ class DurableServer(Server):
         port: int,
         password: str | None,
     ) -> None:
-        with _vacant(data):  # A server whose owner was killed may still have the port.
+        with vacant(data):  # A server whose owner was killed may still have the port.
             super().__init__(programs, {**COMMON_SETTINGS, **settings, **_DURABLE}, port, password)
         self.data = data
         self._running = self._held.enter_context(contextlib.ExitStack())
 
     def start(self) -> None:
-        with _vacant(self.data) as descriptor:
+        with vacant(self.data) as descriptor:
             self._hand_over()
             self._remove_stale_pid_file()
             place = f"/proc/self/fd/{descriptor}" if system.LINUX else self.data
             job = dataclasses.replace(
                 self._job("postgres", place, *self._arguments(self._settings)),
                 stop_signal=signal.SIGINT,  # The fast shutdown, which ends with a checkpoint.
-                grace=_STOPS_WITHIN,
+                grace=STOPS_WITHIN,
                 fds=[descriptor],
                 remove_if_abandoned=[str(self._folder)],
             )
@@ -91,24 +89,3 @@ class DurableServer(Server):
             lines = file.read_text(errors="replace").splitlines()
             if len(lines) < 5 or runs.TEMPORARY.fullmatch(lines[4]):  # The folder of its socket.
                 file.unlink()
-
-
-@contextlib.contextmanager
-def _vacant(data: Path) -> Iterator[int]:
-    """Wait until no server of ours runs on the data, and give a descriptor that has its lock."""
-    deadline = clock.steady() + _STOPS_WITHIN
-    descriptor = os.open(data, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if clock.steady() > deadline:
-                raise DatabaseError(
-                    f"processes of an earlier PostgreSQL server still use {data}. End them, and "
-                    "try again."
-                )
-            time.sleep(0.01)
-        yield descriptor
-    finally:
-        os.close(descriptor)  # It is not unlocked, since the server has the same lock.

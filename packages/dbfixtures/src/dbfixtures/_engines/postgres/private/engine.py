@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from dbfixtures._engines.data_folders import copy_data
+from dbfixtures._engines.handle import Login
 from dbfixtures._engines.interface import Order
-from dbfixtures._engines.postgres.handle import Login
+from dbfixtures._engines.pool import Pool
 from dbfixtures._engines.postgres.private import dumps
+from dbfixtures._engines.postgres.private.clone import PrivateClone
 from dbfixtures._engines.postgres.private.host import TEMPLATE, Host, Stored
-from dbfixtures._engines.postgres.private.pool import Pool
-from dbfixtures._engines.postgres.private.server import PrivateServer, copy_data
+from dbfixtures._engines.postgres.private.server import PrivateServer
 from dbfixtures._engines.postgres.programs import server_programs, version_of
 from dbfixtures._run import runs
 
@@ -51,14 +53,17 @@ class PrivateEngine:
     def version(self) -> str:
         return f"{version_of(self.programs)} {sorted(map(str, self.settings.items()))}"
 
-    def obtain(self, order: Order) -> Pool:
+    def obtain(self, order: Order) -> Pool[Host, PrivateClone]:
         pool = self._pool(partial(self.stored, order), self.login, reuse=self.reuse)
         runs.current().at_end(pool.close)
         pool.warm()
         return pool
 
-    def _pool(self, stored: Stored, login: Login | None, *, reuse: bool) -> Pool:
-        return Pool(partial(Host, self.programs, self.settings, stored, reuse=reuse), login)
+    def _pool(
+        self, stored: Stored, login: Login | None, *, reuse: bool
+    ) -> Pool[Host, PrivateClone]:
+        new_host = partial(Host, self.programs, self.settings, stored, reuse=reuse)
+        return Pool(new_host, PrivateClone, login)
 
     def stored(self, order: Order) -> contextlib.AbstractContextManager[Path]:
         return order.in_cache(partial(self._build, order))

@@ -27,12 +27,12 @@ from typing import TYPE_CHECKING
 import psycopg
 
 from dbfixtures._common.folders import remove
-from dbfixtures._engines.postgres.handle import unfaithful
-from dbfixtures._engines.postgres.private import early, mirror
+from dbfixtures._engines import mirror
+from dbfixtures._engines.handle import CannotRestoreError, unfaithful
+from dbfixtures._engines.postgres.private import early
 from dbfixtures._engines.postgres.private.door import SET_PASSWORD
 from dbfixtures._engines.postgres.private.surroundings import Surroundings
 from dbfixtures._engines.postgres.private.suspects import Suspects
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.reader import quoted
 from dbfixtures._run import harness
 from dbfixtures._run.harness import log
@@ -197,6 +197,14 @@ class Host:
         if change := self._surroundings.change_in_files():  # Before our own visit hides that.
             raise CannotRestoreError(change)
         return Rewinder(self.server, self._surroundings, name, self._oid)
+
+    @property
+    def folder(self) -> Path:
+        return self.server.data.parent
+
+    def leave(self) -> None:
+        self.leave_the_database()
+        self.server.leave()
 
     def close(self) -> None:
         self.leave_the_database()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dbfixtures._common.warden.warden import Warden
-from dbfixtures._engines.postgres.private.mirror import mirror
+from dbfixtures._engines.mirror import mirror
 
 _IPC_RMID = 0
 

@@ -4,26 +4,23 @@ import contextlib
 import os
 import pwd
 import signal
-import stat
 import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from dbfixtures._common.folders import remove, temporary
+from dbfixtures._common.folders import remove
 from dbfixtures._common.warden.child import Child, Job
+from dbfixtures._engines.data_folders import copy_data, identity, server_folder
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin, UnreachableError
 from dbfixtures._engines.postgres.private.door import Door
-from dbfixtures._engines.postgres.private.mirror import mirror
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import clock, runs
 
 _KEEPER = "dbfixtures._engines.postgres.private.keeper"
 _START_TIMEOUT = 60.0
 _RECOVERS_WITHIN = 10.0
-_LONGEST_TEMP_PATH = 60
-"""A socket's whole path has room for about 100 bytes."""
 
 COMMON_SETTINGS = {
     # In the data folder and not in /dev/shm, where a killed server would leave it.
@@ -72,7 +69,7 @@ class Server:
         self._settings = settings
         self._account = _account()
         with contextlib.ExitStack() as held:
-            self._folder = held.enter_context(temporary(runs.SERVER_PREFIX, _temp_folder()))
+            self._folder = held.enter_context(server_folder(runs.POSTGRES_PREFIX))
             self.door = held.enter_context(contextlib.closing(Door(self._folder, port, password)))
             if self._account is not None:
                 os.chown(self._folder, self._account.pw_uid, self._account.pw_gid)
@@ -163,7 +160,7 @@ class PrivateServer(Server):
         try:
             self._keeper = self._new_keeper()
             if early and data is not None:
-                self._copy_of = _identity(data)
+                self._copy_of = identity(data)
                 self._keeper.tell("copy", str(data))
                 self._launch_postgres()
             else:
@@ -189,13 +186,13 @@ class PrivateServer(Server):
         else:
             if not self.is_copy_of(data):
                 remove(self.data)
-            self._copy_of = _identity(data)
+            self._copy_of = identity(data)
             copy_data(data, self.data)
         self._launch_postgres()
         self.wait_until_ready()
 
     def is_copy_of(self, data: Path) -> bool:
-        return self._copy_of == _identity(data)
+        return self._copy_of == identity(data)
 
     def _launch_postgres(self) -> None:
         settings = dict(self._settings)
@@ -241,24 +238,11 @@ class PrivateServer(Server):
         self._keeper.start(self._job(program, self.data, *arguments))
 
 
-def copy_data(source: Path, target: Path) -> None:
-    try:
-        mirror(source, target)
-    except OSError as error:
-        raise DatabaseError(f"cannot copy {source} to {target}: {error.strerror}") from error
-
-
 def version_in(data: Path) -> int:
     try:
         return int((data / "PG_VERSION").read_text())
     except (OSError, ValueError):  # The server will not start, and will say why.
         return 0
-
-
-def _identity(data: Path) -> tuple[Path, int, int]:
-    """Tells a golden's folder from that of the same golden built again."""
-    status = data.stat()
-    return data, status.st_ino, status.st_mtime_ns
 
 
 def _account() -> pwd.struct_passwd | None:
@@ -269,17 +253,3 @@ def _account() -> pwd.struct_passwd | None:
         with contextlib.suppress(KeyError):
             return pwd.getpwnam(name)
     raise DatabaseError("PostgreSQL cannot run as root, and there is no user postgres or nobody")
-
-
-def others_can_reach(folder: Path) -> bool:
-    return all(place.stat().st_mode & stat.S_IXOTH for place in (folder, *folder.parents))
-
-
-def _temp_folder() -> Path:
-    """Pass over a TMPDIR that is too long or odd for a socket, or closed to the server's user."""
-    folder = runs.temp_folder()
-    plain = all(c.isascii() and (c.isalnum() or c in "/._-") for c in str(folder))
-    reachable = os.geteuid() != 0 or others_can_reach(folder)
-    return (
-        folder if plain and reachable and len(str(folder)) <= _LONGEST_TEMP_PATH else Path("/tmp")
-    )

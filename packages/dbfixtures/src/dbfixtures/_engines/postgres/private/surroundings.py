@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dbfixtures._engines import mirror
 from dbfixtures._engines.postgres.admin import Properties
-from dbfixtures._engines.postgres.private import mirror
 from dbfixtures._engines.postgres.private.server import PrivateServer
 
 # pg_shdepend can be large, and changes only along with another catalog.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbfixtures._engines.postgres.admin import Properties
+from dbfixtures._engines.saved_files import checked, damaged
 from dbfixtures._errors import DatabaseError
 
 SCHEMA_FILE = "schema.sql"
@@ -59,7 +60,7 @@ class Save:
             schema = dict(record["schema"])
             return cls(folder, schema, record["schema_file"], properties, tables, sequences)
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise _damaged(folder / _RECORD, error) from None
+            raise damaged(folder / _RECORD, error) from None
 
     def write(self) -> None:
         record: dict[str, Any] = {"version": _FORMAT, **asdict(self)}
@@ -67,11 +68,11 @@ class Save:
         (self.folder / _RECORD).write_text(json.dumps(record, indent=1) + "\n")
 
     def checked_file(self, rows: Rows) -> Path:
-        return _checked(file_of(self.folder, rows), rows.digest)
+        return checked(file_of(self.folder, rows), rows.digest)
 
     def check(self) -> None:
         """Refuse a damaged one before anything is dropped for its sake."""
-        _checked(self.folder / SCHEMA_FILE, self.schema_file)
+        checked(self.folder / SCHEMA_FILE, self.schema_file)
         for rows in self.tables.values():
             if rows and rows.number:
                 self.checked_file(rows)
@@ -79,17 +80,3 @@ class Save:
 
 def file_of(folder: Path, rows: Rows) -> Path:
     return folder / f"{rows.digest}.copy"
-
-
-def _checked(file: Path, digest: str) -> Path:
-    try:
-        with file.open("rb") as content:
-            if hashlib.file_digest(content, "sha256").hexdigest() != digest:
-                raise ValueError("its content has changed")
-    except (OSError, ValueError) as error:
-        raise _damaged(file, error) from None
-    return file
-
-
-def _damaged(file: Path, reason: object) -> DatabaseError:
-    return DatabaseError(f"{file} is missing or damaged ({reason}); save it again")

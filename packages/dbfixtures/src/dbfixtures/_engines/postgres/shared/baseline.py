@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 import psycopg
 
+from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.postgres.address import Address, Connection
 from dbfixtures._engines.postgres.reader import PostgresReader
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.postgres.shared.restoration import (
     FORGET_STATISTICS,
     Restoration,

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import psycopg
 
+from dbfixtures._engines.handle import CannotRestoreError, Login
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin, BusyError
-from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, Handle, Login
-from dbfixtures._engines.postgres.sessions import CannotRestoreError, Sessions
+from dbfixtures._engines.postgres.handle import ON_SERVER_FILE, PostgresHandle
+from dbfixtures._engines.postgres.sessions import Sessions
 from dbfixtures._engines.postgres.shared.baseline import Baseline
 from dbfixtures._engines.postgres.shared.server import SharedServer, kept_name
 from dbfixtures._engines.postgres.shared.slot import Slot
@@ -169,7 +170,7 @@ class Clones:
             slot.abandon()
 
 
-class _Clone(Handle):
+class _Clone(PostgresHandle):
     def __init__(self, clones: Clones, slot: Slot) -> None:
         super().__init__(clones.server.admin.address, slot.name)
         self._clones = clones

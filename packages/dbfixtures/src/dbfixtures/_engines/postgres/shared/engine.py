@@ -11,10 +11,10 @@ from functools import partial
 
 import psycopg
 
+from dbfixtures._engines.handle import Login
 from dbfixtures._engines.interface import Order
 from dbfixtures._engines.postgres import drafts
 from dbfixtures._engines.postgres.admin import BusyError
-from dbfixtures._engines.postgres.handle import Login
 from dbfixtures._engines.postgres.shared import settings, templates
 from dbfixtures._engines.postgres.shared.baseline import make_restorable
 from dbfixtures._engines.postgres.shared.clones import Clones

@@ -10,8 +10,8 @@ server works beside this process, which therefore needs no thread.
 
 from dataclasses import dataclass
 
+from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.postgres.channel import Channel
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
 
 # Each in a transaction of its own. What a session has counted and not yet reported would otherwise
 # arrive after the reset.

@@ -26,9 +26,10 @@ from typing import TypeVar
 
 import psycopg
 
+from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin, BusyError, UnreachableError
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
+from dbfixtures._engines.postgres.shared.templates import intact
 from dbfixtures._engines.postgres.shared.wal import WalReader
 from dbfixtures._engines.postgres.shared.watch import Watch
 from dbfixtures._engines.storage import FAILURES_KEPT, Label, outdated, root
@@ -134,6 +135,17 @@ class SharedServer:
             if _GOLDEN.fullmatch(name) or name.startswith(f"dbfixtures_r_{of_run}_")
         )
         return [label for label in found if label is not None]
+
+    @contextlib.contextmanager
+    def copy_of(self, label: Label) -> Iterator[str | None]:
+        if (template := intact(self.admin, label)) is None:
+            yield None
+            return
+        self.admin.create(name := self.admin.new_name(), template.name)
+        try:
+            yield self.admin.address.url(name)
+        finally:
+            self.admin.drop(name)
 
     def sweep(self, *, everything: bool = False) -> int:
         """Drop what dead runs left and what is outdated, or all that is not in use. Count them."""

@@ -3,11 +3,11 @@
 import contextlib
 from dataclasses import dataclass
 
+from dbfixtures._engines.handle import CannotRestoreError, unfaithful
 from dbfixtures._engines.postgres.admin import Properties
 from dbfixtures._engines.postgres.channel import Channel
-from dbfixtures._engines.postgres.handle import unfaithful
 from dbfixtures._engines.postgres.queries import array
-from dbfixtures._engines.postgres.sessions import LOST, CannotRestoreError, Sessions
+from dbfixtures._engines.postgres.sessions import LOST, Sessions
 from dbfixtures._engines.postgres.shared import company, wal
 from dbfixtures._engines.postgres.shared.baseline import Baseline
 from dbfixtures._engines.postgres.shared.restoration import Restoration

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import psycopg
 
+from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.internals import relation_cache
 from dbfixtures._engines.postgres.queries import PreparedQueries, array
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._engines.postgres.shared import authors
 from dbfixtures._engines.postgres.shared.baseline import Writes
 

@@ -10,19 +10,18 @@ stands that bears on its sessions, or that was a test's own and could not be und
 """
 
 import contextlib
-import warnings
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import psycopg
 
+from dbfixtures._engines.handle import warn_of_change
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._engines.postgres.shared import company, wal
 from dbfixtures._engines.postgres.shared.authors import Histories, History
 from dbfixtures._engines.postgres.shared.facts import CONFIGURED, Fact, FactReader, Facts
 from dbfixtures._engines.postgres.shared.wal import Mark, WalReader
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run import harness
 from dbfixtures._run.harness import log
 
 _ADVICE = (
@@ -196,16 +195,7 @@ class Watch:
             return
         self._known.update(news)
         what = "; ".join(map(str, news))
-        # No warning filter hides this.
-        harness.current().tell(f"the shared server has changed: {what}")
-        message = (
-            "the server in DBFIXTURES_POSTGRES_URL has changed outside the tests' own databases, "
-            f"where other tests can see it: {what}. {_ADVICE}"
-        )
-        try:
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
-        except RuntimeWarning as warning:  # Warnings are errors, but this test may be innocent.
-            warnings.showwarning(warning, RuntimeWarning, __file__, 0)
+        warn_of_change("DBFIXTURES_POSTGRES_URL", what, _ADVICE)
 
 
 def _changes(before: Facts, after: Facts) -> list[Change]:

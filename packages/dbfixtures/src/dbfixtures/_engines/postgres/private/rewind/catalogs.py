@@ -7,8 +7,8 @@ more, to no effect: the test's before the files are restored, and the golden's a
 
 from collections.abc import Collection
 
+from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.postgres.channel import Channel
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
 
 _CATALOGS = """
 SELECT pg_relation_filenode(c.oid), relname, attname FROM pg_class c, pg_attribute

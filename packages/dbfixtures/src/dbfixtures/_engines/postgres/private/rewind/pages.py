@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from dbfixtures._engines import mirror
 from dbfixtures._engines.postgres.channel import Channel
-from dbfixtures._engines.postgres.private import mirror
 from dbfixtures._engines.postgres.private.rewind.probe import Records
 
 _FIRST_USER_OID = 16384

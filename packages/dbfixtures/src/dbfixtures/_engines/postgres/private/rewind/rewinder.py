@@ -18,9 +18,9 @@ from collections.abc import Iterable
 
 import psycopg
 
-from dbfixtures._engines.postgres.handle import unfaithful
+from dbfixtures._engines import mirror
+from dbfixtures._engines.handle import CannotRestoreError, unfaithful
 from dbfixtures._engines.postgres.internals import buffers, relation_cache
-from dbfixtures._engines.postgres.private import mirror
 from dbfixtures._engines.postgres.private.rewind.catalogs import Catalogs, has_temporary_schema
 from dbfixtures._engines.postgres.private.rewind.columns import Columns, of_other_processes
 from dbfixtures._engines.postgres.private.rewind.pages import Pages, Written
@@ -28,7 +28,6 @@ from dbfixtures._engines.postgres.private.rewind.probe import Probe
 from dbfixtures._engines.postgres.private.server import PrivateServer
 from dbfixtures._engines.postgres.private.surroundings import Surroundings
 from dbfixtures._engines.postgres.queries import array
-from dbfixtures._engines.postgres.sessions import CannotRestoreError
 from dbfixtures._run.harness import log
 
 _ATTEMPTS = 5

@@ -4,14 +4,9 @@ import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, Generic, Protocol, TypeVar
 
-from dbfixtures._engines.postgres.address import Address
-from dbfixtures._engines.postgres.admin import Admin
-from dbfixtures._engines.postgres.handle import DUMP_FILE, Handle, Login
-from dbfixtures._engines.postgres.private import dumps
-from dbfixtures._engines.postgres.private.host import Host
-from dbfixtures._errors import DatabaseError
+from dbfixtures._engines.handle import Handle, Login
 from dbfixtures._run import runs
 from dbfixtures._run.harness import log
 
@@ -22,10 +17,29 @@ _CLONES_UNTIL_STALE = 50
 """Even such a golden loses an idle server, once that many clones have been taken without it."""
 
 
+class Host(Protocol):
+    """A private server that holds one clone at a time."""
+
+    @property
+    def folder(self) -> object: ...
+
+    def drop(self) -> None:
+        """End the clone, and all that it has done to the server."""
+
+    def leave(self) -> None:
+        """Begin to stop. `close` waits for that."""
+
+    def close(self) -> None: ...
+
+
+H = TypeVar("H", bound=Host)
+C = TypeVar("C", bound=Handle[Any])
+
+
 @dataclass(eq=False)
 class _Idle:
-    pool: "Pool"
-    host: Host
+    pool: "Pool[Any, Any]"
+    host: Any
     since: int
     is_spared: bool
 
@@ -43,13 +57,19 @@ class _Standby:
 _standbys: weakref.WeakKeyDictionary[runs.Run, _Standby] = weakref.WeakKeyDictionary()
 
 
-class Pool:
-    def __init__(self, new_host: Callable[[], Host], login: Login | None) -> None:
+class Pool(Generic[H, C]):
+    def __init__(
+        self,
+        new_host: Callable[[], H],
+        new_clone: "Callable[[Pool[H, C], H], C]",
+        login: Login | None,
+    ) -> None:
+        self._new_clone = new_clone
         self._login = login
         self._new_host = new_host
         self._run = runs.current()
         self._standby = _standbys.setdefault(self._run, _Standby())
-        self._hosts: set[Host] = set()
+        self._hosts: set[H] = set()
         self._lost_a_server = False
         self._comebacks = 0
         self.closed = False
@@ -58,31 +78,32 @@ class Pool:
         """Start the first server now, so that the golden is built or found."""
         self._put_by(self._take())
 
-    def clone(self) -> "_Clone":
+    def clone(self) -> C:
         host = self._take()
         try:
-            clone = _Clone(self, host, host.create())
+            clone = self._new_clone(self, host)
         except BaseException:
             self._discard(host)
             raise
         clone.log_in(self._login)
         return clone
 
-    def _take(self) -> Host:
+    def _take(self) -> H:
         standby = self._standby
         with standby.lock:
             standby.clones += 1
             for idle in reversed(standby.servers):
                 if idle.pool is self:
                     standby.servers.remove(idle)
-                    return idle.host
+                    waiting: H = idle.host
+                    return waiting
             self._comebacks += self._lost_a_server
             self._lost_a_server = False
         host = self._new_host()
         self._hosts.add(host)
         return host
 
-    def release(self, host: Host) -> None:
+    def release(self, host: H) -> None:
         if self.closed or self._run.is_ending:
             return  # The server goes with the run.
         try:
@@ -92,7 +113,7 @@ class Pool:
             raise
         self._put_by(host)
 
-    def _put_by(self, host: Host) -> None:
+    def _put_by(self, host: H) -> None:
         standby = self._standby
         with standby.lock:
             is_spared = self._comebacks >= _COMEBACKS_TO_BE_SPARED
@@ -107,13 +128,13 @@ class Pool:
         for idle in surplus:
             idle.pool.lose(idle.host)
 
-    def lose(self, host: Host) -> None:
+    def lose(self, host: H) -> None:
         """Stop an idle server, to make room for another golden's."""
-        log.debug("stopping the idle server in %s", host.server.admin.address.parameters["host"])
+        log.debug("stopping the idle server in %s", host.folder)
         self._lost_a_server = True
         self._discard(host)
 
-    def _discard(self, host: Host) -> None:
+    def _discard(self, host: H) -> None:
         self._hosts.discard(host)
         host.close()
 
@@ -123,38 +144,7 @@ class Pool:
             self._standby.servers[:] = [i for i in self._standby.servers if i.pool is not self]
         for host in list(self._hosts):
             if self._run.is_ending:
-                host.leave_the_database()
-                host.server.leave()
+                host.leave()
                 runs.last_waits.callback(host.close)
             else:
                 self._discard(host)
-
-
-class _Clone(Handle):
-    def __init__(self, pool: Pool, host: Host, name: str) -> None:
-        super().__init__(host.server.door.address, name)
-        self._pool = pool
-        self._host = host
-
-    def _admin(self) -> Admin:
-        if self._pool.closed:
-            raise DatabaseError("this clone's run has ended")
-        return self._host.server.admin
-
-    def _address_of(self, role: str, password: str | None) -> Address:
-        return self._server.as_role(role, self._host.password_for(role, password))
-
-    def _leave_the_database(self) -> None:
-        self._host.leave_the_database()
-
-    def _reset(self) -> bool:
-        self._admin()
-        return self._host.reset(self.name)
-
-    def keep(self, folder: Path) -> None:
-        dumps.dump(self._admin().address, self.name, folder / DUMP_FILE)
-
-    def close(self) -> None:
-        with self._lock:
-            super().close()
-            self._pool.release(self._host)

@@ -1,0 +1,1 @@
+"""What a database holds: reading it, comparing it, and making another database hold it."""

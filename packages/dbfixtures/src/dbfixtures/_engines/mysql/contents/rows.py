@@ -1,0 +1,84 @@
+"""A table's rows as exact text, and their digest.
+
+A record is a row as a JSON array on one line. Each value is null or text, and bytes are in hex.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from dbfixtures._engines.mysql.contents.catalog import Column, Table
+from dbfixtures._engines.mysql.session import Session, listed, literal, quoted
+
+INTEGERS = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
+"""Each with its bytes."""
+NUMBERS = {*INTEGERS, "bit", "decimal", "float", "double"}
+_SHAPES = {"point", "linestring", "polygon"}
+_SHAPES |= {f"multi{shape}" for shape in _SHAPES}
+_SHAPES |= {"geometry", "geomcollection", "geometrycollection"}
+_BLOBS = {"tinyblob", "blob", "mediumblob", "longblob"}
+BYTES = {"binary", "varbinary", "vector", *_BLOBS, *_SHAPES}
+_LONG = {"tinytext", "text", "mediumtext", "longtext", "json", *_BLOBS, *_SHAPES}
+_STATEMENT_BYTES = 1 << 19
+
+
+def _exact(column: Column) -> str:
+    """Return an expression that gives the value in full, as text or as bytes."""
+    name = quoted(column.name)
+    if column.charset or column.type in (*BYTES, "json"):
+        return name
+    # The server shows a FLOAT with only six digits.
+    widening = {"float": " + 0e0", "double": " + 0e0", "bit": " + 0"}.get(column.type, "")
+    return f"CAST({name}{widening} AS CHAR)"
+
+
+def records(
+    session: Session, source: str, columns: list[Column], condition: str = ""
+) -> Iterator[bytes]:
+    query = f"SELECT {', '.join(map(_exact, columns))} FROM {scan(source, condition)}"
+    for row in session.stream(query):
+        values = [value.hex() if isinstance(value, bytes) else value for value in row]
+        yield json.dumps(values, ensure_ascii=False).encode() + b"\n"
+
+
+def scan(source: str, condition: str = "") -> str:
+    """All of a table's rows come in its own order, and not in that of an index that has them."""
+    return f"{source} WHERE {condition}" if condition else f"{source} USE INDEX ()"
+
+
+def insert(session: Session, table: Table, lines: Iterable[bytes]) -> int:
+    """Add records of the columns that are given their values. Return how many there were."""
+    columns = table.given
+    start = f"INSERT INTO {quoted(table.name)} ({listed(each.name for each in columns)}) VALUES "
+    batch: list[str] = []
+    size = count = 0
+    for line in lines:
+        values = zip(columns, json.loads(line), strict=True)
+        batch.append(f"({', '.join(_literal(column, value) for column, value in values)})")
+        if (size := size + len(line)) > _STATEMENT_BYTES:
+            count += session.change(start + ", ".join(batch))
+            batch, size = [], 0
+    return count + (session.change(start + ", ".join(batch)) if batch else 0)
+
+
+def _literal(column: Column, value: str | None) -> str:
+    if value is None:
+        return "NULL"
+    if column.type in BYTES:
+        return f"X'{bytes.fromhex(value).hex()}'"
+    return literal(int(value) if column.type == "bit" else value)
+
+
+def digest(session: Session, source: str, table: Table) -> str:
+    """Have the server hash the rows, whatever their order. CHECKSUM TABLE has only 32 bits."""
+    fields = ", ".join(
+        f"IFNULL(SHA2({value}, 256), '')" if column.type in _LONG else f"QUOTE({value})"
+        for column in table.given
+        for value in [f"CAST({_exact(column)} AS BINARY)"]
+    )
+    row = f"CAST(CONV(LEFT(SHA2(CONCAT_WS(',', '', {fields or 0}), 256), 16), 16, 10) AS UNSIGNED)"
+    ((count, total),) = session.run(f"SELECT count(*), sum({row}) FROM {source}")
+    return f"{count} {total or 0}"
+
+
+def digests(session: Session, name: str, tables: Iterable[Table]) -> dict[str, str]:
+    return {table.name: digest(session, table.source(name), table) for table in tables}

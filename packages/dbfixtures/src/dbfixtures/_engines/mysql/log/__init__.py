@@ -1,0 +1,1 @@
+"""What the server can tell of the writes to a database."""

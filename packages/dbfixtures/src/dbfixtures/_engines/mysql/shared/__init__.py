@@ -1,0 +1,1 @@
+"""Goldens and clones on a server that others may be using."""
