@@ -6,10 +6,12 @@ from jukebox.testing import Config, app, run_scan
 stack = app.fixture(config=lambda engine: Config(engine=engine))
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def engine(request, program):
     if request.param == "postgres":
         program("initdb", "pg_ctlcluster")  # Debian keeps the first off PATH.
+    elif request.param == "mysql":
+        program("mariadbd", "mysqld", "/usr/sbin/mariadbd")
     return request.param
 
 

@@ -60,6 +60,7 @@ def test_an_older_database_is_upgraded_and_keeps_its_tracks(old_database):
 
 
 @pytest.mark.dbfixtures_migration
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"], indirect=True)  # MySQL commits all DDL.
 def test_a_failed_migration_changes_nothing(old_database):
     url = old_database.sqlalchemy_url()
     with create_engine(url, poolclass=NullPool).begin() as connection:

@@ -44,7 +44,7 @@ def test_a_client_that_was_not_listening_can_ask(client, scan):
     assert client.get("/v1/scan").json() == {"latest": finished}
 
 
-@pytest.mark.parametrize("engine", ["postgres"], indirect=True)
+@pytest.mark.parametrize("engine", ["postgres", "mysql"], indirect=True)
 def test_the_worker_outlives_a_database_outage(stack, music, scan):
     write_wav(music / "tone.wav")
     with stack.stopped("clone"):

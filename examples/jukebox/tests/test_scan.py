@@ -42,6 +42,18 @@ def test_tags_that_a_database_would_refuse_are_tidied(client, music, scan):
     assert track["number"] is None
 
 
+def test_what_is_too_long_for_a_database_is_cut_or_reported(client, music, scan):
+    write_wav(music / "long.wav", title="é" * 500)
+    write_wav(music / "Long.wav")
+    (deep := music.joinpath(*["x" * 200] * 4)).mkdir(parents=True)
+    write_wav(deep / "deep.wav")
+    assert [problem["reason"] for problem in scan()["problems"]] == [
+        "The path is longer than 768 characters"
+    ]
+    titles = [track["title"] for track in client.get("/v1/tracks").json()["items"]]
+    assert sorted(titles) == ["Long", "é" * 384]
+
+
 def test_hidden_files_and_other_kinds_are_ignored(music, scan):
     write_wav(music / ".trash" / "tone.wav")
     (music / "._tone.wav").write_bytes(b"resource fork")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import django_site
 import leaks
+import mysql_tests
 import psycopg
 import whole_tests
 from schema import WORKLOADS, statements
@@ -106,6 +107,7 @@ def main():
         whole_tests.compare()
         print("Reuse, where the test...")
         reuse_against_cloning()
+        mysql_tests.compare()
         print("\nSQLite")
         sqlite_clones(Path(name))
         second_run()

@@ -19,6 +19,20 @@ def statements(key_type, tables=TABLES, big=0):
         yield "ALTER TABLE big ADD PRIMARY KEY (id)"
 
 
+def for_mysql(tables, rows):
+    """Return the statements that make the same tables, and those that fill them."""
+    made, filled = [], []
+    for table in range(tables):
+        parent = f", FOREIGN KEY (parent) REFERENCES t{table // 2} (id)" if table else ""
+        made.append(
+            f"CREATE TABLE t{table} (id integer AUTO_INCREMENT PRIMARY KEY, parent integer, "
+            f"name text NOT NULL, amount integer, KEY (parent){parent})"
+        )
+        values = ", ".join(f"({row % 50 + 1}, 'name number {row}', {row})" for row in range(rows))
+        filled.append(f"INSERT INTO t{table} (parent, name, amount) VALUES {values}")
+    return made, filled
+
+
 THREE_TABLES = (
     "INSERT INTO t10 (parent, name) VALUES (1, 'new');"
     "UPDATE t20 SET amount = amount + 1 WHERE id = 7;"

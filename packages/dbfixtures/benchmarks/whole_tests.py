@@ -22,16 +22,21 @@ def _case(side, work=THREE_TABLES, *, tests=500, tables=50, big=0, **more):
     return {"side": side, "work": work, "tests": tests, "tables": tables, "big": big, **more}
 
 
-def _milliseconds(case):
+def run_case(test, case, **env):
+    """Return the figures that the suite prints, such as "milliseconds"."""
     command = [sys.executable, "-m", "pytest", "-qs", "-c", os.devnull, "-pno:cacheprovider"]
     command += [f"-pno:{plugin}" for plugin in ("django", "asyncio", "anyio", "pyleak")]
-    command += [f"--confcutdir={_TEST.parent}", _TEST]
+    command += [f"--confcutdir={test.parent}", test]
     run = subprocess.run(
-        command, env=os.environ | {"CASE": json.dumps(case)}, capture_output=True, text=True
+        command, env=os.environ | env | {"CASE": json.dumps(case)}, capture_output=True, text=True
     )
     if run.returncode:
         sys.exit(run.stdout + run.stderr)
-    return float(re.search(r"milliseconds: (\S+)", run.stdout)[1])
+    return {name: float(n) for name, n in re.findall(r"^(\w+): ([\d.]+)$", run.stdout, re.M)}
+
+
+def _milliseconds(case):
+    return run_case(_TEST, case)["milliseconds"]
 
 
 def _measure(cases):

@@ -12,9 +12,13 @@ import textwrap
 from pathlib import Path
 
 import psycopg
+import pymysql
 import pytest
 
 import dbfixtures
+from dbfixtures._engines.mysql import address as mysql_address
+from dbfixtures._engines.mysql import programs as mysql_programs
+from dbfixtures._engines.mysql.private import empty
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.private.server import PrivateServer, _account
 from dbfixtures._engines.postgres.programs import server_programs
@@ -24,16 +28,26 @@ from dbfixtures._run import runs
 @pytest.fixture(scope="session", autouse=True)
 def _own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("POSTGRES_URL", "REUSE", "REBUILD"):
+        for name in ("POSTGRES_URL", "MYSQL_URL", "REUSE", "REBUILD"):
             patch.delenv(f"DBFIXTURES_{name}", raising=False)
-        patch.setenv("DBFIXTURES_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("DBFIXTURES_CACHE", str(_new_cache(tmp_path_factory)))
         yield
+
+
+def _new_cache(tmp_path_factory):
+    """A new MySQL server takes seconds to make, so all the caches of a run share those."""
+    base, folder = tmp_path_factory.getbasetemp(), tmp_path_factory.mktemp("cache")
+    servers = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "servers"
+    servers.mkdir(exist_ok=True)
+    (folder / "v1").mkdir()
+    (folder / "v1" / "servers").symlink_to(servers)
+    return folder
 
 
 @pytest.fixture
 def cache(tmp_path_factory, monkeypatch):
     """A cache for this test alone."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = _new_cache(tmp_path_factory)
     monkeypatch.setenv("DBFIXTURES_CACHE", str(folder))
     return folder / "v1"
 
@@ -112,17 +126,100 @@ class OwnServer(PrivateServer):
         self.wait_until_ready()
 
 
-@pytest.fixture(params=["sqlite", "private", "shared"])
-def engine(request):
+# What a server of each maker has by default. Only MySQL's has the logs that a reset can read.
+AS_INSTALLED = {
+    "mariadb": {"general_log": 0, "performance_schema": "OFF", "skip_log_bin": None},
+    "mysql": {"general_log": 0, "event_scheduler": "ON"},
+}
+
+
+class MysqlServers:
+    """A place is "mariadb" or "mysql" for private servers, or one of them with "-shared"."""
+
+    def __init__(self, held, program):
+        self._held, self._program = held, program
+        self._running = {}
+
+    def programs(self, maker):
+        for folder in (*os.get_exec_path(), "/usr/sbin"):
+            for file in (Path(folder, name) for name in ("mariadbd", "mysqld")):
+                if os.access(file, os.X_OK):
+                    found = mysql_programs._identified(file.resolve())
+                    if found.is_mariadb == (maker == "mariadb"):
+                        return found
+        if maker == "mariadb":
+            self._program("mariadbd")
+        return pytest.skip("MySQL is not on PATH; conda-forge has it, as mysql-server")
+
+    def start(self, maker):
+        return empty.started(self.programs(maker), AS_INSTALLED[maker])
+
+    def shared(self, place):
+        """Return the server that stands for somebody else's."""
+        maker = place.partition("-")[0]
+        if maker not in self._running:
+            self._running[maker] = self._held.enter_context(self.start(maker))
+        return self._running[maker]
+
+    def use(self, place, monkeypatch):
+        folder = self.programs(place.partition("-")[0]).server.parent
+        monkeypatch.setenv("DBFIXTURES_MYSQL_BIN", str(folder))
+        url = self.shared(place).address.url() if place.endswith("-shared") else ""
+        monkeypatch.setenv("DBFIXTURES_MYSQL_URL", url)
+
+
+@pytest.fixture(scope="session")
+def mysql_servers(program):
+    with contextlib.ExitStack() as held:
+        yield MysqlServers(held, program)
+
+
+@pytest.fixture
+def mariadb(mysql_servers, monkeypatch):
+    mysql_servers.use("mariadb", monkeypatch)
+
+
+# A private MySQL server takes seconds to build a golden on, so the contract has it only on request.
+PLACES = ["sqlite", "private", "shared", "mariadb", "mysql-shared"]
+PLACES += ["mysql", "mariadb-shared"] * bool(os.environ.get("EVERY_SERVER"))
+
+
+@pytest.fixture(params=PLACES)
+def engine(request, monkeypatch):
     """The name of a decorator, with the environment set for where its goldens are to live."""
+    if request.param.startswith("m"):
+        request.getfixturevalue("mysql_servers").use(request.param, monkeypatch)
+        return "mysql_golden"
     if request.param != "sqlite":
         request.getfixturevalue("shared" if request.param == "shared" else "postgres")
     return "sqlite_golden" if request.param == "sqlite" else "postgres_golden"
 
 
-def connect(target):
+class Mysql(pymysql.Connection):
+    """It has the `execute` of the other two drivers, and it reads standard SQL."""
+
+    def __init__(self, url, **options):
+        at = mysql_address.Address.parse(url)
+        mode = "SET sql_mode = concat(@@sql_mode, ',ANSI_QUOTES,NO_BACKSLASH_ESCAPES')"
+        super().__init__(
+            host=at.host,
+            port=at.port,
+            user=at.user,
+            password=(at.password or "").encode(),
+            database=at.name or None,
+            **{"ssl_disabled": True, "init_command": mode} | options,
+        )
+
+    def execute(self, statement):
+        (cursor := self.cursor()).execute(statement)
+        return cursor
+
+
+def connect(target, **options):
     target = getattr(target, "path", getattr(target, "url", target))
-    return sqlite3.connect(target) if isinstance(target, Path) else psycopg.connect(target)
+    if isinstance(target, Path):
+        return sqlite3.connect(target)
+    return Mysql(target, **options) if target.startswith("mysql") else psycopg.connect(target)
 
 
 def run_sql(target, *statements):
@@ -130,7 +227,7 @@ def run_sql(target, *statements):
     with contextlib.closing(connect(target)) as connection:
         for statement in statements:
             cursor = connection.execute(statement)
-        rows = cursor.fetchall() if cursor.description else None
+        rows = list(cursor.fetchall()) if cursor.description else None
         connection.commit()
         return rows
 
@@ -140,11 +237,22 @@ def sql():
     return run_sql
 
 
+@pytest.fixture(scope="session", name="connect")
+def connect_fixture():
+    return connect
+
+
 @pytest.fixture
 def connection_to():
     """Open a connection that stays open until the test has ended."""
     with contextlib.ExitStack() as held:
-        yield lambda target: held.enter_context(contextlib.closing(connect(target)))
+
+        def connection_to(target, **options):
+            connection = connect(target, **options)
+            held.callback(lambda: getattr(connection, "open", True) and connection.close())
+            return connection
+
+        yield connection_to
 
 
 @pytest.fixture(scope="session")
@@ -160,11 +268,17 @@ def sql(target, statement):
     target = getattr(target, "path", getattr(target, "url", target))
     if isinstance(target, pathlib.Path):
         connection = sqlite3.connect(target)
+    elif target.startswith("mysql"):
+        at = __import__("urllib.parse").parse.urlsplit(target)
+        connection = __import__("pymysql").connect(
+            host=at.hostname, port=at.port, user=at.username, password=at.password or "",
+            database=at.path[1:], ssl_disabled=True,
+        )
     else:
         connection = __import__("psycopg").connect(target)
     with contextlib.closing(connection):
-        cursor = connection.execute(statement)
-        rows = cursor.fetchall() if cursor.description else None
+        (cursor := connection.cursor()).execute(statement)
+        rows = list(cursor.fetchall()) if cursor.description else None
         connection.commit()
         return rows
 

@@ -504,7 +504,7 @@ def test_a_migration_must_run_and_commit(own_server, project, run):
 @pytest.mark.parametrize(
     ("engine", "options", "message"),
     [
-        ("mysql", {}, '"postgres", "sqlite" or a Golden'),
+        ("oracle", {}, '"mysql", "sqlite" or a Golden'),
         ("postgres", {"env": {"A": "{path}"}}, r"A has \{path\}, but postgres has: \{url\}"),
         ("sqlite", {"env": {"A": "{url} {port}"}}, r"A has \{port\}, but sqlite has"),
         ("sqlite", {"env": {"A": "{url"}}, "brace without a partner"),

@@ -80,7 +80,7 @@ def test_a_kept_database_can_be_compared_with_its_golden(cache, sql, capsys, eng
         sql(target, "CREATE TABLE t (a int PRIMARY KEY)")
         # PostgreSQL spells this another way once it has been dumped and restored.
         sql(target, "CREATE TABLE states (s varchar(9) CHECK (s IN ('new', 'old')))")
-        if isinstance(target, str):
+        if engine == "postgres_golden":
             name = sql(target, "SELECT current_database()")[0][0]
             sql(target, f"ALTER DATABASE {name} SET work_mem = '9MB'")
 

@@ -6,7 +6,6 @@ import gc
 import itertools
 import sqlite3
 
-import psycopg
 import pytest
 
 import dbfixtures
@@ -134,16 +133,15 @@ def test_a_connection_left_open_before_a_commit_is_an_error(declare, sql, connec
         sql(target, *TABLE)
         connection_to(target).execute("INSERT INTO t VALUES (2)")
 
-    with pytest.raises(GoldenError, match="had not committed"), declare(build).clone():
+    with pytest.raises(GoldenError, match="not committed"), declare(build).clone():
         pass
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_connection_dropped_before_a_commit_is_an_error(declare, sql):
+def test_a_connection_dropped_before_a_commit_is_an_error(declare, sql, connect):
     def forgetful(target):
         sql(target, *TABLE)
-        driver = psycopg if isinstance(target, str) else sqlite3
-        driver.connect(target).execute("DELETE FROM t")
+        connect(target).execute("DELETE FROM t")
         gc.collect()
 
     with pytest.raises(GoldenError, match="not committed"), declare(forgetful).clone():
@@ -172,7 +170,10 @@ def test_a_child_leaves_its_parent_alone_and_a_validator_gets_a_copy(declare, sq
     seeded = declare(
         lambda target: sql(target, TABLE[1]),
         extends=schema,
-        validate=lambda target: seen.extend(sql(target, "DELETE FROM t RETURNING a")),
+        validate=lambda copy: [
+            seen.extend(sql(copy, "SELECT a FROM t")),
+            sql(copy, "DELETE FROM t"),
+        ],
     )
     with seeded.clone() as child, seeded.clone(), schema.clone() as parent:
         assert (sql(child, "SELECT * FROM t"), sql(parent, "SELECT * FROM t")) == ([(1,)], [])

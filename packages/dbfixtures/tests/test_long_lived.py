@@ -40,7 +40,7 @@ def test_each_step_may_be_taken_on_another_thread(engine, sql):
     for _ in range(2):
         sql(db, ADD)
         on_a_new_thread(db.reset)
-        if engine == "postgres_golden":
+        if engine != "sqlite_golden":
             on_a_new_thread((outage := contextlib.ExitStack()).enter_context, db.outage())
             on_a_new_thread(outage.close)
         assert str(sql(db, NOTES)) == BUILT

@@ -51,12 +51,16 @@ def test_workers_share_one_build_and_the_run_leaves_nothing(
 ):
     (temp := project.folder / "temp").mkdir()
     monkeypatch.setenv("TMPDIR", str(temp))
-    server = request.getfixturevalue("server") if "shared" in request.node.name else None
-    before = server and server.run("SELECT datname FROM pg_database")
+    place, server, listing = request.node.callspec.params["engine"], None, "SHOW DATABASES"
+    if place == "shared":
+        server, listing = request.getfixturevalue("server"), "SELECT datname FROM pg_database"
+    elif place.endswith("-shared"):
+        server = request.getfixturevalue("mysql_servers").shared(place).session
+    before = server and server.run(listing)
     run(MANY, "-n", "3", "--dbfixtures-reuse=verify", engine=engine).assert_outcomes(passed=8)
     assert project.builds == 1
     assert list(temp.glob("dbfixtures*")) == []
-    assert not server or set(server.run("SELECT datname FROM pg_database")) <= set(before)
+    assert not server or set(server.run(listing)) <= set(before)
 
 
 def test_a_clone_made_as_conftest_is_imported_is_built_once(project, pytester):

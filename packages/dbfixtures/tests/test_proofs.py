@@ -1,4 +1,4 @@
-"""One contract for both engines."""
+"""One contract for every engine."""
 
 import collections
 
@@ -14,16 +14,20 @@ SCHEMA = (
     "INSERT INTO users VALUES (1, 'first', 0), (2, 'second', 0)",
     "CREATE TABLE audit_log (line text)",
     "INSERT INTO audit_log VALUES ('twice'), ('twice')",
-    'CREATE TABLE "odd ""name%s" (a int, "b\'" text, c text, PRIMARY KEY (a, "b\'"))',
+    'CREATE TABLE "odd ""name%s" (a int, "b\'" varchar(9), c text, PRIMARY KEY (a, "b\'"))',
     "INSERT INTO \"odd \"\"name%s\" VALUES (1, 'x', 'y')",
 )
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=["sqlite", "postgres", "mariadb", "mysql-shared"])
 def golden(request, sql):
-    if request.param == "postgres":
-        request.getfixturevalue("postgres")
-    return getattr(dbfixtures, f"{request.param}_golden")(lambda target: sql(target, *SCHEMA))
+    with pytest.MonkeyPatch.context() as patch:
+        if (engine := request.param) == "postgres":
+            request.getfixturevalue("postgres")
+        elif engine != "sqlite":
+            request.getfixturevalue("mysql_servers").use(engine, patch)
+            engine = "mysql"
+        yield getattr(dbfixtures, f"{engine}_golden")(lambda target: sql(target, *SCHEMA))
 
 
 @pytest.fixture
@@ -71,7 +75,6 @@ def test_reading_and_rewriting_the_same_rows_in_another_order_changes_nothing(db
         ),
         ("CREATE TABLE extra (a int)", "table extra: created"),
         ("DROP TABLE audit_log", "table audit_log: dropped"),
-        ("CREATE INDEX by_name ON users (name)", "index by_name: created"),
         ("CREATE VIEW names AS SELECT name FROM users", "view names: created"),
     ],
 )
@@ -81,10 +84,18 @@ def test_a_change_is_named_and_moves_the_digest(db, sql, statement, line):
     assert digest(db) != before
 
 
+def test_a_new_index_is_a_change(db, sql):
+    lines = failure(unchanged, sql, db, "CREATE INDEX by_seen ON users (seen)")
+    if isinstance(db, dbfixtures.MysqlDatabase):  # There it is a part of its table.
+        assert (lines[0], lines[-1]) == ("table users: changed", "+   KEY `by_seen` (`seen`)")
+    else:
+        assert lines == ["index by_seen: created"]
+
+
 def test_a_new_column_is_a_change(db, sql):
     lines = failure(unchanged, sql, db, "ALTER TABLE users ADD COLUMN age int")
     assert lines[0] == "table users: changed"
-    assert "age" in lines[-1]
+    assert any("age" in line for line in lines[1:])
 
 
 def test_only_what_is_allowed_may_change(db, sql):

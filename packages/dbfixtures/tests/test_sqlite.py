@@ -238,5 +238,5 @@ def test_the_digests_format_is_fixed(path, sql):
 
 
 def test_another_engines_url_is_not_taken_for_postgresqls():
-    with pytest.raises(dbfixtures.DatabaseError, match="supported, not 'mysql'"):
-        dbfixtures.file_digest("mysql+pymysql:///shop")
+    with pytest.raises(dbfixtures.DatabaseError, match="supported, not 'oracle'"):
+        dbfixtures.file_digest("oracle+oracledb:///shop")

@@ -1,4 +1,4 @@
-"""The one way to open the database, on SQLite or PostgreSQL."""
+"""The one way to open the database, on SQLite, PostgreSQL, MySQL or MariaDB."""
 
 import sqlite3
 import threading

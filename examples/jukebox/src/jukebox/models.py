@@ -3,11 +3,14 @@
 from sqlalchemy import BigInteger, Double, ForeignKey, MetaData, UniqueConstraint, select
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
 
+from jukebox.columns import LONGEST_NAME, LONGEST_PATH, LONGEST_TAG, Exact, Picture
+
 # What an INTEGER column holds on PostgreSQL. SQLite takes more, so it would not complain.
 MAX_INTEGER = 2**31 - 1
 
 
 class Base(DeclarativeBase):
+    type_annotation_map = {str: Exact(LONGEST_NAME)}  # noqa: RUF012
     # A later revision can only alter a constraint whose name is the same on every engine.
     metadata = MetaData(
         naming_convention={
@@ -26,10 +29,10 @@ class Cover(Base):
     __table_args__ = (UniqueConstraint("artist", "album"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    artist: Mapped[str]
-    album: Mapped[str]
+    artist: Mapped[str] = mapped_column(Exact(LONGEST_TAG))
+    album: Mapped[str] = mapped_column(Exact(LONGEST_TAG))
     media_type: Mapped[str]
-    image: Mapped[bytes]
+    image: Mapped[bytes] = mapped_column(Picture)
 
 
 class Track(Base):
@@ -38,12 +41,13 @@ class Track(Base):
     __tablename__ = "tracks"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    path: Mapped[str] = mapped_column(unique=True)  # Relative, so the music folder can move.
+    # It is relative, so the music folder can move.
+    path: Mapped[str] = mapped_column(Exact(LONGEST_PATH), unique=True)
     size: Mapped[int] = mapped_column(BigInteger)
     mtime_ns: Mapped[int] = mapped_column(BigInteger)
-    title: Mapped[str]
-    artist: Mapped[str | None] = mapped_column()
-    album: Mapped[str | None] = mapped_column()
+    title: Mapped[str] = mapped_column(Exact(LONGEST_TAG))
+    artist: Mapped[str | None] = mapped_column(Exact(LONGEST_TAG))
+    album: Mapped[str | None] = mapped_column(Exact(LONGEST_TAG))
     disc: Mapped[int | None]
     number: Mapped[int | None]
     seconds: Mapped[float] = mapped_column(Double)

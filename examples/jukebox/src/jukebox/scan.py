@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Engine, delete, func, select
 from sqlalchemy.orm import Session
 
+from jukebox.columns import LONGEST_PATH
 from jukebox.covers import CoverConfig, CoverError, fetch_cover
 from jukebox.events import Event, Problem, ScanFinished, ScanProgress, ScanStarted
 from jukebox.models import Cover, Track
@@ -83,6 +84,8 @@ def _refresh(track: Track, file: Path) -> bool:
     """Read the file into its track, unless it is as it was. Return whether it was read."""
     if _printable(track.path) != track.path:
         raise BrokenFileError("The name is not valid UTF-8")
+    if len(track.path) > LONGEST_PATH:
+        raise BrokenFileError(f"The path is longer than {LONGEST_PATH} characters")
     stat = file.stat()
     if (stat.st_size, stat.st_mtime_ns) == (track.size, track.mtime_ns):
         return False

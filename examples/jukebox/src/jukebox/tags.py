@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tinytag import TinyTag, TinyTagException
 
+from jukebox.columns import LONGEST_TAG
 from jukebox.models import MAX_INTEGER
 
 AUDIO_SUFFIXES = frozenset({".flac", ".m4a", ".mp3", ".ogg", ".opus", ".wav"})
@@ -44,7 +45,7 @@ def read_tags(file: Path) -> Tags:
 
 def _text(value: str | None) -> str | None:
     # Taggers pad with NUL, which PostgreSQL refuses.
-    return (value or "").replace("\0", " ").strip() or None
+    return (value or "").replace("\0", " ").strip()[:LONGEST_TAG] or None
 
 
 def _ordinal(value: int | None) -> int | None:

@@ -13,23 +13,27 @@ from devstack import Assembly, resource
 from jukebox import stack
 from jukebox.database import open_database
 
-_SCHEMA = ["migrations", "database.py"]
+_SCHEMA = ["migrations", "columns.py", "database.py"]
+_ENGINES: dict[str, Any] = {
+    "sqlite": (dbfixtures.sqlite_golden, "sqlite:///{}".format),
+    "postgres": (dbfixtures.postgres_golden, lambda url: url.replace(":", "+psycopg:", 1)),
+    "mysql": (dbfixtures.mysql_golden, lambda url: url.replace(":", "+pymysql:", 1)),
+}
+"""Each with its decorator, and the way from its builder's address to SQLAlchemy's URL."""
 
 
 def _golden(engine: str, revision: str) -> dbfixtures.Golden[Any]:
     """A library as the production opener leaves it. An old one has a track, to be upgraded."""
+    declare, url_of = _ENGINES[engine]
 
     def library(address: Any) -> None:
-        sqlite = engine == "sqlite"
-        url = f"sqlite:///{address}" if sqlite else address.replace(":", "+psycopg:", 1)
-        with open_database(url, revision) as db, db.begin() as connection:
+        with open_database(url_of(address), revision) as db, db.begin() as connection:
             if revision != "head":
                 connection.exec_driver_sql(
                     "INSERT INTO tracks (path, size, mtime_ns, title, seconds)"
                     " VALUES ('old.wav', 1, 1, 'Old', 1)"
                 )
 
-    declare: Any = dbfixtures.sqlite_golden if engine == "sqlite" else dbfixtures.postgres_golden
     superseded = None if revision == "head" else revision
     golden: dbfixtures.Golden[Any] = declare(
         library, inputs=_SCHEMA, packages=["alembic", "sqlalchemy"], superseded=superseded
@@ -37,7 +41,7 @@ def _golden(engine: str, revision: str) -> dbfixtures.Golden[Any]:
     return golden
 
 
-GOLDENS = {(e, r): _golden(e, r) for e in ("sqlite", "postgres") for r in ("0001", "head")}
+GOLDENS = {(e, r): _golden(e, r) for e in _ENGINES for r in ("0001", "head")}
 
 
 @dataclass(frozen=True)

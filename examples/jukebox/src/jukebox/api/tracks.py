@@ -28,7 +28,8 @@ def list_tracks(
         or_(*(column.icontains(word, autoescape=True) for column in SEARCHED)) for word in q.split()
     ]
     total = db.execute(select(func.count(Track.id)).where(*matches)).scalar_one()
-    ordered = select(Track).where(*matches).order_by(*(key.nulls_last() for key in ORDER))
+    nulls_last = (part for key in ORDER for part in (key.is_(None), key))  # MySQL lacks the words.
+    ordered = select(Track).where(*matches).order_by(*nulls_last)
     tracks = db.scalars(ordered.limit(limit).offset(offset))
     return TrackPage(total=total, items=[TrackOut.model_validate(track) for track in tracks])
 

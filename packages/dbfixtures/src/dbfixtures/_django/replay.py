@@ -21,7 +21,7 @@ _KEEPS_NOTHING = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _WRITES_ROWS = re.compile(
-    r'\s*(?:INSERT(?:\s+OR\s+\w+|\s+IGNORE)?\s+INTO|UPDATE|DELETE(?:\s+`\w+`)?\s+FROM)'
+    r"\s*(?:INSERT(?:\s+OR\s+\w+|\s+IGNORE)?\s+INTO|UPDATE|DELETE(?:\s+`\w+`)?\s+FROM)"
     r'\s+["`]?([^"`\s(]+)',
     re.IGNORECASE,
 )

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from jukebox.columns import LONGEST_NAME, Exact
+
 revision = "0002"
 down_revision = "0001"
 
@@ -11,9 +13,9 @@ def upgrade() -> None:
     op.create_table(
         "playlists",
         sa.Column("id", sa.Integer, primary_key=True),
-        sa.Column("tenant", sa.String, nullable=False),
-        sa.Column("owner", sa.String, nullable=False),
-        sa.Column("name", sa.String, nullable=False),
+        sa.Column("tenant", Exact(LONGEST_NAME), nullable=False),
+        sa.Column("owner", Exact(LONGEST_NAME), nullable=False),
+        sa.Column("name", Exact(LONGEST_NAME), nullable=False),
         sa.UniqueConstraint("tenant", "owner", "name"),
     )
     op.create_table(

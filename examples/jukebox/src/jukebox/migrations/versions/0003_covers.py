@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from jukebox.columns import LONGEST_NAME, LONGEST_TAG, Exact, Picture
+
 revision = "0003"
 down_revision = "0002"
 
@@ -11,10 +13,10 @@ def upgrade() -> None:
     op.create_table(
         "covers",
         sa.Column("id", sa.Integer, primary_key=True),
-        sa.Column("artist", sa.String, nullable=False),
-        sa.Column("album", sa.String, nullable=False),
-        sa.Column("media_type", sa.String, nullable=False),
-        sa.Column("image", sa.LargeBinary, nullable=False),
+        sa.Column("artist", Exact(LONGEST_TAG), nullable=False),
+        sa.Column("album", Exact(LONGEST_TAG), nullable=False),
+        sa.Column("media_type", Exact(LONGEST_NAME), nullable=False),
+        sa.Column("image", Picture, nullable=False),
         sa.UniqueConstraint("artist", "album"),
     )
 

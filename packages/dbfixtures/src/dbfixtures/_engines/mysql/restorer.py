@@ -45,6 +45,9 @@ class Surroundings(Protocol):
     def check(self, ran: Counter[str], testimony: Testimony, counted: Counts) -> None:
         """Raise CannotRestoreError if restoring the database would not be enough."""
 
+    def put_back_estimates(self, undone: list[Table], altered: list[Table]) -> None:
+        """Give the golden's estimates to tables that had a rollback, and to those that had DDL."""
+
 
 class Restorer:
     """Call `make` or `wake` first."""
@@ -81,10 +84,31 @@ class Restorer:
         self._compare_and_mend(made=self._shaper.reshape(present))
         self._definitions = catalogs.read(self._session, self._name).definitions
 
+    def moved_to(self, name: str, *, is_known: bool) -> "Restorer":
+        """Follow the restored tables to another database.
+
+        Until the move, a client may have written to them. If the new name `is_known`, a client may
+        have done so since, and may never stop. That is then left to the next restore.
+        """
+        successor = Restorer(self._session, name, self._template, self._surroundings)
+        successor._definitions, successor.is_unsure = self._definitions, is_known
+        witness = self._witness
+        if is_known or (
+            witness.is_watched and witness.read_log(self._name, self._catalog).is_empty
+        ):
+            successor._shaper.set_counters()
+            successor._witness.mark()
+        else:
+            successor._compare_and_mend(made=set(self._catalog.tables))
+        return successor
+
     def wake(self) -> None:
-        """Take over the golden's own database, on a server that has just started."""
+        """Take over the golden's own database, on a server that has just started.
+
+        The app may have come in before us.
+        """
         self._shaper.wake()
-        self._witness.mark()
+        self._witness.go_back_to_the_start()
 
     def restore(self) -> bool:
         """Return whether all the connections that were open are still good."""
@@ -97,9 +121,10 @@ class Restorer:
         self._surroundings.check(ran, testimony, counted)
         if self._may_have_temporary_tables(ran, testimony):
             self._end_all_sessions()
-        if ran.keys() - OF_SESSIONS or was_unsure or self._has_events:
+        has_statements = any(each.database == name for each in testimony.statements)
+        if ran.keys() - OF_SESSIONS or has_statements or was_unsure or self._has_events:
             log.debug("%s is compared with its golden, after %s", name, sorted(ran))
-            # Only a new table is sure to have the planner's estimates of the golden.
+            # ANALYZE can also store histograms, which go only with their table.
             analysed = self._catalog.tables if ran.keys() & OF_STATISTICS else ()
             self._compare_and_mend(made=self._mend_schema(also=analysed))
         elif not (witness.is_watched and self._put_back(testimony, counts, counted)):
@@ -156,7 +181,11 @@ class Restorer:
         self._cascades.follow(written, self._session, self._template.source)
         remade = {each for each in written if not self._catalog.tables[each].is_plain}
         ours = self._rewrite({table: each.keys for table, each in written.items()})
-        self._shaper.set_counters(touched - remade)
+        altered = remade | self._shaper.set_counters(touched - remade)
+        undone = (
+            each for each in attempts if attempts[each] != written.get(each, Written()).logged
+        )
+        self._put_back_estimates(self._cascades.descendants(undone), altered)
         self._witness.mark()
         since = moved(counts, self._witness.marked)
         expected = {(name, table): count for table, count in ours.items() if count}
@@ -181,7 +210,7 @@ class Restorer:
         """Copy rows, or whole tables, back. Return how many rows that wrote to each plain table."""
         session, tables, ours = self._session, self._catalog.tables, {}
         if others := [name for name in plan if not tables[name].is_plain]:
-            self._analyse(self._shaper.reshape(self._catalog, also=others))
+            self._shaper.reshape(self._catalog, also=others)
         plain = [name for name in plan if tables[name].is_plain and plan[name] != set()]
         with self._shaper.unnoticed(plain):
             for name in plain:
@@ -207,13 +236,13 @@ class Restorer:
 
     def _compare_and_mend(self, *, made: set[str]) -> None:
         """The tables that were just `made` are right, unless the app has written to them since."""
-        self._analyse(made)
         odd = {each.name for each in self._catalog.with_rows() if not each.has_one_order} - made
         for attempt in range(_COMPARISONS):
             if attempt > 1:  # Somebody is writing.
                 self._end_all_sessions()
             self._rewrite(dict.fromkeys(odd))
             self._shaper.set_counters()
+            self._put_back_estimates((), self._catalog.tables)
             self._witness.mark()
             if not (odd := self._differing(self._template.digests)):
                 return
@@ -224,10 +253,11 @@ class Restorer:
         found = rows.digests(self._session, self._name, tables)
         return {name for name in found if found[name] != self._template.digests[name]}
 
-    def _analyse(self, names: Collection[str]) -> None:
-        """A private server never estimates by itself. On a shared one, neighbours would hear it."""
-        if self._surroundings.is_private:
-            analyse(self._session, [self._catalog.tables[name] for name in names])
+    def _put_back_estimates(self, undone: Collection[str], altered: Collection[str]) -> None:
+        tables = self._catalog.tables
+        self._surroundings.put_back_estimates(
+            [tables[name] for name in undone], [tables[name] for name in altered]
+        )
 
     def _verify(self) -> None:
         present = catalogs.read(self._session, self._name)
@@ -237,8 +267,3 @@ class Restorer:
             raise unfaithful(f"the rows of {', '.join(sorted(odd))}")
         if present.counters != self._catalog.counters:
             raise unfaithful("its AUTO_INCREMENT counters")
-
-
-def analyse(session: Session, tables: Collection[Table]) -> None:
-    if names := [quoted(table.name) for table in tables if table.kind != "SEQUENCE"]:
-        session.run(f"ANALYZE TABLE {', '.join(names)}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from dbfixtures._engines.mysql.session import code_of, message_of
 from dbfixtures._errors import DatabaseError
 
 _LOST_DURING_THE_QUERY = 2013
+_LIMIT = re.compile(r"\bLIMIT\b(?:[\s\d,?;]|OFFSET)*$", re.IGNORECASE)
 
 
 def run(
@@ -55,7 +57,11 @@ def _prepared(cursor: Any, statement: str, params: Sequence[Any]) -> str:
     """The server finds the question marks. Return the statement that runs it."""
     names = [f"@p{number}" for number in range(len(params))]
     cursor.execute("PREPARE asked FROM %s", [statement])
-    cursor.execute("SET " + ", ".join(f"{name} = %s" for name in names), list(map(_value, params)))
+    values = list(map(_value, params))
+    limits = found[0].count("?") if (found := _LIMIT.search(statement)) else 0
+    for at in range(max(len(values) - limits, 0), len(values)):  # There MySQL takes no text.
+        values[at] = int(text) if (text := str(values[at])).isdecimal() else values[at]
+    cursor.execute("SET " + ", ".join(f"{name} = %s" for name in names), values)
     return f"EXECUTE asked USING {', '.join(names)}"
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -100,6 +100,11 @@ class Catalog:
     counters: dict[str, int]
     """The next AUTO_INCREMENT value of each table that has one."""
 
+    @property
+    def options(self) -> str:
+        """Return what follows the name in CREATE DATABASE."""
+        return self.definitions["database defaults"].sql
+
     def of_kind(self, *kinds: str) -> list[Definition]:
         return [each for each in self.definitions.values() if each.kind in kinds]
 
@@ -160,8 +165,9 @@ def read(session: Session, name: str) -> Catalog:
     )
 
 
-def counters(session: Session, name: str, table: str | None = None) -> dict[str, int]:
-    only = "" if table is None else f"AND table_name = {literal(table)}"
+def counters(session: Session, name: str, tables: Collection[str] = ()) -> dict[str, int]:
+    """Read those of some tables, or of all."""
+    only = f"AND table_name IN ({', '.join(map(literal, tables))})" if tables else ""
     rows = session.run(
         "SELECT table_name, auto_increment FROM information_schema.tables "
         f"WHERE table_schema = {literal(name)} {only}"

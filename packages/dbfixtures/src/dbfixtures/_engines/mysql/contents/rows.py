@@ -71,7 +71,7 @@ def _literal(column: Column, value: str | None) -> str:
 def digest(session: Session, source: str, table: Table) -> str:
     """Have the server hash the rows, whatever their order. CHECKSUM TABLE has only 32 bits."""
     fields = ", ".join(
-        f"IFNULL(SHA2({value}, 256), '')" if column.type in _LONG else f"QUOTE({value})"
+        f"IFNULL({f'SHA2({value}, 256)' if column.type in _LONG else f'HEX({value})'}, '-')"
         for column in table.given
         for value in [f"CAST({_exact(column)} AS BINARY)"]
     )

@@ -99,17 +99,15 @@ class Shaper:
                 raise
             session.connection.commit()
 
-    def set_counters(self, tables: Collection[str] | None = None) -> None:
-        """Set AUTO_INCREMENT back, in these tables or in all."""
+    def set_counters(self, tables: set[str] | None = None) -> set[str]:
+        """Set AUTO_INCREMENT back, in these tables or in all. Name those in which it had moved."""
         session, wanted = self._session, self._catalog.counters
-        if tables is None or len(tables) > 5:
-            present, tables = catalogs.counters(session, self._name), self._catalog.tables
-        else:
-            each = (catalogs.counters(session, self._name, table) for table in tables)
-            present = {table: value for found in each for table, value in found.items()}
-        for table in tables:
-            if present.get(table) != wanted.get(table):
-                session.run(f"ALTER TABLE {quoted(table)} AUTO_INCREMENT = {wanted.get(table, 1)}")
+        present = catalogs.counters(session, self._name, tables or ()) if tables != set() else {}
+        names = self._catalog.tables if tables is None else tables
+        moved = {table for table in names if present.get(table) != wanted.get(table)}
+        for table in moved:
+            session.run(f"ALTER TABLE {quoted(table)} AUTO_INCREMENT = {wanted.get(table, 1)}")
+        return moved
 
 
 def create_all(session: Session, definitions: list[Definition]) -> None:

@@ -66,6 +66,7 @@ _AS_A_REPLICA = (
     "SET @master_binlog_checksum = {0}, @source_binlog_checksum = {0}, "
     "@mariadb_slave_capability = 4"
 )
+_FIRST_EVENT = 4
 _LONGEST_STATEMENT = 1 << 16
 
 
@@ -82,6 +83,11 @@ class Testimony:
     """Why the log could not be read to its end."""
     has_misfits: bool = False
     """Whether some of the database's rows fit no table of its catalog, as after DDL."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no rows of the database."""
+        return not (self.written or self.has_misfits or self.gap)
 
 
 class Witness:
@@ -137,6 +143,10 @@ class Witness:
                 if now[name] != before[name]
             }
         )
+
+    def go_back_to_the_start(self) -> None:
+        """Hear of all that has been written since the server started, with a new log."""
+        self.position, self.marked = Position(self.position.file, _FIRST_EVENT), {}
 
     def mark(self) -> None:
         """A write that is committed after the position is taken is counted, or is in the log."""

@@ -15,7 +15,7 @@ from dbfixtures._engines.handle import Login
 from dbfixtures._engines.interface import Order
 from dbfixtures._engines.mysql.contents.shaping import Shaper
 from dbfixtures._engines.mysql.contents.template import Template
-from dbfixtures._engines.mysql.private import empty
+from dbfixtures._engines.mysql.private import empty, estimates
 from dbfixtures._engines.mysql.private.host import (
     TEMPLATE,
     Host,
@@ -26,7 +26,6 @@ from dbfixtures._engines.mysql.private.host import (
 )
 from dbfixtures._engines.mysql.private.server import Server
 from dbfixtures._engines.mysql.programs import Programs
-from dbfixtures._engines.mysql.restorer import analyse
 from dbfixtures._engines.mysql.session import quoted
 from dbfixtures._engines.mysql.sessions import Sessions
 from dbfixtures._engines.mysql.variables import Variables
@@ -102,10 +101,9 @@ class PrivateEngine:
             Sessions(session, None).end_all()
             template = Template.take(session, name, TEMPLATE)
             # The copy that a clone starts from is then laid out like the ones that a reset makes.
-            tables = template.catalog.tables
             odd = [each.name for each in template.catalog.with_rows() if not each.is_plain]
             Shaper(session, name, template).reshape(template.catalog, also=odd)
-            analyse(session, tables.values())
+            estimates.keep(session, name, template.catalog.with_rows(), TEMPLATE)
             write_record(folder, name, template, self.settings)
             server.shut_down()
             copy_data(server.data, folder / "data")

@@ -169,6 +169,7 @@ class Server:
         folder, password = self.folder, literal(self.address.password)
         # This file runs with every privilege, whatever a builder or a test has done to root.
         (folder / "init.sql").write_text(
+            "SET sql_log_bin = 0;\n"
             f"CREATE USER IF NOT EXISTS {_ROOT};\n"
             f"ALTER USER {_ROOT} IDENTIFIED BY {password} ACCOUNT UNLOCK;\n"
         )

@@ -35,7 +35,8 @@ class Watch:
             self._old = held.enter_context(contextlib.closing(Session(address)))
             self._new = held.enter_context(contextlib.closing(Session(address)))
             for session in (self._old, self._new):
-                session.run("SET SESSION lock_wait_timeout = 1")
+                # With the log on, MariaDB would keep a table's lock after ROLLBACK TO.
+                session.run("SET SESSION lock_wait_timeout = 1, SESSION sql_log_bin = 0")
             self.close = held.pop_all().close
         self.ids = {self._old.id, self._new.id}
         self._known: set[str] = set()

@@ -1,7 +1,6 @@
-"""The clones of one golden on a shared server."""
+"""The clones of one golden on a shared server: handing them out, and taking them back."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable
 
 import pymysql
@@ -9,19 +8,17 @@ import pymysql
 from dbfixtures._engines.handle import CannotRestoreError, Login
 from dbfixtures._engines.mysql import accounts
 from dbfixtures._engines.mysql.address import Address
-from dbfixtures._engines.mysql.contents import catalog as catalogs
-from dbfixtures._engines.mysql.contents.catalog import Catalog
-from dbfixtures._engines.mysql.contents.shaping import create_all
 from dbfixtures._engines.mysql.handle import MysqlHandle
-from dbfixtures._engines.mysql.log.witness import Counts, Testimony
-from dbfixtures._engines.mysql.restorer import Restorer
-from dbfixtures._engines.mysql.session import Session, message_of, quoted
+from dbfixtures._engines.mysql.session import message_of
 from dbfixtures._engines.mysql.shared.server import SharedServer
-from dbfixtures._engines.mysql.shared.templates import RECORD, Golden
+from dbfixtures._engines.mysql.shared.slot import Slot
+from dbfixtures._engines.mysql.shared.templates import Golden
 from dbfixtures._engines.mysql.shared.watch import Watch
 from dbfixtures._errors import DatabaseError
-from dbfixtures._run import harness
+from dbfixtures._run import harness, runs
 from dbfixtures._run.harness import log
+
+_FAULTS = (CannotRestoreError, pymysql.Error)
 
 
 class Clones:
@@ -40,98 +37,103 @@ class Clones:
         self._find = find
         self._login = login
         self._reuse = reuse
-        self._lock = threading.Lock()
-        self.golden = find()
+        self._run = runs.current()
+        self._lock = threading.RLock()
+        self._golden = find()
+        self._idle: list[Slot] = []
         self.closed = False
 
     @property
     def is_reusing(self) -> bool:
         return self._reuse and harness.current().reuse != "off"
 
-    def find_again(self) -> None:
-        with self._lock:
-            self.golden = self._find()
-
     def clone(self) -> "_Clone":
         with self.server.session() as session:
             self.watch.check(session, in_full=True)
-        clone = _Clone(self)
+        clone = _Clone(self, self._recycled() or self._new_slot(self.server.new_name()))
         clone.log_in(self._login)
         return clone
 
+    def _recycled(self) -> Slot | None:
+        with self._lock:
+            while self._idle and self.is_reusing:
+                if (slot := self._idle.pop()).session.is_alive():  # Or the server has restarted.
+                    log.debug("restored %s", slot.name)
+                    return slot
+                slot.drop()
+        return None
+
+    def _new_slot(self, name: str) -> Slot:
+        """The template may have been damaged, or dropped while our lease was lost."""
+        try:
+            return Slot(self.server, self._golden, name)
+        except (*_FAULTS, DatabaseError) as reason:
+            log.debug("%s could not be made at first: %s", name, message_of(reason))
+        with self._lock:
+            self._golden = self._find()
+        try:
+            return Slot(self.server, self._golden, name)
+        except _FAULTS as error:
+            raise DatabaseError(f"the golden cannot be copied: {message_of(error)}") from None
+
+    def replacement(self, name: str) -> Slot:
+        """An app that knows the name could spoil the copy, so that is made elsewhere."""
+        if self._golden.template.catalog.of_kind("sequence"):  # A default may name its database.
+            return self._new_slot(name)
+        slot = self._new_slot(self.server.new_name())
+        try:
+            slot.rename(name, is_known=True)
+        except BaseException:
+            slot.drop()
+            raise
+        return slot
+
+    def take_back(self, slot: Slot) -> None:
+        if self.closed or self._run.is_ending:  # The database goes with this process's lease.
+            slot.session.close()
+            return
+        try:
+            if self.is_reusing:
+                try:
+                    slot.recycle()
+                except _FAULTS as reason:
+                    log.debug("%s will be dropped: %s", slot.name, message_of(reason))
+                else:
+                    self._idle.append(slot)
+                    return
+            slot.drop()
+        except (DatabaseError, pymysql.Error) as error:  # Nobody is given it again.
+            slot.session.close()
+            log.warning("%s is left on the server for now: %s", slot.name, message_of(error))
+
     def close(self) -> None:
-        """The databases themselves go with this process's lease."""
         self.closed = True
+        for slot in self._idle:
+            slot.session.close()
 
 
 class _Clone(MysqlHandle):
-    is_private = False
-
-    def __init__(self, clones: Clones) -> None:
+    def __init__(self, clones: Clones, slot: Slot) -> None:
+        super().__init__(clones.server.address.of(slot.name), slot.golden.template.catalog)
         self._clones = clones
-        self._server = server = clones.server
-        super().__init__(server.address.of(server.new_name()), clones.golden.template.catalog)
-        self._session = server.connect()
-        self._hidden: tuple[str, Catalog] | None = None
-        """During an outage: the database that has the tables, and what else there was."""
-        self._ran: Counter[str] = Counter()
-        try:
-            self._make()
-        except BaseException:
-            self.close()
-            raise
-
-    def _make(self) -> None:
-        """The template may have been damaged, or dropped while our lease was lost."""
-        try:
-            self._copy_golden()
-        except (CannotRestoreError, DatabaseError, pymysql.Error) as reason:
-            log.debug("%s could not be made at first: %s", self.name, message_of(reason))
-            self._clones.find_again()
-            self._start_afresh()
-            try:
-                self._copy_golden()
-            except (CannotRestoreError, pymysql.Error) as error:
-                raise DatabaseError(f"the golden cannot be copied: {message_of(error)}") from None
-
-    def _copy_golden(self) -> None:
-        golden = self._clones.golden
-        self._restorer = Restorer(self._session, self.name, golden.template, self)
-        self._restorer.make()
-        if golden.grants:
-            accounts.grant_only(self._session, self.name, golden.grants)
-
-    def _start_afresh(self) -> None:
-        self._session.close()
-        self._server.drop(self.name)
-        self._session = self._server.connect()
-
-    def check(self, ran: Counter[str], testimony: Testimony, counted: Counts) -> None:
-        self._ran = ran
-        template = self._clones.golden.template.database
-        if any(database == template and table != RECORD for database, table in counted):
-            raise CannotRestoreError("somebody has written to its template")
+        self._slot = slot
 
     def _reset(self) -> bool:
-        if self._clones.closed:
+        clones = self._clones
+        if clones.closed:
             raise DatabaseError("this clone's run has ended")
         try:
-            if not self._clones.is_reusing:
+            if not clones.is_reusing:
                 raise CannotRestoreError("reuse is off")
-            is_sound = self._restorer.restore()
-            if in_full := bool(self._ran):
-                accounts.grant_only(self._session, self.name, self._clones.golden.grants)
+            is_sound, in_full = self._slot.restore(), bool(self._slot.ran)
             log.debug("restored %s in place", self.name)
-        except (CannotRestoreError, pymysql.Error) as reason:
+        except _FAULTS as reason:
             log.debug("%s will be replaced: %s", self.name, message_of(reason))
             is_sound, in_full = False, True
-            self._start_afresh()
-            self._make()
-        try:
-            self._clones.watch.check(self._session, in_full=in_full)
-        except BaseException:
-            self._had_an_outage |= not is_sound  # So the next reset renews the pools.
-            raise
+            self._slot.drop()
+            self._slot = clones.replacement(self.name)
+        self._had_an_outage |= not is_sound  # If this raises, the next reset renews the pools.
+        clones.watch.check(self._slot.session, in_full=in_full)
         return is_sound
 
     def _address_of(self, user: str, password: str | None) -> Address:
@@ -143,42 +145,12 @@ class _Clone(MysqlHandle):
         return address
 
     def _shut(self) -> None:
-        """Nothing but its absence keeps clients out of one database, so its tables move aside."""
-        session, sessions = self._session, self._restorer.sessions
-        self._restorer.is_unsure = True
-        sessions.end_all()
-        present, aside = catalogs.read(session, self.name), self._server.create(session, "")
-        for trigger in present.of_kind("trigger"):  # A table cannot take them along.
-            session.run(f"DROP TRIGGER {quoted(trigger.name)}")
-        _move(session, present, self.name, aside)
-        self._hidden = aside, present
-        session.run(f"DROP DATABASE {quoted(self.name)}")
-        sessions.end_all()
+        self._slot.hide()
 
     def _reopen(self) -> None:
-        if self._hidden is None:
-            return
-        (aside, was), session, self._hidden = self._hidden, self._session, None
-        options = was.definitions["database defaults"].sql
-        session.run(f"CREATE DATABASE IF NOT EXISTS {quoted(self.name)} {options}")
-        _move(session, was, aside, self.name)
-        session.run(f"DROP DATABASE {quoted(aside)}")
-        session.use(self.name)
-        create_all(session, [*was.code(), *was.of_kind("view")])
+        self._slot.show()
 
     def close(self) -> None:
         with self._lock:
             super().close()
-            self._session.close()
-            if not self._clones.closed:
-                try:
-                    self._server.drop(self.name)
-                except (DatabaseError, pymysql.Error) as error:  # A later sweep drops it.
-                    log.warning(
-                        "%s is left on the server for now: %s", self.name, message_of(error)
-                    )
-
-
-def _move(session: Session, catalog: Catalog, source: str, target: str) -> None:
-    if moves := [f"{quoted(source, name)} TO {quoted(target, name)}" for name in catalog.tables]:
-        session.run(f"RENAME TABLE {', '.join(moves)}")
+            self._clones.take_back(self._slot)

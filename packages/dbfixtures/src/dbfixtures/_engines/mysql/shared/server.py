@@ -127,8 +127,9 @@ class SharedServer:
             ) from None
         return name
 
-    def drop(self, name: str) -> None:
-        with self.session() as session:
+    def drop(self, name: str, own: Session | None = None) -> None:
+        """A clone's `own` session is spared. It does the work, and so does not hear of it later."""
+        with self.session() if own is None else contextlib.nullcontext(own) as session:
             Sessions(session, name).end_all()
             accounts.grant_only(session, name, ())
             session.run(f"DROP DATABASE IF EXISTS {quoted(name)}")
