@@ -1,6 +1,6 @@
 """Django projects, run with `--dbfixtures-django` and with the runner.
 
-Their settings name a real SQLite file and a PostgreSQL server that is not there.
+Their settings name a real SQLite file and servers that are not there.
 """
 
 import os
@@ -27,6 +27,11 @@ def sqlite(name="real.db", **more):
 def postgres(name="real", **more):
     options = {"sslmode": "require", "hostaddr": "127.0.0.1", "application_name": "shop"}
     return {"ENGINE": "django.db.backends.postgresql", "NAME": name, "USER": "shopkeeper",
+            "HOST": "localhost", "PORT": 1, "OPTIONS": options, **more}
+
+def mysql(name="real", **more):
+    options = {"read_default_file": "/none/my.cnf", "init_command": "SET @shop = 1"}
+    return {"ENGINE": "django.db.backends.mysql", "NAME": name, "USER": "shopkeeper",
             "HOST": "localhost", "PORT": 1, "OPTIONS": options, **more}
 """
 FILES = {
@@ -126,6 +131,13 @@ def site(project, sql):
     before = real.read_bytes()
     yield Site(project)
     assert real.read_bytes() == before
+
+
+@pytest.fixture
+def backend(request):
+    if request.param != "sqlite":
+        request.getfixturevalue("mariadb" if request.param == "mysql" else "postgres")
+    return request.param
 
 
 COMMITTING = """
@@ -248,9 +260,11 @@ def test_nothing_reaches_a_database_that_no_test_has_named(site):
 
 
 @pytest.mark.parametrize(
-    ("backend", "pool"), [("sqlite", False), ("postgres", False), ("postgres", True)]
+    ("backend", "pool"),
+    [("sqlite", False), ("postgres", False), ("postgres", True), ("mysql", False)],
+    indirect=["backend"],
 )
-def test_live_servers_pools_and_other_threads_survive_a_reset(site, postgres, backend, pool):
+def test_live_servers_pools_and_other_threads_survive_a_reset(site, backend, pool):
     site.settings(f"""
         DATABASES = {{"default": {backend}()}}
         if {pool}: DATABASES["default"]["OPTIONS"]["pool"] = True
@@ -283,6 +297,29 @@ def test_live_servers_pools_and_other_threads_survive_a_reset(site, postgres, ba
         """)
     site.run(PYTEST, "-k", "sequences or ordinary")
     site.run(PYTEST)
+
+
+def test_a_mysql_alias_has_its_collation_its_user_and_time_zones_also_in_a_child(site, mariadb):
+    site.settings('DATABASES = {"default": mysql(TEST={"COLLATION": "utf8mb4_bin"})}')
+    site.write(
+        "shop/migrations/0002_grant.py",
+        """
+        from django.db import migrations
+        class Migration(migrations.Migration):
+            dependencies = [("shop", "0001_initial")]
+            operations = [migrations.RunSQL("GRANT SELECT ON shop_country TO shopkeeper")]
+        """,
+    )
+    site.tests("""
+        class Committing(TransactionTestCase):
+            def test(self):
+                assert connection.features.has_zoneinfo_database
+                assert not Country.objects.filter(code="no")
+                add = "from shop.models import Country; Country.objects.create(code='NZ')"
+                subprocess.run([sys.executable, "manage.py", "shell", "-c", add], check=True)
+                assert codes() == ["NO", "NZ"]
+        """)
+    site.run(RUNNER)
 
 
 def test_a_database_that_django_would_keep_in_memory_is_never_closed(site):
@@ -340,8 +377,8 @@ def test_all_of_djangos_set_up_is_there_and_stays(site, postgres, backend):
     site.run(PYTEST, "--no-migrations", CODES="")
 
 
-@pytest.mark.parametrize("backend", ["sqlite", "postgres"])
-def test_tables_made_between_tests_last_as_they_do_under_a_flush(site, postgres, backend):
+@pytest.mark.parametrize("backend", ["sqlite", "postgres", "mysql"], indirect=True)
+def test_tables_made_between_tests_last_as_they_do_under_a_flush(site, backend):
     site.settings(f'DATABASES = {{"default": {backend}()}}')
     site.tests("""
         from django.db import models

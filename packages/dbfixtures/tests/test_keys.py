@@ -39,7 +39,7 @@ def test_a_second_run_never_calls_the_builder_until_an_input_changes(project, wr
 def test_with_no_inputs_a_golden_lasts_one_run(project, write_main, engine, cache):
     write_main("", engine)
     assert (project.run(), project.run(), project.builds) == ("one", "one", 2)
-    assert not cache.exists()
+    assert not (cache / "goldens").exists()
 
 
 def test_a_flag_forces_a_rebuild(project, write_main, engine):

@@ -143,6 +143,8 @@ OF_ESTIMATES = [
     "SELECT b.id FROM books b JOIN authors a ON a.id = b.n",
     "EXPLAIN SELECT * FROM authors a JOIN books b ON b.n = a.id JOIN pages p ON p.n = b.id",
     "EXPLAIN SELECT * FROM notes, tree, audit, vacant, links",
+    "SELECT table_name, auto_increment FROM information_schema.tables "
+    "WHERE table_schema = database() ORDER BY 1",
 ]
 
 
@@ -157,7 +159,6 @@ def observe(connect, questions):
 
     def observe(db):
         with connect(db, autocommit=True) as connection:
-            connection.execute("/*!80000 SET information_schema_stats_expiry = 0 */")
             return {question: attempt(connection, question) for question in questions}
 
     return observe

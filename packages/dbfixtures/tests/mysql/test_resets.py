@@ -242,6 +242,15 @@ def test_another_user_has_what_the_builder_granted(place, golden, sql):
         sql(own, "SELECT 1")
 
 
+@pytest.mark.parametrize("place", PRIVATE, indirect=True)
+def test_information_schema_is_never_out_of_date(db, sql):
+    rows = "SELECT table_rows FROM information_schema.tables WHERE table_name = 'vacant'"
+    assert sql(db, rows) == [(0,)]
+    assert sql(db, "INSERT INTO vacant VALUES (), ()", rows) == [(2,)]
+    db.reset()
+    assert sql(db, rows) == [(0,)]
+
+
 def test_the_proofs_count_a_counter_only_when_asked(db, sql):
     with dbfixtures.unchanged(db):
         sql(db, "INSERT INTO vacant (v) VALUES ('x')", "ROLLBACK")

@@ -45,8 +45,8 @@ class Surroundings(Protocol):
     def check(self, ran: Counter[str], testimony: Testimony, counted: Counts) -> None:
         """Raise CannotRestoreError if restoring the database would not be enough."""
 
-    def put_back_estimates(self, undone: list[Table], altered: list[Table]) -> None:
-        """Give the golden's estimates to tables that had a rollback, and to those that had DDL."""
+    def put_back_estimates(self, drifted: list[Table], altered: list[Table]) -> None:
+        """Give the golden's estimates to tables whose count has drifted, or that had DDL."""
 
 
 class Restorer:
@@ -182,10 +182,12 @@ class Restorer:
         remade = {each for each in written if not self._catalog.tables[each].is_plain}
         ours = self._rewrite({table: each.keys for table, each in written.items()})
         altered = remade | self._shaper.set_counters(touched - remade)
-        undone = (
+        # A rollback or a cascade leaves InnoDB's count of a table's rows wrong.
+        drifted = {
             each for each in attempts if attempts[each] != written.get(each, Written()).logged
-        )
-        self._put_back_estimates(self._cascades.descendants(undone), altered)
+        }
+        drifted |= {each.child for each in self._catalog.references} & written.keys()
+        self._put_back_estimates(self._cascades.descendants(drifted), altered)
         self._witness.mark()
         since = moved(counts, self._witness.marked)
         expected = {(name, table): count for table, count in ours.items() if count}
@@ -253,10 +255,10 @@ class Restorer:
         found = rows.digests(self._session, self._name, tables)
         return {name for name in found if found[name] != self._template.digests[name]}
 
-    def _put_back_estimates(self, undone: Collection[str], altered: Collection[str]) -> None:
+    def _put_back_estimates(self, drifted: Collection[str], altered: Collection[str]) -> None:
         tables = self._catalog.tables
         self._surroundings.put_back_estimates(
-            [tables[name] for name in undone], [tables[name] for name in altered]
+            [tables[name] for name in drifted], [tables[name] for name in altered]
         )
 
     def _verify(self) -> None:

@@ -25,11 +25,11 @@ def keep(session: Session, name: str, tables: Collection[Table], template: str) 
 
 
 def put_back(
-    session: Session, template: str, undone: Collection[Table], altered: Collection[Table]
+    session: Session, template: str, drifted: Collection[Table], altered: Collection[Table]
 ) -> None:
     """The tables are those of the session's database."""
     if session.is_mariadb:
-        _analyse(session, [*{table.name: table for table in (*undone, *altered)}.values()])
+        _analyse(session, [*{table.name: table for table in (*drifted, *altered)}.values()])
         return
     _analyse(session, [table for table in altered if table.engine != "InnoDB"])
     # There, a partition's name begins with its table's, and unusual characters are escaped.
@@ -37,7 +37,7 @@ def put_back(
     condition = " OR ".join(f"table_name LIKE '{start}%'" for start in starts)
     for stored in _STORED if altered else ():
         session.run(f"REPLACE mysql.{stored} SELECT * FROM {template}.{stored} WHERE {condition}")
-    if names := {table.name for table in (*undone, *altered)}:
+    if names := {table.name for table in (*drifted, *altered)}:
         session.run(f"FLUSH LOCAL TABLES {listed(names)}")
 
 

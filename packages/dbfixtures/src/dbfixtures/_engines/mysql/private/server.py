@@ -70,7 +70,8 @@ _THROWAWAY_ON: dict[str, dict[str, object]] = {
         "performance_schema_consumer_events_transactions_current": "ON",
         "performance_schema_instrument": ["wait/lock/metadata/sql/mdl=ON", "transaction=ON"],
     },
-    "MySQL": {},
+    # Or information_schema would show one test's row counts and AUTO_INCREMENT to the next.
+    "MySQL": {"information_schema_stats_expiry": 0},
 }
 _DURABLE = {"innodb_flush_log_at_trx_commit": 1, "innodb_doublewrite": 1, "skip_log_bin": None}
 """These overrule a golden's `server_settings`, which were chosen for throwaway clones."""

@@ -64,8 +64,8 @@ class Surroundings:
     def mark(self) -> None:
         self._read_up_to = self._server.general_log.stat().st_size
 
-    def put_back_estimates(self, undone: list[Table], altered: list[Table]) -> None:
-        estimates.put_back(self._server.session, self._template, undone, altered)
+    def put_back_estimates(self, drifted: list[Table], altered: list[Table]) -> None:
+        estimates.put_back(self._server.session, self._template, drifted, altered)
 
     def check(self, ran: Counter[str], testimony: Testimony, counted: Counts) -> None:
         if reason := self._change(ran, testimony, counted):

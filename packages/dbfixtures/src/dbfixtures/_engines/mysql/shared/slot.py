@@ -46,7 +46,7 @@ class Slot:
         if any(database == template and table != RECORD for database, table in counted):
             raise CannotRestoreError("somebody has written to its template")
 
-    def put_back_estimates(self, undone: list[Table], altered: list[Table]) -> None:
+    def put_back_estimates(self, drifted: list[Table], altered: list[Table]) -> None:
         """They are stored outside our databases, and the server renews them by itself."""
 
     def restore(self) -> bool:
