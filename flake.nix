@@ -34,10 +34,14 @@
             pkgs.git
             pkgs.gitea
             pkgs.gnumake
+            pkgs.mariadb
             pkgs.microsocks
             pkgs.nodejs
             pkgs.openssh
             pkgs.pgbouncer
+            # mysqlclient is built with these two.
+            pkgs.libmysqlclient
+            pkgs.pkg-config
             pkgs.postgresql
             pkgs.python311
             pkgs.python312
@@ -58,7 +62,6 @@
             pkgs.gobject-introspection
             pkgs.gtk3
             pkgs.ninja
-            pkgs.pkg-config
             pkgs.webkitgtk_4_1
           ];
 

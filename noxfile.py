@@ -142,6 +142,12 @@ def prepare(
     session.install(*CONSTRAINTS, *arguments, log=False)
 
 
+def can_build_mysqlclient() -> bool:
+    """Under CI it has to be built, so that no test skips."""
+    programs = ("mariadb_config", "mysql_config")
+    return bool(os.environ.get("CI")) or any(map(shutil.which, programs))
+
+
 def run_tests(session: nox.Session, package: Package, *without: str) -> None:
     tests = package.folder / "tests"
     apart = [f"--ignore={tests / folder}" for folder in (*APART, *without)]
@@ -150,6 +156,8 @@ def run_tests(session: nox.Session, package: Package, *without: str) -> None:
         folder = Path(session.bin).parent.absolute()
         session.run("npm", "pack", "--silent", "--pack-destination", folder, SARIF, external=True)
         session.env["SARIF_PACKAGE"] = str(next(folder.glob("*sarif*.tgz")))
+    if (built := group(package.pyproject, "mysqlclient")) and can_build_mysqlclient():
+        session.install(*CONSTRAINTS, *built, log=False)
     # Stealing leaves each worker whole modules, so that few module fixtures are set up twice.
     workers = ["-n=auto", "--dist=worksteal"]
     session.run("pytest", "-q", tests, *workers, *apart, *package.checks, *session.posargs)
@@ -260,7 +268,7 @@ def real_model(session: nox.Session) -> None:
 
 @nox.session
 def e2e(session: nox.Session) -> None:
-    """Run jukebox's specs in Chromium and in its own WebKitGTK window, and notes on PostgreSQL."""
+    """Run jukebox's specs in Chromium and in its own WebKitGTK window, and the notes example."""
     prepare(session, JUKEBOX, "test", "desktop")
     specs = JUKEBOX.folder / "tests" / "e2e"
     for config, other in ("uiqa.toml", "test_desktop.py"), ("uiqa.desktop.toml", "test_shell.py"):

@@ -57,7 +57,7 @@ def test_the_shell_for_macos_has_no_x11_and_none_of_nixoss_loaders(evaluate, sys
     assert run.returncode == 0, run.stderr
     shell = json.loads(run.stdout)
     packages = {path.removeprefix("/store/") for path in shell["packages"]}
-    assert {"python311", "uv", "gnumake", "nox", "postgresql", "redis"} <= packages
+    assert {"python311", "uv", "gnumake", "nox", "mariadb", "postgresql", "redis"} <= packages
     assert not {"xvfb", "xdotool", "dbus", "webkitgtk_4_1"} & packages
     assert shell["env"].keys() == {"UV_PYTHON", "UV_PYTHON_DOWNLOADS"}
 

@@ -1,13 +1,14 @@
-"""uiqa runs an app on the PostgreSQL that dbfixtures provides, as an agent would drive it."""
+"""uiqa runs an app on a database that dbfixtures provides, as an agent would drive it."""
 
 import json
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
-import psycopg
 import pytest
 
 TEXTS = "sql 'SELECT text FROM notes ORDER BY id' --expect"
@@ -39,7 +40,10 @@ def add(uiqa, text):
     return uiqa(f"""batch 'fill role=textbox "{text}"' 'click text=Add'""")
 
 
-def test_states_and_a_fresh_restart_cover_the_database_and_down_removes_it(uiqa):
+@pytest.mark.parametrize("engine", ["postgres", "mysql"])
+def test_states_and_a_fresh_restart_cover_the_database_and_down_removes_it(uiqa, tmp_path, engine):
+    config = tmp_path / "uiqa.toml"
+    config.write_text(config.read_text().replace("postgres", engine))
     url = json.loads(uiqa("up --json"))["databases"]["main"]
     assert "rows: notes: added id=1 text='oat milk'\n" in add(uiqa, "oat milk")
     uiqa("state save one")
@@ -55,8 +59,8 @@ def test_states_and_a_fresh_restart_cover_the_database_and_down_removes_it(uiqa)
     uiqa("sql 'ALTER TABLE notes ADD done bool'")
     assert "table notes in databases.main has changed" in uiqa("state restore one", 2)
     uiqa("down")
-    with pytest.raises(psycopg.OperationalError):
-        psycopg.connect(url)
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", urlsplit(url).port))
 
 
 @pytest.mark.parametrize("between_tests", ["", 'between_tests = "restore"'])

@@ -5,12 +5,13 @@
     let
       genAttrs = names: f: builtins.listToAttrs (map (name: { inherit name; value = f name; }) names);
       everywhere = [
-        "actionlint" "curl" "ffmpeg" "git" "gitea" "gnumake" "microsocks" "nodejs" "openssh"
-        "pgbouncer" "postgresql" "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
+        "actionlint" "curl" "ffmpeg" "git" "gitea" "gnumake" "libmysqlclient" "mariadb" "microsocks"
+        "nodejs" "openssh" "pgbouncer" "pkg-config" "postgresql"
+        "python311" "python312" "python313" "redis" "ruff" "uv" "zlib"
       ];
       onLinux = [
         "cairo" "chromium" "dante" "dbus" "firefox-esr" "gobject-introspection" "gtk3" "ninja"
-        "pkg-config" "webkitgtk_4_1" "xdotool" "xvfb"
+        "webkitgtk_4_1" "xdotool" "xvfb"
       ];
       optionals = condition: list: if condition then list else [ ];
       pkgsFor =

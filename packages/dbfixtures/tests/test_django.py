@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 SETTINGS = """
-import os, secrets, tempfile
+import importlib.util, os, secrets, sys, tempfile
 HERE = os.path.dirname(os.path.dirname(__file__))
 SECRET_KEY, MEDIA_ROOT = secrets.token_hex(), os.path.join(HERE, secrets.token_hex())
 INSTALLED_APPS = ["django.contrib.contenttypes", "shop"]
@@ -31,6 +31,8 @@ def postgres(name="real", **more):
 
 def mysql(name="real", **more):
     options = {"read_default_file": "/none/my.cnf", "init_command": "SET @shop = 1"}
+    if "MySQLdb" not in sys.modules and not importlib.util.find_spec("MySQLdb"):
+        __import__("pymysql").install_as_MySQLdb()
     return {"ENGINE": "django.db.backends.mysql", "NAME": name, "USER": "shopkeeper",
             "HOST": "localhost", "PORT": 1, "OPTIONS": options, **more}
 """

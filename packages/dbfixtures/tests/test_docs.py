@@ -21,6 +21,10 @@ def test_the_examples_run(run_examples, postgres, page):
     run_examples(page)
 
 
+def test_the_examples_run_on_mariadb(run_examples, mariadb):
+    run_examples(DOCS / "mysql.md")
+
+
 @pytest.mark.parametrize(
     "page",
     [ROOT / "packages/dbfixtures/README.md", DOCS / "alembic.md"],

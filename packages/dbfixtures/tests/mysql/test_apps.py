@@ -1,13 +1,18 @@
 """`for_app`, the pools, the fence and Django, on MySQL."""
 
+import asyncio
 import subprocess
 import sys
 import textwrap
 
+import aiomysql
+import asyncmy
 import pytest
 import sqlalchemy
 
 from dbfixtures._run.pools import statements
+
+pytest.importorskip("MySQLdb")  # SQLAlchemy takes it for a URL that names no driver.
 
 ENV_PY = """
 import os, sqlalchemy
@@ -126,6 +131,27 @@ def test_a_pool_keeps_a_sound_connection_and_replaces_any_other(db, driver, capl
     engine.dispose()
     assert sessions[0] == sessions[1] < sessions[2] < sessions[3]
     assert not caplog.records
+
+
+@pytest.mark.parametrize("place", ["mariadb"], indirect=True)
+@pytest.mark.parametrize("driver", [aiomysql, asyncmy])
+def test_so_does_an_async_drivers_own_pool(db, driver):
+    async def session_of(pool, statement):
+        async with pool.acquire() as connection, connection.cursor() as cursor:
+            await cursor.execute(statement)
+            await cursor.execute("SELECT connection_id()")
+            (session,) = await cursor.fetchone()
+        db.reset()
+        return session
+
+    async def main():
+        login = {"user": db.user, "password": db.password, "db": db.name, "autocommit": True}
+        async with driver.create_pool(host=db.host, port=db.port, maxsize=1, **login) as pool:
+            work = ["DELETE FROM notes", "SET @a = 1", "CREATE TEMPORARY TABLE t (a int)", "DO 1"]
+            return [await session_of(pool, statement) for statement in work]
+
+    sessions = asyncio.run(main())
+    assert sessions[0] == sessions[1] < sessions[2] < sessions[3]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import os
 import signal
 from pathlib import Path
 
-import MySQLdb
 import psutil
 import pymysql
 import pytest
@@ -27,8 +26,10 @@ def shared(mysql_servers, monkeypatch):
     runs.end()
 
 
-@pytest.mark.parametrize("driver", [pymysql, MySQLdb])
+@pytest.mark.parametrize("driver", ["pymysql", "MySQLdb"])
 def test_a_builder_whose_with_block_has_dropped_its_rows_is_refused(shared, driver):
+    driver = pytest.importorskip(driver)
+
     def build(url, commits):
         at = Address.parse(url)
         login = {"user": at.user, "password": at.password, "database": at.name}

@@ -41,8 +41,8 @@ class Database:
         """Call this, sync or async, after each reset from which a pool needs new connections.
 
         It is called for as long as the clone lasts or, if the result is used in a ``with``, for
-        that block. SQLAlchemy, Django, psycopg_pool and asyncpg need no callback, and SQLite never
-        ends a connection.
+        that block. The pools of SQLAlchemy, Django, psycopg_pool, asyncpg, aiomysql and asyncmy
+        need no callback, and SQLite never ends a connection.
         """
         return nullcontext()
 

@@ -12,7 +12,7 @@ from dbfixtures._leaks.kinds.processes import Processes
 from dbfixtures._leaks.kinds.threads import Threads
 from dbfixtures._leaks.origins import Origin
 from dbfixtures._leaks.resources import Claim, Descriptor, Owner, Resource, SqliteConnection
-from dbfixtures._run import sockets
+from dbfixtures._run import runs, sockets
 
 PATIENCE = 0.5
 """Seconds that something which is left gets to end."""
@@ -100,4 +100,5 @@ class Ledger:
         databases = {r.name for r in self.recorded() if isinstance(r, SqliteConnection)}
         own = resource.kind == "socket" and sockets.is_ours(resource.number)
         own |= resource.number in sockets.watches
+        own |= runs.is_own_folder(resource.name)  # Its descriptor is our lock on it.
         return own or self.descriptors.is_kept_by_c(resource, databases)

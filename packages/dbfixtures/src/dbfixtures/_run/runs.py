@@ -101,6 +101,11 @@ def run_folder(path: str | os.PathLike[str] | None = None) -> Path:
     return folder
 
 
+def is_own_folder(path: str) -> bool:
+    """Return whether it is the folder of a run or of a server, and not something inside one."""
+    return (found := TEMPORARY.fullmatch(path)) is not None and found[2] is None
+
+
 def temp_folder() -> Path:
     return Path(tempfile.gettempdir()).resolve()
 

@@ -2,7 +2,7 @@
 
 An engine is an entry point in the group `uiqa.databases`, under the name that `engine` gives. It is
 called with the database's name, and returns a context manager that gives a `Server`. What it raises
-as a `RuntimeError` is shown to the user. dbfixtures provides "postgres".
+as a `RuntimeError` is shown to the user. dbfixtures provides "postgres" and "mysql".
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -116,7 +116,7 @@ def _engine(name: str, engine: str) -> Callable[[str], AbstractContextManager[Se
         known = ", ".join(sorted({_IN_THE_HOME, *found.names}))
         raise UiqaError(f"databases.{name}.engine: there is no {engine!r}. There are: {known}")
     raise UiqaError(
-        f"databases.{name}.engine: uiqa has only {_IN_THE_HOME!r} by itself. For PostgreSQL, "
-        "install dbfixtures 0.3 or later with its extra 'postgres' beside uiqa. It is in the "
-        "repository that uiqa came from, under packages/dbfixtures"
+        f"databases.{name}.engine: uiqa has only {_IN_THE_HOME!r} by itself. For PostgreSQL or "
+        "MySQL, install dbfixtures 0.3 or later beside uiqa, with its extra 'postgres' or 'mysql'. "
+        "It is in the repository that uiqa came from, under packages/dbfixtures"
     )

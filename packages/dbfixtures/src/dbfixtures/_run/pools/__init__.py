@@ -26,3 +26,5 @@ def watch() -> None:
     after_import("sqlalchemy", sqlalchemy.listen)
     after_import("psycopg_pool", drivers.listen_to_psycopg_pool)
     after_import("asyncpg.pool", drivers.listen_to_asyncpg)
+    after_import("aiomysql.pool", drivers.listen_to_aiomysql)
+    after_import("asyncmy.pool", drivers.listen_to_asyncmy)

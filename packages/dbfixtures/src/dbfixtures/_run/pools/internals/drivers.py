@@ -1,6 +1,6 @@
-"""Judging each connection of psycopg_pool's and asyncpg's as it is checked out.
+"""Judging each connection of a driver's own pool as it is checked out.
 
-Neither has events, so we wrap the methods that make a connection, give it out and run a statement.
+None has events, so we wrap the methods that make a connection, give it out and run a statement.
 """
 
 from __future__ import annotations
@@ -110,3 +110,33 @@ def listen_to_asyncpg(module: Any) -> None:
         if (held := holder._con) is not None and held._params.database in _spoilt_in(held):
             holder._generation = None  # As after `expire_connections`.
         return await original(holder)
+
+
+def listen_to_aiomysql(module: Any, connecting: str = "_connect") -> None:
+    kind = sys.modules[f"{module.__name__.partition('.')[0]}.connection"].Connection
+
+    @_wrapping(kind, connecting)
+    async def connect(original: Any, connection: Any) -> Any:
+        _standings.pop(connection, None)
+        standing, result = Standing(), await original(connection)
+        _standings[connection] = standing
+        return result
+
+    @_wrapping(kind, "query")
+    async def run(original: Any, connection: Any, sql: Any, *more: Any, **options: Any) -> Any:
+        if (standing := _standings.get(connection)) is not None:
+            text = sql if isinstance(sql, str) else str(sql, "ascii", "replace")
+            standing.hear(text, is_mysql=True)
+        return await original(connection, sql, *more, **options)
+
+    @_wrapping(module.Pool, "_acquire")
+    async def acquire(original: Any, pool: Any) -> Any:
+        while _spoilt_in(connection := await original(pool)):
+            connection.close()
+            await pool.release(connection)
+        return connection
+
+
+def listen_to_asyncmy(module: Any) -> None:
+    """It is made in the image of aiomysql."""
+    listen_to_aiomysql(module, "connect")
