@@ -44,7 +44,8 @@ SCHEMA = [
     """CREATE TABLE mentions (id int PRIMARY KEY, v varchar(40),
         FOREIGN KEY (v) REFERENCES authors (v) ON DELETE SET NULL ON UPDATE CASCADE)""",
     "INSERT INTO mentions VALUES (1, 'word1'), (2, 'word5'), (3, 'word8')",
-    "DELETE FROM old WHERE id IN (3, 7)",
+    "DELETE FROM old WHERE id IN (3, 7, 12)",
+    "DELETE FROM searched WHERE id = 12",
     *(
         f"CREATE TRIGGER {name} {when} ON watched FOR EACH ROW "
         f"INSERT INTO audit (n, v) VALUES ({row}.id, '{name}')"

@@ -25,6 +25,7 @@ WORK = {
     "UPDATE {table} SET n = {small} WHERE id % 4 = 1": 8,
     "UPDATE {table} SET id = id + 20 WHERE id = {small}": 6,
     "DELETE FROM {table} WHERE id = {small}": 16,
+    "DELETE FROM {table} WHERE id > 12": 4,
     "DELETE FROM {table}": 2,
     "DELETE a, t FROM authors a JOIN {table} t ON t.n = a.id WHERE a.id = {small}": 1,
     "CALL shelve()": 1,

@@ -4,16 +4,20 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
 import pymysql
 import pytest
+import sqlalchemy
 
 import dbfixtures
 from dbfixtures import DatabaseError, GoldenError
 from dbfixtures._cli.main import main
 from dbfixtures._engines.mysql.address import Address
+from dbfixtures._engines.mysql.private import empty
+from dbfixtures._engines.mysql.session import Session
 from dbfixtures._run import runs
 
 TABLE = ("CREATE TABLE t (a int PRIMARY KEY)", "INSERT INTO t VALUES (1)")
@@ -77,6 +81,65 @@ def test_sequences_and_the_history_of_versioned_tables_are_restored(request, whe
                 assert (len(before), sql(db, history)) == (2, before)
 
 
+@pytest.mark.parametrize("where", ["mariadb", "mysql-shared"])
+def test_what_the_server_shows_inexactly_is_copied_exactly(mysql_servers, monkeypatch, where, sql):
+    mysql_servers.use(where, monkeypatch)
+    table = """CREATE TABLE t (
+        id int PRIMARY KEY, mood enum('👍', '👎', 'it''s ?') DEFAULT '👎', tags set('a', '🎵'),
+        sign varchar(9) DEFAULT '👍' COMMENT ' DEFAULT 1', ratio float DEFAULT 1.2345678,
+        mask binary(2) DEFAULT X'ff27', note varchar(9) DEFAULT (concat('🎵', 'é')),
+        FULLTEXT (sign)
+    ) COLLATE utf8mb4_bin"""
+    view = "CREATE VIEW v AS SELECT mood, tags, sign, ratio + 0e0 r, mask, note, '🎵é' m FROM t"
+    schema = [table, "INSERT INTO t (id, mood, tags, ratio) VALUES (1, '👍', '🎵', 0.5)", view]
+    with dbfixtures.mysql_golden(lambda url: sql(url, *schema)).clone() as db:
+        for _ in range(2):
+            assert sql(db, "INSERT INTO t (id) VALUES (2)", "SELECT * FROM v") == [
+                (mood, tags, "👍", ratio, b"\xff'", "🎵é", "🎵é")
+                for mood, tags, ratio in [("👍", "🎵", 0.5), ("👎", None, 1.234570026397705)]
+            ]
+            sql(db, "ALTER TABLE t ALTER sign SET DEFAULT '👎'", "DROP VIEW v")
+            db.reset()
+
+
+@pytest.mark.parametrize(
+    ("statements", "message"),
+    [
+        (["CREATE DATABASE dumped", "CREATE TABLE dumped.t (a int)"], "take CREATE DATABASE"),
+        (["DROP DATABASE {name}"], "has dropped its database"),
+        (["CREATE FUNCTION f() RETURNS text RETURN '{name}'"], r"Use DATABASE\(\)"),
+        (["CREATE DATABASE dumped", "CREATE PROCEDURE p() DELETE FROM dumped.t"], "would share"),
+        ([*TABLE, "CREATE VIEW v AS SELECT a FROM t", "DROP TABLE t"], "view v .* mend or drop"),
+    ],
+)
+def test_a_golden_that_a_shared_server_cannot_copy_is_refused(shared, sql, statements, message):
+    def build(url):
+        sql(url, *(each.format(name=Address.parse(url).name) for each in statements))
+
+    with pytest.raises(RuntimeError, match=message), dbfixtures.mysql_golden(build).clone():
+        pass
+    shared.run("DROP DATABASE IF EXISTS dumped")
+
+
+def test_a_kept_database_opens_without_its_users_and_with_a_huge_value(shared, sql, cache, capsys):
+    def fail():
+        with dbfixtures.mysql_golden(lambda url: sql(url, *TABLE)).clone() as db:
+            sql(
+                db,
+                "CREATE TABLE big AS SELECT repeat(X'ff', 10000000) b, repeat('é', 600000) t",
+                "CREATE DEFINER = gone VIEW v AS SELECT length(b) + length(t) AS n FROM big",
+                "CREATE VIEW broken AS SELECT a FROM t",
+                "DROP TABLE t",
+            )
+            raise LookupError
+
+    with pytest.raises(LookupError) as caught:
+        fail()
+    assert main(["open", caught.value.__notes__[0].split()[-1], "--sql", "SELECT * FROM v"]) == 0
+    printed = capsys.readouterr()
+    assert (printed.out, "view broken" in printed.err) == ("n\n11200000\n", True)
+
+
 def test_a_private_server_has_its_settings_time_zones_and_a_password(mariadb, sql):
     settings = {"sql-mode": "ANSI", "collation_server": "utf8mb4_bin", "local_infile": False}
     golden = dbfixtures.mysql_golden(lambda url: sql(url, *TABLE), server_settings=settings)
@@ -119,7 +182,6 @@ def test_a_killed_server_costs_one_test_and_a_killed_run_leaves_nothing(mariadb,
     project.code(
         "main.py",
         """
-        import signal
         golden = dbfixtures.mysql_golden(lambda url: sql(url, "CREATE TABLE t (a int)"))
         with golden.clone() as db:
             for _ in range(2):
@@ -224,7 +286,7 @@ def test_a_shared_server_must_have_the_settings_that_a_database_cannot(shared, s
     def golden(**settings):
         return dbfixtures.mysql_golden(lambda url: sql(url, *TABLE), server_settings=settings)
 
-    with golden(collation_server="latin1_bin", max_allowed_packet="64M").clone() as db:
+    with golden(collation_server="latin1_bin", max_allowed_packet="16M").clone() as db:
         assert sql(db, "SELECT @@collation_database") == [("latin1_bin",)]
     with pytest.raises(DatabaseError, match="max_connections=5"), golden(max_connections=5).clone():
         pass
@@ -248,6 +310,31 @@ def test_a_user_needs_no_right_beyond_our_databases(mysql_servers, monkeypatch, 
         assert (dbfixtures.tables(db), sql(db, "SELECT * FROM t")) == (["t"], [(1,)])
     runs.end()
     server.session.run("DROP USER modest")
+
+
+def test_tls_is_used_as_the_url_asks_also_by_sqlalchemy(mysql_servers, tmp_path, program):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=elsewhere"]
+    command = [program("openssl"), *request, "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+
+    def is_encrypted(query):
+        url = Address.parse(f"{server.address.of('mysql').url()}?{query}")
+        engine = sqlalchemy.create_engine(url.url("pymysql"), poolclass=sqlalchemy.NullPool)
+        with contextlib.closing(Session(url)) as ours, engine.connect() as theirs:
+            question = "SHOW STATUS LIKE 'Ssl_cipher'"
+            ciphers = [*ours.run(question), *theirs.exec_driver_sql(question)]
+        return [bool(cipher) for _, cipher in ciphers]
+
+    settings = {"ssl_key": key, "ssl_cert": certificate}
+    with empty.started(mysql_servers.programs("mariadb"), settings) as server:
+        assert is_encrypted("ssl-mode=DISABLED") == [False, False]
+        assert is_encrypted("ssl-mode=required") == [True, True]
+        assert is_encrypted(f"ssl_ca={certificate}") == [True, True]
+        with pytest.raises(pymysql.OperationalError, match="CERTIFICATE_VERIFY_FAILED"):
+            is_encrypted(f"ssl_ca={certificate}&ssl-mode=VERIFY_IDENTITY")
+        with pytest.raises(DatabaseError, match="ssl_ca names absent, which is not a file"):
+            is_encrypted("ssl_ca=absent")
 
 
 def test_a_shared_servers_restart_is_outlasted(mysql_servers, monkeypatch, sql):

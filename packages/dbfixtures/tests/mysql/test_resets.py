@@ -24,6 +24,8 @@ OF_ROWS = {
     "a cascade to a row that was moved": "INSERT INTO authors VALUES (50, 0, 'x');"
     "UPDATE books SET n = 50 WHERE id = 6; DELETE FROM authors WHERE id = 50",
     "a cascade that changes keys": "UPDATE authors SET id = 70 WHERE id = 6",
+    "a cascade after another": "UPDATE authors SET id = 70 WHERE id = 6;"
+    "DELETE FROM authors WHERE id = 70",
     "a cascade from another column": "UPDATE authors SET v = 'x' WHERE id = 5",
     "a cascade from REPLACE": "REPLACE INTO authors VALUES (60, 0, 'word6')",
     "triggers": "INSERT INTO watched VALUES (); UPDATE watched SET n = 0; DELETE FROM watched",
@@ -100,6 +102,8 @@ def test_a_reset_undoes_what_the_log_hides(place, db, connect, attempt, observe,
 OUTSIDE = {
     "CREATE USER mine": "SELECT user FROM mysql.user ORDER BY 1",
     "SET /* a comment */ GLOBAL max_connections = 77": "SELECT @@max_connections",
+    "SET PASSWORD FOR clerk = PASSWORD('mine')": "SHOW CREATE USER clerk",
+    "SELECT 1 INTO OUTFILE 'mine'": "SELECT load_file(concat(@@datadir, database(), '/mine'))",
     "CREATE DATABASE mine": "SHOW DATABASES",
     "CREATE TABLE mysql.mine (a int)": "SHOW TABLES FROM mysql",
     "INSERT INTO mysql.time_zone_name VALUES ('Mine', 1)": "CHECKSUM TABLE mysql.time_zone_name",

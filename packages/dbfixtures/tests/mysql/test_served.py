@@ -96,6 +96,12 @@ def test_a_transaction_or_another_schema_needs_the_app_to_be_disconnected(
     assert served.restore(saved, may_disconnect=False)
 
 
+def test_a_broken_view_is_refused_as_it_is_saved(served, url, sql, tmp_path):
+    sql(url, "ALTER TABLE books DROP v")
+    with pytest.raises(DatabaseError, match="the view few is broken"):
+        served.save(tmp_path)
+
+
 def test_another_database_is_refused_and_goes_with_all_else(served, url, sql, tmp_path):
     sql(url, "CREATE DATABASE second")
     with pytest.raises(DatabaseError, match="made the database second"):
@@ -137,7 +143,7 @@ def test_watching_holds_up_no_ddl_and_a_restore_is_not_told(served, saved, url, 
     sql(url, "UPDATE notes SET n = 1", "DELETE FROM old WHERE id = 1")
     assert [change[:3] for change in changes()] == [
         ("notes", "changed", 11),
-        ("old", "replaced", 9),
+        ("old", "replaced", 8),
     ]
     sql(url, "SET lock_wait_timeout = 1", "TRUNCATE notes", "CREATE TABLE mine AS SELECT 1 AS a")
     assert [change[:3] for change in changes()] == [("mine", "added", 1), ("notes", "replaced", 0)]

@@ -68,6 +68,10 @@ def granted_on(session: Session, name: str) -> dict[str, str]:
     return {short: grant for grant in every if (short := unqualified(grant, name)) != grant}
 
 
+def grantee(grant: str) -> str | None:
+    return parts[3] if (parts := _GRANT.fullmatch(grant)) else None
+
+
 def grant_only(session: Session, name: str, wanted: Collection[str]) -> None:
     """A grant outlives its database, so call this with none before that is dropped."""
     present = granted_on(session, name)

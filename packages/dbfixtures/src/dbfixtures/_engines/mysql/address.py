@@ -1,6 +1,7 @@
 """Where a server is, and the URLs of its databases."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
@@ -46,11 +47,14 @@ class Address:
                 "that is not a MySQL URL; the form is mysql://user:password@host:port/name, with "
                 "such characters as # and / in the password written as %23 and %2F"
             ) from None
+        query = {key.replace("ssl-", "ssl_"): value for key, value in parse_qsl(parts.query)}
+        host = parts.hostname or "localhost"
         # To the clients that are written in C, "localhost" means a socket, whatever the port.
-        host = "127.0.0.1" if parts.hostname in (None, "localhost") else str(parts.hostname)
+        if host == "localhost" and query.get("ssl_mode", "").upper() != "VERIFY_IDENTITY":
+            host = "127.0.0.1"
         password = None if parts.password is None else unquote(parts.password)
         user, name = unquote(parts.username or "root"), unquote(parts.path[1:])
-        return cls(host, port, user, password, name, tuple(parse_qsl(parts.query)))
+        return cls(host, port, user, password, name, tuple(query.items()))
 
     def of(self, name: str) -> "Address":
         return replace(self, name=name)
@@ -64,31 +68,50 @@ class Address:
             login += ":" + quote(self.password, safe="")
         host = f"[{self.host}]" if ":" in self.host else self.host
         # Slashes stay as they are: Alembic's config would choke on the % of an escape.
-        query = "?" * bool(self.query) + urlencode(self.query, safe="/", quote_via=quote)
+        options = self._options_for(driver)
+        query = "?" * bool(options) + urlencode(options, safe="/", quote_via=quote)
         scheme = f"mysql+{driver}" if driver else "mysql"
         return f"{scheme}://{login}@{host}:{self.port}/{quote(self.name)}{query}"
+
+    def _options_for(self, driver: str) -> dict[str, str]:
+        """Of SQLAlchemy's drivers, only mysqlclient knows ssl_mode."""
+        options, mode = dict(self.query), self._ssl_mode()
+        if driver not in ("", "mysqldb"):
+            options.pop("ssl_mode", None)
+        if driver == "pymysql" and mode == "DISABLED":
+            options["ssl_disabled"] = "true"
+        elif driver == "pymysql" and mode != "PREFERRED":
+            options["ssl_check_hostname"] = str(mode == "VERIFY_IDENTITY").lower()
+        return options
 
     def place(self) -> Place:
         parts = {"name": self.name, "host": self.host, "port": str(self.port), "user": self.user}
         if self.password is not None:
             parts["password"] = self.password
         options: dict[str, Any] = {"ssl": files} if (files := self._ssl_files()) else {}
-        if socket := self.option("unix_socket"):
-            options["unix_socket"] = socket
+        options |= {name: v for name, v in self.query if name in ("unix_socket", "ssl_mode")}
         return Place(parts, options, lambda driver: self.url(driver or "pymysql"))
 
     def option(self, name: str) -> str | None:
-        return next((v for key, v in self.query if key.lower().replace("-", "_") == name), None)
+        return dict(self.query).get(name)
 
     def _ssl_files(self) -> dict[str, str]:
         return {name: file for name in _SSL_FILES if (file := self.option(f"ssl_{name}"))}
 
-    def _ssl_options(self) -> dict[str, Any]:
+    def _ssl_mode(self) -> str:
         """The modes, and what a CA without a mode means, are as in MySQL's own client."""
-        files = self._ssl_files()
-        mode = (self.option("ssl_mode") or ("VERIFY_CA" if "ca" in files else "PREFERRED")).upper()
+        mode = (
+            self.option("ssl_mode") or ("VERIFY_CA" if self.option("ssl_ca") else "PREFERRED")
+        ).upper()
         if mode not in _SSL_MODES:
             raise DatabaseError(f"ssl-mode is one of {', '.join(_SSL_MODES)}, not {mode!r}")
+        return mode
+
+    def _ssl_options(self) -> dict[str, Any]:
+        files, mode = self._ssl_files(), self._ssl_mode()
+        for name, file in files.items():
+            if not Path(file).is_file():
+                raise DatabaseError(f"the URL's ssl_{name} names {file}, which is not a file")
         if mode == "DISABLED" or self.option("unix_socket"):
             return {"ssl_disabled": True}
         if mode == "PREFERRED" and not files:

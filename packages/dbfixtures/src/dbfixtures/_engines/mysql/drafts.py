@@ -30,7 +30,7 @@ _DRIVERS: dict[str, Callable[[Any], object]] = {
 
 def fill(order: Order, session: Session, draft: Address, *, is_alone: bool) -> None:
     """If the draft `is_alone` on its server, any new connection there is the builder's."""
-    before = _connections(session)
+    before, databases = _connections(session), set(session.values("SHOW DATABASES"))
     with _Watch(draft).on() as watch:
         order.fill(draft.url())
         is_visited = _connections(session) != before
@@ -46,6 +46,14 @@ def fill(order: Order, session: Session, draft: Address, *, is_alone: bool) -> N
     is_empty = len(present.definitions) <= 1
     if not (watch.held or (is_visited and (is_alone or not is_empty))):
         raise never_connected(order.name)
+    made = set(session.values("SHOW DATABASES")) - databases
+    others = sorted(name for name in made if not name.startswith("dbfixtures_"))
+    if not present.definitions or (is_empty and others):
+        what = f"has made the database {others[0]}" if others else "has dropped its database"
+        raise GoldenError(
+            f"the builder of {order.name!r} {what}, and has left nothing in the one that it was "
+            "given. If it loads a dump, take CREATE DATABASE and USE out of that."
+        )
     if outside := [each.name for each in present.of_kind("table") if " DATA DIRECTORY" in each.sql]:
         raise GoldenError(
             f"the builder of {order.name!r} has given {outside[0]} a DATA DIRECTORY, which all "

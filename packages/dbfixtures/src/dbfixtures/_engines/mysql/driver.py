@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from dbfixtures._engines.database import MysqlDatabase
@@ -12,9 +13,10 @@ from dbfixtures._engines.interface import Drafts, Driver, Engine, PersistentEngi
 from dbfixtures._engines.mysql import statements
 from dbfixtures._engines.mysql.address import Address, configured_url
 from dbfixtures._engines.mysql.contents.saves import RECORD, Save
-from dbfixtures._engines.mysql.contents.shaping import Shaper
+from dbfixtures._engines.mysql.contents.shaping import Shaper, create_views
 from dbfixtures._engines.mysql.programs import client_program, server_programs
 from dbfixtures._engines.mysql.reader import reading
+from dbfixtures._engines.mysql.session import explained
 from dbfixtures._engines.shells import interact
 from dbfixtures._errors import DatabaseError
 
@@ -65,13 +67,23 @@ def _restored(save: Save) -> Iterator[str]:
     from dbfixtures._engines.mysql.shared.server import SharedServer
 
     print("Restoring it in a temporary database...", file=sys.stderr)
-    if (url := configured_url()) is not None:
-        with closing(SharedServer(url)) as shared, shared.holding(shared.connect(), save) as copy:
-            yield copy
-    else:
-        with empty.started(server_programs(), {}) as server:
-            Shaper(server.session, save.name, save).create()
-            yield server.address.of(save.name).url()
+    # Its users and the other databases were not saved.
+    definitions = {
+        title: each.without_definer() for title, each in save.catalog.definitions.items()
+    }
+    views = [definitions.pop(f"view {each.name}") for each in save.catalog.of_kind("view")]
+    save = replace(save, catalog=replace(save.catalog, definitions=definitions))
+    with ExitStack() as held, explained("the kept database cannot be restored"):
+        if (url := configured_url()) is not None:
+            shared = held.enter_context(closing(SharedServer(url)))
+            copy = held.enter_context(shared.holding(session := shared.connect(), save))
+        else:
+            server = held.enter_context(empty.started(server_programs(), {}))
+            Shaper(session := server.session, save.name, save).create()
+            copy = server.address.of(save.name).url()
+        if failure := create_views(session, views):
+            print(f"It lacks a view, as {failure}", file=sys.stderr)
+        yield copy
 
 
 @contextmanager

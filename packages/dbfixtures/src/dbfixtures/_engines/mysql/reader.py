@@ -2,30 +2,22 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
-import pymysql
-
 from dbfixtures._engines.mysql.address import Address
 from dbfixtures._engines.mysql.contents import catalog, rows, uncommitted
-from dbfixtures._engines.mysql.session import Session, message_of, quoted
+from dbfixtures._engines.mysql.session import Session, explained, quoted
 from dbfixtures._engines.reader import Part, Table
 from dbfixtures._errors import DatabaseError
-
-_DEFINER = re.compile(r"""\bDEFINER=(?:`[^`]*`|"[^"]*")(?:@(?:`[^`]*`|"[^"]*"))? """)
 
 
 @contextlib.contextmanager
 def reading(url: str, *, watch_writers: bool, sequences: bool) -> Iterator["MysqlReader"]:
     if not (address := Address.parse(url)).name:
         raise DatabaseError("that URL names no database; the form is mysql://host:port/name")
-    try:
-        with contextlib.closing(Session(address)) as session:
-            yield MysqlReader(session, watch_writers, sequences)
-    except pymysql.Error as error:
-        raise DatabaseError(f"cannot read the database: {message_of(error)}") from error
+    with explained("cannot read the database"), contextlib.closing(Session(address)) as session:
+        yield MysqlReader(session, watch_writers, sequences)
 
 
 class MysqlReader:
@@ -54,7 +46,7 @@ class MysqlReader:
         for title, each in self._catalog.definitions.items():
             if each.kind != "database":
                 owner = each.name if each.kind in ("table", "sequence") else each.table
-                yield Part(title, _DEFINER.sub("", each.sql, count=1), owner)
+                yield Part(title, each.without_definer().sql, owner)
         for table in self._catalog.tables.values() if self._sequences else ():
             if table.kind == "SEQUENCE":
                 position = self.query(f"SELECT next_not_cached_value FROM {quoted(table.name)}")

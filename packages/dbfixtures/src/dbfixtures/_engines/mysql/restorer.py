@@ -126,7 +126,8 @@ class Restorer:
             log.debug("%s is compared with its golden, after %s", name, sorted(ran))
             # ANALYZE can also store histograms, which go only with their table.
             analysed = self._catalog.tables if ran.keys() & OF_STATISTICS else ()
-            self._compare_and_mend(made=self._mend_schema(also=analysed))
+            # A change to what the server does not show exactly would not be seen.
+            self._compare_and_mend(made=self._mend_schema(also={*analysed, *self._catalog.exact}))
         elif not (witness.is_watched and self._put_back(testimony, counts, counted)):
             log.debug("%s is compared with its golden, as the log does not tell all", name)
             self._compare_and_mend(made=set())
@@ -181,7 +182,7 @@ class Restorer:
         self._cascades.follow(written, self._session, self._template.source)
         remade = {each for each in written if not self._catalog.tables[each].is_plain}
         ours = self._rewrite({table: each.keys for table, each in written.items()})
-        altered = remade | self._shaper.set_counters(touched - remade)
+        altered = remade | self._shaper.set_counters(touched | remade)
         # A rollback or a cascade leaves InnoDB's count of a table's rows wrong.
         drifted = {
             each for each in attempts if attempts[each] != written.get(each, Written()).logged

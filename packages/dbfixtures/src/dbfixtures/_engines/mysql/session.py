@@ -27,6 +27,8 @@ _NEUTRAL = {
     "sql_select_limit": 2**64 - 1,
     "time_zone": "+00:00",
     "wait_timeout": 2_000_000,
+    "character_set_client": "utf8mb4",
+    "character_set_results": "utf8mb4",
     "collation_connection": "utf8mb4_general_ci",
 }
 _OF_MYSQL = {
@@ -64,6 +66,15 @@ def code_of(error: pymysql.Error) -> int:
 def message_of(error: BaseException) -> str:
     has_code = isinstance(error, pymysql.Error) and len(error.args) == 2
     return (error.args[1] or "the connection is closed") if has_code else str(error)
+
+
+@contextlib.contextmanager
+def explained(what: str) -> Iterator[None]:
+    """Turn the driver's errors into ours."""
+    try:
+        yield
+    except pymysql.Error as error:
+        raise DatabaseError(f"{what}: {message_of(error)}") from error
 
 
 class Session:

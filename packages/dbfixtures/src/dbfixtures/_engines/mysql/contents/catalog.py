@@ -3,13 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dbfixtures._engines.mysql.session import Session, literal, quoted
 
+BUILT_IN_DATABASES = {"information_schema", "mysql", "performance_schema", "sys"}
 _WITH_ROWS = {"InnoDB", "MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE", "ROCKSDB"}
 _ACTS = ("CASCADE", "SET NULL", "SET DEFAULT")
+_DEFINER = re.compile(r"""\bDEFINER=(?:`[^`]*`|"[^"]*")(?:@(?:`[^`]*`|"[^"]*"))? """)
 _COUNTER = re.compile(r"^(\).*?ENGINE=\w+) AUTO_INCREMENT=\d+", re.MULTILINE)
 # MySQL adds a column's character set when a table is made again from its own definition.
 _IMPLIED_CHARSET = re.compile(r"^(  `.*?` \w+(?:\(.*?\))?) CHARACTER SET \w+(?= COLLATE )", re.M)
@@ -90,6 +92,9 @@ class Definition(NamedTuple):
     place: str = ""
     """When a trigger fires, and its number among those that fire then."""
 
+    def without_definer(self) -> "Definition":
+        return self._replace(sql=_DEFINER.sub("", self.sql, count=1)) if self.settings else self
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -99,6 +104,8 @@ class Catalog:
     references: list[Reference]
     counters: dict[str, int]
     """The next AUTO_INCREMENT value of each table that has one."""
+    exact: dict[str, str] = field(default_factory=dict)
+    """The statements that make those tables whose definitions the server does not show exactly."""
 
     @property
     def options(self) -> str:
@@ -122,6 +129,7 @@ class Catalog:
             "tables": [each._asdict() for each in self.tables.values()],
             "references": [each._asdict() for each in self.references],
             "counters": self.counters,
+            "exact": self.exact,
         }
 
     @classmethod
@@ -135,6 +143,7 @@ class Catalog:
             {table.name: table for table in tables},
             [Reference(**each) for each in record["references"]],
             {name: int(value) for name, value in record["counters"].items()},
+            dict(record["exact"]),
         )
 
 
@@ -155,7 +164,9 @@ def read(session: Session, name: str) -> Catalog:
     )
     relations.sort()
     definitions = [Definition("database", "defaults", options, {})]
-    definitions += [_relation(session, each, kind) for each, kind, _ in relations]
+    # The default of a binary column may be any bytes, and converting an expression loses emoji.
+    with session.having(character_set_results="binary"):
+        definitions += [_relation(session, each, kind) for each, kind, _ in relations]
     definitions += _code(session, here)
     return Catalog(
         _by_title([each._replace(sql=unqualified(each.sql, name)) for each in definitions]),
@@ -188,16 +199,16 @@ def _by_title(definitions: list[Definition]) -> dict[str, Definition]:
 
 
 def _relation(session: Session, name: str, kind: str) -> Definition:
+    kind = kind if kind in ("VIEW", "SEQUENCE") else "TABLE"
+    (shown,) = session.run(f"SHOW CREATE {kind} {quoted(name)}")
+    _, sql, *settings = (each.decode(errors="surrogateescape") for each in shown)
     if kind == "VIEW":
-        ((_, sql, _, collation),) = session.run(f"SHOW CREATE VIEW {quoted(name)}")
-        return Definition("view", name, sql, {"collation_connection": collation})
-    if kind == "SEQUENCE":
+        client, collation = settings
         return Definition(
-            "sequence", name, session.run(f"SHOW CREATE SEQUENCE {quoted(name)}")[0][1], {}
+            "view", name, sql, {"character_set_client": client, "collation_connection": collation}
         )
-    sql = session.run(f"SHOW CREATE TABLE {quoted(name)}")[0][1]
-    if isinstance(sql, bytes):  # The default of a binary column may be any bytes.
-        sql = sql.decode(errors="surrogateescape")
+    if kind == "SEQUENCE":
+        return Definition("sequence", name, sql, {})
     return Definition("table", name, _IMPLIED_CHARSET.sub(r"\1", _COUNTER.sub(r"\1", sql)), {})
 
 

@@ -19,6 +19,7 @@ _BLOBS = {"tinyblob", "blob", "mediumblob", "longblob"}
 BYTES = {"binary", "varbinary", "vector", *_BLOBS, *_SHAPES}
 _LONG = {"tinytext", "text", "mediumtext", "longtext", "json", *_BLOBS, *_SHAPES}
 _STATEMENT_BYTES = 1 << 19
+_PIECE_BYTES = 1 << 20
 
 
 def _exact(column: Column) -> str:
@@ -53,11 +54,27 @@ def insert(session: Session, table: Table, lines: Iterable[bytes]) -> int:
     size = count = 0
     for line in lines:
         values = zip(columns, json.loads(line), strict=True)
-        batch.append(f"({', '.join(_literal(column, value) for column, value in values)})")
+        if len(line) > _STATEMENT_BYTES:
+            spelt = [_in_pieces(session, at, *pair) for at, pair in enumerate(values)]
+        else:
+            spelt = [_literal(*pair) for pair in values]
+        batch.append(f"({', '.join(spelt)})")
         if (size := size + len(line)) > _STATEMENT_BYTES:
             count += session.change(start + ", ".join(batch))
             batch, size = [], 0
     return count + (session.change(start + ", ".join(batch)) if batch else 0)
+
+
+def _in_pieces(session: Session, number: int, column: Column, value: str | None) -> str:
+    """As a literal, a value that fits the server's largest packet may be too long for one."""
+    if value is None or column.type not in _LONG:
+        return _literal(column, value)
+    data = bytes.fromhex(value) if column.type in BYTES else value.encode()
+    variable = f"@dbfixtures_{number}"
+    session.run(f"SET {variable} = X''")
+    for at in range(0, len(data), _PIECE_BYTES):
+        session.run(f"SET {variable} = CONCAT({variable}, X'{data[at : at + _PIECE_BYTES].hex()}')")
+    return variable if column.type in BYTES else f"CONVERT({variable} USING utf8mb4)"
 
 
 def _literal(column: Column, value: str | None) -> str:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from dbfixtures._engines.mysql.contents import rows
 from dbfixtures._engines.mysql.contents.catalog import Catalog, Table
+from dbfixtures._engines.mysql.contents.exactness import made_exact
 from dbfixtures._engines.mysql.session import Session
 from dbfixtures._engines.saved_files import checked, damaged
 from dbfixtures._errors import DatabaseError
@@ -48,7 +49,7 @@ class Save:
         accounts: Mapping[str, list[str]],
     ) -> "Save":
         """Write what is committed at one moment."""
-        tables = {}
+        tables, catalog = {}, made_exact(session, catalog)
         session.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         session.run("START TRANSACTION WITH CONSISTENT SNAPSHOT")
         try:

@@ -14,6 +14,10 @@ from dbfixtures._errors import DatabaseError
 _RELATIONS = ("table", "sequence")
 
 
+class UncopyableError(DatabaseError):
+    """The server refuses a definition that it has given us."""
+
+
 class Content(Protocol):
     @property
     def catalog(self) -> Catalog: ...
@@ -54,7 +58,10 @@ class Shaper:
                 session.run(f"DROP {each.kind.upper()} IF EXISTS {quoted(each.name)}")
         missing = [each for title, each in wanted.items() if title in odd]
         made = {each.name for each in missing if each.kind in _RELATIONS}
-        create_all(session, [each for each in missing if each.kind in _RELATIONS])
+        exact, relations = self._catalog.exact, (e for e in missing if e.kind in _RELATIONS)
+        create_all(
+            session, [each._replace(sql=exact.get(each.name, each.sql)) for each in relations]
+        )
         for table in self._catalog.with_rows():
             if table.name in made:
                 self._fill(table)
@@ -123,8 +130,20 @@ def create_all(session: Session, definitions: list[Definition]) -> None:
                 failed.append((each, message_of(error)))
         if len(failed) == len(definitions):
             each, reason = failed[0]
-            raise DatabaseError(f"the {each.kind} {each.name} cannot be copied: {reason}")
+            raise UncopyableError(
+                f"the {each.kind} {each.name} cannot be made again: {reason}"
+                + ". If it is broken, mend or drop it." * (each.kind == "view")
+            )
         definitions = [each for each, _ in failed]
+
+
+def create_views(session: Session, views: list[Definition]) -> str | None:
+    """Make those that can be made. Return why one could not, if so."""
+    try:
+        create_all(session, views)
+    except UncopyableError as error:
+        return str(error)
+    return None
 
 
 def _create(session: Session, definition: Definition) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from dbfixtures._engines.mysql.contents import catalog as catalogs
 from dbfixtures._engines.mysql.contents import rows
 from dbfixtures._engines.mysql.contents.catalog import Catalog, Table
+from dbfixtures._engines.mysql.contents.exactness import made_exact
 from dbfixtures._engines.mysql.session import Session, listed, quoted
 
 
@@ -29,7 +30,7 @@ class Template:
     @classmethod
     def take(cls, session: Session, name: str, database: str) -> "Template":
         """Copy the rows of the database `name` into a new one."""
-        catalog = catalogs.read(session, name)
+        catalog = made_exact(session, catalogs.read(session, name))
         template = cls(database, catalog, rows.digests(session, name, catalog.with_rows()))
         session.run(f"CREATE DATABASE {quoted(database)}")
         for table in catalog.with_rows():
@@ -38,7 +39,7 @@ class Template:
 
     def _copy(self, session: Session, name: str, table: Table) -> None:
         indexes = []
-        if table.has_one_order:
+        if table.key and table.engine == "InnoDB":
             parts = (quoted(each) + (f"({n})" if n else "") for each, n in table.key.items())
             indexes.append(f"PRIMARY KEY ({', '.join(parts)})")
             references = (each for each in self.catalog.references if each.child == table.name)

@@ -92,8 +92,10 @@ class Cascades:
     def __init__(self, catalog: Catalog) -> None:
         self._tables = catalog.tables
         self._to: defaultdict[str | None, list[Reference]] = defaultdict(list)
+        self._parents: defaultdict[str, set[str]] = defaultdict(set)
         for reference in catalog.references:
             self._to[reference.parent].append(reference)
+            self._parents[reference.child].add(reference.parent or "")
 
     def from_elsewhere(self) -> set[str]:
         """Name the tables that a write in another database may reach."""
@@ -120,7 +122,8 @@ class Cascades:
                 self._act(reference, parent, child, session, source)
                 if child.extent() != before:
                     written[reference.child] = child
-                    waiting.add(reference.child)
+                    # What its other parents' actions reach may depend on what it has just got.
+                    waiting |= {reference.child, *(self._parents[reference.child] & written.keys())}
 
     def _act(
         self,
@@ -146,16 +149,16 @@ class Cascades:
                 f"WHERE {keys.among(reference.columns, to)} LIMIT {_MOST_KEYS + 1}"
             )
 
+        if reference.on_update and parent.updated.intersection(referenced):
+            has_new_keys = not set(columns).isdisjoint(_lower(table.key))
+            child.add(None if has_new_keys else referring(parent.keys or set()), deleted=False)
+            child.updated.update(columns)
         if reference.on_delete == "CASCADE" and parent.has_deletions:
             child.add(referring(parent.deleted), deleted=True)
             if child.updated.intersection(columns) or child.logged:
                 child.add(child.keys, deleted=True)  # Any of them may have been given that parent.
         elif reference.on_delete and parent.has_deletions:
             child.add(referring(parent.deleted), deleted=False)
-            child.updated.update(columns)
-        if reference.on_update and parent.updated.intersection(referenced):
-            has_new_keys = not set(columns).isdisjoint(_lower(table.key))
-            child.add(None if has_new_keys else referring(parent.keys or set()), deleted=False)
             child.updated.update(columns)
 
 

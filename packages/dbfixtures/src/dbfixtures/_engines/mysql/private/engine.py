@@ -5,6 +5,7 @@ That keeps users, other databases and all else exactly as the builder left them.
 """
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -34,6 +35,8 @@ from dbfixtures._errors import GoldenError
 from dbfixtures._run import runs
 
 __tracebackhide__ = True
+
+_FLOAT_DEFAULT = re.compile(r"` float\b.* DEFAULT '?-?[\d.]{6}")
 
 
 @contextlib.contextmanager
@@ -101,7 +104,13 @@ class PrivateEngine:
             Sessions(session, None).end_all()
             template = Template.take(session, name, TEMPLATE)
             # The copy that a clone starts from is then laid out like the ones that a reset makes.
-            odd = [each.name for each in template.catalog.with_rows() if not each.is_plain]
+            # Any ALTER TABLE rounds a FLOAT's default to six digits, and so does this.
+            odd = [
+                table.name
+                for table in template.catalog.with_rows()
+                if not table.is_plain
+                or _FLOAT_DEFAULT.search(template.catalog.definitions[f"table {table.name}"].sql)
+            ]
             Shaper(session, name, template).reshape(template.catalog, also=odd)
             estimates.keep(session, name, template.catalog.with_rows(), TEMPLATE)
             write_record(folder, name, template, self.settings)

@@ -17,6 +17,7 @@ import pymysql
 from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.mysql import accounts
 from dbfixtures._engines.mysql.address import Address
+from dbfixtures._engines.mysql.contents.shaping import UncopyableError
 from dbfixtures._engines.mysql.contents.template import Template
 from dbfixtures._engines.mysql.handle import MysqlHandle
 from dbfixtures._engines.mysql.private.logins import Logins
@@ -114,7 +115,7 @@ class Host:
             return None
         try:
             return self._restorer.restore()
-        except (CannotRestoreError, pymysql.Error) as reason:
+        except (CannotRestoreError, UncopyableError, pymysql.Error) as reason:
             log.debug("the server of %s starts afresh: %s", self.name, message_of(reason))
             return None
 

@@ -8,6 +8,7 @@ import contextlib
 import os
 import secrets
 import signal
+import socket
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,7 +34,6 @@ _EVERYWHERE = {
     "innodb_buffer_pool_dump_at_shutdown": 0,
     "innodb_buffer_pool_load_at_startup": 0,
     "innodb_use_native_aio": 0,  # A machine has room for only so many servers that use it.
-    "max_allowed_packet": "64M",
     "max_connections": 200,
     "secure_file_priv": "",  # A distribution's default is a folder that only its server can read.
 }
@@ -201,8 +201,10 @@ class Server:
         """Give `session` a new connection, as soon as the server answers."""
         deadline = clock.steady() + _START_TIMEOUT
         while self.is_running(after=0.005):
-            if not (self.folder / "socket").exists():
-                reason = "it has made no socket"
+            with socket.socket(socket.AF_UNIX) as probe:  # PyMySQL leaks a socket that is refused.
+                is_listening = probe.connect_ex(str(self.folder / "socket")) == 0
+            if not is_listening:
+                reason = "it does not listen"
             else:
                 try:
                     self.session = Session(self.inside)

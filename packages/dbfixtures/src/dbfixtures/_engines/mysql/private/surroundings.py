@@ -22,9 +22,15 @@ _OF_A_DATABASE = {
     ),
     *("rename_table", "truncate", *OF_STATISTICS, *OF_SESSIONS),
 }
+_IS_DDL = re.compile(
+    rb"(?:\s|/\*[^!M].*?\*/|/\*!\d*|(?:--|#)[^\n]*\n)*"
+    rb"(?:CREATE|ALTER|DROP|RENAME|TRUNCATE|ANALYZE|OPTIMIZE|REPAIR)\b",
+    re.IGNORECASE | re.DOTALL,
+)
 # The general log has the text of every statement, also of those that the binary log leaves out.
 _HIDES_SOMETHING = re.compile(
     rb"sql_log_bin|sql_log_off|general_log|binlog_format|persist_only|no_write_to_binlog"
+    rb"|into\s+(?:out|dump)file"
     rb"|\.`?setup_(?:actors|consumers|instruments|objects|threads)"
 )
 # The last two are in our own statements.
@@ -79,6 +85,8 @@ class Surroundings:
         for statement in testimony.statements:
             if statement.database != self._name or self._names_another.search(statement.text):
                 return "the test may have changed another database"
+            if not _IS_DDL.match(statement.text):  # No counter of MariaDB's tells SET PASSWORD.
+                return "the test has run a statement that is logged as text, and is no DDL"
         if self._is_entangled and testimony.written:
             return "a foreign key leads to another database"
         may_have_set = self._has_code

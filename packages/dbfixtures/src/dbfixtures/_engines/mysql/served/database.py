@@ -20,7 +20,7 @@ import pymysql
 from dbfixtures._engines.mysql import accounts, statements
 from dbfixtures._engines.mysql.contents import catalog as catalogs
 from dbfixtures._engines.mysql.contents import rows
-from dbfixtures._engines.mysql.contents.catalog import Catalog
+from dbfixtures._engines.mysql.contents.catalog import BUILT_IN_DATABASES, Catalog
 from dbfixtures._engines.mysql.contents.saves import Save
 from dbfixtures._engines.mysql.contents.shaping import Shaper
 from dbfixtures._engines.mysql.log.witness import OF_SESSIONS, Witness, moved
@@ -29,14 +29,13 @@ from dbfixtures._engines.mysql.private import empty
 from dbfixtures._engines.mysql.private.server import Server
 from dbfixtures._engines.mysql.programs import server_programs
 from dbfixtures._engines.mysql.served.changes import Change, Watch
-from dbfixtures._engines.mysql.session import message_of, quoted
+from dbfixtures._engines.mysql.session import explained, message_of, quoted
 from dbfixtures._engines.mysql.sessions import Sessions
 from dbfixtures._errors import DatabaseError
 from dbfixtures._run import clock, runs
 
 _T = TypeVar("_T")
 
-_BUILT_IN = {"information_schema", "mysql", "performance_schema", "sys"}
 _TRANSACTIONS_END_WITHIN = 1.0
 _ATTEMPTS = 5
 _UNKNOWN: Change = "", "unknown", 0, []
@@ -46,7 +45,7 @@ _UNKNOWN: Change = "", "unknown", 0, []
 @contextlib.contextmanager
 def serve(name: str) -> Iterator["Served"]:
     runs.remove_abandoned()
-    name = f"{name}_" if name.lower() in _BUILT_IN else name[:64]
+    name = f"{name}_" if name.lower() in BUILT_IN_DATABASES else name[:64]
     with (
         empty.started(server_programs(may_be_shared=False), {}) as server,
         contextlib.closing(Served(server, name)) as served,
@@ -83,7 +82,7 @@ class Served:
         session = self._session
         self._catalog = catalogs.read(session, self._name)
         self._accounts = accounts.made(session)
-        self._others = set(session.values("SHOW DATABASES")) - _BUILT_IN - {self._name}
+        self._others = set(session.values("SHOW DATABASES")) - BUILT_IN_DATABASES - {self._name}
         self._digests: dict[str, str] = {}
         """Those of the tables that have not been written since they were last read."""
         self._writes += 1
@@ -164,6 +163,9 @@ class Served:
                 "database of each server is saved. Declare that one too, and give the app its "
                 "address"
             )
+        for view in self._catalog.of_kind("view"):  # A restore could not make a broken one.
+            with explained(f"the view {view.name} is broken, so mend or drop it"):
+                self._session.run(f"SELECT 1 FROM {quoted(view.name)} LIMIT 0")
         catalog = replace(self._catalog, counters=catalogs.counters(self._session, self._name))
         Save.take(folder, self._session, self._name, catalog, self._accounts)
         if self._schema() != schema:
@@ -239,6 +241,12 @@ class Served:
         if save:
             Shaper(session, self._name, save).create()
             accounts.make(session, save.accounts.values())
+            for name, digest in rows.digests(session, self._name, save.catalog.with_rows()).items():
+                if digest != save.tables[name].content:
+                    raise DatabaseError(
+                        f"this server does not store the rows of {name} as the one that saved "
+                        "them did. Use the same MySQL or MariaDB, or save it again"
+                    )
         else:
             session.run(f"CREATE DATABASE {quoted(self._name)}")
         self._witness.mark()

@@ -8,8 +8,9 @@ import pymysql
 from dbfixtures._engines.handle import CannotRestoreError, Login
 from dbfixtures._engines.mysql import accounts
 from dbfixtures._engines.mysql.address import Address
+from dbfixtures._engines.mysql.contents.shaping import UncopyableError
 from dbfixtures._engines.mysql.handle import MysqlHandle
-from dbfixtures._engines.mysql.session import message_of
+from dbfixtures._engines.mysql.session import explained, message_of
 from dbfixtures._engines.mysql.shared.server import SharedServer
 from dbfixtures._engines.mysql.shared.slot import Slot
 from dbfixtures._engines.mysql.shared.templates import Golden
@@ -18,7 +19,7 @@ from dbfixtures._errors import DatabaseError
 from dbfixtures._run import harness, runs
 from dbfixtures._run.harness import log
 
-_FAULTS = (CannotRestoreError, pymysql.Error)
+_FAULTS = (CannotRestoreError, UncopyableError, pymysql.Error)
 
 
 class Clones:
@@ -67,7 +68,7 @@ class Clones:
         """The template may have been damaged, or dropped while our lease was lost."""
         try:
             return Slot(self.server, self._golden, name)
-        except (*_FAULTS, DatabaseError) as reason:
+        except _FAULTS as reason:
             log.debug("%s could not be made at first: %s", name, message_of(reason))
         with self._lock:
             self._golden = self._find()
@@ -145,10 +146,12 @@ class _Clone(MysqlHandle):
         return address
 
     def _shut(self) -> None:
-        self._slot.hide()
+        with explained("the database cannot be taken away"):
+            self._slot.hide()
 
     def _reopen(self) -> None:
-        self._slot.show()
+        with explained("the database cannot be brought back"):
+            self._slot.show()
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Finding or building a golden on a shared server."""
 
 import contextlib
+import re
 import threading
 import weakref
 from collections.abc import Mapping
@@ -11,16 +12,17 @@ import pymysql
 from dbfixtures._engines.handle import Login
 from dbfixtures._engines.interface import Order
 from dbfixtures._engines.mysql import accounts, drafts
+from dbfixtures._engines.mysql.contents.catalog import BUILT_IN_DATABASES, Catalog
 from dbfixtures._engines.mysql.contents.shaping import Shaper
 from dbfixtures._engines.mysql.contents.template import Template
-from dbfixtures._engines.mysql.session import Session, literal
+from dbfixtures._engines.mysql.session import Session, explained, literal
 from dbfixtures._engines.mysql.sessions import Sessions
 from dbfixtures._engines.mysql.shared import templates
 from dbfixtures._engines.mysql.shared.clones import Clones
 from dbfixtures._engines.mysql.shared.server import SharedServer
 from dbfixtures._engines.mysql.shared.templates import Golden
 from dbfixtures._engines.mysql.shared.watch import Watch
-from dbfixtures._errors import DatabaseError
+from dbfixtures._errors import DatabaseError, GoldenError
 from dbfixtures._run import runs
 from dbfixtures._run.harness import log
 
@@ -107,9 +109,10 @@ class SharedEngine:
             drafts.fill(order, session, server.address.of(draft), is_alone=False)
             Sessions(session, draft).end_all()
             self._watch.accept_accounts(session)
-            golden = Golden(
-                Template.take(session, draft, rows), [*accounts.granted_on(session, draft)]
-            )
+            with explained(f"golden {order.name!r} cannot be stored"):
+                grants = list(accounts.granted_on(session, draft))
+                golden = Golden(Template.take(session, draft, rows), grants)
+            _check_is_alone(order.name, golden.template.catalog, draft, session)
             order.check(Clones(server, self._watch, lambda: golden, None, reuse=False))
             with server.session():
                 if server.connections != connections:
@@ -123,6 +126,25 @@ class SharedEngine:
     def _discard(self, name: str) -> None:
         with contextlib.suppress(pymysql.Error, DatabaseError):  # A sweep will drop it.
             self._server.drop(name)
+
+
+def _check_is_alone(golden: str, catalog: Catalog, draft: str, session: Session) -> None:
+    """A clone has another name than the draft, and no other database is copied with it."""
+    others = set(session.values("SHOW DATABASES")) - BUILT_IN_DATABASES
+    qualifier = re.compile(rf"""[\s(,][`"]?({"|".join(map(re.escape, others))})[`"]?\.""")
+    for each in catalog.definitions.values():
+        if draft in each.sql:
+            raise GoldenError(
+                f"in golden {golden!r}, the {each.kind} {each.name} holds the name of the "
+                "builder's database, which its clones do not have. Use DATABASE() there."
+            )
+        found = each.kind not in ("view", "table") and qualifier.search(each.sql)
+        if found and found[1] not in catalog.tables:
+            raise GoldenError(
+                f"in golden {golden!r}, the {each.kind} {each.name} uses the database {found[1]}, "
+                "which all tests on a shared server would share. Unset DBFIXTURES_MYSQL_URL, to "
+                "get a private server."
+            )
 
 
 def _normal(value: object) -> object:

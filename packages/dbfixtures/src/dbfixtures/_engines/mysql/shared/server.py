@@ -37,7 +37,7 @@ _NAME = re.compile(
 )
 _SEATS = 500
 _RESTARTS_WITHIN = 30.0
-_ACCESS_DENIED = 1044
+_ACCESS_DENIED, _LOCKED = 1044, 1205
 
 
 class SharedServer:
@@ -132,7 +132,15 @@ class SharedServer:
         with self.session() if own is None else contextlib.nullcontext(own) as session:
             Sessions(session, name).end_all()
             accounts.grant_only(session, name, ())
-            session.run(f"DROP DATABASE IF EXISTS {quoted(name)}")
+            try:
+                session.run(f"DROP DATABASE IF EXISTS {quoted(name)}")
+            except pymysql.OperationalError as error:
+                if code_of(error) != _LOCKED:
+                    raise
+                raise DatabaseError(
+                    f"{name} stays locked, by a session in another database or by a prepared "
+                    "transaction. XA RECOVER lists those, and XA ROLLBACK ends one."
+                ) from None
 
     def _names(self) -> dict[str, str]:
         """Return our databases, each with its lease."""

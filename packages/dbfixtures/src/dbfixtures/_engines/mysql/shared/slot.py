@@ -6,7 +6,7 @@ from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.mysql import accounts
 from dbfixtures._engines.mysql.contents import catalog as catalogs
 from dbfixtures._engines.mysql.contents.catalog import Catalog, Table
-from dbfixtures._engines.mysql.contents.shaping import create_all
+from dbfixtures._engines.mysql.contents.shaping import create_all, create_views
 from dbfixtures._engines.mysql.log.witness import Counts, Testimony
 from dbfixtures._engines.mysql.restorer import Restorer
 from dbfixtures._engines.mysql.session import quoted
@@ -85,7 +85,11 @@ class Slot:
         sessions.end_all()
         present, aside = catalogs.read(session, self.name), self._server.create(session, "")
         self._drop_triggers(present)
-        self._move(present, self.name, aside)
+        try:
+            self._move(present, self.name, aside)
+        except BaseException:
+            create_all(session, present.of_kind("trigger"))
+            raise
         self._hidden = aside, present
         session.run(f"DROP DATABASE {quoted(self.name)}")
         sessions.end_all()
@@ -111,7 +115,8 @@ class Slot:
 
     def _furnish(self, catalog: Catalog) -> None:
         self.session.use(self.name)
-        create_all(self.session, [*catalog.code(), *catalog.of_kind("view")])
+        create_all(self.session, catalog.code())
+        create_views(self.session, catalog.of_kind("view"))  # A test may have broken one.
 
     def drop(self) -> None:
         self.session.close()

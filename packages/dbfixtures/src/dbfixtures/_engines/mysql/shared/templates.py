@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import pymysql
 
+from dbfixtures._engines.mysql import accounts
 from dbfixtures._engines.mysql.contents import rows
 from dbfixtures._engines.mysql.contents.template import Template
 from dbfixtures._engines.mysql.session import Session, literal, quoted
@@ -61,6 +62,8 @@ def intact(session: Session, label: Label) -> Golden | None:
         for table in template.catalog.with_rows():
             if rows.digest(session, template.source(table), table) != template.digests[table.name]:
                 return None
+        if set(map(accounts.grantee, content["grants"])) - {*accounts.listed(session), "PUBLIC"}:
+            return None  # Its builder has to create that user again.
         return Golden(template, content["grants"])
     except (pymysql.Error, LookupError, TypeError, ValueError):
         if not session.is_alive():

@@ -21,7 +21,10 @@ class Watch:
 
     def accept_accounts(self, session: Session) -> None:
         """Call it after a builder, which may create users."""
-        self._things = _things(session)
+        databases = {name: () for name in self._things if name.startswith("the database")}
+        found = _things(session).items()
+        self._things = {name: each for name, each in found if name.startswith("the account")}
+        self._things |= databases
 
     def check(self, session: Session, *, in_full: bool) -> None:
         """Raise if the server has changed in a way that affects the tests. Warn of other ways."""
