@@ -4,7 +4,7 @@ There are two ways. If the server is watched, and only statements on rows have r
 the log names are copied back from the template. Otherwise the definitions and every table are
 compared with the template's, and those that differ are made again or refilled.
 
-The app may write during either. So the first way checks that only its own writes were counted
+The app may write during either. So the first way checks that only it has written
 meanwhile, and the second compares again until it finds nothing.
 """
 
@@ -189,13 +189,22 @@ class Restorer:
         }
         drifted |= {each.child for each in self._catalog.references} & written.keys()
         self._put_back_estimates(self._cascades.descendants(drifted), altered)
-        self._witness.mark()
-        since = moved(counts, self._witness.marked)
-        expected = {(name, table): count for table, count in ours.items() if count}
-        unexplained = {key for key, _ in since.items() ^ expected.items()}
-        if unexplained - {(name, table) for table in remade}:
+        if not self._has_written_alone(counts, ours, remade):
             return False
         return not self._differing(self._cascades.descendants(doubtful) | remade)
+
+    def _has_written_alone(self, before: Counts, ours: dict[str, int], remade: set[str]) -> bool:
+        """Set the mark for the next restore, and return whether nobody else has written."""
+        witness = self._witness
+        expected = before | {
+            (self._name, table): before.get((self._name, table), 0) + n for table, n in ours.items()
+        }
+        if self._trusts_log and not remade:
+            # Our own writes are not logged there. Counting again would take a look at every table.
+            witness.marked = expected
+            return not witness.has_more_in_log()
+        witness.mark()
+        return not moved(expected, witness.marked).keys() - {(self._name, each) for each in remade}
 
     def _is_doubtful(
         self, name: str, attempts: dict[str, int], written: dict[str, Written]

@@ -169,6 +169,9 @@ class Witness:
         )
         return Position(file, offset)
 
+    def has_more_in_log(self) -> bool:
+        return self._end_of_log() != self.position
+
     def _events(self) -> Generator[bytes, None, None]:
         greeting = _AS_A_REPLICA.format(literal(self._checksum))
         address = self._session.address.of("")

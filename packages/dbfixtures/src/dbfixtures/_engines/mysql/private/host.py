@@ -93,6 +93,7 @@ class Host:
         with self._stored() as folder:
             self.name, self.template = read_record(folder)
             self.server.start_on_a_copy(folder / "data")
+        self.server.session.run("SET sql_log_bin = 0")
         surroundings = Surroundings(self.server, self.name, TEMPLATE)
         self._restorer = Restorer(self.server.session, self.name, self.template, surroundings)
         self._restorer.wake()
