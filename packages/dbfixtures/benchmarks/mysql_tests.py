@@ -17,7 +17,7 @@ from dbfixtures._engines.mysql.programs import server_programs
 _TEST = Path(__file__).with_name("mysql_suite") / "one_test.py"
 _ROUNDS = 3
 # The peers' server never waits for the disk either, and it is spared the logs that we read.
-_UNWATCHED = {"general_log": 0, "performance_schema": "OFF", "binlog_ignore_db": "peer"}
+_UNWATCHED = {"general_log": 0, "performance_schema": "OFF", "skip_log_bin": None}
 
 
 @contextlib.contextmanager

@@ -4,8 +4,8 @@ There are two ways. If the server is watched, and only statements on rows have r
 the log names are copied back from the template. Otherwise the definitions and every table are
 compared with the template's, and those that differ are made again or refilled.
 
-The app may write during either. So the first way checks that only it has written
-meanwhile, and the second compares again until it finds nothing.
+The app may write during either. So the first way checks that only it has written meanwhile, and
+the second compares again until it finds nothing.
 """
 
 import re

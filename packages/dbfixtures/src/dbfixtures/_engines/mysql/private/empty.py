@@ -53,7 +53,9 @@ def _make(programs: Programs, fixed: Mapping[str, object], folder: Path) -> None
     with contextlib.closing(Server(programs, fixed)) as server:
         new = server.folder / "new"
         given = [*options(programs, fixed, durable=False), *arguments({"datadir": new})]
-        given = [each for each in given if not each.startswith(("--general-log", "--perf"))]
+        given = [
+            each for each in given if not each.startswith(("--loose-general-log", "--loose-perf"))
+        ]
         _run(server, [*_installer(programs), *given, "--skip-log-bin"])
         server.start_on_a_copy(new)
         for (host,) in server.session.run("SELECT host FROM mysql.user WHERE user = 'root'"):

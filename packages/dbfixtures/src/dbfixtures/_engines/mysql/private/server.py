@@ -80,10 +80,11 @@ _DURABLE = {"innodb_flush_log_at_trx_commit": 1, "innodb_doublewrite": 1, "skip_
 def options(programs: Programs, settings: Mapping[str, object], *, durable: bool) -> list[str]:
     """Return the arguments that do not depend on where a server runs."""
     title = "MariaDB" if programs.is_mariadb else "MySQL"
-    chosen = {**_EVERYWHERE, **_EVERYWHERE_ON[title]}
-    chosen |= (
-        {**settings, **_DURABLE} if durable else {**_THROWAWAY, **_THROWAWAY_ON[title], **settings}
-    )
+    ours = {**_EVERYWHERE, **_EVERYWHERE_ON[title]}
+    ours |= {} if durable else {**_THROWAWAY, **_THROWAWAY_ON[title]}
+    # With this prefix, a version that has dropped one of our options still starts.
+    chosen = {f"loose_{name}": value for name, value in ours.items() if name not in settings}
+    chosen |= {**settings, **(_DURABLE if durable else {})}
     return arguments(chosen | ({"user": "root"} if os.geteuid() == 0 else {}))
 
 
@@ -157,7 +158,7 @@ class Server:
         remove(logs := self.general_log.parent)
         logs.mkdir()
         place = {"log_bin": logs / "binlog", "general_log_file": self.general_log}
-        given = [*options(self.programs, self._settings, durable=False), *arguments(place)]
+        given = [*arguments(place), *options(self.programs, self._settings, durable=False)]
         self._start(self.data, given, signal.SIGKILL, ())
 
     def start_durably(self, data: Path, lock: int) -> None:
