@@ -1,7 +1,11 @@
 """The sockets of our own connections to a server, which are no test's leak."""
 
+import contextlib
 import posix
 import socket
+from collections.abc import Iterator
+
+from dbfixtures._common import ports, system
 
 _ours: set[object] = set()
 watches: set[int] = set()
@@ -10,6 +14,18 @@ watches: set[int] = set()
 
 def claim(descriptor: int) -> None:
     _ours.add(_identity(descriptor))
+
+
+@contextlib.contextmanager
+def reserved_port(wanted: int) -> Iterator[int]:
+    """Give a server of ours this port of 127.0.0.1, or a free one if that is 0 or is taken."""
+    with ports.bind("127.0.0.1", wanted if wanted and ports.is_free(wanted) else 0) as holder:
+        port = holder.getsockname()[1]
+        if system.LINUX:  # There the server can listen beside us, and nobody else gets the port.
+            claim(holder.fileno())
+        else:
+            holder.close()
+        yield port
 
 
 def is_ours(descriptor: int) -> bool:

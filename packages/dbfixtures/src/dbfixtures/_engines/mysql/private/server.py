@@ -15,7 +15,6 @@ from pathlib import Path
 
 import pymysql
 
-from dbfixtures._common import ports, system
 from dbfixtures._common.folders import remove
 from dbfixtures._common.warden.child import Child, Job
 from dbfixtures._engines.data_folders import STOPS_WITHIN, copy_data, identity, server_folder
@@ -127,15 +126,7 @@ class Server:
         self._child: Child | None = None
         with contextlib.ExitStack() as held:
             self.folder = held.enter_context(server_folder(runs.MYSQL_PREFIX))
-            port = port if port and ports.is_free(port) else 0
-            holder = held.enter_context(ports.bind(_HOST, port))
-            port = holder.getsockname()[1]
-            if (
-                system.LINUX
-            ):  # There the server can listen beside us, and nobody else gets the port.
-                sockets.claim(holder.fileno())
-            else:
-                holder.close()
+            port = held.enter_context(sockets.reserved_port(port))
             self._running = held.enter_context(contextlib.ExitStack())
             self._held = held.pop_all()
         self.address = Address(_HOST, port, "root", password or secrets.token_hex(16))

@@ -4,6 +4,7 @@ dbfixtures itself comes in by a socket in the server's private folder, and needs
 """
 
 import base64
+import contextlib
 import hashlib
 import hmac
 import os
@@ -11,7 +12,6 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from dbfixtures._common import ports, system
 from dbfixtures._engines.postgres.address import Address
 from dbfixtures._engines.postgres.admin import Admin
 from dbfixtures._errors import DatabaseError
@@ -49,12 +49,8 @@ class Door:
     def __init__(self, folder: Path, port: int = 0, password: str | None = None) -> None:
         """It takes another port if this one is not free, and makes up a password if need be."""
         self.rules = folder / "pg_hba.conf"
-        self._holder = ports.bind(_HOST, port if port and ports.is_free(port) else 0)
-        self.port: int = self._holder.getsockname()[1]
-        if system.LINUX:  # There the server can listen beside us, and nobody else gets the port.
-            sockets.claim(self._holder.fileno())
-        else:
-            self._holder.close()
+        self._held = contextlib.ExitStack()
+        self.port = self._held.enter_context(sockets.reserved_port(port))
         password = password or secrets.token_hex(16)
         self.verifier = _verifier(password)
         parameters = {"host": _HOST, "port": str(self.port), "user": "postgres"}
@@ -99,7 +95,7 @@ class Door:
         return self.address.parameters["password"]
 
     def close(self) -> None:
-        self._holder.close()
+        self._held.close()
 
 
 def _verifier(password: str) -> str:
