@@ -78,8 +78,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _list(arguments: argparse.Namespace) -> int:
-    on_servers = [label for shelf in cleanup.shelves() for label in shelf.labels()]
-    places = {"cache": cache.labels(), "server": on_servers}
+    places = {"cache": cache.labels(), "server": cleanup.labels_on_servers()}
     goldens = [
         {
             "name": label.name,

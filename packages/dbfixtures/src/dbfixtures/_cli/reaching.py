@@ -26,7 +26,7 @@ def reached(text: str, *, beside_a_dump: bool = False) -> AbstractContextManager
 
 @contextmanager
 def _copy_of_golden(text: str, through_a_dump: bool) -> Iterator[Path | str]:
-    on_servers = [label for shelf in cleanup.shelves() for label in shelf.labels()]
+    on_servers = cleanup.labels_on_servers()
     found = [each for each in cache.labels() + on_servers if text in (each.name, each.key)]
     if len({(label.family, label.engine) for label in found}) > 1:
         raise DatabaseError(f"several goldens are named {text!r}; give a key from `list`")

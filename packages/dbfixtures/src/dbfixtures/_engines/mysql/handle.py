@@ -1,6 +1,7 @@
 """What a MySQL or MariaDB clone is on any kind of server."""
 
 import contextlib
+import functools
 from abc import abstractmethod
 from pathlib import Path
 
@@ -21,12 +22,17 @@ from dbfixtures._run.pools import statements
 class MysqlHandle(Handle[MysqlDatabase]):
     def __init__(self, owner: Address, golden: Catalog | None) -> None:
         self._owner = owner
-        self._lasting = [
+        self._golden = golden
+        super().__init__(owner.name)
+
+    @functools.cached_property
+    def _lasting(self) -> list[str]:
+        """Name the code that may change its caller's session. Only a reset needs to know."""
+        return [
             each.name
-            for each in (golden.code() if golden else ())
+            for each in (self._golden.code() if self._golden else ())
             if each.kind != "event" and statements.changes_its_callers_mysql_session(each.sql)
         ]
-        super().__init__(owner.name)
 
     def as_owner(self) -> MysqlDatabase:
         return self._reached_by(self._owner)

@@ -179,8 +179,9 @@ class SharedServer:
     def sweep(self, *, everything: bool = False) -> int:
         """Drop what dead runs left and what is outdated, or all that is not in use. Count them."""
         names, labels = self._names(), self.labels()
-        wanted = [] if everything else [each for each in labels if each not in outdated(labels)]
-        spared = set(map(templates.name_of, wanted))
+        spared = (
+            set() if everything else set(map(templates.name_of, {*labels} - {*outdated(labels)}))
+        )
         count = 0
         for name, lease in names.items():
             with self.session():

@@ -17,7 +17,8 @@ class Watch:
         self._things = _things(session)
         self.users = {session.address.user}
         """Those as whom the tests log in."""
-        self._refusal: str | None = None
+        self._has_refused = False
+        """Whether the last look at the accounts has raised. The next must then look again."""
 
     def accept_accounts(self, session: Session) -> None:
         """Call it after a builder, which may create users."""
@@ -31,13 +32,13 @@ class Watch:
         if names := self.variables.changed(session):
             was = self.variables.values.get(names[0])
             raise _refusal(f"the global variable {names[0]} has changed from {was!r}")
-        if not (in_full or self._refusal):
+        if not (in_full or self._has_refused):
             return
-        now, self._refusal = _things(session), None
+        now, self._has_refused = _things(session), False
         for name in sorted({name for name, _ in now.items() ^ self._things.items()}):
             if name in self._things and _is_of(name, self.users):
-                self._refusal = f"what {name} may do has changed"
-                raise _refusal(self._refusal)
+                self._has_refused = True
+                raise _refusal(f"what {name} may do has changed")
             verb = "changed" if name in self._things else "created"
             self._things.pop(name, None)
             if name in now:
