@@ -337,6 +337,46 @@ def test_tls_is_used_as_the_url_asks_also_by_sqlalchemy(mysql_servers, tmp_path,
             is_encrypted("ssl_ca=absent")
 
 
+def test_a_shared_server_may_require_primary_keys(mysql_servers, monkeypatch, sql):
+    mysql_servers.use("mysql-shared", monkeypatch)
+    server = mysql_servers.shared("mysql").session
+    runs.end()  # A run takes the server's variables as it finds them.
+    server.run("SET GLOBAL sql_require_primary_key = ON")
+    try:
+        table = "CREATE TABLE t (a int PRIMARY KEY, b text, FULLTEXT (b))"
+        with dbfixtures.mysql_golden(lambda url: sql(url, table)).clone() as db:
+            sql(db, "INSERT INTO t VALUES (1, 'word')")
+            db.reset()
+            assert sql(db, "SELECT * FROM t") == []
+    finally:
+        runs.end()
+        server.run("SET GLOBAL sql_require_primary_key = OFF")
+
+
+@pytest.mark.parametrize("where", ["mariadb-shared", "mysql-shared"])
+def test_a_prepared_transaction_is_refused_until_it_has_ended(
+    mysql_servers, monkeypatch, sql, connect, where
+):
+    mysql_servers.use(where, monkeypatch)
+    with dbfixtures.mysql_golden(lambda url: sql(url, *TABLE)).clone() as db:
+        with connect(db, autocommit=True) as app:
+            for step in (
+                "XA START 'x'",
+                "INSERT INTO t VALUES (2)",
+                "XA END 'x'",
+                "XA PREPARE 'x'",
+            ):
+                app.execute(step)
+        try:
+            for _ in range(2):
+                with pytest.raises(DatabaseError, match=r"written to t.*XA RECOVER"):
+                    db.reset()
+        finally:
+            mysql_servers.shared(where).session.run("XA COMMIT 'x'")
+        db.reset()
+        assert sql(db, "SELECT * FROM t") == [(1,)]
+
+
 def test_a_shared_servers_restart_is_outlasted(mysql_servers, monkeypatch, sql):
     with mysql_servers.start("mariadb") as server:
         monkeypatch.setenv("DBFIXTURES_MYSQL_URL", server.address.url())

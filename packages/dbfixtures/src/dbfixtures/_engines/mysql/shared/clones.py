@@ -133,6 +133,9 @@ class _Clone(MysqlHandle):
             is_sound, in_full = False, True
             self._slot.drop()
             self._slot = clones.replacement(self.name)
+        except DatabaseError:
+            self._had_an_outage = True  # It may have ended connections before it gave up.
+            raise
         self._had_an_outage |= not is_sound  # If this raises, the next reset renews the pools.
         clones.watch.check(self._slot.session, in_full=in_full)
         return is_sound

@@ -5,6 +5,7 @@ from collections import Counter
 from dbfixtures._engines.handle import CannotRestoreError
 from dbfixtures._engines.mysql import accounts
 from dbfixtures._engines.mysql.contents import catalog as catalogs
+from dbfixtures._engines.mysql.contents import uncommitted
 from dbfixtures._engines.mysql.contents.catalog import Catalog, Table
 from dbfixtures._engines.mysql.contents.shaping import create_all, create_views
 from dbfixtures._engines.mysql.log.witness import Counts, Testimony
@@ -12,6 +13,7 @@ from dbfixtures._engines.mysql.restorer import Restorer
 from dbfixtures._engines.mysql.session import quoted
 from dbfixtures._engines.mysql.shared.server import SharedServer
 from dbfixtures._engines.mysql.shared.templates import RECORD, Golden
+from dbfixtures._errors import DatabaseError
 
 
 class Slot:
@@ -26,6 +28,7 @@ class Slot:
         self.session = server.connect()
         self.ran: Counter[str] = Counter()
         """The statements that the last restore has heard of, other than those on rows."""
+        self._may_be_prepared = False
         self._hidden: tuple[str, Catalog] | None = None
         """During an outage: the database that has the tables, and what else there was."""
         try:
@@ -54,7 +57,21 @@ class Slot:
         is_sound = self._restorer.restore()
         if self.ran:
             self._grant()
+        self._may_be_prepared |= bool(self.ran["xa_prepare"])
+        if self._may_be_prepared:
+            self._refuse_prepared_writes()
         return is_sound
+
+    def _refuse_prepared_writes(self) -> None:
+        """A prepared transaction outlives its session, and the server does not say whose it is."""
+        tables = self.golden.template.catalog.with_rows()
+        if written := uncommitted.tables_being_written(self.session, self.name, tables):
+            self._restorer.is_unsure = True  # Its rows are in the log already, and it may commit.
+            raise DatabaseError(
+                f"a prepared transaction has written to {', '.join(written)}, and would reach the "
+                "next test. XA RECOVER lists it, and XA ROLLBACK ends it."
+            )
+        self._may_be_prepared = False
 
     def recycle(self) -> None:
         """Restore it under a new name, so that no stray pool can write into the next clone."""
