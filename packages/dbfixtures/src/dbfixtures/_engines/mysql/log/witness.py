@@ -104,7 +104,7 @@ class Witness:
         try:
             self.is_watched = self._can_watch()
         except pymysql.Error as error:
-            log.info("a reset will compare every table: %s", message_of(error))
+            log.debug("a reset will compare every table: %s", message_of(error))
             self.is_watched = False
 
     def _can_watch(self) -> bool:
@@ -114,7 +114,7 @@ class Witness:
         if not (
             has_log and form == "ROW" and has_counts and self._session.values(_IS_INSTRUMENTED)[0]
         ):
-            log.info("a reset will compare every table: the server lacks a log or an instrument")
+            log.debug("a reset will compare every table: the server lacks a log or an instrument")
             return False
         self.position, self.marked = self._end_of_log(), self.counts()
         with contextlib.closing(self._events()) as events:
