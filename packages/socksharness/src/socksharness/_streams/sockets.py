@@ -13,13 +13,17 @@ from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import ByteStream, UnreliableObjectStream
-from anyio.lowlevel import checkpoint, checkpoint_if_cancelled
+from anyio.lowlevel import RunVar, checkpoint, checkpoint_if_cancelled
 
 from socksharness._wire.socks import Address
 
 T = TypeVar("T")
 
+_Wait = Callable[[socket.socket], Awaitable[None]]
+
 _READS_A_TURN = 8
+_WAITING = RunVar[dict[tuple[_Wait, int], socket.socket]]("waiting")
+"""The sockets that this loop's tasks wait on, by the kind of wait and the descriptor's number."""
 
 
 def _new(host: object, kind: int) -> socket.socket:
@@ -38,17 +42,33 @@ def bound_socket(host: object, port: int = 0, kind: int = socket.SOCK_STREAM) ->
     return new
 
 
+async def _wait(wait: _Wait, raw: socket.socket) -> None:
+    """Wait on a socket, once the wait on any closed socket of the same number has ended.
+
+    On asyncio, anyio cleans up after a wait by the descriptor's number, a turn of the loop after
+    the socket was closed. A new socket may have that number by then, and would never be woken.
+    """
+    if (waiting := _WAITING.get(None)) is None:
+        _WAITING.set(waiting := {})
+    key = wait, raw.fileno()
+    while raw.fileno() >= 0:
+        if waiting.setdefault(key, raw) is raw:
+            try:
+                return await wait(raw)
+            finally:
+                waiting.pop(key, None)
+        await checkpoint()
+    raise anyio.ClosedResourceError
+
+
 async def _when_ready(
-    wait: Callable[[socket.socket], Awaitable[None]],
-    raw: socket.socket,
-    operation: Callable[..., T],
-    *arguments: Any,
+    wait: _Wait, raw: socket.socket, operation: Callable[..., T], *arguments: Any
 ) -> T:
     while raw.fileno() >= 0:
         try:
             return operation(*arguments)
         except BlockingIOError:
-            await wait(raw)
+            await _wait(wait, raw)
     raise anyio.ClosedResourceError
 
 
@@ -77,7 +97,7 @@ class Tcp(ByteStream):
                 try:
                     raw.getpeername()  # On loopback it has connected already, as a rule.
                 except OSError:
-                    await anyio.wait_writable(raw)
+                    await _wait(anyio.wait_writable, raw)
                 if code := raw.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
                     raise OSError(code, os.strerror(code)) from None
             on_failure.pop_all()
@@ -119,7 +139,7 @@ class Tcp(ByteStream):
         with contextlib.suppress(OSError):
             # The socket then counts as writable only while it has nothing left to send.
             self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1)
-            await anyio.wait_writable(self._raw)
+            await _wait(anyio.wait_writable, self._raw)
             self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 0)
 
     async def send_eof(self) -> None:
@@ -153,6 +173,10 @@ class Listener:
         _close(self.raw)
         self.raw = bound_socket(*self.address)
 
+    async def reached(self) -> None:
+        """Wait until there is a connection to accept."""
+        await _wait(anyio.wait_readable, self.raw)
+
     async def accept(self) -> Tcp:
         accepted, peer = await _when_ready(anyio.wait_readable, self.raw, self.raw.accept)
         return Tcp(accepted, peer[:2])
@@ -173,7 +197,7 @@ class Udp(UnreliableObjectStream[tuple[bytes, Address]]):
                 return arrived
 
     async def readable(self) -> None:
-        await anyio.wait_readable(self._raw)
+        await _wait(anyio.wait_readable, self._raw)
 
     def poll(self) -> tuple[bytes, Address] | None:
         try:

@@ -90,7 +90,7 @@ async def _send(trial: HttpTrial, target: Listener, request: bytes) -> _Forwarde
     """Return the request as the origin gets it, or else the proxy's own response."""
 
     async def until_reached() -> None:
-        await anyio.wait_readable(target.raw)
+        await target.reached()
         group.cancel_scope.cancel()
 
     await (client := await trial.client()).send(request)
