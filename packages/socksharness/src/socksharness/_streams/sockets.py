@@ -8,6 +8,7 @@ import contextlib
 import os
 import socket
 import struct
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -22,6 +23,8 @@ T = TypeVar("T")
 _Wait = Callable[[socket.socket], Awaitable[None]]
 
 _READS_A_TURN = 8
+# The system's own numbers, because conda-forge's Python is built without this name.
+_TCP_NOTSENT_LOWAT = 0x201 if sys.platform == "darwin" else 25
 _WAITING = RunVar[dict[tuple[_Wait, int], socket.socket]]("waiting")
 """The sockets that this loop's tasks wait on, by the kind of wait and the descriptor's number."""
 
@@ -138,9 +141,9 @@ class Tcp(ByteStream):
     async def flushed(self) -> None:
         with contextlib.suppress(OSError):
             # The socket then counts as writable only while it has nothing left to send.
-            self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 1)
+            self._raw.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, 1)
             await _wait(anyio.wait_writable, self._raw)
-            self._raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 0)
+            self._raw.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, 0)
 
     async def send_eof(self) -> None:
         with contextlib.suppress(OSError):  # The next receive will tell.
