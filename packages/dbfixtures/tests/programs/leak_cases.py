@@ -9,7 +9,6 @@ import contextlib
 import inspect
 import multiprocessing
 import os
-import select
 import signal
 import socket
 import sqlite3
@@ -18,7 +17,8 @@ import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+
+import psutil
 
 from dbfixtures._common.system import LINUX
 
@@ -71,16 +71,12 @@ def end_later(pid):
     """Have `release` end an orphan that a case started, but no later owner of its pid."""
 
     def end():
-        with contextlib.suppress(OSError), contextlib.ExitStack() as held:
-            held.callback(os.close, handle := os.pidfd_open(pid))
-            if start_time() == started:
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
-                select.select([handle], [], [], 30)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            orphan.kill()
+            while orphan.is_running() and orphan.status() != psutil.STATUS_ZOMBIE:
+                os.sched_yield()
 
-    def start_time():
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
-
-    started = start_time()
+    orphan = psutil.Process(pid)
     _closers.append(end)
     return pid
 
