@@ -10,8 +10,8 @@ GATES := lint types skill-check bindings-check common matrix portable old-playwr
 
 DEBIAN_PACKAGES := chromium curl ffmpeg firefox-esr git nix-bin pgbouncer postgresql python3-venv \
 	redis-server
-# For MySQL: MariaDB without a running service, and what mysqlclient is built with.
-DEBIAN_PACKAGES += mariadb-client mariadb-server-core libmariadb-dev
+# For MySQL: MariaDB without a running service, what mysqlclient is built with, and the time zones.
+DEBIAN_PACKAGES += mariadb-client mariadb-server-core libmariadb-dev tzdata
 # For socksharness: real proxies, and real clients.
 DEBIAN_PACKAGES += dante-server default-jre-headless microsocks ncat squid tinyproxy-bin
 # For desktop windows: a display and a bus, WebKitGTK, and what PyGObject is built with.

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import signal
+import struct
 import subprocess
+import zoneinfo
 from pathlib import Path
 
 import psutil
@@ -138,6 +140,18 @@ def test_a_kept_database_opens_without_its_users_and_with_a_huge_value(shared, s
     assert main(["open", caught.value.__notes__[0].split()[-1], "--sql", "SELECT * FROM v"]) == 0
     printed = capsys.readouterr()
     assert (printed.out, "view broken" in printed.err) == ("n\n11200000\n", True)
+
+
+def test_time_zone_files_that_the_server_would_read_as_utc_are_passed_over(tmp_path, monkeypatch):
+    whole = Path(empty._zone_folder(), "Asia", "Tokyo").read_bytes()
+    no_version_1_data = whole[:20] + struct.pack(">6i", 0, 0, 0, 0, 1, 1) + bytes(7)
+    (tmp_path / "Asia").mkdir()
+    (tmp_path / "Asia" / "Tokyo").write_bytes(no_version_1_data + whole[whole.index(b"TZif", 4) :])
+    monkeypatch.setattr(empty, "_SYSTEM_ZONES", readable := empty._zone_folder())
+    monkeypatch.setattr(zoneinfo, "TZPATH", (str(tmp_path),))
+    assert empty._zone_folder() == readable
+    monkeypatch.setattr(empty, "_SYSTEM_ZONES", str(tmp_path / "absent"))
+    assert empty._zone_folder() is None
 
 
 def test_a_private_server_has_its_settings_time_zones_and_a_password(mariadb, sql):

@@ -20,6 +20,8 @@ from dbfixtures._run import clock
 _FIXED_AT_THE_START = re.compile(
     "lower_case_table_names|innodb_(page_size|data_file_path|undo_tablespaces)"
 )
+_SYSTEM_ZONES = "/usr/share/zoneinfo"
+_COUNT_OF_TRANSITIONS = slice(32, 36)
 # The second gets its password from a variable, since any user can list a program's arguments.
 _LOAD_ZONES = (
     '"$0" "$1" > zones.sql && exec "$2" --no-defaults -uroot --socket=socket mysql < zones.sql'
@@ -30,7 +32,8 @@ _LOAD_ZONES = (
 def started(programs: Programs, settings: Mapping[str, object]) -> Iterator[Server]:
     """Give a server that has no database of a user's."""
     fixed = {name: value for name, value in settings.items() if _FIXED_AT_THE_START.fullmatch(name)}
-    recipe = repr((programs.version, sorted(fixed.items()), bool(_zone_loader(programs))))
+    zones = _zone_loader(programs) and _zone_folder()
+    recipe = repr((programs.version, sorted(fixed.items()), zones))
     folder = empty_servers() / hashlib.sha256(recipe.encode()).hexdigest()[:16]
     with contextlib.closing(Server(programs, settings)) as server:
         with locked(folder.with_suffix(".lock")):
@@ -82,10 +85,23 @@ def _zone_loader(programs: Programs) -> list[str] | None:
     """Without the time zones, CONVERT_TZ gives NULL, and Django cannot group by date."""
     found = [
         programs.beside("mariadb-tzinfo-to-sql", "mysql_tzinfo_to_sql"),
-        next((folder for folder in zoneinfo.TZPATH if Path(folder).is_dir()), None),
+        _zone_folder(),
         programs.beside("mariadb", "mysql"),
     ]
     return None if None in found else list(map(str, found))
+
+
+def _zone_folder() -> str | None:
+    """Find time zone files that the server's loader can read.
+
+    The loader reads only a file's version 1 data (RFC 8536). "Slim" files, such as those of
+    conda's Python, leave that empty, and every zone would then be loaded as UTC.
+    """
+    for folder in (*zoneinfo.TZPATH, _SYSTEM_ZONES):
+        with contextlib.suppress(OSError):
+            if any(Path(folder, "Asia", "Tokyo").read_bytes()[_COUNT_OF_TRANSITIONS]):
+                return folder
+    return None
 
 
 def _run(server: Server, command: list[str]) -> None:
