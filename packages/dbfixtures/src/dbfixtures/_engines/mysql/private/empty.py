@@ -7,6 +7,7 @@ import shutil
 import zoneinfo
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from dbfixtures._common.folders import remove
 from dbfixtures._common.locks import locked
@@ -28,18 +29,26 @@ _LOAD_ZONES = (
 )
 
 
+class _ZoneLoader(NamedTuple):
+    """The arguments of `_LOAD_ZONES`, in its order."""
+
+    converter: str
+    folder: str
+    client: str
+
+
 @contextlib.contextmanager
 def started(programs: Programs, settings: Mapping[str, object]) -> Iterator[Server]:
     """Give a server that has no database of a user's."""
     fixed = {name: value for name, value in settings.items() if _FIXED_AT_THE_START.fullmatch(name)}
-    zones = _zone_loader(programs) and _zone_folder()
-    recipe = repr((programs.version, sorted(fixed.items()), zones))
+    loader = _zone_loader(programs)
+    recipe = repr((programs.version, sorted(fixed.items()), loader and loader.folder))
     folder = empty_servers() / hashlib.sha256(recipe.encode()).hexdigest()[:16]
     with contextlib.closing(Server(programs, settings)) as server:
         with locked(folder.with_suffix(".lock")):
             if not (folder / "data").exists():
                 _remove_outdated()
-                _make(programs, fixed, folder)
+                _make(programs, fixed, loader, folder)
             folder.touch()
             server.start_on_a_copy(folder / "data")
         yield server
@@ -52,7 +61,9 @@ def _remove_outdated() -> None:
             remove(folder)
 
 
-def _make(programs: Programs, fixed: Mapping[str, object], folder: Path) -> None:
+def _make(
+    programs: Programs, fixed: Mapping[str, object], loader: _ZoneLoader | None, folder: Path
+) -> None:
     with contextlib.closing(Server(programs, fixed)) as server:
         new = server.folder / "new"
         given = [*options(programs, fixed, durable=False), *arguments({"datadir": new})]
@@ -64,7 +75,7 @@ def _make(programs: Programs, fixed: Mapping[str, object], folder: Path) -> None
         for (host,) in server.session.run("SELECT host FROM mysql.user WHERE user = 'root'"):
             if host != "localhost":  # MariaDB has more, and they have no password.
                 server.session.run(f"DROP USER root@`{host}`")
-        if loader := _zone_loader(programs):
+        if loader:
             _run(server, ["/bin/sh", "-c", _LOAD_ZONES, *loader])
         server.shut_down()
         remove(folder)
@@ -81,14 +92,14 @@ def _installer(programs: Programs) -> list[str]:
     return [script, "--no-defaults", f"--basedir={programs.server.parents[1]}", *choices]
 
 
-def _zone_loader(programs: Programs) -> list[str] | None:
+def _zone_loader(programs: Programs) -> _ZoneLoader | None:
     """Without the time zones, CONVERT_TZ gives NULL, and Django cannot group by date."""
     found = [
         programs.beside("mariadb-tzinfo-to-sql", "mysql_tzinfo_to_sql"),
         _zone_folder(),
         programs.beside("mariadb", "mysql"),
     ]
-    return None if None in found else list(map(str, found))
+    return None if None in found else _ZoneLoader(*map(str, found))
 
 
 def _zone_folder() -> str | None:
