@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -73,7 +74,9 @@ def end_later(pid):
     def end():
         with contextlib.suppress(psutil.NoSuchProcess):
             orphan.kill()
+            deadline = time.monotonic() + 30
             while orphan.is_running() and orphan.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline, f"process {pid} outlasted SIGKILL"
                 os.sched_yield()
 
     orphan = psutil.Process(pid)
